@@ -1,0 +1,113 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""From neighbour lists to the edges of a symmetric graph, and its rows."""
+import numpy as np
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+
+from checks cimport require, require_csr, require_offsets, within
+
+
+def undirected(
+    int64_t n, const int32_t[::1] source, const int32_t[::1] target, const double[::1] values
+):
+    """Each pair once, as (lower end, higher end, its first value), sorted. Loops are dropped."""
+    cdef int64_t count = source.shape[0], e, at, i, kept = 0
+    cdef int32_t low, high
+    require(target.shape[0] == values.shape[0] == count, "pairs differ in length")
+    require(within(&source[0], count, 0, n) and within(&target[0], count, 0, n), "row out of range")
+    cdef int64_t[::1] by_high = np.zeros(n + 2, np.int64), by_low = np.zeros(n + 2, np.int64)
+    cdef int32_t[::1] lows = np.empty(count, np.int32)
+    cdef double[::1] carried = np.empty(count)
+    first_array, second_array = np.empty(count, np.int32), np.empty(count, np.int32)
+    value_array = np.empty(count)
+    cdef int32_t[::1] first = first_array, second = second_array
+    cdef double[::1] out = value_array
+    with nogil:
+        # Two counting sorts: by the higher end, then by the lower.
+        for e in range(count):
+            by_high[max(source[e], target[e]) + 2] += 1
+            by_low[min(source[e], target[e]) + 2] += 1
+        for i in range(n):
+            by_high[i + 2] += by_high[i + 1]
+            by_low[i + 2] += by_low[i + 1]
+        for e in range(count):
+            low, high = min(source[e], target[e]), max(source[e], target[e])
+            at = by_high[high + 1]
+            by_high[high + 1] += 1
+            lows[at], carried[at] = low, values[e]
+        for i in range(n):
+            for e in range(by_high[i], by_high[i + 1]):
+                at = by_low[lows[e] + 1]
+                by_low[lows[e] + 1] += 1
+                second[at], out[at] = i, carried[e]
+        for i in range(n):
+            high = i
+            for e in range(by_low[i], by_low[i + 1]):
+                if second[e] != high:
+                    high = second[e]
+                    first[kept], second[kept], out[kept] = i, high, out[e]
+                    kept += 1
+    return first_array[:kept], second_array[:kept], value_array[:kept]
+
+
+def symmetric_rows(int64_t n, const int32_t[::1] first, const int32_t[::1] second):
+    """CSR `indptr` and `indices` of sorted undirected edges, and the edge behind each entry."""
+    cdef int64_t count = first.shape[0], e, at, i
+    require(second.shape[0] == count, "edges need two ends")
+    require(within(&first[0], count, 0, n) and within(&second[0], count, 0, n), "row out of range")
+    starts_array = np.zeros(n + 2, np.int64)
+    index_array, edge_array = np.empty(2 * count, np.int32), np.empty(2 * count, np.int64)
+    cdef int64_t[::1] starts = starts_array, edge = edge_array
+    cdef int32_t[::1] indices = index_array
+    with nogil:
+        for e in range(count):
+            starts[first[e] + 2] += 1
+            starts[second[e] + 2] += 1
+        for i in range(n):
+            starts[i + 2] += starts[i + 1]
+        for e in range(count):
+            at = starts[first[e] + 1]
+            starts[first[e] + 1] += 1
+            indices[at], edge[at] = second[e], e
+            at = starts[second[e] + 1]
+            starts[second[e] + 1] += 1
+            indices[at], edge[at] = first[e], e
+    return starts_array[:n + 1], index_array, edge_array
+
+
+def is_clean(const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights):
+    """Whether a matrix is symmetric, sorted, finite and positive, with no loop or repeat."""
+    cdef int64_t n = indptr.shape[0] - 1, i, j, e, mirror, previous
+    require_csr(indptr, indices, weights.shape[0], n)
+    cdef int64_t[::1] cursor = np.array(indptr)
+    for i in range(n):
+        previous = i
+        for e in range(cursor[i], indptr[i + 1]):
+            j = indices[e]
+            mirror = cursor[j]
+            if j <= previous or mirror == indptr[j + 1] or indices[mirror] != i:
+                return False
+            if weights[mirror] != weights[e] or not 0 < weights[e] < INFINITY:
+                return False
+            cursor[j] += 1
+            previous = j
+    return True
+
+
+def normalize_rows(const int64_t[::1] indptr, const double[::1] values):
+    """Non-negative values divided by their row's sum, and the sums."""
+    cdef int64_t n = indptr.shape[0] - 1, i, e
+    cdef double total
+    require_offsets(indptr, values.shape[0])
+    share_array, sum_array = np.empty(values.shape[0]), np.empty(n)
+    cdef double[::1] shares = share_array, sums = sum_array
+    with nogil:
+        for i in range(n):
+            total = 0
+            for e in range(indptr[i], indptr[i + 1]):
+                total += values[e]
+            sums[i] = total
+            for e in range(indptr[i], indptr[i + 1]):
+                shares[e] = values[e] / total if total > 0 else 0
+    return share_array, sum_array

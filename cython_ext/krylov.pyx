@@ -1,0 +1,318 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+"""Flexible block conjugate gradient, plain or preconditioned by a K-cycle."""
+import numpy as np
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libcpp.vector cimport vector
+
+from checks cimport require, require_csr, require_offsets, within
+
+
+cdef extern from "krylov.h" nogil:
+    struct Grid:
+        int64_t n, block_rows, n_blocks
+        const int64_t* indptr
+        const int64_t* split
+        const int32_t* indices
+        const void* values
+        const void* leak
+        const void* mass
+        const int64_t* starts
+        const void* restriction
+        const void* inverse
+        void* solution
+        void* residual
+        void* smoothed
+        void* guess
+        void* image
+        void* direction
+        void* direction_image
+        double* sums
+
+    struct Exact:
+        const double* values
+        const double* leak
+        const double* rhs
+        double* solution
+
+    void presmooth_rows(int, const Grid*, int64_t, int64_t)
+    void restrict_rows(int, const Grid*, void*, int64_t, int64_t)
+    void prolong_rows(int, const Grid*, const void*, int64_t, int64_t)
+    void postsmooth_rows(int, const Grid*, int64_t, int64_t)
+    void invert_rows(int, const Grid*, void*)
+    void measure_rows(int, const Grid*, bint, double*, int64_t, int64_t)
+    void advance_rows(int, const Grid*, bint, double*, double*, double*, int64_t, int64_t)
+    void accept_rows(int, const Grid*, Exact, double, int64_t, int64_t)
+    void refresh_rows(int, const Grid*, Exact, bint, double, double*, int64_t, int64_t)
+
+
+cdef void* address(array) except? NULL:
+    return <void*><uintptr_t>array.ctypes.data
+
+
+cdef inline int64_t block_stop(const Grid* grid, int64_t block) noexcept nogil:
+    return min(grid.n, (block + 1) * grid.block_rows)
+
+
+cdef inline double column_sum(const Grid* grid, int at) noexcept nogil:
+    cdef int64_t block
+    cdef double total = 0
+    for block in range(grid.n_blocks):
+        total += grid.sums[48 * block + at]
+    return total
+
+
+cdef class Grids:
+    """The levels of `labelgraph.linalg.hierarchy`, checked once and held in one precision."""
+
+    cdef vector[Grid] grids
+    cdef Exact exact
+    cdef list owners
+    cdef readonly object dtype
+
+    def __cinit__(self, levels, dtype):
+        cdef Grid grid
+        self.owners, self.dtype = [], np.dtype(dtype)
+        require(len(levels) > 0 and self.dtype in (np.float32, np.float64), "levels or dtype")
+        for level, coarser in zip(levels, [*levels[1:], None]):
+            n = len(level.indptr) - 1
+            require_csr(level.indptr, level.indices, len(level.values), n)
+            grid.n, grid.block_rows = n, level.block_rows
+            require(n > 0 and grid.block_rows > 0, "an empty level")
+            grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
+            grid.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n + 1,))
+            grid.split = <const int64_t*>self.hold(level.split, np.int64, (n,))
+            require(
+                ((level.indptr[:n] <= level.split) & (level.split <= level.indptr[1:])).all(),
+                "a split outside its row",
+            )
+            grid.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
+            grid.values = self.hold(level.values, dtype, level.indices.shape)
+            grid.leak = self.hold(level.leak, dtype, (n,))
+            grid.mass = self.hold(level.mass, dtype, (n,))
+            grid.starts = NULL
+            grid.restriction = NULL
+            grid.inverse = NULL
+            if coarser is not None:
+                grid.starts = <const int64_t*>self.hold(
+                    level.starts, np.int64, coarser.indptr.shape
+                )
+                require_offsets(level.starts, min(n, level.starts[len(level.starts) - 1]))
+                grid.restriction = self.hold(level.restriction, dtype, (n,))
+            elif level.inverse is not None:
+                grid.inverse = self.hold(level.inverse, dtype, (n, n))
+            self.grids.push_back(grid)
+        finest = levels[0]
+        self.exact.values = <const double*>self.hold(finest.values, float, finest.indices.shape)
+        self.exact.leak = <const double*>self.hold(finest.leak, float, finest.mass.shape)
+
+    cdef void* hold(self, array, dtype, shape) except? NULL:
+        array = np.ascontiguousarray(array, dtype)
+        require(array.shape == shape, "a level's arrays differ in length")
+        self.owners.append(array)
+        return address(array)
+
+
+cdef class Panel:
+    """The work space that solves up to `width` (8 or 16) columns at once."""
+
+    cdef Grids source
+    cdef vector[Grid] grids
+    cdef Exact exact
+    cdef list owners
+    cdef int layout, n_threads
+    cdef bint preconditioned, fresh
+    cdef double gain
+    cdef double[16] curvature
+    cdef double[16] scale
+    cdef readonly int width
+    cdef readonly object residual
+
+    def __cinit__(self, Grids source not None, int width, bint preconditioned, int n_threads):
+        cdef Grid* grid
+        cdef size_t level
+        require(width in (8, 16) and n_threads > 0, "width or threads")
+        self.source, self.grids, self.exact, self.owners = source, source.grids, source.exact, []
+        self.width, self.preconditioned, self.n_threads = width, preconditioned, n_threads
+        self.layout = (width == 16) + 2 * (source.dtype == np.float64)
+        self.gain, self.fresh = 1, True
+        for level in range(self.grids.size()):
+            grid = &self.grids[level]
+            grid.residual = self.vector(grid.n, source.dtype)
+            if level == 0:
+                self.residual = self.owners[0]
+            grid.solution = self.vector(grid.n, source.dtype)
+            grid.direction = self.vector(grid.n, source.dtype)
+            grid.direction_image = self.vector(grid.n, source.dtype)
+            # The smoothed vector is spent by the time the image is written.
+            grid.smoothed = grid.image = self.vector(grid.n, source.dtype)
+            grid.guess = self.vector(grid.n, source.dtype) if preconditioned else grid.residual
+            grid.sums = <double*>self.vector(6 * grid.n_blocks, np.dtype(float))
+        self.exact.rhs = <double*>self.vector(self.grids[0].n, np.dtype(float))
+        self.exact.solution = <double*>self.vector(self.grids[0].n, np.dtype(float))
+
+    cdef void* vector(self, int64_t n, dtype) except? NULL:
+        # Aligned so that a row never straddles two cache lines.
+        size = n * self.width * dtype.itemsize
+        raw = np.empty(size + 64, np.uint8)
+        skip = -raw.ctypes.data % 64
+        array = raw[skip:skip + size].view(dtype).reshape(n, self.width)
+        self.owners.append(array)
+        return address(array)
+
+    cdef int require_columns(self, const double[:, :] array, const int32_t[::1] rows) except -1:
+        require(array.shape[1] <= self.width and rows.shape[0] == self.grids[0].n, "panel's shape")
+        return require(within(&rows[0], rows.shape[0], 0, array.shape[0]), "row out of range")
+
+    def load(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
+        """Start from zero on `rhs[rows]`, each column scaled to length 1."""
+        cdef int64_t i, n = self.grids[0].n
+        cdef int k, width = self.width, used = rhs.shape[1]
+        cdef double* target = <double*>self.exact.rhs
+        cdef double[16] top, squares
+        self.require_columns(rhs, rows)
+        with nogil:
+            for k in range(width):
+                top[k] = squares[k] = 0
+            for i in range(n):
+                prefetch(&rhs[rows[min(i + 8, n - 1)], 0])
+                for k in range(width):
+                    target[i * width + k] = rhs[rows[i], k] if k < used else 0
+                    top[k] = max(top[k], abs(target[i * width + k]))
+            # Scaled before it is squared, since a column can be as faint as 1e-300.
+            for k in range(width):
+                top[k] = 1 / max(top[k], 1e-300)
+            for i in range(n):
+                for k in range(width):
+                    squares[k] += (target[i * width + k] * top[k]) ** 2
+            for k in range(width):
+                top[k] = top[k] / sqrt(squares[k]) if squares[k] > 0 else 1
+                self.scale[k] = 1 / top[k]
+            for i in range(n):
+                for k in range(width):
+                    target[i * width + k] *= top[k]
+                    self.exact.solution[i * width + k] = 0
+            self.refresh(True, 1)
+
+    def store(self, double[:, :] out not None, const int32_t[::1] rows not None):
+        """Write the solution to `out[rows]`."""
+        cdef int64_t i, n = self.grids[0].n
+        cdef int k
+        self.require_columns(out, rows)
+        with nogil:
+            for i in range(n):
+                prefetch(&out[rows[min(i + 8, n - 1)], 0])
+                for k in range(out.shape[1]):
+                    out[rows[i], k] = self.exact.solution[i * self.width + k] * self.scale[k]
+
+    def iterate(self, int max_steps, double goal):
+        """Step until the running residual is at most `goal`; return the steps and that residual."""
+        cdef int steps = 0
+        cdef double residual = INFINITY
+        with nogil:
+            while steps < max_steps and residual > goal:
+                self.step(0, self.fresh, self.curvature)
+                self.fresh = False
+                residual = self.worst_column() / self.gain
+                steps += 1
+        return steps, residual
+
+    def restart(self, double expected):
+        """Add the correction in float64, and return the true residual, the next one to solve."""
+        cdef Grid* grid = &self.grids[0]
+        cdef int64_t block
+        with nogil:
+            if not self.fresh:
+                for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
+                    accept_rows(
+                        self.layout, grid, self.exact, 1 / self.gain, block * grid.block_rows,
+                        block_stop(grid, block),
+                    )
+            self.refresh(False, 1 / expected)
+        return self.worst_column()
+
+    cdef inline int threads(self, const Grid* grid) noexcept nogil:
+        return min(self.n_threads, grid.n_blocks)
+
+    cdef double worst_column(self) noexcept nogil:
+        cdef int k
+        cdef double squares, worst = 0
+        for k in range(self.width):
+            squares = column_sum(&self.grids[0], k)
+            if squares != squares:
+                return squares
+            worst = max(worst, squares)
+        return sqrt(worst)
+
+    cdef void refresh(self, bint at_zero, double gain) noexcept nogil:
+        cdef Grid* grid = &self.grids[0]
+        cdef int64_t block
+        self.gain, self.fresh = gain, True
+        for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
+            refresh_rows(
+                self.layout, grid, self.exact, at_zero, gain, grid.sums + 48 * block,
+                block * grid.block_rows, block_stop(grid, block),
+            )
+
+    cdef void step(self, size_t level, bint fresh, double* curvature) noexcept nogil:
+        """One step on a level; `curvature` holds pᵀAp of the last direction."""
+        cdef Grid* grid = &self.grids[level]
+        cdef int64_t block
+        cdef int k
+        cdef double overlap
+        cdef double[16] turn, length
+        if self.preconditioned:
+            self.cycle(level)
+        for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
+            measure_rows(
+                self.layout, grid, fresh, grid.sums + 48 * block, block * grid.block_rows,
+                block_stop(grid, block),
+            )
+        for k in range(self.width):
+            overlap = column_sum(grid, 32 + k)
+            turn[k] = -overlap / curvature[k] if not fresh and curvature[k] > 0 else 0
+            curvature[k] = column_sum(grid, k) + turn[k] * overlap
+            length[k] = column_sum(grid, 16 + k) / curvature[k] if curvature[k] > 0 else 0
+        for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
+            advance_rows(
+                self.layout, grid, fresh, &turn[0], &length[0], grid.sums + 48 * block,
+                block * grid.block_rows, block_stop(grid, block),
+            )
+
+    cdef void cycle(self, size_t level) noexcept nogil:
+        """guess ≈ A⁻¹ residual: smooth, take two steps on the next level, smooth again."""
+        cdef Grid* grid = &self.grids[level]
+        cdef Grid* coarse = grid + 1
+        cdef int64_t block, parts = grid.n_blocks
+        cdef double[16] curvature
+        if grid.inverse != NULL:
+            invert_rows(self.layout, grid, grid.guess)
+            return
+        for block in prange(parts, num_threads=self.threads(grid)):
+            presmooth_rows(self.layout, grid, block * grid.block_rows, block_stop(grid, block))
+        if grid.starts != NULL:
+            for block in prange(parts, num_threads=self.threads(grid)):
+                restrict_rows(
+                    self.layout, grid, coarse.residual, coarse.n * block // parts,
+                    coarse.n * (block + 1) // parts,
+                )
+            if coarse.inverse != NULL:
+                invert_rows(self.layout, coarse, coarse.solution)
+            else:
+                self.step(level + 1, True, curvature)
+                # A second step on a level that hardly shrank would make the cycle exponential.
+                if 2 * coarse.n < grid.n:
+                    self.step(level + 1, False, curvature)
+            for block in prange(parts, num_threads=self.threads(grid)):
+                prolong_rows(
+                    self.layout, grid, coarse.solution, coarse.n * block // parts,
+                    coarse.n * (block + 1) // parts,
+                )
+        for block in prange(parts, num_threads=self.threads(grid)):
+            postsmooth_rows(self.layout, grid, block * grid.block_rows, block_stop(grid, block))
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)

@@ -1,0 +1,196 @@
+// Reads the caller's table where it lies: any dtype, any strides, dense or CSR.
+#pragma once
+#include "simd.h"
+
+enum Dtype { FLOAT32, FLOAT64, UINT8, INT8, UINT16, INT16, UINT32, INT32, UINT64, INT64 };
+
+struct Table {
+    const char* data;
+    int dtype;
+    int64_t n_rows, n_columns, row_stride, column_stride;
+    const int64_t* indptr;    // CSR only, else null
+    const int32_t* indices;
+    const int64_t* take;      // the stored rows that this table consists of, or null for all
+    const double* row_scale;  // by stored row, or null
+    const double* scale;      // by column
+};
+
+#define FOR_DTYPE(table, call)                                 \
+    switch ((table)->dtype) {                                  \
+        case FLOAT32: { typedef float S; call; break; }        \
+        case FLOAT64: { typedef double S; call; break; }       \
+        case UINT8: { typedef uint8_t S; call; break; }        \
+        case INT8: { typedef int8_t S; call; break; }          \
+        case UINT16: { typedef uint16_t S; call; break; }      \
+        case INT16: { typedef int16_t S; call; break; }        \
+        case UINT32: { typedef uint32_t S; call; break; }      \
+        case INT32: { typedef int32_t S; call; break; }        \
+        case UINT64: { typedef uint64_t S; call; break; }      \
+        default: { typedef int64_t S; call; }                  \
+    }
+
+static INLINE int64_t stored_row(const Table* t, int64_t i) { return t->take ? t->take[i] : i; }
+
+static INLINE double row_factor(const Table* t, int64_t stored) {
+    return t->row_scale ? t->row_scale[stored] : 1.0;
+}
+
+// Narrow integers pass through int32, the only integer that converts in vector registers.
+template <class S> static INLINE double widen(S value) {
+    if constexpr (sizeof(S) < 4) return (double)(int32_t)value;
+    else return (double)value;
+}
+
+template <class S>
+CLONED void read_typed(const Table* t, int64_t stored, double* __restrict out) {
+    const int64_t m = t->n_columns;
+    const double factor = row_factor(t, stored);
+    if (t->indptr) {
+        const S* values = (const S*)t->data;
+        std::memset(out, 0, m * sizeof(double));
+        for (int64_t e = t->indptr[stored]; e < t->indptr[stored + 1]; e++)
+            out[t->indices[e]] = widen(values[e]) * factor;
+        return;
+    }
+    const char* row = t->data + stored * t->row_stride;
+    if (t->column_stride == sizeof(S))
+        for (int64_t d = 0; d < m; d++) out[d] = widen(((const S*)row)[d]) * factor;
+    else
+        for (int64_t d = 0; d < m; d++)
+            out[d] = widen(*(const S*)(row + d * t->column_stride)) * factor;
+}
+
+// Row i, before the scale of the columns: differences are taken first, so offsets cost nothing.
+static inline void read_row(const Table* t, int64_t i, double* out) {
+    FOR_DTYPE(t, read_typed<S>(t, stored_row(t, i), out))
+}
+
+// A row as the float32 scan sees it. The clamp keeps a wild outlier's square finite.
+CLONED void narrow_row(const double* __restrict row, const double* __restrict center,
+                       const double* __restrict gain, int64_t m, float* __restrict out) {
+    for (int64_t d = 0; d < m; d++) {
+        float value = (float)((row[d] - center[d]) * gain[d]);
+        value = value > 1e15f ? 1e15f : value;
+        out[d] = value < -1e15f ? -1e15f : value;
+    }
+}
+
+template <class S>
+CLONED double dense_distance(const double* __restrict query, const S* __restrict row, double factor,
+                             const double* __restrict scale, int64_t m) {
+    double lane[16] = {0}, total = 0;
+    int64_t d = 0;
+    for (; d + 16 <= m; d += 16) {
+#pragma omp simd
+        for (int k = 0; k < 16; k++) {
+            double gap = (query[d + k] - widen(row[d + k]) * factor) * scale[d + k];
+            lane[k] += gap * gap;
+        }
+    }
+    for (; d < m; d++) {
+        double gap = (query[d] - widen(row[d]) * factor) * scale[d];
+        total += gap * gap;
+    }
+    for (int k = 0; k < 4; k++) total += (lane[k] + lane[k + 4]) + (lane[k + 8] + lane[k + 12]);
+    return total;
+}
+
+template <class S>
+CLONED void dense_gaps(const double* __restrict query, const S* __restrict row, double factor,
+                       double coefficient, int64_t m, double* __restrict sums) {
+    for (int64_t d = 0; d < m; d++) {
+        double gap = query[d] - widen(row[d]) * factor;
+        sums[d] += coefficient * gap * gap;
+    }
+}
+
+// Calls visit(column, difference) for each column stored in either of two sorted CSR rows.
+template <class S, class Visit>
+static inline void merge_rows(const Table* a, int64_t i, const Table* b, int64_t j, Visit visit) {
+    const S *left = (const S*)a->data, *right = (const S*)b->data;
+    const double left_factor = row_factor(a, i), right_factor = row_factor(b, j);
+    int64_t e = a->indptr[i], f = b->indptr[j];
+    const int64_t e_stop = a->indptr[i + 1], f_stop = b->indptr[j + 1];
+    while (e < e_stop && f < f_stop) {
+        const int32_t c = a->indices[e], d = b->indices[f];
+        visit(std::min(c, d), (c <= d) * left[e] * left_factor - (d <= c) * right[f] * right_factor);
+        e += c <= d;
+        f += d <= c;
+    }
+    for (; e < e_stop; e++) visit(a->indices[e], left[e] * left_factor);
+    for (; f < f_stop; f++) visit(b->indices[f], right[f] * right_factor);
+}
+
+static INLINE bool both_sparse(const Table* a, const Table* b) {
+    return a->indptr && b->indptr && a->dtype == b->dtype;
+}
+
+static INLINE bool streams(const Table* t, size_t item) {
+    return !t->indptr && t->column_stride == (int64_t)item;
+}
+
+// Readies row i of `a` for comparisons with rows of `b`. Scratch holds two rows.
+static inline void hold_row(const Table* a, int64_t i, const Table* b, double* scratch) {
+    if (!both_sparse(a, b)) read_row(a, i, scratch);
+}
+
+template <class S>
+static inline double typed_distance(const Table* a, int64_t i, const Table* b, int64_t j,
+                                    double* scratch) {
+    const int64_t m = b->n_columns;
+    if (both_sparse(a, b)) {
+        double total = 0;
+        merge_rows<S>(a, i, b, j, [&](int32_t d, double gap) {
+            total += (gap * b->scale[d]) * (gap * b->scale[d]);
+        });
+        return total;
+    }
+    if (streams(b, sizeof(S)))
+        return dense_distance(scratch, (const S*)(b->data + j * b->row_stride), row_factor(b, j),
+                              b->scale, m);
+    read_typed<S>(b, j, scratch + m);
+    return dense_distance(scratch, scratch + m, 1.0, b->scale, m);
+}
+
+// Squared distance from the held row i of `a` to row j of `b`.
+static inline double distance_to_held(const Table* a, int64_t i, const Table* b, int64_t j,
+                                      double* scratch) {
+    double total;
+    i = stored_row(a, i), j = stored_row(b, j);
+    FOR_DTYPE(b, total = typed_distance<S>(a, i, b, j, scratch))
+    if (!b->row_scale) return total;
+    // Among unit rows an empty one is orthogonal to all; left at the origin it would be a hub.
+    if ((row_factor(a, i) == 0) != (row_factor(b, j) == 0)) return 2 * total;
+    // Parallel rows differ by the rounding of their lengths alone.
+    return total < 1e-28 * b->scale[0] * b->scale[0] ? 0 : total;
+}
+
+template <class S>
+static inline void typed_gaps(const Table* t, int64_t i, int64_t j, double coefficient,
+                              double* scratch, double* sums) {
+    const int64_t m = t->n_columns;
+    if (t->indptr) {
+        merge_rows<S>(t, i, t, j, [&](int32_t d, double gap) { sums[d] += coefficient * gap * gap; });
+    } else if (streams(t, sizeof(S))) {
+        dense_gaps(scratch, (const S*)(t->data + j * t->row_stride), row_factor(t, j), coefficient,
+                   m, sums);
+    } else {
+        read_typed<S>(t, j, scratch + m);
+        dense_gaps(scratch, scratch + m, 1.0, coefficient, m, sums);
+    }
+}
+
+// sums[d] += coefficient * (x_id - x_jd)^2 for the held row i, before the scale of the columns.
+static inline void add_gaps_to_held(const Table* t, int64_t i, int64_t j, double coefficient,
+                                    double* scratch, double* sums) {
+    i = stored_row(t, i), j = stored_row(t, j);
+    if ((row_factor(t, i) == 0) != (row_factor(t, j) == 0)) coefficient *= 2;
+    FOR_DTYPE(t, typed_gaps<S>(t, i, j, coefficient, scratch, sums))
+}
+
+static INLINE void prefetch_row(const Table* t, int64_t j) {
+    if (t->indptr) return;
+    const char* row = t->data + stored_row(t, j) * t->row_stride;
+    const int64_t bytes = std::min<int64_t>(t->n_columns * t->column_stride, 256);
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
+}

@@ -1,0 +1,17 @@
+from ._core.exceptions import LowRecallWarning as LowRecallWarning
+from ._core.exceptions import UnreachedWarning as UnreachedWarning
+from .graph.knn import KNNGraph as KNNGraph
+from .inference.anchor import AnchorGraph as AnchorGraph
+from .inference.harmonic import Harmonic as Harmonic
+from .inference.matern import Matern as Matern
+from .inference.measure import MeasurePropagation as MeasurePropagation
+from .inference.pgp import PGP as PGP
+from .inference.poisson import Poisson as Poisson
+from .inference.spreading import Spreading as Spreading
+from .learning.cross_validation import BandwidthCV as BandwidthCV
+from .learning.gradient import robust_objective as robust_objective
+from .learning.robust import LOOHL as LOOHL
+from .learning.robust import MinEnt as MinEnt
+from .learning.robust import RobustHL as RobustHL
+
+__version__: str

@@ -1,0 +1,1 @@
+"""What every part needs: labels, validation, limits, threads, progress and storage."""

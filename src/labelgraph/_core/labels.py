@@ -1,0 +1,175 @@
+"""Reads a user's labels, once, into codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.utils import column_or_1d
+
+from labelgraph._core import limits
+from labelgraph._core.archive import Stored
+
+# With more classes than this, and nearly one a row, the labels are a column of ids.
+_FEW_CLASSES = 30
+# What numpy and pandas make of a blank when they turn a column into text.
+_STRINGIFIED_BLANKS = ("nan", "None", "<NA>")
+
+
+@dataclass(eq=False)
+class Labels(Stored):
+    """`codes[i]` is row i's position in `classes`, or -1 if the row has no label."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+
+    @cached_property
+    def indices(self) -> np.ndarray:
+        return np.flatnonzero(self.codes >= 0)
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        """The codes of the labelled rows."""
+        return self.codes[self.indices]
+
+    @cached_property
+    def one_hot(self) -> np.ndarray:
+        return (self.given[:, None] == np.arange(len(self.classes))).astype(float)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.given, minlength=len(self.classes))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return self.counts / self.counts.sum()
+
+    @property
+    def unlabeled(self) -> np.ndarray:
+        return self.codes < 0
+
+    def scatter(self, values: np.ndarray) -> np.ndarray:
+        """One row of values per label, laid out over all rows with zeros elsewhere."""
+        spread = np.zeros((len(self.codes), values.shape[1]))
+        spread[self.indices] = values
+        return spread
+
+    def without(self, rows: Any) -> "Labels":
+        """The same classes, with the labels of some rows hidden."""
+        codes = self.codes.copy()
+        codes[rows] = -1
+        return Labels(self.classes, codes)
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.classes, self.codes[rows])
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Positions among the labels, dealt class by class into at most `count` folds."""
+        shuffled = rng.permutation(len(self.given))
+        # Classes in their order of appearance, so that renaming them changes no fold.
+        dealt = shuffled[np.argsort(pd.factorize(self.given)[0][shuffled], kind="stable")]
+        return [np.sort(dealt[start::count]) for start in range(min(count, len(dealt)))]
+
+
+def _as_number(value: Any) -> float | None:
+    if isinstance(value, bool | np.bool_) or not isinstance(value, Real | str):
+        return None
+    try:
+        return float(value)
+    except ValueError:
+        return None
+
+
+def _is_blank(value: Any, unlabeled: Any) -> bool:
+    if isinstance(value, bytes):
+        value = value.decode("latin-1")
+    if isinstance(value, str):
+        value = value.strip()
+        if not value:
+            return True
+        if isinstance(unlabeled, str):
+            return value == unlabeled.strip()
+    number = _as_number(unlabeled)
+    return bool(value == unlabeled if number is None else _as_number(value) == number)
+
+
+def _column(y: Any) -> Any:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    if sp.issparse(y):
+        raise ValueError("y must be one label per row, not a sparse matrix.")
+    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return y
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
+    # As objects, so that numpy does not turn a NaN among strings into "nan".
+    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    return values if values.ndim == 1 else column_or_1d(values, warn=True)
+
+
+def encode(y: Any, unlabeled: Any) -> Labels:
+    """Labels of any kind as codes, with no demand on how many there are."""
+    if np.ndim(unlabeled) != 0:
+        raise ValueError(f"unlabeled must be a single value; got {unlabeled!r}.")
+    codes, found = pd.factorize(_column(y))
+    values = np.asarray(found)
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    limits.refuse_above(
+        limits.MAX_CLASSES + 10, len(values), "classes", "Is y an id or a measurement?"
+    )
+    marker = None if pd.isna(unlabeled) else unlabeled
+    kept = np.flatnonzero([not _is_blank(value, marker) for value in values])
+    classes = values[kept]
+    if classes.dtype == object:
+        kinds = {isinstance(value, str) for value in classes}
+        if len(kinds) > 1:
+            raise ValueError("y mixes text and numbers; give all labels one type.")
+        if kinds == {False}:
+            classes = np.array(classes.tolist())
+    order = np.argsort(classes, kind="stable")
+    recode = np.full(len(values) + 1, -1, np.int32)
+    recode[kept[order]] = np.arange(len(kept))
+    return Labels(classes[order], recode[codes])
+
+
+def read_labels(y: Any, n_rows: int, unlabeled: Any) -> Labels:
+    """The labels of a fit. Blanks, and the value `unlabeled`, mark rows with no label."""
+    labels = y if isinstance(y, Labels) else encode(y, unlabeled)
+    if len(labels.codes) != n_rows:
+        raise ValueError(
+            f"X and y differ in length: X has {n_rows} rows, y has {len(labels.codes)} labels."
+        )
+    if not isinstance(y, Labels):
+        _check_classes(labels, unlabeled)
+    return labels
+
+
+def _check_classes(labels: Labels, unlabeled: Any) -> None:
+    classes, n_rows = labels.classes, len(labels.codes)
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("y contains infinity, which is not a class.")
+    if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
+        raise ValueError("Unknown label type: y is continuous. Give classes as integers or text.")
+    if len(classes) == 0:
+        raise ValueError(f"y has no label: every row is blank or unlabeled={unlabeled!r}.")
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}, and at least two are needed. Rows "
+            f"equal to unlabeled={unlabeled!r} count as having no label; if that value is a "
+            "class, set unlabeled= to the value that marks a blank."
+        )
+    if _as_number(unlabeled) == -1:
+        for blank in set(_STRINGIFIED_BLANKS).intersection(classes.tolist()):
+            raise ValueError(
+                f"y holds the text {blank!r}. If that is a blank, set unlabeled={blank!r}; "
+                "if it is a class, set unlabeled=None."
+            )
+    advice = "Is y a column of ids?"
+    limits.refuse_above(limits.MAX_CLASSES, len(classes), "classes", advice)
+    most = max(_FEW_CLASSES, n_rows // 2)
+    limits.refuse_above(most, len(classes), f"classes in {n_rows:,} rows", advice)
+    limits.refuse_above(limits.MAX_SCORES, n_rows * len(classes), "scores (rows × classes)")

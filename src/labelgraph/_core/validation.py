@@ -1,0 +1,142 @@
+"""Checks of feature tables and sparse matrices. Nothing here changes the caller's arrays."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.utils import check_array
+
+from labelgraph._core import limits
+from labelgraph._core.threads import chunks, parallel_map
+from labelgraph._kernels.distances import DTYPES
+
+Table: TypeAlias = "np.ndarray | sp.csr_array"
+
+
+def count_rows(X: Any) -> int:
+    shape = X.shape if hasattr(X, "shape") else np.shape(np.asarray(X, dtype=object))
+    if not shape:
+        raise ValueError(f"X must be a table with one row per item; got {type(X).__name__}.")
+    limits.refuse_above(limits.MAX_ROWS, shape[0], "rows")
+    return shape[0]
+
+
+def _in_range(indices: np.ndarray, stop: int) -> bool:
+    return indices.size == 0 or (indices.min() >= 0 and indices.max() < stop)
+
+
+def _is_well_formed(matrix: Any) -> bool:
+    if matrix.format == "coo":
+        return all(
+            axis.shape == matrix.data.shape and _in_range(axis, size)
+            for axis, size in zip(matrix.coords, matrix.shape, strict=True)
+        )
+    if matrix.format not in ("csr", "csc", "bsr"):
+        return True
+    major, minor = np.floor_divide(matrix.shape, getattr(matrix, "blocksize", 1))
+    if matrix.format == "csc":
+        major, minor = minor, major
+    indptr = matrix.indptr
+    return (
+        indptr.shape == (major + 1,)
+        and indptr[0] == 0
+        and (indptr[1:] >= indptr[:-1]).all()
+        and indptr[-1] <= len(matrix.indices) == len(matrix.data)
+        and _in_range(matrix.indices[: indptr[-1]], minor)
+    )
+
+
+def as_csr(matrix: Any) -> sp.csr_array:
+    """A CSR view of any sparse matrix, checked first: scipy's own loops trust their indices."""
+    if matrix.ndim != 2:
+        raise ValueError(f"Expected a 2D sparse matrix; got shape {matrix.shape}.")
+    if not _is_well_formed(matrix):
+        raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    return sp.csr_array(matrix)
+
+
+def canonical(matrix: sp.csr_array) -> sp.csr_array:
+    """The matrix with sorted indices and repeated entries summed; a copy if that changes it."""
+    if not matrix.has_canonical_format:
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.float32), copy=True)
+        matrix.sum_duplicates()
+    return matrix
+
+
+def locate(table: Table, is_bad: Any, names: Any = None) -> tuple[Any, str]:
+    """The first value for which `is_bad` holds, and its place in words."""
+    if isinstance(table, np.ndarray):
+        part = next(part for part in chunks(len(table), 4096) if is_bad(table[part]).any())
+        row, column = np.argwhere(is_bad(table[part]))[0] + (part.start, 0)
+        value = table[row, column]
+    else:
+        entry = np.flatnonzero(is_bad(table.data))[0]
+        row = np.searchsorted(table.indptr, entry, side="right") - 1
+        column, value = table.indices[entry], table.data[entry]
+    named = "" if names is None or names[column] == column else f" ({names[column]!r})"
+    return value, f"row {row}, column {column}{named}"
+
+
+def check_values(table: Table, what: str, names: Any = None, bounded: bool = True) -> None:
+    """Refuse NaN and infinity and, if `bounded`, values whose squares float64 cannot hold."""
+    values = table if isinstance(table, np.ndarray) else table.data
+    if values.dtype.kind != "f" or values.size == 0:
+        return
+    parts = chunks(len(values), max(1, 2**18 * len(values) // values.size))
+    largest = float(
+        np.max(np.abs(list(parallel_map(lambda s: (values[s].min(), values[s].max()), parts))))
+    )
+    if not np.isfinite(largest):
+        value, place = locate(table, lambda block: ~np.isfinite(block), names)
+        raise ValueError(f"{what} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}.")
+    if bounded and largest > limits.MAX_MAGNITUDE:
+        value, place = locate(table, lambda block: abs(block) > limits.MAX_MAGNITUDE, names)
+        raise ValueError(
+            f"{what} contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}."
+        )
+    if bounded and 0 < largest < 1 / limits.MAX_MAGNITUDE:
+        raise ValueError(
+            f"All of {what} is below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it."
+        )
+
+
+def _frame_values(frame: pd.DataFrame) -> Any:
+    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+        return frame.sparse.to_coo()
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "fiuc" for dtype in frame.dtypes):
+        return frame.to_numpy()
+    values = np.empty(frame.shape)
+    for position, (name, column) in enumerate(frame.items()):
+        try:
+            if column.dtype.kind in "mM":
+                raise TypeError("it holds times")
+            values[:, position] = column.to_numpy(dtype=float, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} of X is not numeric ({error}). Drop it or encode it."
+            ) from None
+    return values
+
+
+def check_features(X: Any) -> Table:
+    """X as an array or CSR matrix that the kernels can read, copied only if they cannot."""
+    count_rows(X)
+    names = None
+    if isinstance(X, pd.DataFrame):
+        names, X = list(X.columns), _frame_values(X)
+    elif np.ma.is_masked(X):
+        X = X.astype(float).filled(np.nan)
+    elif isinstance(X, np.matrix):
+        X = np.asarray(X)
+    X = canonical(as_csr(X)) if sp.issparse(X) else X
+    table = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    limits.refuse_above(limits.MAX_FEATURES, table.shape[1], "features")
+    if table.dtype == bool and not sp.issparse(table):
+        table = table.view(np.uint8)
+    if table.dtype not in DTYPES or (not sp.issparse(table) and not table.flags.aligned):
+        table = table.astype(np.float32 if table.dtype.itemsize <= 2 else np.float64)
+    check_values(table, "X", names)
+    return table

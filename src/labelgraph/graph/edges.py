@@ -1,0 +1,115 @@
+"""The undirected edges of a graph, each held once, and how to get them from neighbour lists."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.threads import n_threads
+from labelgraph._kernels import adjacency, distances
+from labelgraph.graph.search.auto import Neighbors, find_neighbors
+from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.space import Space
+from labelgraph.linalg.walk import Walk, square_csr
+
+_EXACT_PAIRS = 1e9
+
+
+@dataclass(eq=False)
+class Edges:
+    """Edge e joins `first[e] < second[e]`; edges are sorted by both ends."""
+
+    n: int
+    first: np.ndarray
+    second: np.ndarray
+
+    @classmethod
+    def of_pairs(
+        cls, n: int, source: np.ndarray, target: np.ndarray, values: np.ndarray
+    ) -> tuple["Edges", np.ndarray]:
+        """The union of directed pairs, less loops, and the first value given for each edge."""
+        ends = np.ascontiguousarray(source, np.int32), np.ascontiguousarray(target, np.int32)
+        first, second, kept = adjacency.undirected(n, *ends, np.ascontiguousarray(values, float))
+        return cls(n, first, second), kept
+
+    @classmethod
+    def complete(cls, n: int) -> "Edges":
+        first, second = np.triu_indices(n, 1)
+        return cls(n, first.astype(np.int32), second.astype(np.int32))
+
+    @cached_property
+    def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return adjacency.symmetric_rows(self.n, self.first, self.second)
+
+    def matrix(self, values: np.ndarray) -> sp.csr_array:
+        indptr, indices, edge = self._rows
+        return square_csr(indptr, indices, values[edge])
+
+    def walk(self, log_weights: np.ndarray) -> Walk:
+        indptr, indices, edge = self._rows
+        return Walk.from_log_weights(indptr, indices, log_weights[edge])
+
+    def fold(self, entries: np.ndarray) -> np.ndarray:
+        """Sum the two entries of each edge, given in the order of `matrix`."""
+        return np.bincount(self._rows[2], entries, len(self.first))
+
+    def row_sums(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.first, values, self.n) + np.bincount(self.second, values, self.n)
+
+    def squared_lengths(self, space: Space) -> np.ndarray:
+        return distances.edge_lengths(space.rows, self.first, self.second, n_threads())
+
+    def feature_sums(self, space: Space, coefficients: np.ndarray) -> np.ndarray:
+        """For each feature, the sum of coefficient × its share of the edge's squared length."""
+        ends = self.first, self.second
+        return distances.feature_sums(space.rows, *ends, coefficients, n_threads()) * space.scale**2
+
+
+def neighbor_edges(
+    space: Space, neighbors: Neighbors, search: str, seed: int
+) -> tuple[Edges, np.ndarray]:
+    """The edges from each row to its neighbours, and their squared lengths."""
+    n, k = neighbors.ids.shape
+    pairs = [np.repeat(space.ids(), k), neighbors.ids.ravel(), neighbors.squared.ravel()]
+    if len(crowded := np.flatnonzero(neighbors.squared[:, k // 2] == 0)):
+        links = _links_out_of_copies(space, crowded.astype(np.int32), k, search, seed)
+        pairs = [np.concatenate(parts) for parts in zip(pairs, links, strict=True)]
+    return Edges.of_pairs(n, *pairs)
+
+
+def _links_out_of_copies(
+    space: Space, crowded: np.ndarray, k: int, search: str, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Copies of a row fill each other's lists. Join them to their k nearest distinct rows."""
+    direction = np.random.default_rng(0).standard_normal(space.n_columns)
+    copies = space.subset(crowded)
+    origin = copies.read_dense(np.zeros(1, int))[0] if isinstance(space.table, np.ndarray) else None
+    blocks = (copies.read(ids) for ids in copies.blocks())
+    # Sums along rows, not a matrix product: equal rows must give equal keys to the last bit.
+    keys = [((b if origin is None else b - origin) * direction).sum(axis=1) for b in blocks]
+    _, leaders, group, sizes = np.unique(
+        np.concatenate(keys), return_index=True, return_inverse=True, return_counts=True
+    )
+    is_distinct = np.ones(space.n, bool)
+    is_distinct[crowded] = False
+    is_distinct[crowded[leaders]] = True
+    distinct = np.flatnonzero(is_distinct).astype(np.int32)
+    k = min(k, len(distinct) - 1)
+    if k == 0:
+        return crowded[:0], crowded[:0], np.empty(0)
+
+    others = space.subset(distinct)
+    asking = np.searchsorted(distinct, crowded[leaders]).astype(np.int32)
+    if len(asking) * len(distinct) <= _EXACT_PAIRS and not others.empty_rows().any():
+        found, squared = ExactIndex().query(others, others, asking, k)
+    else:
+        everyone = find_neighbors(others, k, search, seed)
+        found, squared = everyone.ids[asking], everyone.squared[asking]
+    # The copies and the distinct rows take turns, until each of both has a link.
+    n_links = np.maximum(sizes, k)
+    owner = np.repeat(np.arange(len(sizes)), n_links)
+    turn = np.arange(n_links.sum()) - np.repeat(np.cumsum(n_links) - n_links, n_links)
+    members = crowded[np.argsort(group, kind="stable")]
+    source = members[(np.cumsum(sizes) - sizes)[owner] + turn % sizes[owner]]
+    return source, distinct[found[owner, turn % k]], squared[owner, turn % k]

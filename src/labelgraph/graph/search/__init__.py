@@ -1,0 +1,1 @@
+"""Neighbour search, one back end per file; `auto` chooses among them."""

@@ -1,0 +1,148 @@
+"""Approximate search: project, scan a row's nearest cells, and rank the best of them exactly.
+
+How many cells to scan and how many candidates to rank is tuned on a sample, before the search.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from labelgraph._core.progress import track
+from labelgraph._core.threads import chunks, parallel_map
+from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.partition import Partition
+from labelgraph.graph.search.recall import RecallSample
+from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
+from labelgraph.graph.space import Space
+
+_CELL_SIZE = 192
+_MOST_DIMENSIONS = 160
+_KEPT_VARIANCE = 0.9
+_PROJECTION_RECALL = 0.99
+# The recall to reach within so many scanned rows per query. The last is where the search gives up.
+_TARGETS = ((6_000, 0.98), (16_000, 0.96), (40_000, 0.92))
+# How alike the parts that the projection drops are, between near rows.
+_RESIDUAL_AGREEMENT = 0.5
+
+
+def _principal_axes(space: Space, frame: Frame, rng: np.random.Generator) -> np.ndarray | None:
+    """Axes that keep most of the variance, or None if it takes too many of them to pay."""
+    most = min(_MOST_DIMENSIONS, space.n_columns // 2, space.n // 4)
+    if space.n_columns <= 64 or most < 16:
+        return None
+    size = min(space.n, 2048, max(2 * most, 2**24 // space.n_columns))
+    sample = frame.narrow(space, np.sort(rng.choice(space.n, size, replace=False)).astype(np.int32))
+    sample -= sample.mean(axis=0)
+    if not (total := np.einsum("ij,ij->", sample, sample, dtype=float)) or total > 1e30:
+        return None
+    _, singular, axes = randomized_svd(sample, most, n_oversamples=0, n_iter=1, random_state=0)
+    kept = np.cumsum(singular.astype(float) ** 2) / total
+    if kept[-1] < _KEPT_VARIANCE and space.n_columns <= 4 * _MOST_DIMENSIONS:
+        return None
+    return np.ascontiguousarray(axes[: max(16, np.searchsorted(kept, _KEPT_VARIANCE) + 1)].T)
+
+
+def _project(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Coordinates on the axes, and last the length of what they leave out."""
+    out = np.empty((len(rows), axes.shape[1] + 1), np.float32)
+    kept = np.matmul(rows, axes, out=out[:, :-1])
+    left = np.einsum("ij,ij->i", rows, rows) - np.einsum("ij,ij->i", kept, kept)
+    out[:, -1] = np.sqrt(np.maximum(left, 0))
+    return out
+
+
+@dataclass(eq=False)
+class CellIndex(Index):
+    frame: Frame
+    axes: np.ndarray | None
+    projected: np.ndarray | None
+    partition: Partition
+    n_probes: int
+    n_candidates: int
+
+    @classmethod
+    def build(
+        cls, space: Space, frame: Frame, axes: np.ndarray | None, k: int, rng: np.random.Generator
+    ) -> "CellIndex":
+        points, points_frame, projected = space, frame, None
+        if axes is not None:
+            projected = table = np.empty((space.n, axes.shape[1] + 1), np.float32)
+            ids, parts = space.ids(), chunks(space.n, max(16, 2**19 // space.n_columns))
+
+            def fill(part: slice) -> None:
+                table[part] = _project(frame.narrow(space, ids[part]), axes)
+
+            for _ in track(parallel_map(fill, parts), "projection", len(parts)):
+                pass
+            points, points_frame = Space.of(table), Frame.identity(table.shape[1])
+        partition = Partition.of(points, points_frame, _CELL_SIZE, rng)
+        return cls(frame, axes, projected, partition, 2 + 4 * k // _CELL_SIZE, k + 2)
+
+    @cached_property
+    def _projection(self) -> tuple[Space, Frame]:
+        assert self.projected is not None
+        return Space.of(self.projected), Frame.identity(self.projected.shape[1])
+
+    def _shortlists(self, space: Space, queries: Space, ids: np.ndarray) -> Shortlists:
+        if self.axes is None or self.projected is None:
+            points, frame, rows = space, self.frame, self.frame.narrow(queries, ids)
+        else:
+            points, frame = self._projection
+            known = queries is space
+            rows = self.projected[ids] if known else self._project(queries, ids)
+            rows[:, -1] *= _RESIDUAL_AGREEMENT
+        lists = Shortlists(rows, self.n_candidates)
+        self.partition.scan(points, frame, lists, self.n_probes)
+        return lists
+
+    def _project(self, queries: Space, ids: np.ndarray) -> np.ndarray:
+        assert self.axes is not None
+        parts = chunks(len(ids), max(16, 2**19 // queries.n_columns))
+        return np.vstack([_project(self.frame.narrow(queries, ids[p]), self.axes) for p in parts])
+
+    def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
+        def search(part: np.ndarray) -> Found:
+            found, squared = rank(space, queries, part, self._shortlists(space, queries, part).ids, k)
+            if (short := found[:, -1] < 0).any():
+                found[short], squared[short] = ExactIndex().query(space, queries, part[short], k)
+            return found, squared
+
+        width = self.partition.centers.points.shape[1]
+        size = min(np.clip(2e10 / (self.n_probes * _CELL_SIZE * width), 256, 4096), 2**22 / width)
+        return in_chunks(search, ids, k, max(1, int(size)), "neighbours")
+
+    def local_order(self, space: Space) -> np.ndarray:
+        return self.partition.local_order()
+
+    def _fit_candidates(self, space: Space, sample: RecallSample, k: int) -> bool:
+        """Rank as few candidates as make up for the projection. False if no number does."""
+        generous = replace(self, n_probes=self.partition.n_cells, n_candidates=8 * k + 48)
+        candidates = generous._shortlists(space, space, sample.ids).ids
+        for count in range(-(-self.n_candidates // 8) * 8, candidates.shape[1] + 1, 8):
+            self.n_candidates = count
+            squared = rank(space, space, sample.ids, candidates[:, :count], k)[1]
+            if sample.recall(squared) >= _PROJECTION_RECALL:
+                return True
+        return False
+
+    def _fit_probes(self, space: Space, sample: RecallSample, k: int) -> bool:
+        """Scan more cells while the recall is low. False if that comes to most of them."""
+        while self.n_probes < self.partition.n_cells / 2:
+            scanned = self.n_probes * space.n / self.partition.n_cells
+            target = next((recall for rows, recall in _TARGETS if scanned <= rows), 0)
+            if sample.recall(self.query(space, space, sample.ids, k)[1]) >= target:
+                return True
+            self.n_probes += 1 + self.n_probes // 4
+        return False
+
+
+def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Generator) -> Index:
+    frame = Frame.of(space)
+    index = CellIndex.build(space, frame, _principal_axes(space, frame, rng), k, rng)
+    if index.axes is not None and not index._fit_candidates(space, sample, k):
+        if space.is_wide_sparse:
+            return ExactIndex()
+        index = CellIndex.build(space, frame, None, k, rng)
+    return index if index._fit_probes(space, sample, k) else ExactIndex()

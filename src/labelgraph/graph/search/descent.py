@@ -1,0 +1,88 @@
+"""Approximate search by pynndescent, which is imported only here, and only when it runs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.progress import say
+from labelgraph._core.threads import n_threads
+from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.recall import RecallSample
+from labelgraph.graph.search.scanner import Found, Frame, Index, rank
+from labelgraph.graph.space import Space
+
+_TARGET_RECALL = 0.95
+# Below this many pairs, exact search is done before numba has compiled a query.
+_EXACT_PAIRS = 2e9
+
+
+@dataclass(eq=False)
+class DescentIndex(Index):
+    """`graph` lists each row's candidates, itself among them."""
+
+    graph: np.ndarray
+    seed: int
+
+    @cached_property
+    def _built(self) -> list[Any]:
+        return []
+
+    def query_all(self, space: Space, k: int) -> Found:
+        return _ranked(space, space, space.ids(), self.graph, k)
+
+    def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
+        if len(ids) * space.n <= _EXACT_PAIRS:
+            return ExactIndex().query(space, queries, ids, k)
+        if not self._built:
+            self._built.append(_descend(space, self.graph.shape[1], self.seed, self.graph))
+        rows = _float32_rows(space, queries, ids)
+        candidates = self._built[0].query(rows, self.graph.shape[1], epsilon=0.2)[0]
+        return _ranked(space, queries, ids, candidates.astype(np.int32), k)
+
+
+def _ranked(space: Space, queries: Space, ids: np.ndarray, candidates: np.ndarray, k: int) -> Found:
+    found, squared = rank(space, queries, ids, candidates, k)
+    if (short := found[:, -1] < 0).any():
+        found[short], squared[short] = ExactIndex().query(space, queries, ids[short], k)
+    return found, squared
+
+
+def _float32_rows(space: Space, queries: Space, ids: np.ndarray) -> Any:
+    if isinstance(space.table, np.ndarray):
+        return Frame.of(space).narrow(queries, ids)
+    rows = sp.csr_matrix(queries.read(ids) / (abs(space.read(space.ids())).max() or 1), dtype="f4")
+    rows.indptr, rows.indices = rows.indptr.astype(np.int32), rows.indices.astype(np.int32)
+    return rows
+
+
+def _descend(space: Space, width: int, seed: int, start: np.ndarray | None = None) -> Any:
+    say("pynndescent compiles on its first use, which can take minutes", important=True)
+    import numba
+    from pynndescent import NNDescent
+
+    return NNDescent(
+        _float32_rows(space, space, space.ids()),
+        # Its Euclidean trees split sparse unit rows poorly.
+        metric="cosine" if space.is_wide_sparse and space.metric == "cosine" else "euclidean",
+        n_neighbors=width,
+        init_graph=None if start is None else start.copy(),
+        random_state=seed,
+        n_jobs=min(n_threads(), numba.config.NUMBA_NUM_THREADS),
+    )
+
+
+def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Generator) -> Index:
+    """Descend with longer lists while the recall is low."""
+    seed = int(rng.integers(2**31))
+    for factor in (1, 2, 4):
+        width = factor * (k + 10)
+        if width >= space.n:
+            return ExactIndex()
+        graph = _descend(space, width, seed).neighbor_graph[0].astype(np.int32)
+        squared = rank(space, space, sample.ids, graph[sample.ids], k)[1]
+        if sample.recall(squared) >= _TARGET_RECALL:
+            break
+    return DescentIndex(graph, seed)

@@ -1,0 +1,106 @@
+"""k-means cells over float32 points, and the scan of a query's nearest cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.archive import Stored
+from labelgraph._core.progress import track
+from labelgraph._core.threads import chunks, parallel_map
+from labelgraph._kernels.coarsening import sort_by_group
+from labelgraph.graph.search.scanner import Frame, Shortlists
+from labelgraph.graph.space import Space
+
+_TRAINING_ROWS_PER_CELL = 24
+_TRAINING_STEPS = 3
+# Beyond this many cells, their centres get cells of their own, so that time grows as n, not n².
+_FLAT_CENTERS = 768
+_CENTERS_PER_CELL = 48
+
+
+@dataclass(eq=False)
+class Centers(Stored):
+    points: np.ndarray
+    cells: "Partition | None"
+
+    @classmethod
+    def of(cls, points: np.ndarray, rng: np.random.Generator) -> "Centers":
+        centers = cls(points, None)
+        if len(points) > _FLAT_CENTERS:
+            centers.cells = Partition.of(centers.space, centers.frame, _CENTERS_PER_CELL, rng)
+        return centers
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(self.points)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.identity(self.points.shape[1])
+
+    def nearest(self, queries: np.ndarray, count: int) -> np.ndarray:
+        lists = Shortlists(queries, count)
+        if self.cells is None:
+            lists.scan(self.space, self.frame, self.space.ids())
+        else:
+            self.cells.scan(self.space, self.frame, lists, 3 + count // 2)
+        return lists.ids[:, :count]
+
+    def assign(self, read: Callable[[slice], np.ndarray], n: int) -> np.ndarray:
+        parts = chunks(n, 4096)
+        homes = parallel_map(lambda part: self.nearest(read(part), 1)[:, 0].copy(), parts)
+        return np.concatenate(list(track(homes, "cells", len(parts))))
+
+
+@dataclass(eq=False)
+class Partition(Stored):
+    """Cell c holds the points `members[starts[c] : starts[c + 1]]`."""
+
+    centers: Centers
+    members: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(
+        cls, points: Space, frame: Frame, cell_size: int, rng: np.random.Generator
+    ) -> "Partition":
+        n_cells = max(1, points.n // cell_size)
+        size = min(points.n, n_cells * _TRAINING_ROWS_PER_CELL)
+        sample = frame.narrow(points, rng.choice(points.n, size, replace=False).astype(np.int32))
+        # Lloyd's steps on the search's own scan: rough cells do, and the routing stays nested.
+        centers = Centers.of(sample[:n_cells], rng)
+        for _ in range(_TRAINING_STEPS):
+            homes = centers.assign(sample.__getitem__, size)
+            pooling = sp.csr_array((np.ones(size, np.float32), (homes, np.arange(size))))
+            counts = pooling.sum(axis=1)
+            centers = Centers.of((pooling @ sample)[counts > 0] / counts[counts > 0, None], rng)
+        ids = points.ids()
+        homes = centers.assign(lambda part: frame.narrow(points, ids[part]), points.n)
+        filled, homes = np.unique(homes, return_inverse=True)
+        members, starts = sort_by_group(homes.astype(np.int32), len(filled))
+        if len(filled) < len(centers.points):
+            centers = Centers.of(centers.points[filled], rng)
+        return cls(centers, members, starts)
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.starts) - 1
+
+    def scan(self, points: Space, frame: Frame, lists: Shortlists, n_probes: int) -> None:
+        probes = self.centers.nearest(lists.queries, min(n_probes, self.n_cells))
+        # The nearest cell goes first: it sets a bar that few later points pass.
+        for columns in (probes[:, :1], probes[:, 1:]):
+            lists.scan_cells(points, frame, self.members, self.starts, columns)
+
+    def local_order(self) -> np.ndarray:
+        """The points by cell, with near cells together."""
+        cells = self.centers.cells
+        if cells is None:
+            rng = np.random.default_rng(0)
+            cells = Partition.of(self.centers.space, self.centers.frame, 16, rng)
+        return np.concatenate(
+            [self.members[self.starts[cell] : self.starts[cell + 1]] for cell in cells.members]
+        )

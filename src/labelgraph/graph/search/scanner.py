@@ -1,0 +1,117 @@
+"""The float32 scan that proposes candidates, and the float64 ranking that has the last word."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelgraph._core.archive import Stored
+from labelgraph._core.progress import track
+from labelgraph._core.threads import chunks, parallel_map
+from labelgraph._kernels import distances
+from labelgraph.graph.space import Space
+
+Found = tuple[np.ndarray, np.ndarray]  # ids and squared distances, nearest first
+
+
+class Index(Stored):
+    """What a back end keeps, beside the rows themselves, to answer queries."""
+
+    is_exact = False
+
+    def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
+        """The k rows of `space` nearest to the rows `ids` of `queries`.
+
+        If `queries` is `space` itself, a row is not its own neighbour.
+        """
+        raise NotImplementedError
+
+    def query_all(self, space: Space, k: int) -> Found:
+        """Every row's neighbours."""
+        order = self.local_order(space)
+        found, squared = self.query(space, space, order, k)
+        position = np.empty_like(order)
+        position[order] = space.ids()
+        return found[position], squared[position]
+
+    def local_order(self, space: Space) -> np.ndarray:
+        """The rows, with near ones together, so that their queries share the cache."""
+        return space.ids()
+
+
+@dataclass(eq=False)
+class Frame(Stored):
+    """Centres rows and brings them to size 1, so that float32 products lose the least."""
+
+    center: np.ndarray
+    gain: np.ndarray
+    unit: float  # a distance in the frame is `unit` times the true one
+
+    @classmethod
+    def of(cls, space: Space) -> "Frame":
+        count = min(space.n, 255, max(3, 2**20 // space.n_columns))
+        sample = space.read_dense(np.linspace(0, space.n - 1, count).astype(int), scaled=False)
+        center = np.partition(sample, count // 2, axis=0)[count // 2].copy()
+        extents = np.abs((sample - center) * space.scale).max(axis=1)
+        unit = 1 / (np.median(extents) or extents.max() or space.scale.max())
+        return cls(center, space.scale * unit, unit)
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Frame":
+        return cls(np.zeros(n_columns), np.ones(n_columns), 1.0)
+
+    def narrow(self, space: Space, ids: np.ndarray) -> np.ndarray:
+        return distances.narrow(space.rows, ids, self.center, self.gain)
+
+
+class Shortlists:
+    """Each query's best points so far, by the score ½‖x‖² - q·x."""
+
+    def __init__(self, queries: np.ndarray, keep: int) -> None:
+        self.queries = queries
+        shape = len(queries), distances.LIST_GUARD + -(-keep // 8) * 8
+        self._scores = np.full(shape, np.inf, np.float32)
+        self._scores[:, : distances.LIST_GUARD] = -np.inf
+        self._ids = np.full(shape, -1, np.int32)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self._ids[:, distances.LIST_GUARD :]
+
+    @property
+    def worst_score(self) -> np.ndarray:
+        return self._scores[:, -1]
+
+    def scan_cells(
+        self,
+        points: Space,
+        frame: Frame,
+        members: np.ndarray,
+        starts: np.ndarray,
+        probes: np.ndarray,
+    ) -> None:
+        lists = self.queries, probes, self._scores, self._ids
+        distances.scan(points.rows, frame.center, frame.gain, members, starts, *lists)
+
+    def scan(self, points: Space, frame: Frame, members: np.ndarray) -> None:
+        everyone = np.zeros((len(self.queries), 1), np.int32)
+        self.scan_cells(points, frame, members, np.array([0, len(members)]), everyone)
+
+
+def rank(space: Space, queries: Space, ids: np.ndarray, candidates: np.ndarray, k: int) -> Found:
+    return distances.rank(queries.rows, ids, space.rows, candidates, k, queries is space)
+
+
+def in_chunks(
+    search: Callable[[np.ndarray], Found], ids: np.ndarray, k: int, size: int, stage: str
+) -> Found:
+    """Run `search` on runs of query rows, on all threads."""
+    found, squared = np.empty((len(ids), k), np.int32), np.empty((len(ids), k))
+
+    def fill(part: slice) -> None:
+        found[part], squared[part] = search(ids[part])
+
+    parts = chunks(len(ids), size)
+    for _ in track(parallel_map(fill, parts), stage, len(parts)):
+        pass
+    return found, squared

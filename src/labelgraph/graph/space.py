@@ -1,0 +1,147 @@
+"""The rows of a table under a metric, read in place."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.archive import Stored
+from labelgraph._core.threads import chunks
+from labelgraph._core.validation import Table
+from labelgraph._kernels.distances import Rows
+
+METRICS = ("euclidean", "cosine")
+# Sparse rows beyond these bounds are compared as sparse rows, never a block of dense ones.
+_NARROW_COLUMNS = 512
+_DENSE_SHARE = 0.03
+
+
+@dataclass(eq=False)
+class Space(Stored):
+    """Row i is `table[take[i]] * row_scale[take[i]] * scale`, and distances are Euclidean.
+
+    Cosine is the case of unit rows. An empty row has a `row_scale` of 0, and is orthogonal to all.
+    """
+
+    table: Table
+    scale: np.ndarray
+    row_scale: np.ndarray | None = None
+    take: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, table: Table, metric: str = "euclidean") -> "Space":
+        space = cls(table, np.ones(table.shape[1]))
+        return replace(space, row_scale=space._inverse_lengths()) if metric == "cosine" else space
+
+    @property
+    def n(self) -> int:
+        return self.table.shape[0] if self.take is None else len(self.take)
+
+    @property
+    def n_columns(self) -> int:
+        return self.table.shape[1]
+
+    @property
+    def metric(self) -> str:
+        return "euclidean" if self.row_scale is None else "cosine"
+
+    @property
+    def is_wide_sparse(self) -> bool:
+        if isinstance(self.table, np.ndarray) or self.n_columns <= _NARROW_COLUMNS:
+            return False
+        return self.table.nnz < _DENSE_SHARE * self.table.shape[0] * self.n_columns
+
+    @cached_property
+    def rows(self) -> Rows:
+        table = self.table
+        if isinstance(table, np.ndarray):
+            return Rows(table, self.scale, self.row_scale, self.take)
+        indptr = np.ascontiguousarray(table.indptr, np.int64)
+        indices = np.ascontiguousarray(table.indices, np.int32)
+        values = np.ascontiguousarray(table.data)
+        return Rows(values, self.scale, self.row_scale, self.take, indptr, indices)
+
+    def ids(self) -> np.ndarray:
+        return np.arange(self.n, dtype=np.int32)
+
+    def subset(self, ids: np.ndarray) -> "Space":
+        return replace(self, take=self._stored(ids).astype(np.int64))
+
+    def rescaled(self, scale: np.ndarray) -> "Space":
+        return replace(self, scale=scale)
+
+    def alike(self, table: Table) -> "Space":
+        """Other rows under the same metric. They take this table's form, so as to compare alike."""
+        if not isinstance(self.table, np.ndarray):
+            table = sp.csr_array(table)
+            if np.can_cast(table.dtype, self.table.dtype):
+                table = table.astype(self.table.dtype, copy=False)
+        return Space.of(table, self.metric).rescaled(self.scale)
+
+    def empty_rows(self) -> np.ndarray:
+        if self.row_scale is None:
+            return np.zeros(self.n, bool)
+        return self.row_scale[self._stored(self.ids())] == 0
+
+    def read(self, ids: np.ndarray, *, scaled: bool = True) -> Table:
+        """A float64 copy of some rows, sparse if the table is."""
+        stored = self._stored(ids)
+        if not isinstance(self.table, np.ndarray):
+            block = self.table[stored].astype(float)
+            if self.row_scale is not None:
+                block.data *= np.repeat(self.row_scale[stored], np.diff(block.indptr))
+            if scaled:
+                block.data *= self.scale[block.indices]
+            return block
+        block = np.asarray(self.table[stored], float, order="C")
+        if self.row_scale is not None:
+            block *= self.row_scale[stored, None]
+        if scaled:
+            block *= self.scale
+        return block
+
+    def read_dense(self, ids: np.ndarray, *, scaled: bool = True) -> np.ndarray:
+        block = self.read(ids, scaled=scaled)
+        return block if isinstance(block, np.ndarray) else block.toarray()
+
+    def blocks(self) -> list[np.ndarray]:
+        """All rows, in runs small enough to read at once."""
+        per_row = self.n_columns if self._dense else 1 + self.table.nnz // self.table.shape[0]
+        ids = self.ids()
+        return [ids[part] for part in chunks(self.n, max(1, 2**18 // per_row))]
+
+    def variances(self) -> np.ndarray:
+        """The variance of each column, before `scale`; exactly 0 for a constant one."""
+        origin = self.read(self.ids()[:1], scaled=False)
+        sums, squares = np.zeros((2, self.n_columns))
+        for ids in self.blocks():
+            block = self.read(ids, scaled=False)
+            block = block - origin if self._dense else block
+            sums += block.sum(axis=0)
+            squares += (block * block).sum(axis=0)
+        variance = squares / self.n - (sums / self.n) ** 2
+        return np.where(variance > 1e-12 * squares / self.n, variance, 0)
+
+    def standardized(self) -> "Space":
+        """Columns of variance 1. A constant one is scaled as a typical one, for new rows' sake."""
+        variance = self.variances()
+        typical = np.median(variance[variance > 0]) if variance.any() else 1
+        return self.rescaled(1 / np.sqrt(np.where(variance > 0, variance, typical)))
+
+    def is_standardized(self) -> bool:
+        """Whether standardising would change the metric by little more than one factor."""
+        change = self.standardized().scale / self.scale
+        return bool(change.max() < 1.25 * change.min())
+
+    @property
+    def _dense(self) -> bool:
+        return isinstance(self.table, np.ndarray)
+
+    def _stored(self, ids: np.ndarray) -> np.ndarray:
+        return ids if self.take is None else self.take[ids]
+
+    def _inverse_lengths(self) -> np.ndarray:
+        blocks = map(self.read, self.blocks())
+        lengths = np.sqrt(np.concatenate([(block * block).sum(axis=1) for block in blocks]))
+        return np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 0)

@@ -1,0 +1,1 @@
+"""Spreading the labels over a graph: one method per file, on the base in `base`."""

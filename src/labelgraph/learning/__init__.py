@@ -1,0 +1,1 @@
+"""Learning which features shape the graph: objectives, their gradient, and the learners."""

@@ -1,0 +1,99 @@
+"""One bandwidth for all features, chosen by cross-validation."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from labelgraph._core.checkpoint import remember
+from labelgraph._core.labels import Labels
+from labelgraph._core.parameters import check_count, positive_vector
+from labelgraph._core.progress import track
+from labelgraph.graph.builder import connect
+from labelgraph.graph.space import Space
+from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
+from labelgraph.learning.learner import LEARNING_SOLVER, Learner
+from labelgraph.linalg.damped import DampedSystem
+
+_FACTORS = 2.0 ** np.arange(-3, 4)
+
+
+class BandwidthCV(Learner):
+    """Chooses the bandwidth with the fewest cross-validated errors of the harmonic solution.
+
+    Ties go to the lower squared loss.
+
+    Parameters
+    ----------
+    bandwidths : array-like, optional
+        The σ to try. By default ⅛ to 8 times the root mean squared distance to a neighbour.
+        With kernel="local", each is a factor on the rows' own widths.
+    cv : int, default=5
+        The number of folds.
+
+    The other parameters and the attributes are those of `RobustHL`. `history_` has the `error`
+    and the `objective` (the squared loss) of each `bandwidth`.
+    """
+
+    def __init__(
+        self,
+        bandwidths: Any = None,
+        *,
+        cv: int = 5,
+        epsilon: float = 1e-3,
+        n_neighbors: int | None = 10,
+        kernel: str = "gaussian",
+        metric: str = "euclidean",
+        search: str = "auto",
+        max_unlabeled: int | None = 3000,
+        unlabeled: Any = -1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int | None = None,
+    ) -> None:
+        self.bandwidths = bandwidths
+        self.cv = cv
+        self.epsilon = epsilon
+        self.n_neighbors = n_neighbors
+        self.kernel = kernel
+        self.metric = metric
+        self.search = search
+        self.max_unlabeled = max_unlabeled
+        self.unlabeled = unlabeled
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_count("cv", self.cv, 2)
+
+    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
+        local = self.kernel == "local"
+        if self.bandwidths is not None:
+            count = max(1, np.size(self.bandwidths))
+            widths = positive_vector("bandwidths", self.bandwidths, count, "candidate")
+        else:
+            widths = _FACTORS if local else _FACTORS / self._unit_scale(space, seed)[0]
+        sharpness = (LOCAL_SHARPNESS if local else 1) / widths**2
+        edges, squared, _ = connect(space, self.n_neighbors, self.search, seed)
+        folds = labels.folds(self.cv, np.random.default_rng(seed))
+
+        def score(sharpness: float) -> dict[str, float]:
+            kernel = Kernel.on(edges, squared, self.kernel, sharpness)
+            walk, held_out = edges.walk(kernel.log_weights(edges, squared)), labels.one_hot.copy()
+            for fold in folds:
+                rest = labels.without(labels.indices[fold])
+                system = DampedSystem(walk, rest.indices, rest.one_hot, self.epsilon, LEARNING_SOLVER)
+                held_out[fold] = system.solution[labels.indices[fold]]
+            return {
+                "error": float(np.mean(held_out.argmax(axis=1) != labels.given)),
+                "objective": float(((held_out - labels.one_hot) ** 2).sum(axis=1).mean() / 2),
+            }
+
+        history = [
+            {"bandwidth": width} | remember("bandwidth", partial(score, value))
+            for width, value in track(list(zip(widths, sharpness, strict=True)), "bandwidths")
+        ]
+        best = min(range(len(widths)), key=lambda i: (history[i]["error"], history[i]["objective"]))
+        return space.scale / widths[best], sharpness[best] if local else 1.0, history

@@ -1,0 +1,90 @@
+"""An objective as a function of the metric: from features to edges, and the derivative back."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.labels import Labels, read_labels
+from labelgraph._core.parameters import check_number, positive_vector
+from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import as_csr, check_features
+from labelgraph.graph.edges import Edges
+from labelgraph.graph.space import Space
+from labelgraph.graph.weights import Kernel
+from labelgraph.learning.objectives import Evaluation, Robust
+from labelgraph.linalg.system import Solver
+from labelgraph.linalg.walk import Walk
+
+Objective = Callable[[Walk, Labels, Solver], Evaluation]
+
+
+def evaluate(
+    objective: Objective,
+    space: Space,
+    edges: Edges,
+    labels: Labels,
+    kind: str,
+    sharpness: float,
+    solver: Solver,
+) -> tuple[float, np.ndarray, float]:
+    """The value, and its derivatives in each u_d = log(1/σ_d²) and in log(sharpness)."""
+    squared = edges.squared_lengths(space)
+    kernel = Kernel.on(edges, squared, kind, sharpness)
+    logs = kernel.log_weights(edges, squared)
+    value, by_entry = objective(edges.walk(logs), labels, solver)
+    by_log = edges.fold(by_entry)
+    by_feature = edges.feature_sums(space, kernel.pull_back(edges, squared, by_log))
+    return value, by_feature, float(by_log @ logs)
+
+
+def robust_objective(
+    X: Any,
+    y: Any,
+    bandwidths: Any,
+    edges: Any,
+    *,
+    gamma: float = 0.9,
+    epsilon: float = 1e-3,
+    unlabeled: Any = -1,
+    tol: float = 1e-8,
+    n_jobs: int | None = None,
+) -> tuple[float, np.ndarray]:
+    """Muandet, Marukatat and Nattee's Eq. 6 as printed, and its derivative in the bandwidths.
+
+    That is γ Σ_t ½‖f_t - Y_t‖² + (1-γ) Σ_i entropy(F̄_i), on the Gaussian kernel. With more than 256
+    labels and 10 million rows × labels, the folds are estimated by groups.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+    y : array-like of shape (n_rows,)
+    bandwidths : float or array-like of shape (n_features,)
+        σ.
+    edges : sparse matrix of shape (n_rows, n_rows)
+        Only its pattern counts, with the diagonal left out and each edge taken both ways.
+    gamma, epsilon : float
+        γ and ε.
+
+    Returns
+    -------
+    value : float
+    gradient : ndarray of shape (n_features,)
+    """
+    check_number("gamma", gamma, "[0, 1]")
+    check_number("epsilon", epsilon, "[0, 1)")
+    (solver := Solver(tol=tol)).check()
+    with using_threads(n_jobs):
+        table = check_features(X)
+        n, m = table.shape
+        labels = read_labels(y, n, unlabeled)
+        widths = positive_vector("bandwidths", bandwidths, m, "feature")
+        pattern = (as_csr(edges) if sp.issparse(edges) else sp.csr_array(np.asarray(edges))).tocoo()
+        if pattern.shape != (n, n):
+            raise ValueError(f"edges must have shape {(n, n)}; got {pattern.shape}.")
+        graph, _ = Edges.of_pairs(n, pattern.row, pattern.col, np.zeros(pattern.nnz))
+        objective = Robust(gamma, 1 - gamma, "squared", epsilon)
+        space = Space.of(table).rescaled(1 / widths)
+        value, by_feature, _ = evaluate(objective, space, graph, labels, "gaussian", 1.0, solver)
+    return value, by_feature * (-2 / widths)

@@ -1,0 +1,139 @@
+"""What the four learners share: a sample to learn on, a start, and the learned metric."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from labelgraph._core.checkpoint import remember
+from labelgraph._core.labels import Labels, read_labels
+from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
+from labelgraph._core.validation import Table
+from labelgraph.graph.builder import GraphBuilder, connect
+from labelgraph.graph.space import Space
+from labelgraph.learning.gradient import Objective
+from labelgraph.learning.optimizer import Problem
+from labelgraph.linalg.system import Solver
+
+# L-BFGS needs no more than this of each solve.
+LEARNING_SOLVER = Solver(tol=1e-6)
+
+
+def sample_rows(labels: Labels, max_unlabeled: int | None, seed: int) -> np.ndarray:
+    """All labelled rows and some unlabelled ones, ascending."""
+    others = np.flatnonzero(labels.unlabeled)
+    if max_unlabeled is not None and len(others) > max_unlabeled:
+        others = np.random.default_rng(seed).choice(others, max_unlabeled, replace=False)
+    return np.sort(np.concatenate([labels.indices, others]))
+
+
+class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
+    unlabeled: Any
+    epsilon: float
+    max_unlabeled: int | None
+
+    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
+        """1/σ, the kernel's sharpness, and the rows of `history_`."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("epsilon", self.epsilon, "[0, 1)")
+        check_count("max_unlabeled", self.max_unlabeled, 0, optional=True)
+
+    def _read_labels(self, y: Any, n_rows: int) -> Labels:
+        return read_labels(y, n_rows, self.unlabeled)
+
+    def _fit(self, table: Table, labels: Labels, seed: int) -> None:
+        space = Space.of(table, self.metric)
+        rows = sample_rows(labels, self.max_unlabeled, seed)
+        sample = space.subset(rows)
+        scale, sharpness, history = self._learn(sample, labels.take(rows), seed)
+        self.bandwidths_, self.history_ = 1 / scale, pd.DataFrame(history)
+        self.feature_importances_ = feature_importances(sample.rescaled(scale))
+        self._build(space.rescaled(scale), sharpness, seed)
+
+    def _unit_scale(self, space: Space, seed: int) -> np.ndarray:
+        """The space's scale, times the factor that puts neighbours about 1 apart."""
+        squared = connect(space, self.n_neighbors or 10, self.search, seed)[1]
+        return space.scale / np.sqrt(squared.mean() or 1)
+
+    def transform(self, X: Any) -> Table:
+        """X / `bandwidths_`, whose Euclidean distances are the learned ones.
+
+        Under the cosine metric, rows are first brought to length 1. Sparse X stays sparse.
+        """
+        check_is_fitted(self)
+        with self._running():
+            space = Space.of(self._check_new_rows(X), self.metric).rescaled(1 / self.bandwidths_)
+        rows = space.read(space.ids())
+        return sp.csr_matrix(rows) if isinstance(X, sp.spmatrix) else rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def feature_importances(space: Space) -> np.ndarray:
+    """Each feature's share of the variance in the learned metric."""
+    shares = space.variances() * (space.scale / space.scale.max()) ** 2
+    return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
+
+
+class GradientLearner(Learner):
+    """A learner that follows the gradient of `_objective`."""
+
+    bandwidth: Any
+    penalty: float
+    penalty_on: str
+    reduction: str
+    n_rounds: int
+    max_iter: int
+
+    def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
+        """The objective, with its two sums divided by these counts."""
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_number("penalty", self.penalty, "[0, inf)")
+        check_choice("penalty_on", self.penalty_on, ("log", "inverse"))
+        check_choice("reduction", self.reduction, ("mean", "sum"))
+        check_count("n_rounds", self.n_rounds)
+        check_count("max_iter", self.max_iter)
+
+    def _problem(self, space: Space, labels: Labels, seed: int) -> Problem:
+        n_labeled, penalty = len(labels.indices), self.penalty
+        objective = self._objective(1, 1)
+        if self.reduction == "mean":
+            objective = self._objective(n_labeled, max(1, space.n - n_labeled))
+            penalty /= n_labeled
+        graph = self.kernel, self.n_neighbors, self.search
+        return Problem(
+            objective, space, labels, *graph, penalty, self.penalty_on, LEARNING_SOLVER, seed
+        )
+
+    def _starting_scale(self, space: Space, labels: Labels, seed: int) -> np.ndarray:
+        """Equal bandwidths or standardised features, whichever has the lower objective."""
+
+        def value(scale: np.ndarray) -> float:
+            problem = self._problem(space.rescaled(scale), labels, seed)
+            return problem(problem.start(), problem.edges(problem.start()))[0]
+
+        starts = [space] if space.is_standardized() else [space, space.standardized()]
+        scales = [self._unit_scale(start, seed) for start in starts]
+        return min(scales, key=value) if len(scales) > 1 else scales[0]
+
+    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
+        if self.bandwidth is None:
+            scale = remember("start", lambda: self._starting_scale(space, labels, seed), nested=False)
+        else:
+            scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
+        problem = self._problem(space.rescaled(scale), labels, seed)
+        point = problem.minimize(self.n_rounds, self.max_iter)
+        self.n_iter_ = max(1, len(problem.history) - self.n_rounds)
+        return (*problem.metric(point), problem.history)

@@ -1,0 +1,99 @@
+"""The first paper's objectives on a walk, and their derivatives in each entry's log-weight.
+
+Algorithm 1's sum over unlabelled rows is one transposed solve; see docs/mathematics.md.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelgraph._core.labels import Labels
+from labelgraph.inference.harmonic import Release
+from labelgraph.linalg.damped import DampedSystem
+from labelgraph.linalg.probes import Probes
+from labelgraph.linalg.system import Solver
+from labelgraph.linalg.walk import Walk
+
+Evaluation = tuple[float, np.ndarray]
+# Up to this many rows × labels, the basis H is kept and solved for once.
+_BASIS_SCORES = 40_000_000
+_LEAST_SCORE = 1e-12
+
+
+def _squared_loss(held_out: np.ndarray, targets: np.ndarray) -> Evaluation:
+    return float(((held_out - targets) ** 2).sum() / 2), held_out - targets
+
+
+def _absolute_loss(held_out: np.ndarray, targets: np.ndarray) -> Evaluation:
+    return float(len(targets) - (held_out * targets).sum()), -targets
+
+
+def _log_loss(held_out: np.ndarray, targets: np.ndarray) -> Evaluation:
+    own = (held_out * targets).sum(axis=1, keepdims=True)
+    floored = np.maximum(own, _LEAST_SCORE)
+    return float(-np.log(floored).sum()), -targets * (own > _LEAST_SCORE) / floored
+
+
+LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], Evaluation]] = {
+    "squared": _squared_loss,
+    "absolute": _absolute_loss,
+    "log": _log_loss,
+}
+
+
+def _entropy(scores: np.ndarray, unlabeled: np.ndarray, weight: float) -> Evaluation:
+    """`weight` × the entropy in bits, summed over the unlabelled rows, and its derivative."""
+    scores = np.maximum(scores, _LEAST_SCORE**2)
+    logs = np.log2(scores) * (weight * unlabeled[:, None])
+    value = -float(np.einsum("ij,ij->", scores, logs))
+    # Rows keep summing to 1, so a constant in the derivative does nothing; this one is the least.
+    return value, logs.mean(axis=1, keepdims=True) - logs
+
+
+@dataclass(frozen=True)
+class Robust:
+    """Eq. 6: `loss_weight` × the held-out loss + `entropy_weight` × the entropy of F̄."""
+
+    loss_weight: float
+    entropy_weight: float
+    loss: str
+    epsilon: float
+
+    def __call__(self, walk: Walk, labels: Labels, solver: Solver) -> Evaluation:
+        rows, targets = labels.indices, labels.one_hot
+        probes = Probes(walk, rows)
+        keep = probes.exact and walk.n * len(rows) <= _BASIS_SCORES
+        system = DampedSystem(walk, rows, targets, self.epsilon, solver, keep_basis=keep)
+        release = Release.of(system, targets, probes)
+        loss, by_held_out = LOSSES[self.loss](release.held_out, targets)
+        value, pull = self.loss_weight * loss, self.loss_weight * by_held_out
+        gradient, accumulate = np.zeros(len(walk.indices)), walk.kernel().add_sensitivity
+
+        if self.entropy_weight:
+            mean = release.mean(system)
+            entropy, by_mean = _entropy(mean, labels.unlabeled, self.entropy_weight)
+            adjoint, arriving = system.adjoint(by_mean)
+            accumulate(adjoint, mean, gradient)
+            value, pull = value + entropy, pull + arriving / len(rows)
+        kappa = pull / release.escape[:, None]
+        accumulate(system.left_extend(kappa), system.solution, gradient)
+        own = (kappa * release.shift).sum(axis=1, keepdims=True)
+        for values, _ in probes.panels():
+            accumulate(system.left_extend(values * own), system.extend(values), gradient)
+        return value, system.damping * gradient
+
+
+@dataclass(frozen=True)
+class Entropy:
+    """Eq. 4: `weight` × the entropy of F itself, which needs no folds."""
+
+    weight: float
+    epsilon: float
+
+    def __call__(self, walk: Walk, labels: Labels, solver: Solver) -> Evaluation:
+        system = DampedSystem(walk, labels.indices, labels.one_hot, self.epsilon, solver)
+        value, by_scores = _entropy(system.solution, labels.unlabeled, self.weight)
+        gradient = np.zeros(len(walk.indices))
+        walk.kernel().add_sensitivity(system.adjoint(by_scores)[0], system.solution, gradient)
+        return value, system.damping * gradient

@@ -1,0 +1,115 @@
+"""The loop that learns a metric: a few L-BFGS steps on fixed edges, then a new search."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from labelgraph._core.checkpoint import remember
+from labelgraph._core.labels import Labels
+from labelgraph._core.progress import say, track
+from labelgraph.graph.builder import connect
+from labelgraph.graph.edges import Edges
+from labelgraph.graph.space import Space
+from labelgraph.graph.weights import LOCAL_SHARPNESS
+from labelgraph.learning.gradient import Objective, evaluate
+from labelgraph.linalg.system import Solver
+
+# The edges were found under the old metric, so a round may not stray far from it.
+_ROUND_REACH = 2.0
+_LOCAL_SHARPNESS_RANGE = np.log([0.25, 8.0])
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimises over v = (u, t): 1/σ_d² = scale_d² · exp(u_d), and the sharpness is exp(t).
+
+    The Gaussian kernel has no sharpness apart from σ, so there t scales every 1/σ_d² instead.
+    """
+
+    objective: Objective
+    space: Space
+    labels: Labels
+    kernel: str
+    n_neighbors: int | None
+    search: str
+    penalty: float
+    penalty_on: str
+    solver: Solver
+    seed: int
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+    def start(self) -> np.ndarray:
+        local = self.kernel == "local"
+        return np.append(np.zeros(self.space.n_columns), np.log(LOCAL_SHARPNESS) if local else 0)
+
+    def metric(self, point: np.ndarray) -> tuple[np.ndarray, float]:
+        """1/σ, and the sharpness."""
+        if self.kernel == "local":
+            return self.space.scale * np.exp(point[:-1] / 2), float(np.exp(point[-1]))
+        return self.space.scale * np.exp((point[:-1] + point[-1]) / 2), 1.0
+
+    def edges(self, point: np.ndarray) -> Edges:
+        space = self.space.rescaled(self.metric(point)[0])
+        return connect(space, self.n_neighbors, self.search, self.seed)[0]
+
+    def __call__(self, point: np.ndarray, edges: Edges) -> tuple[float, np.ndarray]:
+        scale, sharpness = self.metric(point)
+        value, by_feature, by_sharpness = evaluate(
+            self.objective,
+            self.space.rescaled(scale),
+            edges,
+            self.labels,
+            self.kernel,
+            sharpness,
+            self.solver,
+        )
+        gradient = np.append(by_feature, by_sharpness)
+        if self.penalty_on == "log":
+            value += self.penalty / 2 * float(point[:-1] @ point[:-1])
+            gradient[:-1] += self.penalty * point[:-1]
+        else:
+            gap = scale - self.space.scale
+            value += self.penalty * float(np.mean(gap**2))
+            by_penalty = self.penalty * gap * scale / len(scale)
+            gradient += np.append(by_penalty, by_penalty.sum() * (self.kernel == "gaussian"))
+        return value, gradient
+
+    def minimize(self, n_rounds: int, max_iter: int) -> np.ndarray:
+        point = self.start()
+        for number in track(range(1, n_rounds + 1), "learning"):
+            work = partial(self._round, point, max_iter)
+            point, values = remember("round", work, nested=False)
+            self.history += [
+                {"round": number, "step": step, "objective": value}
+                for step, value in enumerate(values)
+            ]
+            say(f"round {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
+        return point
+
+    def _round(self, point: np.ndarray, max_iter: int) -> tuple[np.ndarray, list[float]]:
+        edges = self.edges(point)
+        first = self(point, edges)
+        values = [first[0]]
+        bounds = point[:, None] + [-_ROUND_REACH, _ROUND_REACH]
+        if self.kernel == "local":
+            bounds[-1] = np.clip(bounds[-1], *_LOCAL_SHARPNESS_RANGE)
+        # With bounds, L-BFGS-B's first step is the bare gradient, so give that a length of 1.
+        unit = float(np.linalg.norm(first[1]))
+        if not unit > 1e-12:
+            return point, values
+
+        def scaled(trial: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = first if np.array_equal(trial, point) else self(trial, edges)
+            return value / unit, gradient / unit
+
+        def record(intermediate_result: Any) -> None:
+            values.append(float(intermediate_result.fun * unit))
+
+        options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5}
+        result = minimize(
+            scaled, point, jac=True, bounds=bounds, method="L-BFGS-B", callback=record, options=options
+        )
+        return result.x, values

@@ -1,0 +1,156 @@
+"""The damped harmonic system of docs/mathematics.md, on P̃ = ε/n·11ᵀ + (1-ε)P.
+
+P̃ is dense and is never formed: a solve with it is a sparse solve and a rank-one correction.
+"""
+
+import warnings
+from functools import cached_property
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from labelgraph.linalg.system import LinearSystem, Solver
+from labelgraph.linalg.walk import Walk, reached_from
+
+
+class ClampedSystem:
+    """x = damping·P x on the unlabelled rows that labels reach, with x given on the labels."""
+
+    def __init__(self, walk: Walk, rows: np.ndarray, damping: float, solver: Solver) -> None:
+        self.walk, self.rows, self.damping = walk, rows, damping
+        self.reached = reached_from(walk.components, rows)
+        free = self.reached.copy()
+        free[rows] = False
+        self.linear = LinearSystem(walk, damping, free, solver)
+        self.leaving = damping * walk.matrix[rows]
+        self.entering = damping * walk.columns(rows)
+        self.basis: np.ndarray | None = None
+        component = walk.components[rows]
+        self.alone = np.bincount(component)[component] == 1
+
+    def absorb(self, values: np.ndarray) -> np.ndarray:
+        """The solution over all rows, for some columns of values on the labels."""
+        if self.basis is not None:
+            return self.basis @ values
+        solution = self.linear.solve(self.entering @ values)
+        solution[self.rows] = values
+        return solution
+
+
+class DampedSystem(ClampedSystem):
+    """The harmonic extension of values on the labels under P̃, and its transpose.
+
+    Solves for the one-hot `targets` at once. `solution` is then F, `restart` is each row's chance
+    to jump before it meets a label, and `n_absorbed` sums the opposite chance over the rows.
+    """
+
+    def __init__(
+        self,
+        walk: Walk,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        epsilon: float,
+        solver: Solver,
+        *,
+        keep_basis: bool = False,
+    ) -> None:
+        super().__init__(walk, rows, 1 - epsilon, solver)
+        self.epsilon = epsilon
+        absorbed, self.restart = self._solve_checked(targets, keep_basis)
+        self.n_absorbed = absorbed.sum()
+        if epsilon == 0:
+            absorbed[~self.reached] = targets.mean(axis=0)
+        self.solution = self._with_restarts(absorbed)
+
+    def _solve_checked(
+        self, targets: np.ndarray, keep_basis: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A walk ends at a label or restarts, so the two chances must sum to 1.
+
+        That shows an error which no residual does: a cluster that hangs on very weak edges.
+        """
+        values = np.eye(len(self.rows)) if keep_basis else targets
+        width = values.shape[1]
+        rhs = self.entering @ np.pad(values, ((0, 0), (0, int(self.epsilon > 0))))
+        rhs[:, width:] = self.epsilon
+        allowed = max(1e-6, 1e3 * self.linear.tol)
+        while True:
+            solution = self.linear.solve(rhs)
+            defect = np.abs(solution @ np.ones(rhs.shape[1]) - self.linear.free).max()
+            if defect <= allowed or not self.linear.tighten():
+                break
+        if defect > max(allowed, 1e-3) and self.linear.residual <= self.linear.solver.tol:
+            warnings.warn(
+                f"The residual is {self.linear.residual:.2g}, yet some scores are off by "
+                f"{defect:.2g}: parts of the graph hang on very weak edges. Raise epsilon or the "
+                "bandwidth, or use solver='multilevel'.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        np.clip(solution, 0, 1, out=solution)
+        absorbed, restart = solution[:, :width], np.zeros(self.walk.n)
+        absorbed[self.rows] = values
+        if self.epsilon > 0:
+            restart = np.where(self.reached, solution[:, width], 1)
+        if keep_basis:
+            self.basis, absorbed = absorbed, absorbed @ targets
+        return absorbed, restart
+
+    def _mean_of(self, absorbed: np.ndarray) -> np.ndarray:
+        return np.ones(self.walk.n) @ absorbed / self.n_absorbed
+
+    def _with_restarts(self, absorbed: np.ndarray) -> np.ndarray:
+        if self.epsilon > 0:
+            absorbed += np.outer(self.restart, self._mean_of(absorbed))
+        return absorbed
+
+    def extend(self, values: np.ndarray) -> np.ndarray:
+        """H @ values."""
+        return self._with_restarts(self.absorb(values))
+
+    def respond(self, values: np.ndarray) -> np.ndarray:
+        """(P̃ H @ values) on the labels: where a walk that leaves a label next meets one."""
+        absorbed = self.absorb(values)
+        jumping = self.epsilon + self.leaving @ self.restart
+        return self.leaving @ absorbed + np.outer(jumping, self._mean_of(absorbed))
+
+    @cached_property
+    def _visits(self) -> np.ndarray:
+        return self.linear.solve_transposed(np.ones((self.walk.n, 1)))[:, 0]
+
+    def unlabeled_sums(self) -> np.ndarray:
+        """The sum of each column of H over the unlabelled rows that labels reach."""
+        sums = self.entering.T @ self._visits
+        return sums + (sums + 1) * self.restart[self.linear.free].sum() / self.n_absorbed
+
+    def left_extend(self, values: np.ndarray) -> np.ndarray:
+        """Z @ values: `values` on the labels, and M⁻ᵀ P̃_LUᵀ values on the other rows."""
+        degree = self.walk.degree
+        if self.basis is not None and degree.max() < 1e4 * degree[self.rows].min():
+            # θP is symmetric, so this is the forward solve between θ and 1/θ.
+            solution = self.absorb(values / degree[self.rows, None])
+            solution *= degree[:, None]
+        else:
+            solution = self.linear.solve_transposed(self.leaving.T @ values)
+            solution[self.rows] = values
+        return self._with_arrivals(solution, 0)
+
+    def adjoint(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Λ = M⁻ᵀ source on the unlabelled rows, and (P̃ᵀΛ) on the labels.
+
+        Λ is left at 0 on rows that no label reaches: the solution is constant there, so their
+        edges do not matter.
+        """
+        unreached = source[~self.reached].sum(axis=0) * (self.epsilon > 0)
+        solution = self.linear.solve_transposed(source)
+        arrivals = self._arrivals(solution, unreached)
+        solution = self._with_arrivals(solution, unreached)
+        return solution, self.entering.T @ solution + arrivals
+
+    def _arrivals(self, solution: np.ndarray, unreached: np.ndarray | int) -> np.ndarray:
+        return self.epsilon * self._mean_of(solution) + unreached / self.n_absorbed
+
+    def _with_arrivals(self, solution: np.ndarray, unreached: np.ndarray | int) -> np.ndarray:
+        if self.epsilon > 0:
+            solution += np.outer(self._visits, self._arrivals(solution, unreached))
+        return solution

@@ -1,0 +1,53 @@
+"""The papers' solver: x ← b + damping·P x, in float64."""
+
+import numpy as np
+
+from labelgraph._core.threads import n_threads
+from labelgraph._kernels.sweep import Matrix
+from labelgraph.linalg import hierarchy
+from labelgraph.linalg.walk import Walk
+
+_WORK_PER_CALL = 5e7
+
+
+def default_sweeps(n_entries: int) -> int:
+    """The budget of an iteration that may crawl: long chains need many sweeps, but cheap ones."""
+    return int(np.clip(2e9 / (n_entries + 1), 20_000, 1_000_000))
+
+
+class Neumann:
+    def __init__(self, walk: Walk, damping: float, free: np.ndarray) -> None:
+        self.order = hierarchy.local_order(walk, free)
+        self.level = hierarchy.restricted(walk, damping, self.order)
+
+    def solve(
+        self,
+        rhs: np.ndarray,
+        out: np.ndarray,
+        tol: float,
+        max_iter: int | None,
+        *,
+        rowwise: bool = False,
+    ) -> tuple[int, float]:
+        """Write the free rows of `out`; return the sweeps and the worst residual.
+
+        The residual is relative to each column of `rhs` or, if `rowwise`, to each row of x.
+        """
+        level = self.level
+        matrix = Matrix(level.indptr, level.indices, level.values, n_threads())
+        source = np.ascontiguousarray(rhs[self.order])
+        scale = np.abs(source).max(axis=None if rowwise else 0)
+        scale = np.where(scale > 0, scale, 1)
+        source /= scale
+        length = np.maximum(np.linalg.norm(source, axis=0), 1)
+        solution = np.zeros_like(source)
+        budget = max_iter or default_sweeps(len(level.values))
+        most = max(1, int(_WORK_PER_CALL / (len(level.values) + 1) / source.shape[1]))
+        sweeps, residual = 0, np.inf
+        while residual > tol and sweeps < budget:
+            count = min(most, 4 + sweeps // 8, budget - sweeps)
+            change, row_change = matrix.neumann(source, solution, count)
+            residual = row_change if rowwise else float((change / length).max())
+            sweeps += count
+        out[self.order] = solution * scale
+        return sweeps, residual

@@ -1,0 +1,72 @@
+"""The diagonal of a label-to-label response, which is all that leave-one-out needs.
+
+Exactly, each label costs a column. By groups, labels share a column with random signs, and near
+labels go to different groups, so the cost stops growing with their number.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from labelgraph._core.progress import track
+from labelgraph._core.threads import chunks
+from labelgraph.linalg import hierarchy
+from labelgraph.linalg.krylov import PANEL_WIDTH
+from labelgraph.linalg.walk import Walk
+
+N_GROUPS = 128
+# Exact is the default up to this many labels, or up to this many rows × labels.
+_EXACT_LABELS = 256
+_EXACT_SCORES = 10_000_000
+_PANEL_SCORES = 5_000_000
+
+
+class Probes:
+    """The columns to solve for: label t is `signs[t]` in column `groups[t]`."""
+
+    def __init__(self, walk: Walk, rows: np.ndarray, exact: bool | None = None) -> None:
+        count = len(rows)
+        if exact is None:
+            exact = count <= _EXACT_LABELS or count * walk.n <= _EXACT_SCORES
+        self.exact = exact or count <= N_GROUPS
+        self.groups, self.signs = np.arange(count), np.ones(count)
+        if not self.exact:
+            self.groups[_tour(walk, rows)] = np.arange(count) % N_GROUPS
+            self.signs = np.random.default_rng(0).choice([-1.0, 1.0], count)
+        self.n_columns = int(self.groups.max()) + 1
+        self.width = PANEL_WIDTH * max(1, _PANEL_SCORES // (PANEL_WIDTH * walk.n))
+
+    def panels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Bounded panels: their values on the labels, and the labels that are in them."""
+        for part in track(chunks(self.n_columns, self.width), "leave-one-out"):
+            members = np.flatnonzero((self.groups >= part.start) & (self.groups < part.stop))
+            values = np.zeros((len(self.groups), part.stop - part.start))
+            values[members, self.groups[members] - part.start] = self.signs[members]
+            yield values, members
+
+    def split(
+        self, respond: Callable[[np.ndarray], np.ndarray], targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For the l × l matrix T that `respond` applies: T_tt, and Σ_{s≠t} T_ts targets_s.
+
+        When exact, the second is summed without T_tt, so nothing cancels.
+        """
+        diagonal, others = np.empty(len(self.groups)), np.zeros(targets.shape)
+        for values, members in self.panels():
+            response = respond(values)
+            own = members, self.groups[members] % self.width
+            diagonal[members] = self.signs[members] * response[own]
+            if self.exact:
+                response[own] = 0
+                others += response @ targets[members]
+        if not self.exact:
+            others = respond(targets) - diagonal[:, None] * targets
+        return diagonal, others
+
+
+def _tour(walk: Walk, rows: np.ndarray) -> np.ndarray:
+    """The labels in an order that keeps near ones together."""
+    order = hierarchy.local_order(walk, np.ones(walk.n, bool))
+    position = np.empty(walk.n, np.int64)
+    position[order] = np.arange(walk.n)
+    return np.argsort(position[rows])

@@ -1,0 +1,148 @@
+"""The linear system (I - damping·P) x = b on some rows of a graph, and the choice of solver.
+
+One residual judges every solver: ‖b - (I - damping·P) x‖₂ / ‖b‖₂, for the worst column. The
+system is row-normalised, so a row of tiny degree counts as much as any other.
+"""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from labelgraph._core.parameters import check_choice, check_count, check_number
+from labelgraph.linalg import hierarchy
+from labelgraph.linalg.krylov import Krylov
+from labelgraph.linalg.neumann import Neumann
+from labelgraph.linalg.walk import Walk
+
+# The dense inverse is the fastest solver up to the first size, and the last resort up to the second.
+_DIRECT_ROWS = 300
+_RESCUE_ROWS = 4000
+_TIGHTEST = 1e-14
+
+
+@dataclass(frozen=True)
+class Solver:
+    name: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+
+    def check(self) -> None:
+        check_choice("solver", self.name, ("auto", "neumann", "cg", "multilevel"))
+        check_number("tol", self.tol, "(0, 1)")
+        check_count("max_iter", self.max_iter, optional=True)
+
+
+def warn_unconverged(what: str, steps: int, residual: float, tol: float) -> None:
+    warnings.warn(
+        f"{what} did not converge: after {steps} steps the residual is {residual:.2g}, above "
+        f"tol={tol:g}. Raise max_iter or tol.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+
+
+class LinearSystem:
+    """Solves on the `free` rows, with x = 0 on the others. The set-up serves every solve."""
+
+    def __init__(self, walk: Walk, damping: float, free: np.ndarray, solver: Solver) -> None:
+        self.walk, self.damping, self.free, self.solver = walk, damping, free, solver
+        self.tol = solver.tol
+        self.n_iter, self.residual = 0, 0.0
+        self.n_free = int(np.count_nonzero(free))
+        self._may_rescue = (
+            solver.name != "neumann" and solver.max_iter is None and self.n_free <= _RESCUE_ROWS
+        )
+        complete = len(walk.indices) > walk.n**2 / 4
+        self.direct = (
+            solver.name == "auto" and self._may_rescue and (self.n_free <= _DIRECT_ROWS or complete)
+        )
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        rows = np.flatnonzero(self.free)
+        return hierarchy.restricted(self.walk, self.damping, rows).dense_inverse()
+
+    @cached_property
+    def _iteration(self) -> Krylov | Neumann:
+        if self.solver.name == "neumann":
+            return Neumann(self.walk, self.damping, self.free)
+        return Krylov(self.walk, self.damping, self.free, multilevel=self.solver.name != "cg")
+
+    def solve(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
+        """x for each column of `rhs`, which has a row for every row of the graph."""
+        solution = np.zeros(rhs.shape)
+        if self.n_free == 0:
+            return solution
+        if self.direct:
+            solution[self.free] = self._inverse @ rhs[self.free]
+            if self.n_iter == 0:
+                self._record(1, self._residual_of(solution, rhs))
+            return solution
+        goal = tol or self.tol
+        steps, residual = self._iteration.solve(rhs, solution, goal, self.solver.max_iter)
+        if residual > max(goal, self.solver.tol):
+            if self._may_rescue:
+                self.direct, self.n_iter, self.residual = True, 0, 0.0
+                return self.solve(rhs)
+            warn_unconverged(f"solver={self.solver.name!r}", steps, residual, self.solver.tol)
+            np.nan_to_num(solution, copy=False, posinf=0, neginf=0)
+        self._record(steps, residual)
+        return solution
+
+    def solve_transposed(self, rhs: np.ndarray) -> np.ndarray:
+        """x with (I - damping·P)ᵀ x = rhs: the same solve between θ and 1/θ.
+
+        That is least exact on heavy rows, so it is repeated on what is left while they are off.
+        """
+        solution, degree = np.zeros(rhs.shape), self.walk.degree[:, None]
+        spread = degree.max() / degree.min()
+        self.direct |= self._may_rescue and spread > 1e30
+        if self.direct and self.n_free:
+            solution[self.free] = self._inverse.T @ rhs[self.free]
+            return solution
+        if spread < 1e3:
+            return degree * self.solve(rhs / degree)
+        left = rhs * self.free[:, None]
+        allowed = 100 * self.tol * np.linalg.norm(left, axis=0)
+        for _ in range(40):
+            left[np.abs(left) < allowed / (2 * np.sqrt(self.n_free + 1))] = 0
+            solution += degree * self.solve(left / degree)
+            left = rhs - solution + self.damping * (self.walk.matrix.T @ solution)
+            left *= self.free[:, None]
+            excess = np.linalg.norm(left, axis=0) / np.maximum(allowed, 1e-300)
+            if excess.max() <= 1:
+                return solution
+        warn_unconverged("The transposed solve", 40, 100 * self.tol * excess.max(), self.tol)
+        return solution
+
+    def tighten(self) -> bool:
+        """Solve more exactly from now on, for a graph whose residual hides its error."""
+        if self.direct or self.residual > self.solver.tol:
+            return False
+        if self.tol > _TIGHTEST:
+            self.tol = max(_TIGHTEST, self.tol * 1e-3)
+            if isinstance(self._iteration, Krylov):
+                self._iteration.precise = True
+        elif self._may_rescue:
+            self.direct = True
+        else:
+            return False
+        self.n_iter, self.residual = 0, 0.0
+        return True
+
+    def release(self) -> None:
+        """Free the work space of the solves so far."""
+        if isinstance(iteration := vars(self).get("_iteration"), Krylov):
+            iteration.release()
+
+    def _record(self, steps: int, residual: float) -> None:
+        self.n_iter, self.residual = max(self.n_iter, steps), max(self.residual, residual)
+
+    def _residual_of(self, solution: np.ndarray, rhs: np.ndarray) -> float:
+        left = (rhs - solution + self.damping * self.walk.step(solution))[self.free]
+        scale = np.maximum(np.abs(rhs[self.free]).max(axis=0), 1e-150)
+        lengths = np.maximum(np.linalg.norm(rhs[self.free] / scale, axis=0), 1)
+        return float((np.linalg.norm(left, axis=0) / scale / lengths).max())

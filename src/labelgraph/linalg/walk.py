@@ -1,0 +1,107 @@
+"""A graph as its random walk P = D⁻¹W, whose entries never underflow as weights do."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from labelgraph._core.threads import n_threads
+from labelgraph._kernels import adjacency, sweep
+
+# The least degree, relative to the largest, that a solver can weigh.
+LIGHTEST = 1e-280
+
+
+def csr_parts(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """indptr, indices and values in the kernels' types: entries count in int64, rows in int32."""
+    return (
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        np.ascontiguousarray(matrix.indices, np.int32),
+        np.ascontiguousarray(matrix.data, float),
+    )
+
+
+def square_csr(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> sp.csr_array:
+    n = len(indptr) - 1
+    narrow = np.int32 if len(indices) < 2**31 else np.int64
+    return sp.csr_array((values, indices, indptr.astype(narrow)), shape=(n, n))
+
+
+def row_maxima(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The largest value of each CSR row; -inf for an empty one."""
+    filled = indptr[1:] > indptr[:-1]
+    maxima = np.full(len(filled), -np.inf)
+    maxima[filled] = np.maximum.reduceat(values, indptr[:-1][filled])
+    return maxima
+
+
+@dataclass(eq=False)
+class Walk:
+    """P in CSR form, with the degrees θ that make θP symmetric, and 1 - P·1 as `leak`."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    probabilities: np.ndarray
+    degree: np.ndarray
+    leak: np.ndarray
+
+    @classmethod
+    def from_weights(cls, weights: sp.csr_array) -> "Walk":
+        indptr, indices, values = csr_parts(weights)
+        largest = values.max(initial=0)
+        if largest > 0 and not 1e-20 < largest < 1e20:
+            values = values / largest
+        probabilities, degree = adjacency.normalize_rows(indptr, values)
+        return cls(indptr, indices, probabilities, _floored(degree), (degree == 0).astype(float))
+
+    @classmethod
+    def from_log_weights(cls, indptr: np.ndarray, indices: np.ndarray, logs: np.ndarray) -> "Walk":
+        """Each row is shifted before exp, so P is exact however small the weights are."""
+        shift = row_maxima(indptr, logs)
+        shifted = np.exp(logs - np.repeat(shift, np.diff(indptr)))
+        probabilities, sums = adjacency.normalize_rows(indptr, shifted)
+        degree = sums * np.exp(shift - logs.max(initial=-1e308))
+        return cls(indptr, indices, probabilities, _floored(degree), (sums == 0).astype(float))
+
+    @property
+    def n(self) -> int:
+        return len(self.degree)
+
+    @cached_property
+    def matrix(self) -> sp.csr_array:
+        return square_csr(self.indptr, self.indices, self.probabilities)
+
+    @cached_property
+    def components(self) -> np.ndarray:
+        # The pattern is symmetric, so strong components are the components, and need no transpose.
+        return connected_components(self.matrix, connection="strong")[1]
+
+    def kernel(self) -> sweep.Matrix:
+        return sweep.Matrix(self.indptr, self.indices, self.probabilities, n_threads())
+
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """P @ values."""
+        return self.kernel().multiply(np.ascontiguousarray(values, float))
+
+    def columns(self, rows: np.ndarray) -> sp.csc_array:
+        """P[:, rows], found from those rows alone, since θ_i P_ij = θ_j P_ji."""
+        if self.degree.min() <= 2 * LIGHTEST * self.degree.max():
+            return self.matrix[:, rows].tocsc()
+        outgoing = self.matrix[rows]
+        sources = np.repeat(self.degree[rows], np.diff(outgoing.indptr))
+        outgoing.data = outgoing.data * (sources / self.degree[outgoing.indices])
+        return outgoing.T
+
+
+def _floored(degree: np.ndarray) -> np.ndarray:
+    largest = degree.max()
+    return np.where(degree > 0, np.maximum(degree, LIGHTEST * largest), largest or 1.0)
+
+
+def reached_from(components: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which rows share a component with one of `rows`."""
+    holds_one = np.zeros(components.max() + 1, bool)
+    holds_one[components[rows]] = True
+    return holds_one[components]

@@ -1,0 +1,129 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import cosine_distances
+from sklearn.neighbors import NearestNeighbors
+
+import labelgraph as lg
+from benchmarks.data import clusters
+from labelgraph.graph.search import cells, partition
+
+
+def nearest_of(distances, k):
+    np.fill_diagonal(distances, np.inf)
+    return np.sort(distances, axis=1)[:, :k]
+
+
+def true_recall(graph, X, rows=slice(0, 1000)):
+    k = graph.neighbors_.shape[1]
+    kth = NearestNeighbors(n_neighbors=k + 1).fit(X.astype(float)).kneighbors(X[rows])[0][:, -1:]
+    return np.mean(graph.distances_[rows] <= kth * (1 + 1e-6))
+
+
+@pytest.mark.parametrize("shape", [(2, 1), (17, 3), (500, 33), (130, 4000), (5100, 2)], ids=str)
+@pytest.mark.parametrize("k", [1, 10, 45])
+def test_exact_search_finds_the_nearest(shape, k):
+    X = np.random.default_rng(0).standard_normal(shape)
+    graph, distances = lg.KNNGraph(k, search="exact").fit(X), cdist(X, X)
+    assert_allclose(np.take_along_axis(distances, graph.neighbors_, 1), graph.distances_)
+    assert_allclose(graph.distances_, nearest_of(distances, min(k, len(X) - 1)))
+    assert graph.recall_ == 1
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e9])
+def test_tight_clusters_far_apart_do_not_defeat_float32(offset):
+    X = np.random.default_rng(0).standard_normal((300, 12))
+    X[:140, 0] += offset
+    X[0] = 1e60
+    assert_allclose(lg.KNNGraph().fit(X).distances_, nearest_of(cdist(X, X), 10))
+
+
+@pytest.mark.parametrize("n_columns", [40, 3000])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_with_empty_ones(n_columns, metric):
+    X = sp.random_array((300, n_columns), density=12 / n_columns, rng=0, format="lil")
+    X[:25] = 0
+    X = X.tocsr()
+    expected = cosine_distances(X) if metric == "cosine" else cdist(X.toarray(), X.toarray())
+    expected[:25, :25] = 0
+    for table in (X, X.toarray()):
+        graph = lg.KNNGraph(metric=metric).fit(table)
+        assert_allclose(graph.distances_, nearest_of(expected, 10), atol=1e-12)
+        assert graph.neighbors_.min() >= 0
+
+
+@pytest.mark.parametrize("n_features", [24, 200])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_cells_reach_their_recall_and_report_it(n_features, metric):
+    X, y = clusters(12_000, n_features)
+    if metric == "cosine":
+        X /= np.linalg.norm(X, axis=1, keepdims=True)
+    model = lg.Harmonic(lg.KNNGraph(search="cells", metric=metric)).fit(X, np.where(y < 2, y, -1))
+    graph = model.graph_
+    if metric == "cosine":
+        graph.distances_ = np.sqrt(2 * graph.distances_)
+    assert isinstance(graph._neighbors.index, cells.CellIndex)
+    assert true_recall(graph, X) > 0.96
+    assert graph.recall_ == pytest.approx(true_recall(graph, X), abs=0.02)
+    assert_array_equal(model.predict(X[:300]), model.transduction_[:300])
+
+
+def test_nested_cells(monkeypatch):
+    monkeypatch.setattr(cells, "_CELL_SIZE", 16)
+    monkeypatch.setattr(partition, "_FLAT_CENTERS", 100)
+    X, _ = clusters(12_000, 16, 4)
+    graph = lg.KNNGraph(search="cells").fit(X)
+    assert graph._neighbors.index.partition.centers.cells is not None
+    assert true_recall(graph, X) > 0.96
+
+
+def test_rows_with_no_structure_make_the_search_work_harder():
+    X = np.random.default_rng(0).standard_normal((10_000, 100))
+    assert true_recall(lg.KNNGraph().fit(X), X) > 0.95
+
+
+def test_a_recall_that_stays_low_warns(monkeypatch):
+    monkeypatch.setattr(cells, "_TARGETS", ((500, 0.98),))
+    X = np.random.default_rng(0).standard_normal((6000, 60))
+    with pytest.warns(lg.LowRecallWarning, match="search='exact'"):
+        graph = lg.KNNGraph(search="cells").fit(X)
+    assert graph.recall_ == pytest.approx(true_recall(graph, X), abs=0.04)
+
+
+@pytest.mark.parametrize("search", ["cells", "nndescent"])
+def test_approximate_search_takes_tiny_input(search):
+    X = np.random.default_rng(0).standard_normal((12, 3))
+    assert_allclose(lg.KNNGraph(search=search).fit(X).distances_, nearest_of(cdist(X, X), 10))
+
+
+@pytest.mark.numba
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_nndescent_builds_and_answers_queries(monkeypatch, container):
+    monkeypatch.setattr("labelgraph.graph.search.descent._EXACT_PAIRS", 0)
+    X, y = clusters(1500, 10, 3)
+    model = lg.Harmonic(lg.KNNGraph(search="nndescent")).fit(container(X), y)
+    assert true_recall(model.graph_, X) > 0.95
+    assert np.mean(model.predict(X[:200]) == y[:200]) > 0.97
+
+
+@pytest.mark.parametrize("search", ["exact", "cells"])
+def test_a_memory_map_is_not_copied(tmp_path, search):
+    X = clusters(6000, 3000)[0]
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    lg.KNNGraph(search=search, n_jobs=1).fit(mapped)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+
+
+def test_sparse_rows_too_wide_to_make_dense():
+    X = sp.random_array((3000, 2**22), density=5e-6, rng=0, format="csr")
+    graph = lg.KNNGraph(metric="cosine").fit(X)
+    assert_allclose(graph.distances_, nearest_of(cosine_distances(X), 10), atol=1e-12)

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import normalize
+
+import labelgraph as lg
+from labelgraph._core.labels import read_labels
+from tests.reference import harmonic as dense
+from tests.samples import LEARNERS, blobs, each
+
+
+def noisy(n=500):
+    X, y, truth = blobs(n, 3, 20, n_features=3, spread=4)
+    return np.hstack([X, 2.5 * np.random.default_rng(1).standard_normal((n, 15))]), y, truth
+
+
+@each([lg.RobustHL, lg.LOOHL])
+def test_learning_finds_the_features_that_matter(kind):
+    X, y, truth = noisy()
+    model = lg.Harmonic(kind()).fit(X, y)
+    errors = [np.mean(m.transduction_ != truth) for m in (model, lg.Harmonic().fit(X, y))]
+    assert errors[0] < errors[1] / 2
+    assert set(np.argsort(model.graph_.feature_importances_)[-3:]) == {0, 1, 2}
+    assert model.graph_.feature_importances_.sum() == pytest.approx(1)
+
+
+def test_the_objective_falls_within_each_round():
+    history = lg.RobustHL(n_rounds=3).fit(*noisy(200)[:2]).history_
+    assert set(history["round"]) == {1, 2, 3}
+    assert (history.groupby("round")["objective"].diff().dropna() < 0).all()
+
+
+@each(LEARNERS)
+def test_transform_gives_the_learned_metric_on_all_rows(kind):
+    X, y, _ = noisy(200)
+    learner = kind(max_unlabeled=60).fit(X, y)
+    assert_allclose(learner.transform(X), X / learner.bandwidths_)
+    assert_allclose(lg.KNNGraph().fit(learner.transform(X)).distances_, learner.distances_)
+    assert_allclose(learner.transform(sp.csr_array(X)).toarray(), X / learner.bandwidths_)
+
+
+def test_the_papers_own_settings_minimise_its_own_objective():
+    X, y, _ = blobs(60, 2, 5)
+    learner = lg.RobustHL(
+        0.6,
+        n_neighbors=None,
+        kernel="gaussian",
+        metric="cosine",
+        bandwidth=0.3,
+        penalty=0.1,
+        penalty_on="inverse",
+        reduction="sum",
+    ).fit(X, y)
+    W = dense.gaussian_weights(normalize(X), learner.bandwidths_, dense.knn_pattern(X, None))
+    penalty = 0.1 * np.mean((1 / learner.bandwidths_ - 1 / 0.3) ** 2)
+    assert_allclose(learner.weights_.toarray(), W, rtol=1e-9, atol=1e-300)
+    final = learner.history_["objective"].iloc[-1]
+    assert final == pytest.approx(dense.objective(W, y, 0.6, 1e-3) + penalty, rel=1e-6)
+    assert final < learner.history_["objective"].iloc[0]
+
+
+def test_cross_validation_equals_the_literal_folds():
+    X, y, _ = blobs(90, 3, 8)
+    widths = [0.5, 1, 8]
+    learner = lg.BandwidthCV(widths, n_neighbors=None).fit(X, y)
+    labels = read_labels(y, 90, -1)
+    folds = [labels.indices[fold] for fold in labels.folds(5, np.random.default_rng(0))]
+    errors = []
+    for width in widths:
+        W, wrong = dense.gaussian_weights(X, width, dense.knn_pattern(X, None)), 0
+        for rows in folds:
+            F = dense.harmonic(W, labels.without(rows).codes, 1e-3)
+            wrong += np.sum(F[rows].argmax(axis=1) != y[rows])
+        errors.append(wrong / 24)
+    assert_allclose(learner.history_["error"], errors)
+    assert errors[widths.index(learner.bandwidths_[0])] == min(errors)
+    assert_array_equal(learner.bandwidths_, learner.bandwidths_[0])
+
+
+def test_the_estimators_reading_of_the_labels_reaches_the_learner():
+    X, y, _ = blobs(80, 2, 6)
+    signed = np.select([y == 0, y == 1], [-1, 1], 0)
+    found = lg.Harmonic(lg.RobustHL(), unlabeled=0).fit(X, signed).graph_.bandwidths_
+    assert_allclose(found, lg.RobustHL().fit(X, y).bandwidths_)

@@ -1,0 +1,1 @@
+"""Slow, literal, dense versions of every method, written from the formulas alone."""

@@ -1,0 +1,47 @@
+"""Small seeded inputs, and the lists of estimators that the contract tests run over."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import labelgraph as lg
+
+GRAPH_METHODS = [lg.Harmonic, lg.Spreading, lg.PGP, lg.MeasurePropagation, lg.Poisson, lg.Matern]
+METHODS = [*GRAPH_METHODS, lg.AnchorGraph]
+ON_GRAPHS = [*GRAPH_METHODS]
+CLASSIFIERS = [*METHODS]
+LEARNERS = [lg.RobustHL, lg.LOOHL, lg.MinEnt, lg.BandwidthCV]
+BUILDERS = [lg.KNNGraph, *LEARNERS]
+
+
+def each(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
+
+
+def blobs(n=120, n_classes=3, per_class=4, n_features=4, spread=1.5, seed=0):
+    """Overlapping classes: X, the partial labels, and the true ones."""
+    rng = np.random.default_rng(seed)
+    truth = np.arange(n) % n_classes
+    centers = spread * np.eye(max(n_classes, n_features))[:n_classes, :n_features]
+    X = centers[truth] + rng.standard_normal((n, n_features))
+    y = np.where(np.arange(n) < per_class * n_classes, truth, -1)
+    order = rng.permutation(n)
+    return X[order], y[order], truth[order]
+
+
+def weights(X, k=6):
+    return lg.KNNGraph(k).fit(X).weights_
+
+
+def line(n):
+    """A path graph with its two ends labelled."""
+    y = np.full(n, -1)
+    y[0], y[-1] = 0, 1
+    return sp.diags_array([np.ones(n - 1)] * 2, offsets=[-1, 1], format="csr"), y
+
+
+def wide_range(W, decades, seed=0):
+    """The same edges, with weights spread evenly over many orders of magnitude."""
+    upper = sp.triu(W, 1, format="csr")
+    upper.data = 10.0 ** np.random.default_rng(seed).uniform(-decades, 0, upper.nnz)
+    return sp.csr_array(upper + upper.T)

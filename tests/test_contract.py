@@ -1,0 +1,122 @@
+"""What every estimator promises."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import labelgraph as lg
+from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, METHODS, blobs, each
+
+EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"}
+
+
+@pytest.mark.filterwarnings("ignore::labelgraph.UnreachedWarning")
+@parametrize_with_checks(
+    [kind() for kind in CLASSIFIERS + BUILDERS], expected_failed_checks=lambda _: EXPECTED_FAILURES
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@each(CLASSIFIERS)
+def test_the_fitted_result(kind):
+    X, y, truth = blobs(200, spread=4)
+    before = copy.deepcopy((X, y))
+    model = kind().fit(X, y)
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert_allclose(model.label_distributions_.sum(axis=1), 1)
+    assert model.label_distributions_.min() >= 0
+    assert_array_equal(model.label_distributions_.argmax(axis=1), model.transduction_)
+    assert_array_equal(model.transduction_[y >= 0], y[y >= 0])
+    assert model.reached_.all()
+    assert np.mean(model.transduction_ == truth) > 0.9
+    assert_array_equal(model.predict(X)[y < 0], model.transduction_[y < 0])
+    assert_array_equal(X, before[0])
+    assert_array_equal(y, before[1])
+
+    new, some, new_truth = blobs(150, per_class=10, spread=4, seed=1)
+    right = model.predict(new) == new_truth
+    assert right.mean() > 0.9
+    assert model.score(new, some) == right[some >= 0].mean()
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), model.predict_proba(new))
+
+
+@each(METHODS)
+def test_the_diagnostics(kind):
+    X, y, _ = blobs(200, spread=4)
+    with pytest.raises(NotFittedError):
+        kind().leave_one_out()
+    model = kind().fit(X, y)
+    result = model.leave_one_out()
+    assert model.scores_.shape == (200, 3)
+    assert model.n_iter_ >= 1
+    assert model.residual_ < 1e-7
+    assert_array_equal(model.importance_, 1)
+    assert result.scores.shape == (12, 3)
+    assert result.accuracy > 0.8
+    assert 0 < result.stability <= 1
+
+
+@pytest.mark.parametrize(
+    "pair", ParameterGrid({"method": GRAPH_METHODS, "builder": BUILDERS}), ids=str
+)
+def test_any_builder_works_with_any_method(pair):
+    X, y, truth = blobs(90, spread=4)
+    builder = pair["builder"]()
+    model = pair["method"](builder).set_params(graph__n_neighbors=7).fit(X, y)
+    assert model.graph_.neighbors_.shape == (90, 7)
+    assert not hasattr(builder, "weights_")
+    assert model.score(X + 0.01, truth) > 0.8
+
+
+@each(CLASSIFIERS)
+def test_a_refit_forgets_and_a_failed_one_keeps_the_old_model(kind):
+    X, y, _ = blobs(90)
+    model = kind().fit(*blobs(60, 2, seed=3)[:2]).fit(X, y)
+    expected = kind().fit(X, y).predict_proba(X + 0.1)
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(X[:, :2], np.zeros(90))
+    assert_array_equal(model.predict_proba(X + 0.1), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (lg.Harmonic(epsilon=1), "epsilon"),
+        (lg.Harmonic(epsilon=float("nan")), "epsilon"),
+        (lg.Harmonic(solver="lu"), "solver"),
+        (lg.Harmonic(tol=0), "tol"),
+        (lg.Harmonic(max_iter=2.5), "max_iter"),
+        (lg.Harmonic(decision="max"), "decision"),
+        (lg.Harmonic(class_prior=[1, 2]), "class_prior"),
+        (lg.Harmonic(class_prior=[1, 2, -1]), "class_prior"),
+        (lg.Harmonic(graph="knn"), "graph"),
+        (lg.Harmonic(lg.KNNGraph(0)), "n_neighbors"),
+        (lg.Harmonic(n_jobs=0), "n_jobs"),
+        (lg.Harmonic(random_state="seed"), "random_state"),
+        (lg.Harmonic(unlabeled=[0, 1]), "unlabeled"),
+        (lg.Spreading(alpha=1), "alpha"),
+        (lg.PGP(importance="entropy"), "importance"),
+        (lg.MeasurePropagation(mu=-1), "mu"),
+        (lg.Matern(power=0), "power"),
+        (lg.AnchorGraph(n_anchors=0), "n_anchors"),
+        (lg.KNNGraph(kernel="rbf"), "kernel"),
+        (lg.KNNGraph(metric="manhattan"), "metric"),
+        (lg.KNNGraph(search="fast"), "search"),
+        (lg.KNNGraph(bandwidth=[1, 2]), "bandwidth"),
+        (lg.RobustHL(gamma=2), "gamma"),
+        (lg.RobustHL(bandwidth=0), "bandwidth"),
+        (lg.LOOHL(loss="hinge"), "loss"),
+        (lg.BandwidthCV(cv=1), "cv"),
+    ],
+    ids=str,
+)
+def test_a_bad_parameter_is_named(model, name):
+    with pytest.raises(ValueError, match=f"{name} must"):
+        model.fit(*blobs()[:2])

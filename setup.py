@@ -25,6 +25,11 @@ int main() { return twice(__builtin_cpu_supports("x86-64-v3")); }
 
 
 class ProbingBuild(build_ext):
+    def finalize_options(self):
+        super().finalize_options()
+        # Objects left by a build with other options must not be reused.
+        self.force = True
+
     def accepts(self, program, flags):
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -78,7 +79,10 @@ def keel(name: str) -> Data:
     return np.ascontiguousarray(X), _codes(table.iloc[:, -1].to_numpy())
 
 
+@lru_cache(1)
 def named(name: str) -> Data:
+    if name == "Fashion-MNIST":
+        return fashion_mnist()
     return book(name) if name in BOOK else keel(name)
 
 
@@ -99,7 +103,7 @@ def clusters(n: int, n_features: int = 48, intrinsic: int = 6, seed: int = 0) ->
     """Ten overlapping float32 clusters, each near a flat of `intrinsic` dimensions."""
     rng = np.random.default_rng(seed)
     shapes = rng.standard_normal((10, intrinsic, n_features)) / np.sqrt(n_features)
-    centers = 0.1 * rng.standard_normal((10, n_features))
+    centers = 0.05 * rng.standard_normal((10, n_features))
     y = rng.integers(10, size=n)
     X = 0.02 * rng.standard_normal((n, n_features), dtype=np.float32)
     for label, (shape, center) in enumerate(zip(shapes, centers, strict=True)):

@@ -95,6 +95,38 @@ def is_clean(const int64_t[::1] indptr, const int32_t[::1] indices, const double
     return True
 
 
+def components(const int64_t[::1] indptr, const int32_t[::1] indices):
+    """The component of each row of a symmetric pattern, numbered in order of appearance.
+
+    Union-find reads the matrix once, in order; scipy's search took a sixteenth of a whole fit.
+    """
+    cdef int64_t n = indptr.shape[0] - 1, i, e
+    cdef int32_t own, other, count = 0
+    require_csr(indptr, indices, indices.shape[0], n)
+    result = np.arange(n, dtype=np.int32)
+    cdef int32_t[::1] parent = result
+    with nogil:
+        for i in range(n):
+            own = i
+            for e in range(indptr[i], indptr[i + 1]):
+                other = indices[e]
+                if other > i:
+                    continue
+                while parent[other] != other:
+                    parent[other] = parent[parent[other]]
+                    other = parent[other]
+                parent[max(own, other)] = min(own, other)
+                own = min(own, other)
+        # A parent precedes its children, so it has its number by the time they ask.
+        for i in range(n):
+            if parent[i] == i:
+                parent[i] = count
+                count += 1
+            else:
+                parent[i] = parent[parent[i]]
+    return result
+
+
 def normalize_rows(const int64_t[::1] indptr, const double[::1] values):
     """Non-negative values divided by their row's sum, and the sums."""
     cdef int64_t n = indptr.shape[0] - 1, i, e

@@ -41,4 +41,5 @@ cdef inline int require_csr(
 ) except -1:
     require(indices.shape[0] == n_values, "indices and values differ in length")
     require_offsets(indptr, n_values)
-    return require(within(&indices[0], n_values, 0, n_columns), "column index out of range")
+    in_range = n_values == 0 or within(&indices[0], n_values, 0, n_columns)
+    return require(in_range, "column index out of range")

@@ -122,6 +122,7 @@ cdef class Level:
                 first, lost = used, 0
                 seen[0] = seen[g + 1] = g
                 for k in range(starts[g], starts[g + 1]):
+                    self.fetch(&members[0], k, members.shape[0])
                     i = members[k]
                     factor = self.mass[i] * self.damping
                     lost += self.mass[i] * self.leak[i]
@@ -148,57 +149,50 @@ cdef class Level:
         )
         return level, mass_array
 
-    def arrange(self, const int32_t[::1] order not None, int64_t block_rows):
-        """The rows `order` as a level of their own: indptr, split, indices, values and leak.
-
-        Entries before `split` are the earlier rows of the same block, which is what a forward
-        Gauss-Seidel sweep reads.
-        """
-        cdef int64_t size = order.shape[0], row, i, e, j, front = 0, back, total = 0, block_start
-        cdef int64_t n_later
-        cdef bint earlier
-        cdef double lost, value
-        require(within(&order[0], size, 0, self.n) and block_rows > 0, "row out of range")
+    def arrange(self, const int32_t[::1] order not None):
+        """The rows `order` as a level of their own: its indptr, indices, values and leak."""
+        cdef int64_t size = order.shape[0], row, i, e, j, used = 0
+        cdef double lost
+        require(within(&order[0], size, 0, self.n) and size <= self.n, "row out of range")
         cdef int32_t[::1] position = np.full(self.n, -1, np.int32)
-        back = 0
         for row in range(size):
-            i = order[row]
-            position[i] = row
-            total += self.indptr[i + 1] - self.indptr[i]
-            back = max(back, self.indptr[i + 1] - self.indptr[i])
-        indptr_array, split_array = np.zeros(size + 1, np.int64), np.empty(size, np.int64)
-        index_array, value_array = np.empty(total + 1, np.int32), np.empty(total + 1)
-        leak_array = np.empty(size)
-        cdef int64_t[::1] indptr = indptr_array, split = split_array
-        cdef int32_t[::1] indices = index_array, later = np.empty(back + 1, np.int32)
-        cdef double[::1] values = value_array, leak = leak_array, later_values = np.empty(back + 1)
+            if position[order[row]] >= 0:
+                require(False, "a repeated row")
+            position[order[row]] = row
+        indptr_array, leak_array = np.zeros(size + 1, np.int64), np.empty(size)
+        index_array = np.empty(self.values.shape[0], np.int32)
+        value_array = np.empty(self.values.shape[0])
+        cdef int64_t[::1] indptr = indptr_array
+        cdef int32_t[::1] indices = index_array
+        cdef double[::1] values = value_array, leak = leak_array
         with nogil:
             for row in range(size):
-                i, block_start = order[row], row - row % block_rows
-                if row + 8 < size:
-                    prefetch(&self.indptr[order[row + 8]])
-                    e = self.indptr[order[row + 4]]
-                    prefetch(&self.indices[e])
-                    prefetch(&self.values[e])
-                    prefetch(&self.values[e] + 8)
-                lost, n_later = self.leak[i], 0
+                self.fetch(&order[0], row, size)
+                i = order[row]
+                lost = self.leak[i]
                 for e in range(self.indptr[i], self.indptr[i + 1]):
-                    j, value = position[self.indices[e]], self.damping * self.values[e]
+                    j = position[self.indices[e]]
                     if j < 0:
-                        lost += value
-                        continue
-                    # Written to both lists and kept in one: no branch to mispredict.
-                    earlier = (j >= block_start) & (j < row)
-                    indices[front] = later[n_later] = j
-                    values[front] = later_values[n_later] = value
-                    front += earlier
-                    n_later += 1 - earlier
-                split[row] = front
-                for e in range(n_later):
-                    indices[front + e], values[front + e] = later[e], later_values[e]
-                front += n_later
-                indptr[row + 1], leak[row] = front, lost
-        return indptr_array, split_array, index_array[:front], value_array[:front], leak_array
+                        lost += self.damping * self.values[e]
+                    else:
+                        indices[used], values[used] = j, self.damping * self.values[e]
+                        used += 1
+                indptr[row + 1], leak[row] = used, lost
+        return indptr_array, index_array[:used], value_array[:used], leak_array
+
+    cdef inline void fetch(self, const int32_t* rows, int64_t at, int64_t count) noexcept nogil:
+        """Ask for the rows that come soon after `rows[at]`; they lie anywhere in memory."""
+        cdef int64_t e
+        if at + 12 < count:
+            prefetch(&self.indptr[rows[at + 12]])
+            prefetch(&self.leak[rows[at + 12]])
+            prefetch(&self.mass[rows[at + 12]])
+            e = self.indptr[rows[at + 6]]
+            prefetch(&self.indices[e])
+            prefetch(&self.indices[e + 15])
+            prefetch(&self.values[e])
+            prefetch(&self.values[e + 8])
+            prefetch(&self.values[e + 15])
 
 
 cdef extern from * nogil:

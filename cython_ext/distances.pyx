@@ -64,6 +64,7 @@ cdef class Rows:
         self.table.data = <const char*><uintptr_t>data.ctypes.data
         self.table.dtype = DTYPES.index(data.dtype)
         self.table.n_columns, self.table.scale = m, &scale[0]
+        self.table.uniform = np.ptp(scale) == 0
         self.owners = (data, scale, row_scale, take, indptr, indices)
 
     cdef int require_ids(self, const int32_t* ids, int64_t count) except -1:

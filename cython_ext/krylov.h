@@ -1,15 +1,17 @@
 // The passes of the block conjugate gradient and its multilevel cycle, over one block of rows.
 // Vectors hold W = 8 or 16 columns side by side, so one pass over the matrix serves them all.
 #pragma once
-#include "simd.h"
+#include "quads.h"
 
 struct Grid {
     int64_t n, block_rows, n_blocks;
-    const int64_t *indptr, *split;
+    const int64_t* indptr;
     const int32_t* indices;
-    const void *values, *leak, *mass;
-    // Aggregate g of the next grid is the rows starts[g] .. starts[g + 1] of this one.
-    const int64_t* starts;
+    const double *values, *leak;
+    const void* mass;
+    Quads quads;
+    // Each row's aggregate in the next grid, ascending; rows in none come last, past its end.
+    const int32_t* group;
     const void* restriction;
     const void* inverse;  // dense, on the last grid only
     void *solution, *residual, *smoothed, *guess, *image, *direction, *direction_image;
@@ -18,7 +20,7 @@ struct Grid {
 
 // What is solved, in float64, while the grids work on its correction.
 struct Exact {
-    const double *values, *leak, *rhs;
+    const double* rhs;
     double* solution;
 };
 
@@ -27,20 +29,16 @@ struct Exact {
 #define SCALAR(array, i) (((const T*)(array))[i])
 #define PASS template <class T, int W> CLONED void
 
-template <class T, int W>
-static INLINE Pack<T, W> gather(const Grid& g, int64_t e, int64_t stop, const void* x, Pack<T, W> sum) {
-    for (; e < stop; e++) sum = sum + AT(x, g.indices[e]) * SCALAR(g.values, e);
-    return sum;
-}
+#define BLOCK_ROWS const int64_t start = block * g.block_rows, stop = std::min(g.n, start + g.block_rows)
+#define ADD(part, x, out) add_product<T, W>(g.quads, part, block, (const T*)(x), (T*)(out))
+#define COPY(from, to) std::memcpy(ROW(to, start), ROW(from, start), (stop - start) * W * sizeof(T))
 
 // Row i of (I - P) x as a sum of differences, which stays accurate where x is nearly constant.
-template <class T, int W>
-static INLINE Pack<T, W> apply_row(const Grid& g, const void* values, const void* leak, const void* x,
-                                   int64_t i) {
+template <class T, int W> static INLINE Pack<T, W> apply_row(const Grid& g, const void* x, int64_t i) {
     const auto own = AT(x, i);
-    auto sum = own * SCALAR(leak, i);
+    auto sum = own * (T)g.leak[i];
     for (int64_t e = g.indptr[i], stop = g.indptr[i + 1]; e < stop; e++)
-        sum = sum + (own - AT(x, g.indices[e])) * SCALAR(values, e);
+        sum = sum + (own - AT(x, g.indices[e])) * (T)g.values[e];
     return sum;
 }
 
@@ -51,44 +49,56 @@ template <class T, int W> static INLINE void drain(Pack<T, W>& sum, double* tota
     sum = {};
 }
 
-// One forward Gauss-Seidel sweep from zero.
-PASS presmooth_as(const Grid g, int64_t start, int64_t stop) {
+// One forward Gauss-Seidel sweep from zero, within the block.
+PASS presmooth_as(const Grid g, int64_t block) {
     FlushSubnormals flush;
-    for (int64_t i = start; i < stop; i++)
-        gather<T, W>(g, g.indptr[i], g.split[i], g.smoothed, AT(g.residual, i)).store(ROW(g.smoothed, i));
+    BLOCK_ROWS;
+    COPY(g.residual, g.smoothed);
+    ADD(EARLIER, g.smoothed, g.smoothed);
 }
 
-// What that sweep left is exactly the entries it skipped; their sum is the coarse residual.
-PASS restrict_as(const Grid g, void* coarse_residual, int64_t start, int64_t stop) {
+// The residual that the sweep left is exactly the entries that it skipped.
+PASS remainder_as(const Grid g, int64_t block) {
     FlushSubnormals flush;
-    for (int64_t group = start; group < stop; group++) {
-        Pack<T, W> sum = {};
-        for (int64_t i = g.starts[group]; i < g.starts[group + 1]; i++)
-            sum = sum + gather<T, W>(g, g.split[i], g.indptr[i + 1], g.smoothed, {}) * SCALAR(g.restriction, i);
-        sum.store(ROW(coarse_residual, group));
-    }
+    BLOCK_ROWS;
+    std::memset(ROW(g.image, start), 0, (stop - start) * W * sizeof(T));
+    ADD(LATER, g.smoothed, g.image);
+    ADD(OUTSIDE, g.smoothed, g.image);
 }
 
-PASS prolong_as(const Grid g, const void* coarse_solution, int64_t start, int64_t stop) {
-    for (int64_t group = start; group < stop; group++) {
-        const auto correction = AT(coarse_solution, group);
-        for (int64_t i = g.starts[group]; i < g.starts[group + 1]; i++)
-            (AT(g.smoothed, i) + correction).store(ROW(g.smoothed, i));
-    }
+// Sums it into the coarse residual. A block takes the aggregates that start in it.
+PASS restrict_as(const Grid g, const Grid* coarse, int64_t block) {
+    FlushSubnormals flush;
+    BLOCK_ROWS;
+    const int64_t first = start ? g.group[start - 1] + 1 : 0, last = std::min<int64_t>(g.group[stop - 1] + 1, coarse->n);
+    if (first >= last) return;
+    std::memset(ROW(coarse->residual, first), 0, (last - first) * W * sizeof(T));
+    for (int64_t i = start; i < g.n && g.group[i] < last; i++)
+        if (g.group[i] >= first)
+            (AT(coarse->residual, g.group[i]) + AT(g.image, i) * SCALAR(g.restriction, i))
+                .store(ROW(coarse->residual, g.group[i]));
+}
+
+PASS prolong_as(const Grid g, const Grid* coarse, int64_t block) {
+    BLOCK_ROWS;
+    for (int64_t i = start; i < stop && g.group[i] < coarse->n; i++)
+        (AT(g.smoothed, i) + AT(coarse->solution, g.group[i])).store(ROW(g.smoothed, i));
 }
 
 // One backward sweep. Other blocks are read as they were, so the thread count changes nothing.
-PASS postsmooth_as(const Grid g, int64_t start, int64_t stop) {
+PASS postsmooth_as(const Grid g, int64_t block) {
     FlushSubnormals flush;
-    for (int64_t i = stop - 1; i >= start; i--) {
-        auto sum = AT(g.residual, i);
-        for (int64_t e = g.indptr[i + 1] - 1, first = g.indptr[i]; e >= first; e--) {
-            const int64_t j = g.indices[e];
-            const bool swept = (uint64_t)(j - i - 1) < (uint64_t)(stop - i - 1);
-            sum = sum + AT(swept ? g.guess : g.smoothed, j) * SCALAR(g.values, e);
-        }
-        sum.store(ROW(g.guess, i));
-    }
+    BLOCK_ROWS;
+    COPY(g.residual, g.guess);
+    ADD(EARLIER, g.smoothed, g.guess);
+    ADD(OUTSIDE, g.smoothed, g.guess);
+    add_product<T, W, true>(g.quads, LATER, block, (const T*)g.guess, (T*)g.guess);
+}
+
+// After that sweep, A guess = residual + (the entries read as they were) (smoothed - guess).
+PASS lag_as(const Grid g, int64_t block) {
+    BLOCK_ROWS;
+    for (int64_t i = start; i < stop; i++) (AT(g.smoothed, i) - AT(g.guess, i)).store(ROW(g.smoothed, i));
 }
 
 PASS invert_as(const Grid g, void* out) {
@@ -101,13 +111,19 @@ PASS invert_as(const Grid g, void* out) {
 }
 
 // image = A guess, and the guess's products with it, the residual and the last direction's image.
-PASS measure_as(const Grid g, bool fresh, double* sums, int64_t start, int64_t stop) {
+PASS measure_as(const Grid g, bool lagged, bool fresh, int64_t block) {
     FlushSubnormals flush;
+    BLOCK_ROWS;
+    if (lagged) {
+        COPY(g.residual, g.image);
+        ADD(EARLIER, g.smoothed, g.image);
+        ADD(OUTSIDE, g.smoothed, g.image);
+    }
     Pack<T, W> energy = {}, gain = {}, overlap = {};
-    std::memset(sums, 0, 48 * sizeof(double));
+    double* sums = (double*)std::memset(g.sums + 48 * block, 0, 48 * sizeof(double));
     for (int64_t i = start; i < stop; i++) {
-        const auto image = apply_row<T, W>(g, g.values, g.leak, g.guess, i);
-        image.store(ROW(g.image, i));
+        if (!lagged) apply_row<T, W>(g, g.guess, i).store(ROW(g.image, i));
+        const auto image = AT(g.image, i);
         const auto weighted = AT(g.guess, i) * SCALAR(g.mass, i);
         energy = energy + weighted * image;
         gain = gain + weighted * AT(g.residual, i);
@@ -117,14 +133,14 @@ PASS measure_as(const Grid g, bool fresh, double* sums, int64_t start, int64_t s
 }
 
 // Turns the direction, steps along it, and sums the squares of the new residual.
-PASS advance_as(const Grid g, bool fresh, const double* turn, const double* length, double* sums,
-                int64_t start, int64_t stop) {
+PASS advance_as(const Grid g, bool fresh, const double* turn, const double* length, int64_t block) {
     FlushSubnormals flush;
+    BLOCK_ROWS;
     T narrowed[2][W];
     for (int k = 0; k < W; k++) narrowed[0][k] = turn[k], narrowed[1][k] = length[k];
     const auto beta = AT(narrowed, 0), alpha = AT(narrowed, 1);
     Pack<T, W> squares = {};
-    std::memset(sums, 0, 16 * sizeof(double));
+    double* sums = (double*)std::memset(g.sums + 48 * block, 0, 16 * sizeof(double));
     for (int64_t i = start; i < stop; i++) {
         auto direction = AT(g.guess, i), image = AT(g.image, i);
         Pack<T, W> solution = {};
@@ -143,23 +159,24 @@ PASS advance_as(const Grid g, bool fresh, const double* turn, const double* leng
     }
 }
 
-PASS accept_as(const Grid g, const Exact exact, double scale, int64_t start, int64_t stop) {
+PASS accept_as(const Grid g, const Exact exact, double scale, int64_t block) {
+    BLOCK_ROWS;
     for (int64_t at = start * W; at < stop * W; at++) exact.solution[at] += scale * SCALAR(g.solution, at);
 }
 
 // The true residual in float64, its squares, and `gain` times it as the next right-hand side.
-PASS refresh_as(const Grid g, const Exact exact, bool at_zero, double gain, double* sums,
-                int64_t start, int64_t stop) {
+PASS refresh_as(const Grid g, const Exact exact, bool at_zero, double gain, int64_t block) {
+    BLOCK_ROWS;
     Pack<double, W> squares = {};
     for (int64_t i = start; i < stop; i++) {
         auto residual = Pack<double, W>::load(exact.rhs + i * W);
-        if (!at_zero) residual = residual - apply_row<double, W>(g, exact.values, exact.leak, exact.solution, i);
+        if (!at_zero) residual = residual - apply_row<double, W>(g, exact.solution, i);
         squares = squares + residual * residual;
         double lane[W];
         (residual * gain).store(lane);
         for (int k = 0; k < W; k++) ROW(g.residual, i)[k] = (T)lane[k];
     }
-    squares.store(sums);
+    squares.store(g.sums + 48 * block);
 }
 
 // Bit 0 of a layout is "16 columns"; bit 1 is "float64".
@@ -171,9 +188,11 @@ PASS refresh_as(const Grid g, const Exact exact, bool at_zero, double gain, doub
         else name##_as<double, 16>(*g, rest...);                               \
     }
 BY_LAYOUT(presmooth)
+BY_LAYOUT(remainder)
 BY_LAYOUT(restrict)
 BY_LAYOUT(prolong)
 BY_LAYOUT(postsmooth)
+BY_LAYOUT(lag)
 BY_LAYOUT(invert)
 BY_LAYOUT(measure)
 BY_LAYOUT(advance)

@@ -7,19 +7,23 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libcpp.vector cimport vector
 
-from checks cimport require, require_csr, require_offsets, within
+from checks cimport require, require_csr, within
 
 
 cdef extern from "krylov.h" nogil:
+    struct Quads:
+        void* list[3]
+        int64_t* starts
+
     struct Grid:
         int64_t n, block_rows, n_blocks
         const int64_t* indptr
-        const int64_t* split
         const int32_t* indices
-        const void* values
-        const void* leak
+        const double* values
+        const double* leak
         const void* mass
-        const int64_t* starts
+        Quads quads
+        const int32_t* group
         const void* restriction
         const void* inverse
         void* solution
@@ -32,28 +36,25 @@ cdef extern from "krylov.h" nogil:
         double* sums
 
     struct Exact:
-        const double* values
-        const double* leak
         const double* rhs
         double* solution
 
-    void presmooth_rows(int, const Grid*, int64_t, int64_t)
-    void restrict_rows(int, const Grid*, void*, int64_t, int64_t)
-    void prolong_rows(int, const Grid*, const void*, int64_t, int64_t)
-    void postsmooth_rows(int, const Grid*, int64_t, int64_t)
+    void fill_quads[T](Quads, int64_t, int64_t, const int64_t*, const int32_t*, const double*)
+    void presmooth_rows(int, const Grid*, int64_t)
+    void remainder_rows(int, const Grid*, int64_t)
+    void restrict_rows(int, const Grid*, const Grid*, int64_t)
+    void prolong_rows(int, const Grid*, const Grid*, int64_t)
+    void postsmooth_rows(int, const Grid*, int64_t)
+    void lag_rows(int, const Grid*, int64_t)
     void invert_rows(int, const Grid*, void*)
-    void measure_rows(int, const Grid*, bint, double*, int64_t, int64_t)
-    void advance_rows(int, const Grid*, bint, double*, double*, double*, int64_t, int64_t)
-    void accept_rows(int, const Grid*, Exact, double, int64_t, int64_t)
-    void refresh_rows(int, const Grid*, Exact, bint, double, double*, int64_t, int64_t)
+    void measure_rows(int, const Grid*, bint, bint, int64_t)
+    void advance_rows(int, const Grid*, bint, double*, double*, int64_t)
+    void accept_rows(int, const Grid*, Exact, double, int64_t)
+    void refresh_rows(int, const Grid*, Exact, bint, double, int64_t)
 
 
 cdef void* address(array) except? NULL:
     return <void*><uintptr_t>array.ctypes.data
-
-
-cdef inline int64_t block_stop(const Grid* grid, int64_t block) noexcept nogil:
-    return min(grid.n, (block + 1) * grid.block_rows)
 
 
 cdef inline double column_sum(const Grid* grid, int at) noexcept nogil:
@@ -68,13 +69,13 @@ cdef class Grids:
     """The levels of `labelgraph.linalg.hierarchy`, checked once and held in one precision."""
 
     cdef vector[Grid] grids
-    cdef Exact exact
     cdef list owners
+    cdef bint preconditioned
     cdef readonly object dtype
 
-    def __cinit__(self, levels, dtype):
+    def __cinit__(self, levels, dtype, bint preconditioned):
         cdef Grid grid
-        self.owners, self.dtype = [], np.dtype(dtype)
+        self.owners, self.dtype, self.preconditioned = [], np.dtype(dtype), preconditioned
         require(len(levels) > 0 and self.dtype in (np.float32, np.float64), "levels or dtype")
         for level, coarser in zip(levels, [*levels[1:], None]):
             n = len(level.indptr) - 1
@@ -83,30 +84,43 @@ cdef class Grids:
             require(n > 0 and grid.block_rows > 0, "an empty level")
             grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
             grid.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n + 1,))
-            grid.split = <const int64_t*>self.hold(level.split, np.int64, (n,))
-            require(
-                ((level.indptr[:n] <= level.split) & (level.split <= level.indptr[1:])).all(),
-                "a split outside its row",
-            )
             grid.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
-            grid.values = self.hold(level.values, dtype, level.indices.shape)
-            grid.leak = self.hold(level.leak, dtype, (n,))
+            grid.values = <const double*>self.hold(level.values, float, level.indices.shape)
+            grid.leak = <const double*>self.hold(level.leak, float, (n,))
             grid.mass = self.hold(level.mass, dtype, (n,))
-            grid.starts = NULL
+            grid.group = NULL
             grid.restriction = NULL
             grid.inverse = NULL
+            if not preconditioned:
+                self.grids.push_back(grid)
+                break
             if coarser is not None:
-                grid.starts = <const int64_t*>self.hold(
-                    level.starts, np.int64, coarser.indptr.shape
-                )
-                require_offsets(level.starts, min(n, level.starts[len(level.starts) - 1]))
+                grid.group = <const int32_t*>self.hold(level.group, np.int32, (n,))
+                require(grid.group[0] >= 0 and (np.diff(level.group) >= 0).all(), "aggregates")
                 grid.restriction = self.hold(level.restriction, dtype, (n,))
             elif level.inverse is not None:
                 grid.inverse = self.hold(level.inverse, dtype, (n, n))
+            self.add_quads(&grid)
             self.grids.push_back(grid)
-        finest = levels[0]
-        self.exact.values = <const double*>self.hold(finest.values, float, finest.indices.shape)
-        self.exact.leak = <const double*>self.hold(finest.leak, float, finest.mass.shape)
+
+    cdef int add_quads(self, Grid* grid) except -1:
+        cdef bint single = self.dtype == np.float32
+        # Pages that are never written are never allocated.
+        size = (5 if single else 7) * (grid.indptr[grid.n] // 4 + grid.n + 2)
+        for part in range(3):
+            grid.quads.list[part] = self.hold(np.empty(size), float, (size,))
+        size = 3 * grid.n_blocks + 3
+        grid.quads.starts = <int64_t*>self.hold(np.empty(size, np.int64), np.int64, (size,))
+        with nogil:
+            if single:
+                fill_quads[float](
+                    grid.quads, grid.n, grid.block_rows, grid.indptr, grid.indices, grid.values
+                )
+            else:
+                fill_quads[double](
+                    grid.quads, grid.n, grid.block_rows, grid.indptr, grid.indices, grid.values
+                )
+        return 0
 
     cdef void* hold(self, array, dtype, shape) except? NULL:
         array = np.ascontiguousarray(array, dtype)
@@ -130,12 +144,12 @@ cdef class Panel:
     cdef readonly int width
     cdef readonly object residual
 
-    def __cinit__(self, Grids source not None, int width, bint preconditioned, int n_threads):
+    def __cinit__(self, Grids source not None, int width, int n_threads):
         cdef Grid* grid
         cdef size_t level
         require(width in (8, 16) and n_threads > 0, "width or threads")
-        self.source, self.grids, self.exact, self.owners = source, source.grids, source.exact, []
-        self.width, self.preconditioned, self.n_threads = width, preconditioned, n_threads
+        self.source, self.grids, self.owners = source, source.grids, []
+        self.width, self.preconditioned, self.n_threads = width, source.preconditioned, n_threads
         self.layout = (width == 16) + 2 * (source.dtype == np.float64)
         self.gain, self.fresh = 1, True
         for level in range(self.grids.size()):
@@ -146,18 +160,20 @@ cdef class Panel:
             grid.solution = self.vector(grid.n, source.dtype)
             grid.direction = self.vector(grid.n, source.dtype)
             grid.direction_image = self.vector(grid.n, source.dtype)
-            # The smoothed vector is spent by the time the image is written.
-            grid.smoothed = grid.image = self.vector(grid.n, source.dtype)
-            grid.guess = self.vector(grid.n, source.dtype) if preconditioned else grid.residual
+            grid.image = self.vector(grid.n, source.dtype)
+            grid.guess = grid.residual
+            if self.preconditioned:
+                grid.smoothed = self.vector(grid.n, source.dtype)
+                grid.guess = self.vector(grid.n, source.dtype)
             grid.sums = <double*>self.vector(6 * grid.n_blocks, np.dtype(float))
         self.exact.rhs = <double*>self.vector(self.grids[0].n, np.dtype(float))
         self.exact.solution = <double*>self.vector(self.grids[0].n, np.dtype(float))
 
     cdef void* vector(self, int64_t n, dtype) except? NULL:
-        # Aligned so that a row never straddles two cache lines.
+        # A row never straddles two cache lines, and vectors start in different cache sets.
         size = n * self.width * dtype.itemsize
-        raw = np.empty(size + 64, np.uint8)
-        skip = -raw.ctypes.data % 64
+        raw = np.empty(size + 4096, np.uint8)
+        skip = (448 * len(self.owners) - raw.ctypes.data) % 4096
         array = raw[skip:skip + size].view(dtype).reshape(n, self.width)
         self.owners.append(array)
         return address(array)
@@ -207,6 +223,46 @@ cdef class Panel:
                 for k in range(out.shape[1]):
                     out[rows[i], k] = self.exact.solution[i * self.width + k] * self.scale[k]
 
+    def quadratic_forms(self):
+        """bᵀ M A⁻¹ b for each column b, with M the masses, just after a `restart`.
+
+        (b + r)ᵀ M x is off by the square of the residual r, not by r.
+        """
+        cdef Grid* grid = &self.grids[0]
+        cdef int64_t i, at
+        cdef int k
+        cdef double mass, left
+        require(self.layout < 2, "float32 work only")
+        result = np.zeros(self.width)
+        cdef double[::1] total = result
+        with nogil:
+            for i in range(grid.n):
+                mass = (<const float*>grid.mass)[i]
+                for k in range(self.width):
+                    at = i * self.width + k
+                    left = (<float*>grid.residual)[at] / self.gain
+                    total[k] += mass * (self.exact.rhs[at] + left) * self.exact.solution[at]
+            for k in range(self.width):
+                total[k] *= self.scale[k] * self.scale[k]
+        return result
+
+    def load_sparse(self, const int32_t[::1] rows, const int32_t[::1] columns, const double[::1] values):
+        """Start from zero on these entries, whose rows are positions in the solver's order."""
+        cdef int64_t e, count = values.shape[0], size = self.grids[0].n * self.width
+        cdef double* target = <double*>self.exact.rhs
+        require(rows.shape[0] == columns.shape[0] == count, "entries differ in length")
+        require(within(&rows[0], count, 0, self.grids[0].n), "row out of range")
+        require(within(&columns[0], count, 0, self.width), "column out of range")
+        cdef double[::1] squares = np.bincount(columns, np.square(values), self.width).astype(float)
+        with nogil:
+            for e in range(self.width):
+                self.scale[e] = sqrt(squares[e]) if squares[e] > 0 else 1
+            for e in range(size):
+                target[e] = self.exact.solution[e] = 0
+            for e in range(count):
+                target[<int64_t>rows[e] * self.width + columns[e]] = values[e] / self.scale[columns[e]]
+            self.refresh(True, 1)
+
     def iterate(self, int max_steps, double goal):
         """Step until the running residual is at most `goal`; return the steps and that residual."""
         cdef int steps = 0
@@ -226,10 +282,7 @@ cdef class Panel:
         with nogil:
             if not self.fresh:
                 for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-                    accept_rows(
-                        self.layout, grid, self.exact, 1 / self.gain, block * grid.block_rows,
-                        block_stop(grid, block),
-                    )
+                    accept_rows(self.layout, grid, self.exact, 1 / self.gain, block)
             self.refresh(False, 1 / expected)
         return self.worst_column()
 
@@ -251,10 +304,7 @@ cdef class Panel:
         cdef int64_t block
         self.gain, self.fresh = gain, True
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-            refresh_rows(
-                self.layout, grid, self.exact, at_zero, gain, grid.sums + 48 * block,
-                block * grid.block_rows, block_stop(grid, block),
-            )
+            refresh_rows(self.layout, grid, self.exact, at_zero, gain, block)
 
     cdef void step(self, size_t level, bint fresh, double* curvature) noexcept nogil:
         """One step on a level; `curvature` holds pᵀAp of the last direction."""
@@ -263,23 +313,22 @@ cdef class Panel:
         cdef int k
         cdef double overlap
         cdef double[16] turn, length
+        # Half a product will do in float32; float64 is for graphs that need the whole one.
+        cdef bint lagged = self.preconditioned and self.layout < 2 and grid.inverse == NULL
         if self.preconditioned:
             self.cycle(level)
+        if lagged:
+            for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
+                lag_rows(self.layout, grid, block)
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-            measure_rows(
-                self.layout, grid, fresh, grid.sums + 48 * block, block * grid.block_rows,
-                block_stop(grid, block),
-            )
+            measure_rows(self.layout, grid, lagged, fresh, block)
         for k in range(self.width):
             overlap = column_sum(grid, 32 + k)
             turn[k] = -overlap / curvature[k] if not fresh and curvature[k] > 0 else 0
             curvature[k] = column_sum(grid, k) + turn[k] * overlap
             length[k] = column_sum(grid, 16 + k) / curvature[k] if curvature[k] > 0 else 0
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-            advance_rows(
-                self.layout, grid, fresh, &turn[0], &length[0], grid.sums + 48 * block,
-                block * grid.block_rows, block_stop(grid, block),
-            )
+            advance_rows(self.layout, grid, fresh, &turn[0], &length[0], block)
 
     cdef void cycle(self, size_t level) noexcept nogil:
         """guess ≈ A⁻¹ residual: smooth, take two steps on the next level, smooth again."""
@@ -291,13 +340,12 @@ cdef class Panel:
             invert_rows(self.layout, grid, grid.guess)
             return
         for block in prange(parts, num_threads=self.threads(grid)):
-            presmooth_rows(self.layout, grid, block * grid.block_rows, block_stop(grid, block))
-        if grid.starts != NULL:
+            presmooth_rows(self.layout, grid, block)
+        if grid.group != NULL:
             for block in prange(parts, num_threads=self.threads(grid)):
-                restrict_rows(
-                    self.layout, grid, coarse.residual, coarse.n * block // parts,
-                    coarse.n * (block + 1) // parts,
-                )
+                remainder_rows(self.layout, grid, block)
+            for block in prange(parts, num_threads=self.threads(grid)):
+                restrict_rows(self.layout, grid, coarse, block)
             if coarse.inverse != NULL:
                 invert_rows(self.layout, coarse, coarse.solution)
             else:
@@ -306,12 +354,9 @@ cdef class Panel:
                 if 2 * coarse.n < grid.n:
                     self.step(level + 1, False, curvature)
             for block in prange(parts, num_threads=self.threads(grid)):
-                prolong_rows(
-                    self.layout, grid, coarse.solution, coarse.n * block // parts,
-                    coarse.n * (block + 1) // parts,
-                )
+                prolong_rows(self.layout, grid, coarse, block)
         for block in prange(parts, num_threads=self.threads(grid)):
-            postsmooth_rows(self.layout, grid, block * grid.block_rows, block_stop(grid, block))
+            postsmooth_rows(self.layout, grid, block)
 
 
 cdef extern from * nogil:

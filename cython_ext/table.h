@@ -13,6 +13,7 @@ struct Table {
     const int64_t* take;      // the stored rows that this table consists of, or null for all
     const double* row_scale;  // by stored row, or null
     const double* scale;      // by column
+    bool uniform;             // whether all columns have one scale
 };
 
 #define FOR_DTYPE(table, call)                                 \
@@ -75,24 +76,37 @@ CLONED void narrow_row(const double* __restrict row, const double* __restrict ce
     }
 }
 
-template <class S>
-CLONED double dense_distance(const double* __restrict query, const S* __restrict row, double factor,
-                             const double* __restrict scale, int64_t m) {
-    double lane[16] = {0}, total = 0;
+template <class S> static INLINE Simd<double>::vector widen_four(const S* at) {
+    return Simd<double>::vector{widen(at[0]), widen(at[1]), widen(at[2]), widen(at[3])};
+}
+
+// `plain` is the usual case, of no factor and one scale for all columns, which saves a load in three.
+template <bool plain, class S>
+static INLINE double sum_squares(const double* query, const S* row, double factor, const double* scale,
+                                 int64_t m) {
+    typedef Simd<double>::vector doubles;
+    doubles sum[4] = {};
+    auto add = [&](int64_t d, int k) __attribute__((always_inline)) {
+        const doubles own = *(const doubles*)(query + d), other = widen_four(row + d);
+        const doubles gap = plain ? own - other : (own - other * factor) * *(const doubles*)(scale + d);
+        sum[k] += gap * gap;
+    };
     int64_t d = 0;
-    for (; d + 16 <= m; d += 16) {
-#pragma omp simd
-        for (int k = 0; k < 16; k++) {
-            double gap = (query[d + k] - widen(row[d + k]) * factor) * scale[d + k];
-            lane[k] += gap * gap;
-        }
-    }
+    for (; d + 16 <= m; d += 16) UNROLLED for (int k = 0; k < 4; k++) add(d + 4 * k, k);
+    for (; d + 4 <= m; d += 4) add(d, 0);
+    const doubles lanes = (sum[0] + sum[1]) + (sum[2] + sum[3]);
+    double total = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
     for (; d < m; d++) {
-        double gap = (query[d] - widen(row[d]) * factor) * scale[d];
+        const double gap = (query[d] - widen(row[d]) * factor) * (plain ? 1 : scale[d]);
         total += gap * gap;
     }
-    for (int k = 0; k < 4; k++) total += (lane[k] + lane[k + 4]) + (lane[k + 8] + lane[k + 12]);
-    return total;
+    return plain ? total * scale[0] * scale[0] : total;
+}
+
+template <class S>
+CLONED double dense_distance(const double* query, const S* row, double factor, const Table* t) {
+    return t->uniform && factor == 1 ? sum_squares<true>(query, row, 1, t->scale, t->n_columns)
+                                     : sum_squares<false>(query, row, factor, t->scale, t->n_columns);
 }
 
 template <class S>
@@ -146,10 +160,9 @@ static inline double typed_distance(const Table* a, int64_t i, const Table* b, i
         return total;
     }
     if (streams(b, sizeof(S)))
-        return dense_distance(scratch, (const S*)(b->data + j * b->row_stride), row_factor(b, j),
-                              b->scale, m);
+        return dense_distance(scratch, (const S*)(b->data + j * b->row_stride), row_factor(b, j), b);
     read_typed<S>(b, j, scratch + m);
-    return dense_distance(scratch, scratch + m, 1.0, b->scale, m);
+    return dense_distance(scratch, scratch + m, 1.0, b);
 }
 
 // Squared distance from the held row i of `a` to row j of `b`.

@@ -11,6 +11,7 @@ cdef extern from "table.h" nogil:
         const int64_t* take
         const double* row_scale
         const double* scale
+        bint uniform
 
     void read_row(const Table*, int64_t i, double* out)
     void narrow_row(const double* row, const double* center, const double* gain, int64_t m, float*)

@@ -8,8 +8,8 @@ import labelgraph as lg
 
 GRAPH_METHODS = [lg.Harmonic, lg.Spreading, lg.PGP, lg.MeasurePropagation, lg.Poisson, lg.Matern]
 METHODS = [*GRAPH_METHODS, lg.AnchorGraph]
-ON_GRAPHS = [*GRAPH_METHODS]
-CLASSIFIERS = [*METHODS]
+ON_GRAPHS = [*GRAPH_METHODS, lg.GraphClassifier]
+CLASSIFIERS = [*METHODS, lg.GraphClassifier]
 LEARNERS = [lg.RobustHL, lg.LOOHL, lg.MinEnt, lg.BandwidthCV]
 BUILDERS = [lg.KNNGraph, *LEARNERS]
 

@@ -6,8 +6,8 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
@@ -63,13 +63,12 @@ def test_the_diagnostics(kind):
     assert 0 < result.stability <= 1
 
 
-@pytest.mark.parametrize(
-    "pair", ParameterGrid({"method": GRAPH_METHODS, "builder": BUILDERS}), ids=str
-)
-def test_any_builder_works_with_any_method(pair):
+@pytest.mark.parametrize("builder", [kind() for kind in BUILDERS], ids=repr)
+@each(GRAPH_METHODS)
+def test_any_builder_works_with_any_method(kind, builder):
     X, y, truth = blobs(90, spread=4)
-    builder = pair["builder"]()
-    model = pair["method"](builder).set_params(graph__n_neighbors=7).fit(X, y)
+    builder = clone(builder)
+    model = kind(builder).set_params(graph__n_neighbors=7).fit(X, y)
     assert model.graph_.neighbors_.shape == (90, 7)
     assert not hasattr(builder, "weights_")
     assert model.score(X + 0.01, truth) > 0.8

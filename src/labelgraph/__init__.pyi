@@ -1,5 +1,8 @@
+from . import cluster as cluster
+from . import model_selection as model_selection
 from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
+from .auto.classifier import GraphClassifier as GraphClassifier
 from .graph.knn import KNNGraph as KNNGraph
 from .inference.anchor import AnchorGraph as AnchorGraph
 from .inference.harmonic import Harmonic as Harmonic
@@ -8,6 +11,9 @@ from .inference.measure import MeasurePropagation as MeasurePropagation
 from .inference.pgp import PGP as PGP
 from .inference.poisson import Poisson as Poisson
 from .inference.spreading import Spreading as Spreading
+from .io.models import load as load
+from .io.models import save as save
+from .io.single_cell import annotate as annotate
 from .learning.cross_validation import BandwidthCV as BandwidthCV
 from .learning.gradient import robust_objective as robust_objective
 from .learning.robust import LOOHL as LOOHL

@@ -109,8 +109,6 @@ def _unpack(node: Any, arrays: dict[int, np.ndarray], archive: zipfile.ZipFile) 
     if kind == "object":
         name, state = body
         instance: Any = object.__new__(Stored.kinds[name])
-        if any(hasattr(type(instance), key) and key.startswith("_") for key in state):
-            raise ValueError(f"a {name} with a foreign attribute")
         vars(instance).update({key: unpack(item) for key, item in state.items()})
         return instance
     builders: dict[str, Any] = {

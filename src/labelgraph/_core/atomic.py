@@ -11,9 +11,11 @@ PARTIAL_PREFIX = ".partial-"
 
 @contextmanager
 def replacing(path: str | os.PathLike) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, with its suffix, that takes its place on success."""
+    """Yield a temporary path beside `path`, that takes its place on success."""
     target = Path(path).resolve()
-    partial = target.with_name(f"{PARTIAL_PREFIX}{uuid4().hex[:12]}{target.suffix}")
+    partial = target.with_name(f"{PARTIAL_PREFIX}{uuid4().hex[:8]}-{target.name[-200:]}")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot write {path}: it is not a regular file.")
     try:
         yield partial
         with partial.open("rb+") as written:

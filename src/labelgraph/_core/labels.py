@@ -83,7 +83,7 @@ def _as_number(value: Any) -> float | None:
         return None
 
 
-def _is_blank(value: Any, unlabeled: Any) -> bool:
+def is_blank(value: Any, unlabeled: Any) -> bool:
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     if isinstance(value, str):
@@ -122,7 +122,7 @@ def encode(y: Any, unlabeled: Any) -> Labels:
         limits.MAX_CLASSES + 10, len(values), "classes", "Is y an id or a measurement?"
     )
     marker = None if pd.isna(unlabeled) else unlabeled
-    kept = np.flatnonzero([not _is_blank(value, marker) for value in values])
+    kept = np.flatnonzero([not is_blank(value, marker) for value in values])
     classes = values[kept]
     if classes.dtype == object:
         kinds = {isinstance(value, str) for value in classes}

@@ -9,7 +9,7 @@ from labelgraph._core.parameters import check_choice, check_count
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
 from labelgraph.graph.edges import Edges, neighbor_edges
-from labelgraph.graph.search.auto import SEARCHES, Neighbors, find_neighbors
+from labelgraph.graph.search.auto import SEARCHES, Neighbors, find_neighbors, query_neighbors
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.space import METRICS, Space
 from labelgraph.graph.weights import KERNELS, Kernel, weight_matrix
@@ -67,7 +67,16 @@ class GraphBuilder(Estimator):
 
     def _build(self, space: Space, sharpness: float | None, seed: int) -> None:
         """A sharpness of None is the inverse of the mean squared distance to a neighbour."""
-        edges, squared, neighbors = connect(space, self.n_neighbors, self.search, seed)
+        self._weigh(space, *connect(space, self.n_neighbors, self.search, seed), sharpness)
+
+    def _weigh(
+        self,
+        space: Space,
+        edges: Edges,
+        squared: np.ndarray,
+        neighbors: Neighbors | None,
+        sharpness: float | None,
+    ) -> None:
         self._space, self._neighbors = space, neighbors or _all_neighbors(edges, squared)
         if sharpness is None:
             sharpness = 1 / (self._neighbors.squared.mean() or squared.max() or 1)
@@ -79,12 +88,15 @@ class GraphBuilder(Estimator):
     def _distances(self, squared: np.ndarray) -> np.ndarray:
         return np.sqrt(squared)
 
-    def _average(self, table: Table, values: np.ndarray) -> np.ndarray:
-        """For each new row, the weighted mean of `values` over its nearest fitted rows."""
+    def _average(self, table: Table, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each new row's weighted mean of `values` over its nearest rows, and if it equals one."""
         space, k = self._space, self.neighbors_.shape[1]
         k += k == space.n - 1  # a new row has one more row to choose from
-        queries, means = space.alike(table), []
+        queries = space.alike(table)
+        means, is_copy = np.empty((queries.n, values.shape[1])), np.empty(queries.n, bool)
         for part in chunks(queries.n, max(1, 2**23 // k)):
-            found, squared = self._neighbors.query(space, queries.subset(queries.ids()[part]), k)
-            means.append(self._kernel.shares(distance_matrix(found, squared, space.n)) @ values)
-        return np.vstack(means)
+            asking = queries.subset(queries.ids()[part])
+            found, squared = query_neighbors(self._neighbors.index, space, asking, k)
+            means[part] = self._kernel.shares(distance_matrix(found, squared, space.n)) @ values
+            is_copy[part] = squared[:, 0] == 0
+        return means, is_copy

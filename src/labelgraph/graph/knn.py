@@ -1,5 +1,6 @@
 """The fixed k-nearest-neighbour graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from labelgraph._core.parameters import positive_vector
 from labelgraph._core.validation import Table
 from labelgraph.graph.builder import GraphBuilder
+from labelgraph.graph.edges import neighbor_edges
+from labelgraph.graph.search.auto import Neighbors
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 
@@ -71,6 +74,15 @@ class KNNGraph(GraphBuilder):
             else:
                 space, sharpness = space.rescaled(1 / widths), 1.0
         self._build(space, LOCAL_SHARPNESS if self.kernel == "local" else sharpness, seed)
+
+    @classmethod
+    def _from_neighbors(cls, space: Space, found: Neighbors, k: int, seed: int) -> "KNNGraph":
+        """A fitted graph on the nearest k of neighbours that have been found already."""
+        nearest = replace(found, ids=found.ids[:, :k].copy(), squared=found.squared[:, :k].copy())
+        graph = cls(k, metric=space.metric)
+        graph.n_features_in_ = space.n_columns
+        graph._weigh(space, *neighbor_edges(space, nearest, "auto", seed), nearest, LOCAL_SHARPNESS)
+        return graph
 
     def _distances(self, squared: np.ndarray) -> np.ndarray:
         return squared / 2 if self.metric == "cosine" else np.sqrt(squared)

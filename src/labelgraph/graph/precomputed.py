@@ -59,15 +59,16 @@ class PrecomputedGraph(Stored):
         kernel = Kernel.on(edges, squared, "local", LOCAL_SHARPNESS)
         return cls(weight_matrix(edges, kernel.log_weights(edges, squared)), kernel)
 
-    def _average(self, matrix: sp.csr_array, values: np.ndarray) -> np.ndarray:
-        """For each new row, the weighted mean of `values`; zeros for a row with no edge."""
+    def _average(self, matrix: sp.csr_array, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As a builder's `_average`. A row with no edge gets zeros."""
         indptr, indices, entries = csr_parts(matrix)
         if self._kernel is not None:
             squared = sp.csr_array((entries**2, indices, indptr), shape=matrix.shape)
-            return self._kernel.shares(squared) @ values
+            return self._kernel.shares(squared) @ values, row_maxima(indptr, -entries) == 0
         largest = np.repeat(row_maxima(indptr, entries), np.diff(indptr))
         shares, _ = normalize_rows(indptr, entries / np.where(largest > 0, largest, 1))
-        return sp.csr_array((shares, indices, indptr), shape=matrix.shape) @ values
+        means = sp.csr_array((shares, indices, indptr), shape=matrix.shape) @ values
+        return means, np.zeros(len(means), bool)
 
 
 def _symmetric(matrix: sp.csr_array) -> sp.csr_array:

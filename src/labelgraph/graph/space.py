@@ -15,6 +15,7 @@ METRICS = ("euclidean", "cosine")
 # Sparse rows beyond these bounds are compared as sparse rows, never a block of dense ones.
 _NARROW_COLUMNS = 512
 _DENSE_SHARE = 0.03
+_WIDE_COLUMNS = 2000
 
 
 @dataclass(eq=False)
@@ -45,6 +46,10 @@ class Space(Stored):
     @property
     def metric(self) -> str:
         return "euclidean" if self.row_scale is None else "cosine"
+
+    @property
+    def is_wide(self) -> bool:
+        return self.is_wide_sparse or self.n_columns > _WIDE_COLUMNS
 
     @property
     def is_wide_sparse(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.labels import Labels
@@ -66,13 +67,18 @@ class Inference(Classifier):
         if solution.importance is None:
             self.importance_ = np.ones(len(labels.codes))
 
-        evidence, reached, masses = self._weigh(solution, labels)
-        evidence = evidence * self._class_factors(masses, labels.counts)
-        evidence[~reached] = 0
-        distributions = normalized(evidence, self._fallback(labels.counts))
+        distributions, reached = self._distributions()
         if self._keeps_labels:
             distributions[labels.indices] = labels.one_hot
-        self._publish(labels, distributions, reached)
+        self._publish(table, labels, distributions, reached)
+
+    def _distributions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's distribution under the decision rule, and whether a label reached it."""
+        counts = self._labels.counts
+        evidence, reached, masses = self._weigh(self._solution, self._labels)
+        evidence = evidence * self._class_factors(masses, counts)
+        evidence[~reached] = 0
+        return normalized(evidence, self._fallback(counts)), reached
 
     @cached_property
     def _solution(self) -> Solution:
@@ -116,7 +122,7 @@ class Inference(Classifier):
 
     def _extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         known = self.label_distributions_ * self.reached_[:, None]
-        means = self.graph_._average(table, known)
+        means, _ = self.graph_._average(table, known)
         return normalized(means, self._fallback(self._labels.counts)), means.any(axis=1)
 
     def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:
@@ -131,24 +137,28 @@ class Inference(Classifier):
         check_is_fitted(self)
         labels = self._labels
         with self._running():
-            folds, evidence = self._held_out(exact)
-        counts = labels.counts - labels.one_hot
-        component = self._components()[labels.indices]
-        evidence[np.bincount(component)[component] == 1] = 0
-        factors = self._class_factors(folds.masses, counts)
-        predicted = normalized(evidence * factors, self._fallback(counts)).argmax(axis=1)
-        mean = (folds.mean * self.reached_[:, None])[labels.unlabeled]
+            folds, distributions = self._held_out_distributions(exact)
+            mean = (folds.mean * self.reached_[:, None])[labels.unlabeled]
+            steadiness = stability(normalized(mean, labels.frequencies))
+        predicted = distributions.argmax(axis=1)
         return LeaveOneOut(
             labels.indices.copy(),
             folds.scores,
             labels.classes[predicted],
             float(np.mean(predicted == labels.given)),
-            stability(normalized(mean, labels.frequencies)),
+            steadiness,
             folds.exact,
         )
 
-    def _held_out(self, exact: bool | None) -> tuple[Folds, np.ndarray]:
-        """The folds, in closed form where there is one, and the held-out rows' evidence."""
+    @cached_property
+    def _held_out(self) -> np.ndarray:
+        with self._running():
+            return self._held_out_distributions(None)[1]
+
+    def _held_out_distributions(
+        self, exact: bool | None, *, refit: bool = True
+    ) -> tuple[Folds, np.ndarray]:
+        """The folds, in closed form where there is one. `refit` also mends the doubtful ones."""
         labels = self._labels
         count, shape = len(labels.indices), labels.one_hot.shape
         closed = self._folds(self._solution, exact)
@@ -156,7 +166,7 @@ class Inference(Classifier):
             np.zeros(shape), np.zeros(shape), np.zeros(self.scores_.shape), True, np.ones(count, bool)
         )
         held = self._nonnegative(folds.scores)
-        doubtful = [] if folds.doubtful is None else np.flatnonzero(folds.doubtful)
+        doubtful = [] if folds.doubtful is None or not refit else np.flatnonzero(folds.doubtful)
         for t in track(doubtful, "leave-one-out by refitting"):
             row = labels.indices[t]
             fold = labels.without(row)
@@ -167,7 +177,10 @@ class Inference(Classifier):
                 folds.masses[t] = masses
             if closed is None:
                 folds.mean += self._nonnegative(solution.scores)
-        return folds, held
+        counts, component = labels.counts - labels.one_hot, self._components()[labels.indices]
+        held[np.bincount(component)[component] == 1] = 0
+        held *= self._class_factors(folds.masses, counts)
+        return folds, normalized(held, self._fallback(counts))
 
 
 class GraphInference(Inference):
@@ -205,6 +218,12 @@ class GraphInference(Inference):
         if self._precomputed:
             return PrecomputedGraph.of(table, self._precomputed)
         return self._fit_part(self._builder, table, labels, seed)
+
+    def _bound_to(self, graph: Any, walk: Walk, labels: Labels) -> "GraphInference":
+        """A copy of this method on a graph that others share. It solves when first asked."""
+        bound = clone(self)
+        vars(bound).update(graph_=graph, _walk=walk, _labels=labels, _prior=None)
+        return bound
 
     @cached_property
     def _walk(self) -> Walk:

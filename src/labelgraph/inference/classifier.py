@@ -1,6 +1,7 @@
 """What every classifier shares: its labels, its published result, and new rows."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from labelgraph._core.estimator import Estimator
 from labelgraph._core.exceptions import UnreachedWarning
 from labelgraph._core.labels import Labels, encode, read_labels
-from labelgraph._core.validation import Table, count_rows
+from labelgraph._core.validation import Table
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix
 
 
@@ -48,12 +49,27 @@ class Classifier(ClassifierMixin, Estimator):
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)
 
-    def _publish(self, labels: Labels, distributions: np.ndarray, reached: np.ndarray) -> None:
-        self._labels, self.classes_ = labels, labels.classes
+    @cached_property
+    def _fitted_rows(self) -> Table:
+        """The X of the fit, for a refit. It is not stored with the model."""
+        raise ValueError("This model was loaded without its rows; fit it again.")
+
+    def _publish(
+        self, table: Table, labels: Labels, distributions: np.ndarray, reached: np.ndarray
+    ) -> None:
+        self._fitted_rows, self._labels, self.classes_ = table, labels, labels.classes
         self.label_distributions_, self.reached_ = distributions, reached
         self.transduction_ = labels.classes[distributions.argmax(axis=1)]
         hint = " reached_ marks them; label one of each group, or use more neighbours."
         warn_unreached(np.count_nonzero(~reached), len(reached), "rows", hint)
+
+    @property
+    def _held_out(self) -> np.ndarray:
+        """The distribution of each labelled row, as predicted without its label."""
+        raise NotImplementedError
+
+    def _estimated_accuracy(self) -> float:
+        return float(np.mean(self._held_out.argmax(axis=1) == self._labels.given))
 
     def _extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """The distributions of new rows, and whether any label reaches them."""
@@ -80,13 +96,15 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows of X that have a label in y."""
-        check_is_fitted(self)
-        truth = read_labels(encode(y, self.unlabeled), count_rows(X), self.unlabeled)
+        return self._accuracy(self.predict_proba(X), y, sample_weight)
+
+    def _accuracy(self, distributions: np.ndarray, y: Any, sample_weight: Any = None) -> float:
+        truth = read_labels(encode(y, self.unlabeled), len(distributions), self.unlabeled)
         if len(truth.indices) == 0:
             raise ValueError("y has no label to score on.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
         position = pd.Index(self.classes_, dtype=object).get_indexer(truth.classes.astype(object))
-        predicted = self.predict_proba(X)[truth.indices].argmax(axis=1)
+        predicted = distributions[truth.indices].argmax(axis=1)
         return float(np.average(predicted == position[truth.given], weights=weights))
 
     def __sklearn_tags__(self) -> Any:

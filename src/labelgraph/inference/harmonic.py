@@ -12,6 +12,9 @@ from labelgraph.inference.results import Folds, Solution
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
 
+# Up to this chance of return, 1 - r_t loses few digits.
+_SAFE_RETURN = 0.97
+
 
 @dataclass(eq=False)
 class Release:
@@ -23,7 +26,14 @@ class Release:
 
     @classmethod
     def of(cls, system: DampedSystem, targets: np.ndarray, probes: Probes) -> "Release":
-        _, others = probes.split(system.respond, targets)
+        returns = system.return_probabilities() if probes.exact else None
+        if returns is not None and returns[~system.alone].max(initial=0) < _SAFE_RETURN:
+            others = system.solution_response() - returns[:, None] * targets
+            if system.epsilon > 0 and system.alone.any():
+                # Nearly every walk from such a label returns, so that difference is all error.
+                others[system.alone] = system.after_jump(system.alone, targets)
+        else:
+            others = probes.split(system.respond, targets)[1]
         others = np.maximum(others, 0)
         # The other labels' share is 1 - r_t without the cancellation.
         escape = others.sum(axis=1)
@@ -33,9 +43,9 @@ class Release:
         held_out = np.where(lone[:, None], frequencies, others / escape[:, None])
         return cls(held_out, escape, held_out - targets)
 
-    def mean(self, system: DampedSystem) -> np.ndarray:
+    def mean(self, system: DampedSystem, tol: float | None = None) -> np.ndarray:
         """F̄, the mean solution over the folds."""
-        return system.solution + system.extend(self.shift / len(self.shift))
+        return system.solution + system.extend(self.shift / len(self.shift), tol)
 
 
 class Harmonic(ImportanceInference):
@@ -110,6 +120,6 @@ class Harmonic(ImportanceInference):
             others = system.linear.free @ system.solution
             others = others + system.unlabeled_sums()[:, None] * release.shift
             masses = np.maximum(others, 0) + release.held_out
-        mean = np.maximum(release.mean(system), 0)
+        mean = np.maximum(release.mean(system, min(1e-3, self.tol * len(labels.indices) * 10)), 0)
         system.linear.release()
         return Folds(release.held_out, masses, mean, probes.exact)

@@ -16,6 +16,8 @@ from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk
 
+_HALF_POWER_SCORES = 30_000_000
+
 
 class MaternKernel:
     """G = D^-½ (N + τI)^-p D^-½ less its θ-weighted mean, up to a factor."""
@@ -34,10 +36,14 @@ class MaternKernel:
         return result
 
     def gram(self, power: int) -> np.ndarray:
-        """G_LL, in bounded panels."""
+        """G_LL, in bounded panels, or as the square of half the power if memory allows."""
         rows = self.labels.indices
-        panels = Probes(self.walk, rows, exact=True).panels()
-        return np.hstack([self.apply(values, power)[rows] for values, _ in panels])
+        probes = Probes(self.walk, rows, exact=True)
+        if power % 2 or self.walk.n * len(rows) > _HALF_POWER_SCORES:
+            return np.hstack([self.apply(values, power)[rows] for values, _ in probes.panels()])
+        half = np.hstack([self.apply(values, power // 2) for values, _ in probes.panels()])
+        half *= np.sqrt(self.walk.degree / self.walk.degree.max())[:, None]
+        return half.T @ half
 
 
 class Regression:
@@ -51,6 +57,9 @@ class Regression:
         self.coefficients = self.precision @ targets
         self.errors = self.coefficients / self.precision.diagonal()[:, None]
         self.held_out = targets - self.errors
+
+    def predict(self, kernel: MaternKernel, power: int, coefficients: np.ndarray) -> np.ndarray:
+        return self.scale * kernel.apply(coefficients, power) + coefficients.sum(axis=0)
 
     def mean_coefficients(self) -> np.ndarray:
         """The mean over folds of the coefficients."""
@@ -122,13 +131,10 @@ class Matern(GraphInference):
         limits.refuse_above(limits.MAX_MATERN_LABELS, len(labels.indices), "labels", advice)
         super()._fit(table, labels, seed)
 
-    def _scores(self, kernel: MaternKernel, scale: float, coefficients: np.ndarray) -> np.ndarray:
-        return scale * kernel.apply(coefficients, self.power) + coefficients.sum(axis=0)
-
     def _solve(self, labels: Labels) -> Solution:
         kernel = MaternKernel(self._walk, labels, self.tau, self._solver)
         fit = Regression(kernel.gram(self.power), labels.one_hot, self.noise)
-        scores, linear = self._scores(kernel, fit.scale, fit.coefficients), kernel.linear
+        scores, linear = fit.predict(kernel, self.power, fit.coefficients), kernel.linear
         linear.release()
         return Solution(scores, linear.n_iter, linear.residual, system=(kernel, fit))
 
@@ -136,6 +142,6 @@ class Matern(GraphInference):
         if self.decision == "cmn":
             return None
         kernel, fit = solution.system
-        mean = self._scores(kernel, fit.scale, fit.mean_coefficients())
+        mean = fit.predict(kernel, self.power, fit.mean_coefficients())
         kernel.linear.release()
         return Folds(fit.held_out.copy(), None, soften(mean), True)

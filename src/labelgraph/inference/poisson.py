@@ -33,12 +33,12 @@ class PoissonSystem:
         free[tops[np.unique(component[tops], return_index=True)[1]]] = False
         self.linear = LinearSystem(walk, 1.0, free, solver)
 
-    def green(self, sources: np.ndarray) -> np.ndarray:
+    def green(self, sources: np.ndarray, tol: float | None = None) -> np.ndarray:
         """G @ sources, over all rows."""
         component = self.walk.components
         rhs = self.labels.scatter(sources / self.walk.degree[self.labels.indices, None])
         rhs -= (self._labels_of @ sources / self._volume)[component]
-        solution = self.linear.solve(rhs)
+        solution = self.linear.solve(rhs, tol)
         solution -= (self._rows_of @ solution / self._volume)[component]
         return solution
 
@@ -50,7 +50,7 @@ class PoissonSystem:
     def held_out(self, probes: Probes) -> np.ndarray:
         """A fold loses a source, and the mean that is taken from the others moves."""
         rows, targets = self.labels.indices, self.labels.one_hot
-        _, others = probes.split(lambda values: self.green(values)[rows], targets)
+        _, others = probes.split(lambda *probe: self.green(*probe)[rows], targets)
         counts = self._counts[self._home] - targets
         means = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
         return self._settle(others - others.sum(axis=1, keepdims=True) * means, counts)

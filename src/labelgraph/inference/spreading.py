@@ -87,16 +87,19 @@ class Spreading(ImportanceInference):
         system, labels = solution.system, self._labels
         rows, root = labels.indices, np.sqrt(self._walk.degree)[:, None]
 
-        def green(source: np.ndarray) -> np.ndarray:
-            return (1 - self.alpha) * root[rows] * system.solve(source / root)[rows]
+        def at_labels(source: np.ndarray, tol: float | None = None) -> np.ndarray:
+            return (1 - self.alpha) * root[rows] * system.solve(source / root, tol)[rows]
+
+        def green(values: np.ndarray, tol: float | None) -> np.ndarray:
+            return at_labels(labels.scatter(values), tol)
 
         probes = Probes(self._walk, rows, exact)
-        _, held_out = probes.split(lambda values: green(labels.scatter(values)), labels.one_hot)
+        _, held_out = probes.split(green, labels.one_hot)
         held_out, masses = np.maximum(held_out, 0), None
         if self.decision == "cmn":
             unlabeled = system.free & labels.unlabeled
             # G is symmetric, so the sums of its columns are one more solve.
-            lost = green(unlabeled[:, None].astype(float)) * labels.one_hot
+            lost = at_labels(unlabeled[:, None].astype(float)) * labels.one_hot
             masses = np.maximum(unlabeled @ solution.scores - lost, 0) + held_out
         system.release()
         assert solution.evidence is not None

@@ -12,8 +12,9 @@ from labelgraph._core.progress import track
 from labelgraph.graph.builder import connect
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
-from labelgraph.learning.learner import LEARNING_SOLVER, Learner
+from labelgraph.learning.learner import Learner
 from labelgraph.linalg.damped import DampedSystem
+from labelgraph.linalg.system import Solver
 
 _FACTORS = 2.0 ** np.arange(-3, 4)
 
@@ -84,7 +85,7 @@ class BandwidthCV(Learner):
             walk, held_out = edges.walk(kernel.log_weights(edges, squared)), labels.one_hot.copy()
             for fold in folds:
                 rest = labels.without(labels.indices[fold])
-                system = DampedSystem(walk, rest.indices, rest.one_hot, self.epsilon, LEARNING_SOLVER)
+                system = DampedSystem(walk, rest.indices, rest.one_hot, self.epsilon, Solver())
                 held_out[fold] = system.solution[labels.indices[fold]]
             return {
                 "error": float(np.mean(held_out.argmax(axis=1) != labels.given)),

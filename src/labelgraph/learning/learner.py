@@ -19,7 +19,7 @@ from labelgraph.learning.optimizer import Problem
 from labelgraph.linalg.system import Solver
 
 # L-BFGS needs no more than this of each solve.
-LEARNING_SOLVER = Solver(tol=1e-6)
+LEARNING_SOLVER = Solver(tol=1e-4)
 
 
 def sample_rows(labels: Labels, max_unlabeled: int | None, seed: int) -> np.ndarray:

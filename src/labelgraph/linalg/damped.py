@@ -28,11 +28,11 @@ class ClampedSystem:
         component = walk.components[rows]
         self.alone = np.bincount(component)[component] == 1
 
-    def absorb(self, values: np.ndarray) -> np.ndarray:
+    def absorb(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """The solution over all rows, for some columns of values on the labels."""
         if self.basis is not None:
             return self.basis @ values
-        solution = self.linear.solve(self.entering @ values)
+        solution = self.linear.solve(self.entering @ values, tol)
         solution[self.rows] = values
         return solution
 
@@ -88,7 +88,7 @@ class DampedSystem(ClampedSystem):
                 stacklevel=2,
             )
         np.clip(solution, 0, 1, out=solution)
-        absorbed, restart = solution[:, :width], np.zeros(self.walk.n)
+        absorbed, restart = np.ascontiguousarray(solution[:, :width]), np.zeros(self.walk.n)
         absorbed[self.rows] = values
         if self.epsilon > 0:
             restart = np.where(self.reached, solution[:, width], 1)
@@ -104,19 +104,43 @@ class DampedSystem(ClampedSystem):
             absorbed += np.outer(self.restart, self._mean_of(absorbed))
         return absorbed
 
-    def extend(self, values: np.ndarray) -> np.ndarray:
+    def extend(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """H @ values."""
-        return self._with_restarts(self.absorb(values))
+        return self._with_restarts(self.absorb(values, tol))
 
-    def respond(self, values: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _jumping(self) -> np.ndarray:
+        return self.epsilon + self.leaving @ self.restart
+
+    def respond(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """(P̃ H @ values) on the labels: where a walk that leaves a label next meets one."""
-        absorbed = self.absorb(values)
-        jumping = self.epsilon + self.leaving @ self.restart
-        return self.leaving @ absorbed + np.outer(jumping, self._mean_of(absorbed))
+        absorbed = self.absorb(values, tol)
+        return self.leaving @ absorbed + np.outer(self._jumping, self._mean_of(absorbed))
+
+    def solution_response(self) -> np.ndarray:
+        """`respond(targets)`, with no solve."""
+        return self.leaving @ self.solution + self.epsilon * self.solution.mean(axis=0)
+
+    def after_jump(self, chosen: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Σ_{s≠t} (P̃H)_ts targets_s, for labels t that can reach the others only by a jump."""
+        shares = (self.entering.T @ self._visits + 1)[:, None] * targets / self.n_absorbed
+        return self._jumping[chosen, None] * (shares.sum(axis=0) - shares[chosen])
+
+    def return_probabilities(self) -> np.ndarray | None:
+        """r_t = (P̃H)_tt as quadratic forms, or None if the solver has no short cut to them."""
+        forms = None if self.basis is not None else self.linear.quadratic_forms(self.entering)
+        if forms is None:
+            return None
+        returns = forms / self.walk.degree[self.rows]
+        if self.epsilon > 0:
+            returns += self._jumping * (self.entering.T @ self._visits + 1) / self.n_absorbed
+        return returns
 
     @cached_property
     def _visits(self) -> np.ndarray:
-        return self.linear.solve_transposed(np.ones((self.walk.n, 1)))[:, 0]
+        # Only the product with ε counts in a solution, and CMN is a ratio of large sums.
+        tol = self.linear.tol * (1 if self.epsilon > 1e-4 else 100)
+        return self.linear.solve_transposed(np.ones((self.walk.n, 1)), min(tol, 1e-3))[:, 0]
 
     def unlabeled_sums(self) -> np.ndarray:
         """The sum of each column of H over the unlabelled rows that labels reach."""

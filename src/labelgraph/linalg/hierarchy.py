@@ -18,13 +18,12 @@ class Level:
     """One level, with the members of each aggregate adjacent. See cython_ext/krylov.h."""
 
     indptr: np.ndarray
-    split: np.ndarray
     indices: np.ndarray
     values: np.ndarray
     leak: np.ndarray
     mass: np.ndarray
     block_rows: int
-    starts: np.ndarray | None = None
+    group: np.ndarray | None = None
     restriction: np.ndarray | None = None
     inverse: np.ndarray | None = None
 
@@ -43,7 +42,7 @@ def _arrange(source: coarsening.Level, mass: np.ndarray, order: np.ndarray) -> L
     # A power of two of equal blocks divides evenly among threads.
     n_blocks = min(_MOST_BLOCKS, 1 << max(0, (len(order) // _BLOCK_ROWS).bit_length() - 1))
     block_rows = -(-len(order) // n_blocks)
-    return Level(*source.arrange(order, block_rows), mass[order], block_rows)
+    return Level(*source.arrange(order), mass[order], block_rows)
 
 
 def restricted(walk: Walk, damping: float, rows: np.ndarray) -> Level:
@@ -75,10 +74,11 @@ def build(walk: Walk, damping: float, free: np.ndarray) -> tuple[list[Level], np
         position = np.empty(count + 1, np.int32)
         position[order] = np.arange(count)
         position[-1] = count  # rows in no aggregate come last
-        order, starts = coarsening.sort_by_group(np.where(free, position[group], -1), count + 1)
+        rank = np.where(free, position[group], -1)
+        order, _ = coarsening.sort_by_group(rank, count + 1)
         level = _arrange(source, mass, order)
-        level.starts = starts[:-1]
-        level.restriction = level.mass / np.repeat(np.append(levels[0].mass, 1), np.diff(starts))
+        level.group = rank[order]
+        level.restriction = level.mass / np.append(levels[0].mass, 1)[level.group]
         levels.insert(0, level)
     return levels, order
 

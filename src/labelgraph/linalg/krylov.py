@@ -4,8 +4,15 @@ Each round solves for a correction, adds it in float64 and recomputes the true r
 that float32 cannot finish is solved again in float64.
 """
 
-import numpy as np
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph._kernels.krylov import Grids, Panel
 from labelgraph.linalg import hierarchy
@@ -13,7 +20,9 @@ from labelgraph.linalg.walk import Walk
 
 PANEL_WIDTH = 16
 # How far one round can trust its running residual.
-_ROUND_REDUCTION = {np.dtype(np.float32): 3e-5, np.dtype(np.float64): 1e-11}
+_FLOAT32_REACH, _FLOAT64_REACH = 3e-5, 1e-11
+# A multilevel round that takes this long has met rows that its inner product cannot see.
+_MULTILEVEL_ROUND = 60
 # Matrix entries to visit between chances for Ctrl-C.
 _WORK_PER_CALL = 2e7
 # Above this, a work space per thread costs too much memory, and threads share one panel's rows.
@@ -25,6 +34,7 @@ class Krylov:
         self.levels, self.order = hierarchy.build(walk, damping, free)
         self.multilevel = multilevel
         self.precise = not hierarchy.suits_float32(self.levels)
+        self._lock = threading.Lock()
         self._grids: dict[bool, Grids] = {}
         self._idle: dict[tuple[bool, int, int], list[Panel]] = {}
 
@@ -34,42 +44,70 @@ class Krylov:
         """Write the free rows of `out`; return the most steps and the worst residual."""
         budget = max_iter or (500 if self.multilevel else max(10_000, 2 * len(self.order)))
 
+        def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
+            with self._panel(part, precise) as panel:
+                panel.load(rhs[:, part], self.order)
+                outcome = self._refine(panel, tol, steps, precise)
+                panel.store(out[:, part], self.order)
+            return outcome
+
         def solve_panel(part: slice) -> tuple[int, float]:
-            steps, residual = self._refine(rhs[:, part], out[:, part], tol, budget, self.precise)
-            if not residual <= tol and not self.precise and steps < budget:
-                more, residual = self._refine(rhs[:, part], out[:, part], tol, budget - steps, True)
+            steps, residual = attempt(part, budget, self.precise)
+            if residual > tol and not self.precise and steps < budget:
+                more, residual = attempt(part, budget - steps, True)
                 steps += more
             return steps, residual
 
-        parts = chunks(rhs.shape[1], PANEL_WIDTH)
-        # Only short work goes to other threads, where Ctrl-C cannot reach it.
-        short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
-        steps, residuals = zip(*(parallel_map if short else map)(solve_panel, parts), strict=True)
-        return max(steps), float(np.max(residuals))
+        steps, residuals = zip(*self._over_panels(solve_panel, rhs.shape[1]), strict=True)
+        return max(steps), max(residuals)
+
+    def quadratic_forms(self, rhs: sp.csc_array, tol: float) -> np.ndarray | None:
+        """bᵀ M A⁻¹ b for each column b, where M is the degrees over their largest.
+
+        Its error is the square of the residual, so half the steps reach `tol`. That holds only
+        where the cycle damps every kind of error alike; elsewhere the answer is None.
+        """
+        if self.precise or not self.multilevel:
+            return None
+        rows, goal = rhs.tocsr()[self.order].tocsc(), np.sqrt(tol) / 2
+
+        def forms(part: slice) -> np.ndarray:
+            entries = rows[:, part].tocoo()
+            with self._panel(part, False) as panel:
+                panel.load_sparse(entries.row.astype("i4"), entries.col.astype("i4"), entries.data)
+                converged = self._refine(panel, goal, _MULTILEVEL_ROUND, False)[1] <= goal
+                return np.where(converged, panel.quadratic_forms()[: entries.shape[1]], np.nan)
+
+        result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
+        return None if np.isnan(result).any() else result
 
     def release(self) -> None:
         """Free the work spaces; the set-up stays."""
         self._idle.clear()
 
-    def _refine(
-        self, rhs: np.ndarray, out: np.ndarray, tol: float, budget: int, precise: bool
-    ) -> tuple[int, float]:
-        if precise not in self._grids:
-            self._grids[precise] = Grids(self.levels, np.float64 if precise else np.float32)
-        grids, width = self._grids[precise], 8 if rhs.shape[1] <= 8 else PANEL_WIDTH
-        idle = self._idle.setdefault((precise, width, n_threads()), [])
-        try:
-            panel = idle.pop()
-        except IndexError:
-            panel = Panel(grids, width, self.multilevel, n_threads())
-        panel.load(rhs, self.order)
+    def _over_panels(self, work: Callable[[slice], Any], n_columns: int) -> Iterator:
+        # Only short work goes to other threads, where Ctrl-C cannot reach it.
+        short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
+        parts = chunks(n_columns, PANEL_WIDTH)
+        return track((parallel_map if short else map)(work, parts), "solving", len(parts))
 
+    @contextmanager
+    def _panel(self, part: slice, precise: bool) -> Iterator[Panel]:
+        with self._lock:
+            if precise not in self._grids:
+                self._grids[precise] = Grids(self.levels, "f8" if precise else "f4", self.multilevel)
+            width = 8 if part.stop - part.start <= 8 else PANEL_WIDTH
+            idle = self._idle.setdefault((precise, width, n_threads()), [])
+            panel = idle.pop() if idle else Panel(self._grids[precise], width, n_threads())
+        yield panel
+        idle.append(panel)
+
+    def _refine(self, panel: Panel, tol: float, budget: int, precise: bool) -> tuple[int, float]:
         per_call = max(1, int(_WORK_PER_CALL / (len(self.levels[0].values) + len(self.order))))
-        # A multilevel round that takes this long has met rows its inner product cannot see.
-        per_round = 60 if self.multilevel else budget
+        per_round = _MULTILEVEL_ROUND if self.multilevel else budget
         steps, residual, best, failures = 0, 1.0, 1.0, 0
         while residual > tol and steps < budget and failures < (4 if precise else 1):
-            goal = max(0.9 * tol, residual * _ROUND_REDUCTION[grids.dtype])
+            goal = max(0.9 * tol, residual * (_FLOAT64_REACH if precise else _FLOAT32_REACH))
             running, stop = np.inf, min(budget, steps + per_round)
             while running > goal and steps < stop:
                 taken, running = panel.iterate(min(per_call, stop - steps), goal)
@@ -81,6 +119,4 @@ class Krylov:
                 # Heavy rows that are done still fill the inner product; mute them.
                 size = np.abs(panel.residual)
                 panel.residual[size < 1e-4 * size.max(axis=0)] = 0
-        panel.store(out, self.order)
-        idle.append(panel)
         return steps, residual if np.isfinite(residual) else np.inf

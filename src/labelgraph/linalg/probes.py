@@ -18,6 +18,8 @@ N_GROUPS = 128
 # Exact is the default up to this many labels, or up to this many rows × labels.
 _EXACT_LABELS = 256
 _EXACT_SCORES = 10_000_000
+# Sharing a column costs far more accuracy than this residual does.
+_GROUP_TOL = 1e-3
 _PANEL_SCORES = 5_000_000
 
 
@@ -45,22 +47,23 @@ class Probes:
             yield values, members
 
     def split(
-        self, respond: Callable[[np.ndarray], np.ndarray], targets: np.ndarray
+        self, respond: Callable[[np.ndarray, float | None], np.ndarray], targets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For the l × l matrix T that `respond` applies: T_tt, and Σ_{s≠t} T_ts targets_s.
+        """For the l × l matrix T that `respond(values, tol)` applies:
+        T_tt, and Σ_{s≠t} T_ts targets_s.
 
         When exact, the second is summed without T_tt, so nothing cancels.
         """
         diagonal, others = np.empty(len(self.groups)), np.zeros(targets.shape)
         for values, members in self.panels():
-            response = respond(values)
+            response = respond(values, None if self.exact else _GROUP_TOL)
             own = members, self.groups[members] % self.width
             diagonal[members] = self.signs[members] * response[own]
             if self.exact:
                 response[own] = 0
                 others += response @ targets[members]
         if not self.exact:
-            others = respond(targets) - diagonal[:, None] * targets
+            others = respond(targets, None) - diagonal[:, None] * targets
         return diagonal, others
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from labelgraph._core.parameters import check_choice, check_count, check_number
@@ -89,10 +90,11 @@ class LinearSystem:
                 return self.solve(rhs)
             warn_unconverged(f"solver={self.solver.name!r}", steps, residual, self.solver.tol)
             np.nan_to_num(solution, copy=False, posinf=0, neginf=0)
-        self._record(steps, residual)
+        if tol is None:
+            self._record(steps, residual)
         return solution
 
-    def solve_transposed(self, rhs: np.ndarray) -> np.ndarray:
+    def solve_transposed(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
         """x with (I - damping·P)ᵀ x = rhs: the same solve between θ and 1/θ.
 
         That is least exact on heavy rows, so it is repeated on what is left while they are off.
@@ -104,7 +106,7 @@ class LinearSystem:
             solution[self.free] = self._inverse.T @ rhs[self.free]
             return solution
         if spread < 1e3:
-            return degree * self.solve(rhs / degree)
+            return degree * self.solve(rhs / degree, tol)
         left = rhs * self.free[:, None]
         allowed = 100 * self.tol * np.linalg.norm(left, axis=0)
         for _ in range(40):
@@ -117,6 +119,13 @@ class LinearSystem:
                 return solution
         warn_unconverged("The transposed solve", 40, 100 * self.tol * excess.max(), self.tol)
         return solution
+
+    def quadratic_forms(self, rhs: sp.csc_array) -> np.ndarray | None:
+        """Σ_i θ_i b_i x_i for each column b and its solution x, if there is a short cut to that."""
+        if self.direct or self.n_free == 0 or not isinstance(self._iteration, Krylov):
+            return None
+        forms = self._iteration.quadratic_forms(rhs, self.tol)
+        return None if forms is None else forms * self.walk.degree.max()
 
     def tighten(self) -> bool:
         """Solve more exactly from now on, for a graph whose residual hides its error."""

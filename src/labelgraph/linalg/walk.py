@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import adjacency, sweep
@@ -75,8 +74,7 @@ class Walk:
 
     @cached_property
     def components(self) -> np.ndarray:
-        # The pattern is symmetric, so strong components are the components, and need no transpose.
-        return connected_components(self.matrix, connection="strong")[1]
+        return adjacency.components(self.indptr, self.indices)
 
     def kernel(self) -> sweep.Matrix:
         return sweep.Matrix(self.indptr, self.indices, self.probabilities, n_threads())

@@ -32,16 +32,17 @@ class Neighbors(Stored):
     recall: float
     index: Index
 
-    def query(self, space: Space, queries: Space, k: int) -> Found:
-        """The k nearest rows of `space`, where these neighbours were found, to other rows."""
-        filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
-        if len(filled) == space.n:
-            return self.index.query(space, queries, queries.ids(), k)
-        found = np.empty((queries.n, 0), np.int32)
-        if len(filled):
-            count = min(k, len(filled))
-            found = filled[self.index.query(space.subset(filled), queries, queries.ids(), count)[0]]
-        return _with_empty_rows(space, queries, found, k)
+
+def query_neighbors(index: Index, space: Space, queries: Space, k: int) -> Found:
+    """The k rows of `space`, on which the index was built, nearest to each of some other rows."""
+    filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
+    if len(filled) == space.n:
+        return index.query(space, queries, queries.ids(), k)
+    found = np.empty((queries.n, 0), np.int32)
+    if len(filled):
+        count = min(k, len(filled))
+        found = filled[index.query(space.subset(filled), queries, queries.ids(), count)[0]]
+    return _with_empty_rows(space, queries, found, k)
 
 
 def find_neighbors(space: Space, k: int, search: str, seed: int) -> Neighbors:

@@ -32,7 +32,7 @@ def _principal_axes(space: Space, frame: Frame, rng: np.random.Generator) -> np.
     most = min(_MOST_DIMENSIONS, space.n_columns // 2, space.n // 4)
     if space.n_columns <= 64 or most < 16:
         return None
-    size = min(space.n, 2048, max(2 * most, 2**24 // space.n_columns))
+    size = min(space.n, 2048, max(2 * most, 2**21 // space.n_columns))
     sample = frame.narrow(space, np.sort(rng.choice(space.n, size, replace=False)).astype(np.int32))
     sample -= sample.mean(axis=0)
     if not (total := np.einsum("ij,ij->", sample, sample, dtype=float)) or total > 1e30:

@@ -1,0 +1,1 @@
+"""labelgraph beside other packages."""

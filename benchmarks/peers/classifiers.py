@@ -1,0 +1,72 @@
+"""The peers of the accuracy comparison, on 10 neighbours, each under a time limit."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import scale
+from sklearn.semi_supervised import LabelSpreading
+
+GRAPH_PEERS = ("LabelSpreading", "Laplace", "Poisson")
+FOREST = "Random forest"
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+class Peers:
+    """Predictions by each peer on one table, for any number of label draws."""
+
+    def __init__(self, X: np.ndarray, *, standardized: bool, forest: bool = True) -> None:
+        import graphlearning as gl
+
+        X = X.toarray() if sp.issparse(X) else X
+        self.X, self.forest = scale(X) if standardized else X, forest
+        self.W = gl.weightmatrix.knn(self.X, 10)
+        self._transitions: sp.csr_matrix | None = None
+
+    def _spreading(self, y: np.ndarray) -> np.ndarray:
+        if self._transitions is None:
+            # The graph of kernel="knn", kept so that every draw need not search again.
+            self._transitions = NearestNeighbors(n_neighbors=10).fit(self.X).kneighbors_graph(self.X)
+        graph = self._transitions
+        peer = LabelSpreading(lambda *_: graph.copy(), alpha=0.9, max_iter=1000)
+        return peer.fit(self.X, y).transduction_
+
+    def predict(self, y: np.ndarray) -> dict[str, np.ndarray]:
+        import graphlearning as gl
+
+        rows = np.flatnonzero(y >= 0)
+        classes, codes = np.unique(y[rows], return_inverse=True)
+        limit = 1 + len(y) / 1000
+        with _time_limit(60 * limit):
+            predicted = {
+                "LabelSpreading": self._spreading(y),
+                "Laplace": classes[gl.ssl.laplace(self.W).fit_predict(rows, codes)],
+            }
+        try:
+            with _time_limit(limit):
+                poisson = gl.ssl.poisson(self.W).fit_predict(rows, codes)
+        except TimeoutError:
+            # Its default solver does not converge on a disconnected graph; its other one stops.
+            poisson = gl.ssl.poisson(self.W, solver="gradient_descent").fit_predict(rows, codes)
+        predicted["Poisson"] = classes[poisson]
+        if self.forest:
+            forest = RandomForestClassifier(random_state=0).fit(self.X[rows], y[rows])
+            predicted[FOREST] = forest.predict(self.X)
+        return predicted

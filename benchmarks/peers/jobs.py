@@ -1,0 +1,181 @@
+"""Each timed job of the speed comparison. It runs in a process of its own, and loads its input."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.neighbors import NearestNeighbors
+from sklearn.semi_supervised import LabelSpreading
+
+import labelgraph as lg
+from benchmarks import data
+from benchmarks.peers import solvers
+from benchmarks.runner import peak_gigabytes, timed
+from labelgraph.linalg import hierarchy
+from labelgraph.linalg.walk import Walk
+from labelgraph.model_selection import draw_labels
+
+K = 10
+# Exact peers are timed on this many queries, and the time is scaled to all rows.
+_QUERIES = 2000
+
+
+def _load(name: str, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if name == "fashion":
+        X, y = (part[:n] for part in data.fashion_mnist())
+    else:
+        X, y = getattr(data, name)(n)
+    return X, y, draw_labels(y, per_class=10, random_state=0)
+
+
+def prepare(folder: Path, name: str, n: int) -> None:
+    """Keep the graph that every solver is given."""
+    X, _, partial = _load(name, n)
+    sp.save_npz(folder / f"{name}.npz", lg.KNNGraph(K).fit(X).weights_, compressed=False)
+    np.save(folder / f"{name}.npy", partial)
+
+
+def _graph(folder: Path, name: str) -> tuple[sp.csr_array, np.ndarray]:
+    return sp.load_npz(folder / f"{name}.npz"), np.load(folder / f"{name}.npy")
+
+
+def solve(folder: Path, name: str, who: str) -> dict:
+    W, y = _graph(folder, name)
+    return solvers.solve(W, y, who, repeats=3 if len(y) < 200_000 else 1)
+
+
+def _recall(X: np.ndarray, found: np.ndarray) -> str:
+    rows = np.linspace(0, len(X) - 1, min(len(X), _QUERIES)).astype(int)
+    kth = NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(X[rows])[0][:, -1:]
+    distances = np.linalg.norm(X[found[rows]] - X[rows, None], axis=2)
+    return f"recall {np.mean(distances <= kth * (1 + 1e-5)):.3f}"
+
+
+def neighbors(n: int, who: str) -> dict:
+    X = _load("fashion", n)[0]
+    if who in ("labelgraph", "labelgraph, exact"):
+        graph = lg.KNNGraph(K, search="exact" if "exact" in who else "auto")
+        seconds, found = timed(lambda: graph.fit(X).neighbors_, 1 if "exact" in who else 3)
+    elif who == "pynndescent":
+        from pynndescent import NNDescent
+
+        NNDescent(X[:2000], n_neighbors=K + 1)  # compiles
+        # The shortest lists that reach the recall.
+        for width in range(K + 1, 4 * K, 2):
+            seconds, index = timed(lambda w=width: NNDescent(X, n_neighbors=w, random_state=0))
+            found = index.neighbor_graph[0][:, 1 : K + 1]
+            if float(_recall(X, found).split()[1]) >= 0.97:
+                break
+    else:
+        queries = X[:_QUERIES]
+        if who == "faiss, flat":
+            import faiss
+
+            seconds, _ = timed(lambda: faiss.knn(queries, X, K + 1))
+        else:
+            seconds, _ = timed(lambda: NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(queries))
+        note = f"exact; {len(queries):,} queries timed, and scaled"
+        return {"seconds": seconds * len(X) / len(queries), "note": note}
+    return {"seconds": seconds, "note": _recall(X, found)}
+
+
+def rows_to_labels(name: str, n: int, who: str) -> dict:
+    X, y, partial = _load(name, n)
+    notes = []
+    if who == "GraphLearning":
+        import graphlearning as gl
+
+        rows = np.flatnonzero(partial >= 0)
+        model = gl.ssl.laplace
+        seconds, predicted = timed(lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows]))
+    elif who == "scikit-learn":
+        peer = LabelSpreading("knn", n_neighbors=K, alpha=0.9, max_iter=1000)
+        seconds, predicted = timed(lambda: peer.fit(X, partial).transduction_)
+    else:
+        ours = getattr(lg, who)()
+        repeats = 3 if who == "Harmonic" and n < 200_000 else 1
+        seconds, predicted = timed(lambda: ours.fit(X, partial).transduction_, repeats)
+        notes = [f"recall {ours.graph_.recall_:.3f}", f"{peak_gigabytes():.1f} GB"]
+    accuracy = f"accuracy {1 - data.error(predicted, y, partial):.1%}"
+    return {"seconds": seconds, "note": ", ".join([accuracy, *notes])}
+
+
+def graphlearning_fits(folder: Path, count: int) -> dict:
+    import graphlearning as gl
+
+    W, y = _graph(folder, "fashion")
+    model, rows = gl.ssl.laplace(sp.csr_matrix(W)), np.flatnonzero(y >= 0)
+    folds = [np.delete(rows, t) for t in range(3)]
+    seconds = np.mean([timed(lambda fold=fold: model.fit(fold, y[fold]))[0] for fold in folds])
+    return {"seconds": count * seconds, "note": f"{count} × the mean of 3 fits, default tolerance"}
+
+
+def fit_and_folds(folder: Path) -> dict:
+    W, y = _graph(folder, "fashion")
+    model = solvers.harmonic()
+    seconds, result = timed(lambda: model.fit(W, y).leave_one_out(), 3)
+    return {"seconds": seconds, "note": "exact" if result.exact else "by groups"}
+
+
+def objective(folder: Path, n: int) -> dict:
+    (X, _, y), W, function = _load("fashion", n), _graph(folder, "fashion")[0], lg.robust_objective
+    seconds, _ = timed(lambda: function(X, y, 1000.0, W, epsilon=0, tol=solvers.TOLERANCE), 3)
+    return {"seconds": seconds, "note": ""}
+
+
+def many_folds(folder: Path, n: int, n_labels: int, n_refits: int) -> dict:
+    W, y = _graph(folder, "fashion")[0], _load("fashion", n)[1]
+    partial = draw_labels(y, per_class=n_labels // 10, random_state=0)
+    seconds, result = timed(solvers.harmonic().fit(W, partial).leave_one_out, 3)
+    note = "exact" if result.exact else "by groups"
+    if n_refits:
+        same = 0
+        for t in np.random.default_rng(0).choice(n_labels, n_refits, replace=False):
+            row = result.indices[t]
+            refit = solvers.harmonic().fit(W, np.where(np.arange(n) == row, -1, partial))
+            same += refit.transduction_[row] == result.predictions[t]
+        note += f"; {same} of {n_refits} folds predict as a refit does"
+    return {"seconds": seconds, "note": note}
+
+
+def sweeps(folder: Path, criterion: str | None) -> dict:
+    """Seconds per sweep of LS, as the difference between a long run and a short one."""
+    import warnings
+
+    W, y = _graph(folder, "fashion")
+    model = lg.Spreading(
+        "precomputed", importance=criterion, importance_threshold=None, solver="neumann", tol=1e-99
+    )
+    with warnings.catch_warnings(action="ignore"):
+        short, long = (
+            timed(lambda count=count: model.set_params(max_iter=count).fit(W, y), 3)[0]
+            for count in (20, 170)
+        )
+    return {"seconds": (long - short) / 150, "note": ""}
+
+
+def bandwidth(folder: Path) -> dict:
+    """The float64 product's least traffic over its time, against copying a large array."""
+    W, _ = _graph(folder, "cube")
+    order = hierarchy.local_order(Walk.from_weights(W), np.ones(W.shape[0], bool))
+    matrix, x = Walk.from_weights(W[order][:, order]).kernel(), np.ones((len(order), 10))
+    seconds, _ = timed(lambda: matrix.multiply(x), 5)
+    moved = (12 * W.nnz + 8 * len(order) + 2 * x.nbytes) / seconds / 1e9
+    source, target = np.ones(2**25), np.ones(2**25)
+    copied = 2 * source.nbytes / timed(lambda: np.copyto(target, source), 5)[0] / 1e9
+    note = f"{moved:.1f} GB/s: {moved / copied:.0%} of the {copied:.1f} GB/s of a copy"
+    return {"seconds": seconds, "note": note}
+
+
+def secstr(n: int) -> dict:
+    X, y = (part[:n] for part in data.secstr_with_extra_rows())
+    rows = data.book_splits("SecStr", 1000)[0]
+    partial = data.keep_labels(y, rows[rows < n])
+    seconds, model = timed(lambda: lg.Harmonic(lg.RobustHL()).fit(X, partial))
+    more, folds = timed(model.leave_one_out)
+    note = (
+        f"accuracy {1 - data.error(model.transduction_, y, partial):.1%}, "
+        f"leave-one-out {folds.accuracy:.1%} in {more:.0f} s, "
+        f"recall {model.graph_.recall_:.3f}, {peak_gigabytes():.1f} GB"
+    )
+    return {"seconds": seconds + more, "note": note}

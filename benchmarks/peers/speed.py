@@ -1,0 +1,143 @@
+"""Times labelgraph beside its peers: python -m benchmarks.peers.speed [--only WORK ...] [--write]
+
+Each work's rows are measured in one run, one after another, each in its own process under a time
+limit. A ratio is a row's time over that of the work's first row.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks.peers import jobs
+from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
+
+PLOTTED = ("solve", "solve-3d", "neighbors", "labels", "folds", "objective")
+
+
+def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
+    """For each work, its title and its rows: the threads, the job and the job's arguments."""
+    n, large, many = (3000, 20_000, 1500) if quick else (70_000, 1_000_000, 10_000)
+    solvers = ("labelgraph", "scipy cg", "scipy cg, reordered", "PyAMG", "GraphLearning")
+    searches = ("labelgraph", "pynndescent", "labelgraph, exact", "faiss, flat", "scikit-learn")
+    labellers = ("Harmonic", "GraphClassifier", "GraphLearning", "scikit-learn")
+    criteria = (None, "minmax", "ambiguity", "kld", "variance")
+    return {
+        "solve": ("Harmonic solve", {w: (1, jobs.solve, folder, "fashion", w) for w in solvers}),
+        "solve-3d": (
+            f"The same, {large:,} points in 3-D",
+            {who: (1, jobs.solve, folder, "cube", who) for who in ("labelgraph", "PyAMG")},
+        ),
+        "neighbors": ("Neighbours", {who: (1, jobs.neighbors, n, who) for who in searches}),
+        "labels": (
+            "Rows to labels",
+            {who: (1, jobs.rows_to_labels, "fashion", n, who) for who in labellers},
+        ),
+        "folds": (
+            "Fit and leave-one-out",
+            {
+                "labelgraph": (1, jobs.fit_and_folds, folder),
+                "GraphLearning": (1, jobs.graphlearning_fits, folder, 100),
+            },
+        ),
+        "objective": (
+            "One robust_objective call",
+            {
+                "labelgraph": (1, jobs.objective, folder, n),
+                "one GraphLearning fit": (1, jobs.graphlearning_fits, folder, 1),
+            },
+        ),
+        "many-labels": (
+            "Leave-one-out",
+            {
+                "100 labels": (1, jobs.many_folds, folder, n, 100, 0),
+                f"{many:,} labels": (1, jobs.many_folds, folder, n, many, 10 if quick else 200),
+            },
+        ),
+        "importance": (
+            "One sweep of LS",
+            {criterion or "plain": (1, jobs.sweeps, folder, criterion) for criterion in criteria},
+        ),
+        "growth": (
+            "Rows to labels, 48 features",
+            {
+                f"{rows:,} rows": (1, jobs.rows_to_labels, "clusters", rows, "Harmonic")
+                for rows in (large // 10, large)
+            },
+        ),
+        "threads": (
+            "Rows to labels, by threads",
+            {
+                name: (threads, jobs.rows_to_labels, "fashion", n, "Harmonic")
+                for name, threads in (("two threads", 2), ("one thread", 1))
+            },
+        ),
+        "bandwidth": ("Sparse product, 3-D points", {"10 columns": (1, jobs.bandwidth, folder)}),
+        "secstr": (
+            "SecStr: RobustHL, labels, leave-one-out",
+            {"two threads": (2, jobs.secstr, 9000 if quick else 2_000_000)},
+        ),
+        "fashion": ("", {"": (2, jobs.prepare, folder, "fashion", n)}),
+        "cube": ("", {"": (2, jobs.prepare, folder, "cube", large)}),
+    }
+
+
+def table(kept: dict, names: list[str]) -> pd.DataFrame:
+    lines = []
+    for work in (kept[name] for name in names if name in kept):
+        first = next(iter(work["rows"].values()))
+        for position, (who, row) in enumerate(work["rows"].items()):
+            ratio = row["seconds"] / first["seconds"]
+            shown = f"{ratio:.0f}×" if ratio > 99 else f"{ratio:.1f}×" if position else ""
+            title = "" if position else work["title"]
+            lines.append((title, who, f"{row['seconds']:.3g}", shown, row["note"]))
+    return pd.DataFrame(lines, columns=["Work", "By", "Seconds", "Ratio", "Notes"]).set_index("Work")
+
+
+def plot(kept: dict, path: Path) -> None:
+    shown = [kept[name] for name in PLOTTED if name in kept]
+    heights = [len(work["rows"]) + 0.5 for work in shown]
+    figure = Figure(figsize=(7, 0.36 * sum(heights) + 0.6), layout="constrained")
+    panels = figure.subplots(len(shown), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    for ax, work in zip(panels, shown, strict=True):
+        names, seconds = list(work["rows"]), [row["seconds"] for row in work["rows"].values()]
+        ours = [name.startswith(("labelgraph", "Harmonic", "GraphClassifier")) for name in names]
+        bars = ax.barh(names, seconds, color=["C0" if mine else "0.7" for mine in ours])
+        ax.bar_label(bars, fmt="{:.3g} s", padding=3)
+        ax.set(xscale="log", xlim=(0.05, 3000))
+        ax.set_title(work["title"], loc="left", fontsize=10)
+        ax.invert_yaxis()
+    panels[-1].set_xlabel("seconds, one thread")
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = experiment_parser(__doc__)
+    names = [name for name, (title, _) in works(Path(), True).items() if title]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORK")
+    parser.add_argument("--limit", type=float, default=1200, help="seconds for each row")
+    options = parser.parse_args()
+    cells = Cells(options.results, "speed-quick" if options.quick else "speed")
+
+    def run(threads: int, *job: object) -> dict:
+        result = isolated(*job, limit=options.limit, threads=threads)
+        return result or {"seconds": options.limit, "note": "stopped at the time limit"}
+
+    with TemporaryDirectory() as folder:
+        plan = works(Path(folder), options.quick)
+        for name in options.only:
+            title, rows = plan[name]
+            graph = "cube" if name in ("solve-3d", "bandwidth") else "fashion"
+            needs_graph = any(Path(folder) in row for row in rows.values())
+            if needs_graph and not Path(folder, f"{graph}.npz").exists():
+                run(*plan[graph][1][""])
+            cells.put(name, {"title": title, "rows": {who: run(*row) for who, row in rows.items()}})
+            print(markdown(table(cells.kept, [name]), "Work"), flush=True)
+    publish(markdown(table(cells.kept, names), "Work"), "performance.md", "speed", options.write)
+    if set(PLOTTED) & set(cells.kept):
+        plot(cells.kept, picture_path(options, "speed.png"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""What the benchmark commands share: isolated runs, kept cells, and sections of the docs."""
+
+import argparse
+import json
+import multiprocessing
+import os
+import re
+import resource
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from labelgraph._core.atomic import replacing
+
+DOCS = Path(__file__).parent.parent / "docs"
+RESULTS = Path("results")
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The best wall time of some runs, and the last result."""
+    times = []
+    for _ in range(repeats):
+        result, start = None, time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def peak_gigabytes() -> float:
+    """The peak resident memory of this process."""
+    status = Path("/proc/self/status")
+    if status.exists():  # ru_maxrss would count the parent's memory at the fork
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def isolated(work: Callable, *arguments: Any, limit: float, threads: int = 1) -> Any:
+    """`work(*arguments)` in a new process on so many threads, or None if it runs out of time."""
+    before = os.environ.copy()
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+    try:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply_async(work, arguments).get(limit)
+    except multiprocessing.TimeoutError:
+        return None
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+class Cells:
+    """Finished results in a JSON file, so that a command resumes where it stopped."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path = folder / f"{name}.json"
+        self.kept = json.loads(self.path.read_text()) if self.path.exists() else {}
+
+    def put(self, key: str, value: Any) -> None:
+        self.kept[key] = value
+        with replacing(self.path) as partial:
+            partial.write_text(json.dumps(self.kept, indent=1))
+
+    def fill(self, compute: Callable, cells: list[tuple], n_jobs: int) -> dict[tuple, Any]:
+        """`compute(*cell)` for each cell, of which only the missing ones are run."""
+        missing = [cell for cell in cells if repr(cell) not in self.kept]
+        run = Parallel(n_jobs, return_as="generator")
+        results = run(delayed(_quietly)(compute, *cell) for cell in missing)
+        for cell, result in zip(missing, results, strict=True):
+            self.put(repr(cell), result)
+        return {cell: self.kept[repr(cell)] for cell in cells}
+
+
+def _quietly(compute: Callable, *cell: Any) -> Any:
+    # Few labels leave rows unreached, and the papers stop their iterations early, by design.
+    with warnings.catch_warnings(action="ignore"):
+        return compute(*cell)
+
+
+def experiment_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="a few cells, to check the command")
+    parser.add_argument("--results", type=Path, default=RESULTS, help="keeps finished cells")
+    parser.add_argument("--write", action="store_true", help="update the docs")
+    parser.add_argument("--jobs", type=int, default=1, help="cells to run at once")
+    return parser
+
+
+def picture_path(options: argparse.Namespace, name: str) -> Path:
+    folder = DOCS / "images" if options.write else options.results
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / name
+
+
+def markdown(frame: pd.DataFrame, corner: str = "") -> str:
+    rows = [[corner, *frame.columns], ["---"] * (frame.shape[1] + 1)]
+    rows += [[name, *values] for name, values in frame.fillna("").iterrows()]
+    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+
+
+def publish(text: str, page: str, section: str, write: bool) -> None:
+    """Print a result and, if asked, put it between that section's marks in a page of the docs."""
+    print(text, end="\n\n", flush=True)
+    if write:
+        path = DOCS / page
+        marks = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
+        page_text, found = marks.subn(lambda m: f"{m[1]}{text}\n{m[2]}", path.read_text())
+        if found != 1:
+            raise ValueError(f"{path} has no section {section!r}.")
+        path.write_text(page_text)

@@ -1,0 +1,70 @@
+"""Each stage, over a growing number of rows of 48 features."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+import labelgraph as lg
+from benchmarks import data
+from labelgraph.model_selection import draw_labels
+
+from . import QUICK
+
+SIZES = [3000] if QUICK else [10_000, 100_000, 1_000_000]
+
+
+class Stages:
+    params, param_names = [SIZES], ["rows"]
+    number, repeat, warmup_time = 1, (1, 5, 20.0), 0
+
+    def setup_cache(self) -> str:
+        # Made here and mapped later, since peakmem counts whatever setup does.
+        for n in SIZES:
+            X, y = data.clusters(n)
+            np.save(f"X{n}.npy", X)
+            np.save(f"y{n}.npy", draw_labels(y, per_class=10))
+            sp.save_npz(f"W{n}.npz", lg.KNNGraph().fit(X).weights_, compressed=False)
+        return str(Path.cwd())
+
+    def setup(self, folder: str, n: int) -> None:
+        self.X = np.load(f"{folder}/X{n}.npy", mmap_mode="r")
+        self.y, self.W = np.load(f"{folder}/y{n}.npy"), sp.load_npz(f"{folder}/W{n}.npz")
+        self.builder, self.model = lg.KNNGraph(), lg.Harmonic("precomputed")
+        self.learner, self.objective = lg.RobustHL(), lg.robust_objective
+
+    def time_graph(self, *_: object) -> None:
+        self.builder.fit(self.X)
+
+    def peakmem_graph(self, *_: object) -> None:
+        self.time_graph()
+
+    def track_recall(self, *_: object) -> float:
+        return self.builder.fit(self.X).recall_
+
+    def time_solve(self, *_: object) -> None:
+        self.model.fit(self.W, self.y)
+
+    def peakmem_solve(self, *_: object) -> None:
+        self.time_solve()
+
+    def track_solver_steps(self, *_: object) -> int:
+        return self.model.fit(self.W, self.y).n_iter_
+
+    def time_fit_and_leave_one_out(self, *_: object) -> None:
+        self.model.fit(self.W, self.y).leave_one_out()
+
+    def peakmem_fit_and_leave_one_out(self, *_: object) -> None:
+        self.time_fit_and_leave_one_out()
+
+    def time_objective(self, *_: object) -> None:
+        self.objective(self.X, self.y, 0.5, self.W)
+
+    def peakmem_objective(self, *_: object) -> None:
+        self.time_objective()
+
+    def time_learned_graph(self, *_: object) -> None:
+        self.learner.fit(self.X, self.y)
+
+    def peakmem_learned_graph(self, *_: object) -> None:
+        self.time_learned_graph()

@@ -1,0 +1,3 @@
+from labelgraph.cli.main import main
+
+raise SystemExit(main())

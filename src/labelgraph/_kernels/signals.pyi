@@ -1,0 +1,3 @@
+from collections.abc import Iterable
+
+def exit_on(numbers: Iterable[int], status: int, message: bytes) -> None: ...

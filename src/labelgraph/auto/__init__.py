@@ -1,0 +1,1 @@
+"""GraphClassifier: its candidates, their calibration and blend, and its advice."""

@@ -1,0 +1,227 @@
+"""Models of the labels alone, for data on which a graph does not help.
+
+scikit-learn fits them. What is kept is plain arrays, which can be stored without pickling.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import euclidean_distances
+
+from labelgraph._core.archive import Stored
+from labelgraph._core.labels import Labels
+from labelgraph._core.threads import chunks, n_threads, parallel_map
+from labelgraph._core.validation import Table, as_csr
+from labelgraph.graph.space import Space
+from labelgraph.inference.matern import Regression
+
+_FOLDS = 10
+_TREES = 150
+_MOST_NODE_SCORES = 3e7
+_DISCRIMINANT_FEATURES = 1000
+KERNEL_LABELS = 3000
+
+
+class Model(Stored):
+    def scores(self, rows: Table) -> np.ndarray:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Standardizer(Stored):
+    """Dense rows to mean 0 and variance 1; long sparse rows to length 1."""
+
+    metric: str
+    scale: np.ndarray
+    center: np.ndarray | None
+
+    @classmethod
+    def of(cls, table: Table) -> "Standardizer":
+        space = Space.of(table)
+        if space.is_wide_sparse:
+            return cls("cosine", np.full(space.n_columns, 10.0), None)
+        space = space.standardized()
+        total = sum(space.read(ids).sum(axis=0) for ids in space.blocks())
+        return cls("euclidean", space.scale, total / space.n)
+
+    def _read(self, space: Space, ids: np.ndarray) -> Table:
+        if self.center is not None:
+            return np.clip(space.read_dense(ids) - self.center, -1e6, 1e6)
+        rows = sp.csr_array(space.read(ids))
+        rows.indptr, rows.indices = rows.indptr.astype("i4"), rows.indices.astype("i4")
+        return rows
+
+    def rows(self, table: Table, ids: np.ndarray) -> Table:
+        return self._read(Space.of(table, self.metric).rescaled(self.scale), ids)
+
+    def scores(self, model: Model, table: Table) -> np.ndarray:
+        space = Space.of(table, self.metric).rescaled(self.scale)
+        size = 2048 if self.center is None else int(np.clip(2**21 // space.n_columns, 1, 2048))
+        parts = [space.ids()[part] for part in chunks(space.n, size)]
+        return np.vstack(list(parallel_map(lambda ids: model.scores(self._read(space, ids)), parts)))
+
+
+@dataclass(eq=False)
+class Linear(Model):
+    weights: np.ndarray
+    intercept: np.ndarray
+
+    def scores(self, rows: Table) -> np.ndarray:
+        scores = rows @ self.weights + self.intercept
+        # A linear score grows without bound; how far behind a class is matters less and less.
+        return -np.log1p((scores.max(axis=1, keepdims=True) - scores) / 4)
+
+
+def _logistic(rows: Table, codes: np.ndarray, n_classes: int) -> Linear:
+    weights, intercept = np.zeros((rows.shape[1], n_classes)), np.zeros(n_classes)
+    present = np.unique(codes)
+    if len(present) > 1:
+        with warnings.catch_warnings():
+            # It is judged by its held-out scores, converged or not.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            fit = LogisticRegression(tol=1e-3).fit(rows, codes)
+        columns = present[-len(fit.coef_) :]
+        weights[:, columns], intercept[columns] = fit.coef_.T, fit.intercept_
+    return Linear(weights, np.where(np.isin(range(n_classes), present), intercept, -1e3))
+
+
+def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, trust: float) -> Linear:
+    """Linear discriminant analysis, with Ledoit and Wolf's shrinkage divided by `trust`."""
+    members = (codes[:, None] == np.arange(n_classes)).astype(float)
+    counts = members.sum(axis=0)
+    means = rows.T @ members / np.maximum(counts, 1)
+    within = rows - means.T[codes]
+    level = max(np.mean(within**2), 1e-6)
+    share = ledoit_wolf_shrinkage(within, assume_centered=True) if len(rows) > 1 else 1
+    share = float(np.clip(share / trust, 1e-4, 1))
+    covariance = within.T @ within * ((1 - share) / len(rows)) + share * level * np.eye(len(means))
+    weights = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means)
+    prior = np.where(counts > 0, np.log(np.maximum(counts, 1)), -1e9)
+    return Linear(weights, prior - (means * weights).sum(axis=0) / 2)
+
+
+def _by_folds(fit: Callable[..., Model], *extra: float) -> Callable:
+    def fit_and_hold_out(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
+        codes, n_classes = labels.given, len(labels.classes)
+        held_out = np.empty(labels.one_hot.shape)
+        for fold in labels.folds(_FOLDS if len(codes) < 2000 else 3, np.random.default_rng(seed)):
+            rest = np.setdiff1d(np.arange(len(codes)), fold)
+            held_out[fold] = fit(rows[rest], codes[rest], n_classes, *extra).scores(rows[fold])
+        return fit(rows, codes, n_classes, *extra), held_out
+
+    return fit_and_hold_out
+
+
+@dataclass(eq=False)
+class KernelRidge(Model):
+    rows: Table
+    coefficients: np.ndarray
+    width: float
+
+    def scores(self, rows: Table) -> np.ndarray:
+        squared = euclidean_distances(rows, self.rows, squared=True)
+        return (np.exp(-squared / self.width) + 1) @ self.coefficients
+
+
+def _kernel_ridge(factor: float, noise: float) -> Callable:
+    def fit(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
+        squared = euclidean_distances(rows, squared=True)
+        width = factor * float(np.median(squared) or 1)
+        regression = Regression(np.exp(-squared / width), labels.one_hot, noise)
+        return KernelRidge(rows, regression.coefficients, width), regression.held_out
+
+    return fit
+
+
+@dataclass(eq=False)
+class Forest(Model):
+    """All trees' nodes in flat arrays. A leaf is its own child."""
+
+    roots: np.ndarray
+    children: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    shares: np.ndarray
+    columns: np.ndarray
+    depth: int
+
+    def leaves(self, rows: Table) -> np.ndarray:
+        used = rows[:, self.columns]
+        values = (used if isinstance(used, np.ndarray) else used.toarray()).astype(np.float32)
+        nodes = np.tile(self.roots, len(values))
+        moving, offsets = np.arange(len(nodes)), np.arange(len(values)) * values.shape[1]
+        for _ in range(self.depth):
+            here = nodes[moving]
+            value = values.ravel()[offsets[moving // len(self.roots)] + self.features[here]]
+            nodes[moving] = following = self.children[here, (value > self.thresholds[here]) * 1]
+            moving = moving[following != here]
+        return nodes.reshape(len(values), -1)
+
+    def votes(self, rows: Table, voters: np.ndarray | None = None) -> np.ndarray:
+        leaves = self.leaves(rows)
+        weights = np.ones(leaves.shape) if voters is None else voters
+        weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+        indptr = np.arange(0, leaves.size + 1, leaves.shape[1])
+        shape = len(leaves), len(self.shares)
+        return as_csr(sp.csr_array((weights.ravel(), leaves.ravel(), indptr), shape)) @ self.shares
+
+    def scores(self, rows: Table) -> np.ndarray:
+        return np.sqrt(self.votes(rows))
+
+
+def _forest(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
+    n_labels, n_classes = labels.one_hot.shape
+    most_leaves = max(16, int(_MOST_NODE_SCORES / (2 * _TREES * n_classes)))
+    fit = RandomForestClassifier(
+        _TREES,
+        max_leaf_nodes=most_leaves if most_leaves < n_labels else None,
+        random_state=seed,
+        n_jobs=n_threads() if n_labels > 1000 else 1,
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        trees = [tree.tree_ for tree in fit.fit(rows, labels.given).estimators_]
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum(sizes) - sizes
+
+    def joined(field: str) -> np.ndarray:
+        return np.concatenate([getattr(tree, field) for tree in trees])
+
+    children = np.column_stack([joined("children_left"), joined("children_right")])
+    own = np.arange(len(children))[:, None]
+    children = np.where(children < 0, own, children + np.repeat(roots, sizes)[:, None])
+    columns, features = np.unique(np.maximum(joined("feature"), 0), return_inverse=True)
+    shares = np.zeros((len(children), n_classes), np.float32)
+    shares[:, fit.classes_] = joined("value")[:, 0]
+    depth = max(tree.max_depth for tree in trees)
+    forest = Forest(roots, children, features, joined("threshold"), shares, columns, depth)
+    out_of_bag = np.ones((n_labels, _TREES), bool)
+    for tree, drawn in enumerate(fit.estimators_samples_):
+        out_of_bag[drawn, tree] = False
+    votes = [forest.votes(rows[part], out_of_bag[part]) for part in chunks(n_labels, 2048)]
+    return forest, np.sqrt(np.vstack(votes))
+
+
+MODELS: dict[str, Callable[[Table, Labels, int], tuple[Model, np.ndarray]]] = {
+    "logistic regression": _by_folds(_logistic),
+    "discriminant, shrunk": _by_folds(_discriminant, 1),
+    "discriminant": _by_folds(_discriminant, 30),
+    "kernel ridge, narrow": _kernel_ridge(0.4, 0.03),
+    "kernel ridge, wide": _kernel_ridge(2, 0.03),
+    "random forest": _forest,
+}
+
+
+def applies(method: str, rows: Table) -> bool:
+    if method.startswith("discriminant"):
+        return isinstance(rows, np.ndarray) and rows.shape[1] <= _DISCRIMINANT_FEATURES
+    return not method.startswith("kernel") or rows.shape[0] <= KERNEL_LABELS

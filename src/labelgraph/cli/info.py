@@ -1,0 +1,26 @@
+"""Show the version, the threads and the vector instructions in use.
+
+examples:
+  srun --cpus-per-task 8 labelgraph info
+"""
+
+import platform
+from argparse import ArgumentParser, Namespace
+from importlib.metadata import version
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It has none."""
+
+
+def run(options: Namespace) -> None:
+    from labelgraph._core.threads import available_threads
+    from labelgraph._kernels import build_info
+
+    print(f"labelgraph: {version('labelgraph')}")
+    print(f"threads: {available_threads()}")
+    print(f"OpenMP: {'yes' if build_info.has_openmp() else 'no'}")
+    print(f"vector instructions: {build_info.vector_instructions()}")
+    print(f"Python: {platform.python_version()} on {platform.machine()}")
+    for package in ("numpy", "scipy", "scikit-learn", "pandas"):
+        print(f"{package}: {version(package)}")

@@ -1,0 +1,85 @@
+"""Parses the arguments, and turns what happens into an exit status and at most one line."""
+
+import argparse
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import labelgraph
+from labelgraph._kernels.signals import exit_on
+from labelgraph.cli import fit, graph, info, predict, sweep
+from labelgraph.cli.options import note
+
+BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
+_COMMANDS = {"fit": fit, "predict": predict, "graph": graph, "sweep": sweep, "info": info}
+_EXTRAS = {
+    "io": ("pyarrow", "openpyxl", "anndata"),
+    "plot": ("matplotlib",),
+    "cluster": ("dask", "distributed"),
+}
+_EPILOG = """examples:
+  labelgraph fit cells.csv --label type --output predictions.csv --model cells.lgz
+  labelgraph predict cells.lgz new.csv --output new-predictions.csv
+
+exit status: 0 done; 1 out of memory or disk, or a cell of a sweep failed; 2 bad input;
+75 stopped by SIGTERM or SIGUSR1, so run the same command again"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: error: {message}\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,  # an abbreviation that works today could clash with a later flag
+    }
+    about = "Label the rows of a table from a few labelled ones."
+    parser = _Parser("labelgraph", description=about, epilog=_EPILOG, **style)
+    parser.add_argument("--version", action="version", version=labelgraph.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        about, _, examples = (module.__doc__ or "").partition("\n\n")
+        module.add_arguments(
+            commands.add_parser(name, help=about, description=about, epilog=examples, **style)
+        )
+    return parser
+
+
+def _fail(status: int, message: object) -> int:
+    print("labelgraph: error:", " ".join(str(message).split()), file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    stopped = b"labelgraph: stopped by a signal; the same command resumes from its checkpoint\n"
+    exit_on((signal.SIGTERM, signal.SIGUSR1), STOPPED, stopped)
+    return run(arguments)
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    options = _parser().parse_args(arguments)
+    options.notes = []
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: note(options, str(message), "warning")  # type: ignore[assignment]
+            return _COMMANDS[options.command].run(options) or 0
+    except KeyboardInterrupt:
+        return _fail(INTERRUPTED, "interrupted")
+    except MemoryError as error:
+        return _fail(1, f"out of memory. {error}")
+    except ImportError as error:
+        for extra, packages in _EXTRAS.items():
+            if missing := [package for package in packages if package in str(error)]:
+                return _fail(BAD_INPUT, f"this needs {missing[0]}; install labelgraph's '{extra}' extra.")
+        raise
+    except OSError as error:
+        named = isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)
+        named |= isinstance(error, NotADirectoryError | FileExistsError)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        return _fail(BAD_INPUT if named or error.errno is None else 1, cause)
+    except ValueError as error:
+        return _fail(BAD_INPUT, error)

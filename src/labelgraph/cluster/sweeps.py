@@ -1,0 +1,174 @@
+"""A grid of settings and label draws. Each cell's result is a file of its own, written whole."""
+
+import json
+import os
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import ParameterGrid
+
+from labelgraph._core.atomic import replacing
+from labelgraph._core.checkpoint import claim_folder, fingerprint
+from labelgraph._core.labels import Labels, read_labels
+from labelgraph._core.parameters import check_count
+from labelgraph._core.progress import reporting, say, track
+from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import check_features, count_rows
+from labelgraph.cluster.clients import connected, task_threads
+from labelgraph.io.settings import classifier_from
+from labelgraph.model_selection import draw_labels
+
+_DRAW_SETTINGS = {"labels_per_class": "per_class", "n_labels": "total"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: dict[str, Any]
+    draw: int
+
+    @property
+    def name(self) -> str:
+        return fingerprint([sorted(self.settings.items()), self.draw])[:20] + ".json"
+
+
+def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
+    """Every combination of each table's values; a value that is not a list stands alone."""
+    check_count("n_draws", n_draws)
+    tables = [grid] if isinstance(grid, Mapping) else grid
+    if not isinstance(tables, Sequence) or not all(isinstance(table, Mapping) for table in tables):
+        raise ValueError("grid must be a table of settings, or a list of such tables.")
+    lists = [
+        {name: value if isinstance(value, list | tuple) else [value] for name, value in table.items()}
+        for table in tables
+    ]
+    return [Cell(settings, draw) for settings in ParameterGrid(lists) for draw in range(n_draws)]
+
+
+def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
+    settings = {"random_state": cell.draw} | cell.settings
+    size = {key: settings.pop(name) for name, key in _DRAW_SETTINGS.items() if name in settings}
+    start = time.perf_counter()
+    try:
+        given = labels
+        if size:
+            given = Labels(labels.classes, draw_labels(labels.codes, **size, random_state=cell.draw))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = classifier_from(settings).fit(X, given)
+            estimate = model._estimated_accuracy()
+    except Exception as error:  # whatever it is, it must not lose the other cells
+        return {"status": "failed", "message": f"{type(error).__name__}: {error}"}
+    hidden = given.unlabeled & ~labels.unlabeled
+    right = model.label_distributions_[hidden].argmax(axis=1) == labels.codes[hidden]
+    return {
+        "status": "done",
+        "accuracy": float(right.mean()) if hidden.any() else None,
+        "estimated_accuracy": estimate,
+        "seconds": time.perf_counter() - start,
+        "message": " ".join(dict.fromkeys(str(warning.message) for warning in caught)),
+    }
+
+
+def _opened(source: Any) -> Any:
+    return np.load(source, mmap_mode="r") if isinstance(source, Path) else source
+
+
+def _run_on_worker(cell: Cell, source: Any, labels: Labels) -> dict[str, Any]:
+    with using_threads(task_threads()):
+        return _run(cell, _opened(source), labels)
+
+
+def _on_dask(cells: list[Cell], source: Any, labels: Labels, client: Any) -> Iterator[tuple]:
+    import dask
+    from distributed import KilledWorker, as_completed
+
+    # Part of the task graph, not scattered, so that it outlives any worker.
+    data = [dask.delayed(part, traverse=False) for part in (source, labels)]
+    tasks = [dask.delayed(_run_on_worker)(dask.delayed(c, traverse=False), *data) for c in cells]
+    with connected(client) as running:
+        futures = dict(zip(running.compute(tasks), cells, strict=True))
+        for future in as_completed(futures, loop=running.loop):
+            try:
+                yield futures[future], future.result()
+            except KilledWorker:
+                message = "Every worker that ran this cell died; it may need more memory."
+                yield futures[future], {"status": "failed", "message": message}
+
+
+def _result(folder: Path, cell: Cell) -> dict[str, Any]:
+    try:
+        return json.loads((folder / cell.name).read_text())
+    except (FileNotFoundError, ValueError):
+        return {"status": "missing"}
+
+
+def gather(folder: Path, cells: list[Cell]) -> pd.DataFrame:
+    settings = pd.DataFrame([cell.settings | {"draw": cell.draw} for cell in cells], dtype=object)
+    columns = ["status", "accuracy", "estimated_accuracy", "seconds", "message"]
+    return settings.join(pd.DataFrame([_result(folder, cell) for cell in cells], columns=columns))
+
+
+def sweep(
+    X: Any,
+    y: Any,
+    grid: Mapping | Sequence[Mapping],
+    folder: str | os.PathLike,
+    *,
+    n_draws: int = 1,
+    unlabeled: Any = -1,
+    shard: tuple[int, int] | None = None,
+    gather_only: bool = False,
+    client: Any = None,
+    n_jobs: int | None = None,
+    verbose: int | None = None,
+) -> pd.DataFrame:
+    """Fit every cell of a grid that `folder` does not hold yet, and return all of their results.
+
+    Parameters
+    ----------
+    X : array-like, sparse matrix, or the path of a .npy file that every worker can read
+    y : array-like of shape (n_rows,)
+    grid : dict, or list of dicts
+        Lists of values by name: `method`, `graph`, any parameter such as `graph__n_neighbors`, and
+        `labels_per_class` or `n_labels`, which draw some labels and score on the rest.
+    folder : path
+        Keeps the finished cells. One made for other data is refused.
+    n_draws : int, default=1
+        Repeats of each setting, with seeds 0, 1, ….
+    shard : (i, n), optional
+        Run only every n-th cell, from the i-th: one task of a job array.
+    gather_only : bool, default=False
+        Run nothing.
+    client : distributed.Client or str, optional
+        Run the cells on this Dask cluster.
+
+    Returns
+    -------
+    DataFrame
+        One row for each cell. `status` is "done", "failed" (see `message`; it is tried again by
+        the next call) or "missing".
+    """
+    cells, (first, step) = cells_of(grid, n_draws), shard or (0, 1)
+    if not 0 <= first < step:
+        raise ValueError(f"shard must be (i, n) with 0 <= i < n; got {shard!r}.")
+    with using_threads(n_jobs), reporting(verbose):
+        source = Path(X).resolve() if isinstance(X, str | os.PathLike) else check_features(X)
+        table = _opened(source)
+        labels = read_labels(y, count_rows(table), unlabeled)
+        path = claim_folder(folder, {"data": table, "labels": labels})
+        mine = [] if gather_only else cells[first::step]
+        todo = [cell for cell in mine if _result(path, cell)["status"] != "done"]
+        say(f"{len(todo)} of {len(cells)} cells to run")
+        local = ((cell, _run(cell, table, labels)) for cell in todo)
+        results = _on_dask(todo, source, labels, client) if client and todo else local
+        for cell, result in track(results, "cells", len(todo)):
+            with replacing(path / cell.name) as partial:
+                partial.write_text(json.dumps(result))
+            say(f"{result['status']}: {cell.settings}, draw {cell.draw}. {result['message']}".strip())
+    return gather(path, cells)

@@ -1,0 +1,1 @@
+"""Files in and out: tables, saved models, and AnnData objects."""

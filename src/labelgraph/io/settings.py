@@ -1,0 +1,58 @@
+"""Estimators from plain settings, as a command line or a sweep file gives them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from labelgraph.auto.classifier import GraphClassifier
+from labelgraph.graph.knn import KNNGraph
+from labelgraph.inference.anchor import AnchorGraph
+from labelgraph.inference.harmonic import Harmonic
+from labelgraph.inference.matern import Matern
+from labelgraph.inference.measure import MeasurePropagation
+from labelgraph.inference.pgp import PGP
+from labelgraph.inference.poisson import Poisson
+from labelgraph.inference.spreading import Spreading
+from labelgraph.learning.cross_validation import BandwidthCV
+from labelgraph.learning.robust import LOOHL, MinEnt, RobustHL
+
+CLASSIFIERS = (
+    GraphClassifier,
+    Harmonic,
+    Spreading,
+    PGP,
+    MeasurePropagation,
+    AnchorGraph,
+    Poisson,
+    Matern,
+)
+BUILDERS = (KNNGraph, RobustHL, LOOHL, MinEnt, BandwidthCV)
+
+
+def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
+    for kind in kinds:
+        if kind.__name__.lower() == str(name).lower():
+            return kind()
+    names = ", ".join(kind.__name__ for kind in kinds)
+    raise ValueError(f"There is no {what} {name!r}; choose from {names}.")
+
+
+def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
+    estimator.set_params(**settings)._check_parameters()
+    return estimator
+
+
+def classifier_from(settings: Mapping[str, Any]) -> Any:
+    """`method` names the class and `graph` the builder; the rest go to `set_params`."""
+    rest = dict(settings)
+    classifier = _named(rest.pop("method", "GraphClassifier"), CLASSIFIERS, "method")
+    graph = rest.get("graph")
+    if graph is None and any(name.startswith("graph__") for name in rest):
+        graph = "KNNGraph"
+    if isinstance(graph, str) and not graph.startswith("precomputed"):
+        rest["graph"] = _named(graph, BUILDERS, "graph builder")
+    return _configured(classifier, rest)
+
+
+def builder_from(settings: Mapping[str, Any]) -> Any:
+    rest = dict(settings)
+    return _configured(_named(rest.pop("method", "KNNGraph"), BUILDERS, "graph builder"), rest)

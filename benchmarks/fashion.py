@@ -11,7 +11,9 @@ from benchmarks.runner import markdown, peak_gigabytes, publish, timed
 from labelgraph.model_selection import draw_labels
 
 
-def stages(builder: lg.KNNGraph | lg.RobustHL, X: np.ndarray, y: np.ndarray, partial: np.ndarray) -> dict[str, str]:
+def stages(
+    builder: lg.KNNGraph | lg.RobustHL, X: np.ndarray, y: np.ndarray, partial: np.ndarray
+) -> dict[str, str]:
     building, graph = timed(lambda: builder.fit(X, partial))
     spreading, model = timed(lambda: lg.Harmonic("precomputed").fit(graph.weights_, partial))
     folding, folds = timed(model.leave_one_out)
@@ -33,7 +35,9 @@ def main() -> None:
     X, y = data.fashion_mnist()
     partial = draw_labels(y, per_class=10)
     builders = {"Fixed graph": lg.KNNGraph(), "RobustHL": lg.RobustHL()}
-    table = pd.DataFrame({name: stages(builder, X, y, partial) for name, builder in builders.items()})
+    table = pd.DataFrame(
+        {name: stages(builder, X, y, partial) for name, builder in builders.items()}
+    )
     publish(markdown(table), "performance.md", "fashion", options.write)
 
 

@@ -13,7 +13,9 @@ def cell(name: str, draw: int) -> dict[str, float]:
     X, y = data.named(name)
     partial = data.random_labels(y, 100, draw)
     graphs = {"Fixed graph": lg.KNNGraph(), "RobustHL": lg.RobustHL()}
-    fits = {key: lg.Harmonic(graph, decision="argmax").fit(X, partial) for key, graph in graphs.items()}
+    fits = {
+        key: lg.Harmonic(graph, decision="argmax").fit(X, partial) for key, graph in graphs.items()
+    }
     return {key: 100 * data.error(fit.transduction_, y, partial) for key, fit in fits.items()}
 
 

@@ -154,22 +154,22 @@ cdef class Panel:
         self.gain, self.fresh = 1, True
         for level in range(self.grids.size()):
             grid = &self.grids[level]
-            grid.residual = self.vector(grid.n, source.dtype)
+            grid.residual = self.allocate(grid.n, source.dtype)
             if level == 0:
                 self.residual = self.owners[0]
-            grid.solution = self.vector(grid.n, source.dtype)
-            grid.direction = self.vector(grid.n, source.dtype)
-            grid.direction_image = self.vector(grid.n, source.dtype)
-            grid.image = self.vector(grid.n, source.dtype)
+            grid.solution = self.allocate(grid.n, source.dtype)
+            grid.direction = self.allocate(grid.n, source.dtype)
+            grid.direction_image = self.allocate(grid.n, source.dtype)
+            grid.image = self.allocate(grid.n, source.dtype)
             grid.guess = grid.residual
             if self.preconditioned:
-                grid.smoothed = self.vector(grid.n, source.dtype)
-                grid.guess = self.vector(grid.n, source.dtype)
-            grid.sums = <double*>self.vector(6 * grid.n_blocks, np.dtype(float))
-        self.exact.rhs = <double*>self.vector(self.grids[0].n, np.dtype(float))
-        self.exact.solution = <double*>self.vector(self.grids[0].n, np.dtype(float))
+                grid.smoothed = self.allocate(grid.n, source.dtype)
+                grid.guess = self.allocate(grid.n, source.dtype)
+            grid.sums = <double*>self.allocate(6 * grid.n_blocks, np.dtype(float))
+        self.exact.rhs = <double*>self.allocate(self.grids[0].n, np.dtype(float))
+        self.exact.solution = <double*>self.allocate(self.grids[0].n, np.dtype(float))
 
-    cdef void* vector(self, int64_t n, dtype) except? NULL:
+    cdef void* allocate(self, int64_t n, dtype) except? NULL:
         # A row never straddles two cache lines, and vectors start in different cache sets.
         size = n * self.width * dtype.itemsize
         raw = np.empty(size + 4096, np.uint8)
@@ -246,9 +246,11 @@ cdef class Panel:
                 total[k] *= self.scale[k] * self.scale[k]
         return result
 
-    def load_sparse(self, const int32_t[::1] rows, const int32_t[::1] columns, const double[::1] values):
+    def load_sparse(
+        self, const int32_t[::1] rows, const int32_t[::1] columns, const double[::1] values
+    ):
         """Start from zero on these entries, whose rows are positions in the solver's order."""
-        cdef int64_t e, count = values.shape[0], size = self.grids[0].n * self.width
+        cdef int64_t e, at, count = values.shape[0], size = self.grids[0].n * self.width
         cdef double* target = <double*>self.exact.rhs
         require(rows.shape[0] == columns.shape[0] == count, "entries differ in length")
         require(within(&rows[0], count, 0, self.grids[0].n), "row out of range")
@@ -260,7 +262,8 @@ cdef class Panel:
             for e in range(size):
                 target[e] = self.exact.solution[e] = 0
             for e in range(count):
-                target[<int64_t>rows[e] * self.width + columns[e]] = values[e] / self.scale[columns[e]]
+                at = <int64_t>rows[e] * self.width + columns[e]
+                target[at] = values[e] / self.scale[columns[e]]
             self.refresh(True, 1)
 
     def iterate(self, int max_steps, double goal):

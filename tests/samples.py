@@ -1,5 +1,7 @@
 """Small seeded inputs, and the lists of estimators that the contract tests run over."""
 
+import time
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -45,3 +47,10 @@ def wide_range(W, decades, seed=0):
     upper = sp.triu(W, 1, format="csr")
     upper.data = 10.0 ** np.random.default_rng(seed).uniform(-decades, 0, upper.nnz)
     return sp.csr_array(upper + upper.T)
+
+
+def wait_until(condition, patience=180, pause=0.2):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(pause)

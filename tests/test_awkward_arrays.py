@@ -189,7 +189,11 @@ def with_cell(value, container=np.asarray):
         (with_cell(np.nan, np.ma.masked_invalid), Y, "NaN at row 17, column 2"),
         (with_cell(1e200), Y, "row 17, column 2, above the limit"),
         (X * 1e-200, Y, "below the limit"),
-        (pd.DataFrame(with_cell(np.nan), columns=[*"abcd"]).astype("Float64"), Y, r"column 2 \('c'\)"),
+        (
+            pd.DataFrame(with_cell(np.nan), columns=[*"abcd"]).astype("Float64"),
+            Y,
+            r"column 2 \('c'\)",
+        ),
         (pd.DataFrame(X).assign(town="Rome"), Y, "'town' of X is not numeric"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -44,7 +44,9 @@ def test_the_fitted_result(kind):
     right = model.predict(new) == new_truth
     assert right.mean() > 0.9
     assert model.score(new, some) == right[some >= 0].mean()
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), model.predict_proba(new))
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict_proba(new), model.predict_proba(new)
+    )
 
 
 @each(METHODS)

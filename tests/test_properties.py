@@ -96,7 +96,9 @@ def large():
 def test_the_thread_count_changes_no_bit(model, large):
     one, three = (clone(model).set_params(n_jobs=count).fit(*large) for count in (1, 3))
     assert_array_equal(one.label_distributions_, three.label_distributions_)
-    assert_array_equal(one.predict_proba(large[0][:99] + 0.01), three.predict_proba(large[0][:99] + 0.01))
+    assert_array_equal(
+        one.predict_proba(large[0][:99] + 0.01), three.predict_proba(large[0][:99] + 0.01)
+    )
     if getattr(model, "importance", None) is None:
         assert_array_equal(one._held_out, three._held_out)
 

@@ -19,7 +19,12 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="update the docs")
     options = parser.parse_args()
     X = np.random.default_rng(0).random((ROWS, FEATURES), np.float32)
-    local = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    local = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with (
         TemporaryDirectory() as folder,
         LocalCluster(memory_limit=LIMIT, **local) as cluster,
@@ -30,8 +35,8 @@ def main() -> None:
         peaks = " and ".join(f"{1000 * peak:.0f}" for peak in client.run(peak_gigabytes).values())
     same = np.mean(found == lg.KNNGraph(search="exact").fit(X).neighbors_)
     text = (
-        f"On a file of {X.nbytes / 1e6:.0f} MB, two workers limited to {LIMIT / 1e6:.0f} MB each peak at "
-        f"{peaks} MB, and {same:.0%} of the neighbours are those of the local search."
+        f"On a file of {X.nbytes / 1e6:.0f} MB, two workers limited to {LIMIT / 1e6:.0f} MB "
+        f"each peak at {peaks} MB, and {same:.0%} of the neighbours are the local ones."
     )
     publish(text, "clusters.md", "worker-memory", options.write)
 

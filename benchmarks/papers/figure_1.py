@@ -19,7 +19,10 @@ def main() -> None:
     panels = {
         "σ = 0.08": (lg.KNNGraph(bandwidth=0.08, **gaussian), "wrong"),
         "σ = 0.1": (lg.KNNGraph(bandwidth=0.1, **gaussian), "wrong, differently"),
-        "σ learned by MinEnt": (lg.MinEnt(bandwidth=0.08, epsilon=1e-6, **gaussian), "right, at some σ"),
+        "σ learned by MinEnt": (
+            lg.MinEnt(bandwidth=0.08, epsilon=1e-6, **gaussian),
+            "right, at some σ",
+        ),
     }
     figure = Figure(figsize=(11, 2.4), layout="constrained")
     first, *others = figure.subplots(1, 4, subplot_kw={"xticks": [], "yticks": []})

@@ -18,7 +18,12 @@ from labelgraph.model_selection import draw_labels
 
 N_NEIGHBORS, N_SAMPLED = 20, 750
 # What the paper's text says of its figure, which prints no numbers.
-CLAIMS = ("generally the least stable", "at times less stable than CV", "more stable than those", "the most stable, and the lowest error")
+CLAIMS = (
+    "generally the least stable",
+    "at times less stable than CV",
+    "more stable than those",
+    "the most stable, and the lowest error",
+)
 
 
 def cell(name: str, selector: str, percent: int, draw: int, grid: str) -> dict[str, float]:

@@ -14,7 +14,9 @@ CRITERIA = {"MM": "minmax", "AR": "ambiguity", "KLD": "kld", "Var": "variance"}
 def one_way_weights(graph: lg.KNNGraph, values: np.ndarray) -> sp.csr_array:
     """Weights on the neighbour lists. A precomputed graph is symmetrised by max, as they did."""
     n, k = values.shape
-    return sp.csr_array((values.ravel(), graph.neighbors_.ravel(), np.arange(0, n * k + 1, k)), (n, n))
+    return sp.csr_array(
+        (values.ravel(), graph.neighbors_.ravel(), np.arange(0, n * k + 1, k)), (n, n)
+    )
 
 
 def _on_graph(method: str) -> lg.Harmonic | lg.Spreading | lg.PGP | lg.MeasurePropagation:
@@ -22,7 +24,11 @@ def _on_graph(method: str) -> lg.Harmonic | lg.Spreading | lg.PGP | lg.MeasurePr
     stopping = {"tol": 1e-6, "max_iter": 1000}
     if name == "MP":
         return lg.MeasurePropagation("precomputed", **stopping)
-    kind, own = {"GRF": (lg.Harmonic, {"epsilon": 0}), "LS": (lg.Spreading, {}), "PGP": (lg.PGP, {})}[name]
+    kind, own = {
+        "GRF": (lg.Harmonic, {"epsilon": 0}),
+        "LS": (lg.Spreading, {}),
+        "PGP": (lg.PGP, {}),
+    }[name]
     return kind("precomputed", importance=CRITERIA.get(criterion), **own, **stopping)
 
 
@@ -30,7 +36,8 @@ def error(method: str, X: np.ndarray, W: sp.csr_array, y: np.ndarray, partial: n
     if method == "1-NN":
         predicted = KNeighborsClassifier(1).fit(X[partial >= 0], y[partial >= 0]).predict(X)
     elif method == "AGR":
-        predicted = lg.AnchorGraph(len(y) // 10).fit(X, partial).transduction_
+        seed = int(np.flatnonzero(partial >= 0).sum())  # new anchors for each split
+        predicted = lg.AnchorGraph(len(y) // 10, random_state=seed).fit(X, partial).transduction_
     else:
         predicted = _on_graph(method).fit(W, partial).transduction_
     return data.error(predicted, y, partial)
@@ -45,4 +52,6 @@ def beside(ours: pd.DataFrame, printed: pd.DataFrame) -> pd.DataFrame:
             return f"not run / {theirs:.3f}"
         return f"{mine:.3f} / {theirs:.3f} ({mine - theirs:+.3f})".replace("0.", ".")
 
-    return pd.DataFrame({name: list(map(cell, ours[name], printed[name])) for name in printed}, printed.index)
+    return pd.DataFrame(
+        {name: list(map(cell, ours[name], printed[name])) for name in printed}, printed.index
+    )

@@ -17,7 +17,12 @@ GRIDS = {
 
 
 def _learners(selector: str, grid: str, n_neighbors: int | None) -> list:
-    shared = {"n_neighbors": n_neighbors, "kernel": "gaussian", "metric": "cosine", "max_unlabeled": None}
+    shared = {
+        "n_neighbors": n_neighbors,
+        "kernel": "gaussian",
+        "metric": "cosine",
+        "max_unlabeled": None,
+    }
     if selector == "CV":
         return [lg.BandwidthCV(2.0 ** np.arange(-3, 4), epsilon=EPSILON, **shared)]
     centers, ratios, gammas = GRIDS[grid]

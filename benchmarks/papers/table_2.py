@@ -28,7 +28,9 @@ def main() -> None:
     options = parser.parse_args()
     names, n_splits = (["BCI"], 2) if options.quick else (list(TABLE_2), 12)
     settings = ("point", 60) if options.quick else (options.grid, options.sample)
-    wanted = [(n, s, split, *settings) for n in names for s in SELECTORS for split in range(n_splits)]
+    wanted = [
+        (n, s, split, *settings) for n in names for s in SELECTORS for split in range(n_splits)
+    ]
     found = Cells(options.results, "table_2").fill(cell, wanted, options.jobs)
     table = pd.DataFrame(index=TABLE_2.index, columns=names)
     for name in names:
@@ -36,7 +38,9 @@ def main() -> None:
             selector, rule = row.split("+")
             values = [found[name, selector, split, *settings][rule] for split in range(n_splits)]
             margin = 1.96 * np.std(values, ddof=1) / np.sqrt(n_splits)
-            table.loc[row, name] = f"{np.mean(values):.1f} ± {margin:.1f} / {TABLE_2.loc[row, name]:.1f}"
+            table.loc[row, name] = (
+                f"{np.mean(values):.1f} ± {margin:.1f} / {TABLE_2.loc[row, name]:.1f}"
+            )
     publish(markdown(table), "papers.md", "table-2", options.write)
 
 

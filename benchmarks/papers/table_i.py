@@ -37,17 +37,21 @@ def cell(name: str, method: str, n_splits: int) -> float:
 def main() -> None:
     options = experiment_parser(__doc__).parse_args()
     printed = TABLE_I[["BCI"]] if options.quick else TABLE_I
-    wanted = [(name, method, 2 if options.quick else 12) for name in printed for method in printed.index]
+    wanted = [
+        (name, method, 2 if options.quick else 12) for name in printed for method in printed.index
+    ]
     found = Cells(options.results, "table_i").fill(cell, wanted, options.jobs)
     ours = pd.Series(found).droplevel(2).unstack(0).reindex_like(printed)
     gaps = (ours - printed).abs()
     main_gaps = gaps.drop(["1-NN", "MP", "AGR"])
     verdict = (
-        f"{(main_gaps <= 0.007).sum().sum()} of the {main_gaps.size} GRF, LS and PGP cells are within "
-        f"0.007 of the paper. The MP row is within {gaps.loc['MP'].max():.4f}, and the AGR row within "
-        f"{gaps.loc['AGR'].mean():.4f} on average."
+        f"{(main_gaps <= 0.007).sum().sum()} of the {main_gaps.size} GRF, LS and PGP cells are "
+        f"within 0.007 of the paper. The MP row is within {gaps.loc['MP'].max():.4f}"
+        f", and the AGR row within {gaps.loc['AGR'].mean():.4f} on average."
     )
-    publish(f"{markdown(beside(ours, printed))}\n\n{verdict}", "papers.md", "table-i", options.write)
+    publish(
+        f"{markdown(beside(ours, printed))}\n\n{verdict}", "papers.md", "table-i", options.write
+    )
 
 
 if __name__ == "__main__":

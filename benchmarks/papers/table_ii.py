@@ -58,7 +58,9 @@ def main() -> None:
         parser.error(f"{options.data} holds none of the data sets")
     columns, n_draws = (at_hand[-1:], 1) if options.quick else (at_hand, 10)
     wanted = [(column, method, n_draws) for column in columns for method in TABLE_II.index]
-    found = Cells(options.results, "table_ii").fill(partial(cell, options.data), wanted, options.jobs)
+    found = Cells(options.results, "table_ii").fill(
+        partial(cell, options.data), wanted, options.jobs
+    )
     ours = pd.Series(found).droplevel(2).unstack(0)
     publish(markdown(beside(ours, TABLE_II)), "papers.md", "table-ii", options.write)
 

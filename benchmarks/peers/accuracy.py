@@ -139,14 +139,20 @@ class Report:
         wins = (table["Suggested"] < table["Random"]).sum()
         easy = list(random.index[random < (1 if self.quick else 0.2)])
         auc = self.by_set(self.run(suspects, easy, range(1 if self.quick else 3)))["AUC"]
-        table = (100 * table).map("{:.1f}".format).assign(**{"Suspects' AUC": auc.map("{:.3f}".format)})
+        table = (
+            (100 * table).map("{:.1f}".format).assign(**{"Suspects' AUC": auc.map("{:.3f}".format)})
+        )
         return (
-            f"{markdown(table)}\n\nSuggested rows do better on {wins} of {len(table)} sets. The mean "
-            f"AUC is {auc.mean():.3f}, and the lowest {auc.min():.3f}."
+            f"{markdown(table)}\n\nSuggested rows do better on {wins} of {len(table)} sets. "
+            f"The mean AUC is {auc.mean():.3f}, and the lowest {auc.min():.3f}."
         )
 
     def whole(self, names: list[str], sizes: tuple[int, ...], count: int) -> str:
-        mine = self.run(whole_ours, names, sizes, range(count)).groupby(level=[0, 1], sort=False).mean()
+        mine = (
+            self.run(whole_ours, names, sizes, range(count))
+            .groupby(level=[0, 1], sort=False)
+            .mean()
+        )
         theirs = self.run(whole_peers, names, [sizes], [count]).droplevel([1, 2])
         peers = [theirs.loc[name, str(size)] for name, size in mine.index]
         table = 100 * in_hindsight(mine.join(pd.DataFrame(peers, mine.index)))

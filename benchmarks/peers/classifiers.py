@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
@@ -43,7 +44,9 @@ class Peers:
     def _spreading(self, y: np.ndarray) -> np.ndarray:
         if self._transitions is None:
             # The graph of kernel="knn", kept so that every draw need not search again.
-            self._transitions = NearestNeighbors(n_neighbors=10).fit(self.X).kneighbors_graph(self.X)
+            self._transitions = (
+                NearestNeighbors(n_neighbors=10).fit(self.X).kneighbors_graph(self.X)
+            )
         graph = self._transitions
         peer = LabelSpreading(lambda *_: graph.copy(), alpha=0.9, max_iter=1000)
         return peer.fit(self.X, y).transduction_
@@ -53,19 +56,17 @@ class Peers:
 
         rows = np.flatnonzero(y >= 0)
         classes, codes = np.unique(y[rows], return_inverse=True)
-        limit = 1 + len(y) / 1000
-        with _time_limit(60 * limit):
+        # Poisson's default solver fails on a disconnected graph, so there it gets the other one.
+        connected = connected_components(self.W, directed=False)[0] == 1
+        poisson = gl.ssl.poisson(
+            self.W, solver="conjugate_gradient" if connected else "gradient_descent"
+        )
+        with _time_limit(600):
             predicted = {
                 "LabelSpreading": self._spreading(y),
                 "Laplace": classes[gl.ssl.laplace(self.W).fit_predict(rows, codes)],
+                "Poisson": classes[poisson.fit_predict(rows, codes)],
             }
-        try:
-            with _time_limit(limit):
-                poisson = gl.ssl.poisson(self.W).fit_predict(rows, codes)
-        except TimeoutError:
-            # Its default solver does not converge on a disconnected graph; its other one stops.
-            poisson = gl.ssl.poisson(self.W, solver="gradient_descent").fit_predict(rows, codes)
-        predicted["Poisson"] = classes[poisson]
         if self.forest:
             forest = RandomForestClassifier(random_state=0).fit(self.X[rows], y[rows])
             predicted[FOREST] = forest.predict(self.X)

@@ -73,7 +73,9 @@ def neighbors(n: int, who: str) -> dict:
 
             seconds, _ = timed(lambda: faiss.knn(queries, X, K + 1))
         else:
-            seconds, _ = timed(lambda: NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(queries))
+            seconds, _ = timed(
+                lambda: NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(queries)
+            )
         note = f"exact; {len(queries):,} queries timed, and scaled"
         return {"seconds": seconds * len(X) / len(queries), "note": note}
     return {"seconds": seconds, "note": _recall(X, found)}
@@ -87,7 +89,9 @@ def rows_to_labels(name: str, n: int, who: str) -> dict:
 
         rows = np.flatnonzero(partial >= 0)
         model = gl.ssl.laplace
-        seconds, predicted = timed(lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows]))
+        seconds, predicted = timed(
+            lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows])
+        )
     elif who == "scikit-learn":
         peer = LabelSpreading("knn", n_neighbors=K, alpha=0.9, max_iter=1000)
         seconds, predicted = timed(lambda: peer.fit(X, partial).transduction_)

@@ -1,4 +1,4 @@
-"""Harmonic solves at ε = 0 by each package, from the weights to the scores, judged by one residual."""
+"""Harmonic solves at ε = 0 by each package, from weights to scores, judged by one residual."""
 
 from collections.abc import Callable
 
@@ -30,7 +30,9 @@ def _by_columns(
     rows = W[free]
     root = np.sqrt(rows.sum(axis=1))
     scaling = sp.diags_array(1 / root)
-    solve = prepare(sp.csr_matrix(sp.eye_array(len(free)) - scaling @ rows[:, free] @ scaling), root)
+    solve = prepare(
+        sp.csr_matrix(sp.eye_array(len(free)) - scaling @ rows[:, free] @ scaling), root
+    )
     for column, rhs in enumerate((scaling @ (rows @ scores)).T):
         scores[free, column] = solve(np.ascontiguousarray(rhs)) / root
     return scores

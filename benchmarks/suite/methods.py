@@ -11,12 +11,20 @@ from labelgraph.model_selection import draw_labels
 from . import QUICK
 
 # The second paper's stopping rule; GRF with importance does not settle within it on this graph.
-IMPORTANCE = {"importance": "ambiguity", "importance_threshold": None, "tol": 1e-6, "max_iter": 1000}
+IMPORTANCE = {
+    "importance": "ambiguity",
+    "importance_threshold": None,
+    "tol": 1e-6,
+    "max_iter": 1000,
+}
 PLAIN = ("Harmonic", "Spreading", "PGP", "MeasurePropagation", "AnchorGraph", "Poisson", "Matern")
 MODELS = {
     **{name: getattr(lg, name)() for name in (*PLAIN, "GraphClassifier")},
     **{f"{name} with importance": getattr(lg, name)(**IMPORTANCE) for name in PLAIN[:3]},
-    **{name: lg.Harmonic(getattr(lg, name)()) for name in ("RobustHL", "LOOHL", "MinEnt", "BandwidthCV")},
+    **{
+        name: lg.Harmonic(getattr(lg, name)())
+        for name in ("RobustHL", "LOOHL", "MinEnt", "BandwidthCV")
+    },
 }
 
 

@@ -46,7 +46,9 @@ class LabelKFold(BaseCrossValidator):
         check_count("n_splits", self.n_splits, 2)
         labels = read_labels(y, count_rows(X), self.unlabeled)
         if len(labels.indices) < self.n_splits:
-            raise ValueError(f"n_splits={self.n_splits} is more than the {len(labels.given)} labels.")
+            raise ValueError(
+                f"n_splits={self.n_splits} is more than the {len(labels.given)} labels."
+            )
         for fold in labels.folds(self.n_splits, np.random.default_rng(seed_of(self.random_state))):
             yield labels.indices[fold]
 
@@ -114,7 +116,9 @@ def draw_labels(
         quotas = enumerate(np.broadcast_to(wanted, len(labels.classes)))
         kept = np.concatenate([order[labels.codes[order] == c][:quota] for c, quota in quotas])
     if labels.classes.dtype.kind in "iuf" and isinstance(unlabeled, int | float | np.number):
-        drawn = np.full(len(labels.codes), unlabeled, np.result_type(int, labels.classes, unlabeled))
+        drawn = np.full(
+            len(labels.codes), unlabeled, np.result_type(int, labels.classes, unlabeled)
+        )
     else:
         drawn = np.full(len(labels.codes), None)
     drawn[kept] = labels.classes[labels.codes[kept]]
@@ -171,7 +175,9 @@ def stability_curve(
     for order in track([_stratified_order(labels, rng) for _ in range(n_draws)], "draws"):
         for size in sizes:
             folds = clone(estimator).fit(X, labels.without(order[size:])).leave_one_out()
-            rows.append({"n_labels": size, "stability": folds.stability, "accuracy": folds.accuracy})
+            rows.append(
+                {"n_labels": size, "stability": folds.stability, "accuracy": folds.accuracy}
+            )
     by_size = pd.DataFrame(rows).groupby("n_labels")
     means = by_size.mean()
     gains = (means.iloc[-1] - means).max(axis=1).to_numpy()

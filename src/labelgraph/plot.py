@@ -113,7 +113,9 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     shown = np.arange(0, count, -(-count // _NAMED_CLASSES))
     names = [_short(name) for name in model.classes_[shown]]
-    slant = {"rotation": 45, "ha": "right"} if len(shown) * max(map(len, names)) > 30 else {}
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right"} if len(shown) * max(map(len, names)) > 30 else {}
+    )
     ax.set_xticks(shown, names, fontsize="small", **slant, **_PLAIN)
     ax.set_yticks(shown, names, fontsize="small", **_PLAIN)
     if count <= 15:
@@ -128,7 +130,9 @@ def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes
     check_is_fitted(model)
     confidence = model._held_out.max(axis=1)
     right = model._held_out.argmax(axis=1) == model._labels.given
-    bins = np.unique(np.minimum(confidence * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
+    bins = np.unique(np.minimum(confidence * n_bins, n_bins - 1).astype(int), return_inverse=True)[
+        1
+    ]
     sizes = np.bincount(bins)
     ax = _axes(ax, title="Calibration on held-out labels", xlabel="confidence", ylabel="accuracy")
     ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
@@ -181,12 +185,22 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     colors = np.where(model.reached_[rows, None], palette[codes], (0, 0, 0, 1))
     ax, cut = _axes(ax, title="Predictions (ringed: labelled)"), len(rows) - len(ringed)
     size = float(np.clip(12_000 / cut, 2, 16))
-    ax.scatter(*points[:cut].T, s=size, c=colors[:cut], alpha=0.7, linewidths=0, rasterized=True)
-    ax.scatter(*points[cut:].T, s=26, c=colors[cut:], edgecolors="black", linewidths=0.7)
+    ax.scatter(
+        points[:cut, 0],
+        points[:cut, 1],
+        s=size,
+        c=colors[:cut],
+        alpha=0.7,
+        linewidths=0,
+        rasterized=True,
+    )
+    ax.scatter(
+        points[cut:, 0], points[cut:, 1], s=26, c=colors[cut:], edgecolors="black", linewidths=0.7
+    )
     entries = [(palette[code], _short(model.classes_[code])) for code in named]
     entries += [(np.zeros(3), "not reached")] * (not model.reached_.all())
     handles = [Line2D([], [], marker="o", linestyle="", color=color) for color, _ in entries]
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.25}
+    place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.25}
     legend = ax.legend(handles, [""] * len(entries), fontsize="small", frameon=False, **place)
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=name, **_PLAIN)

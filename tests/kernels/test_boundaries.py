@@ -65,7 +65,9 @@ FAULTS = pytest.mark.parametrize(
         adjacency.is_clean,
         lambda *csr: coarsening.Level(*csr, np.zeros(N), np.ones(N), 1),
         lambda p, i, v: distances.Rows(v, np.ones(N), None, None, p, i),
-        lambda *csr: importance.iterate(*csr, "kld", np.ones(N, "u1"), None, 1, N, X.copy(), 1, 0, 1),
+        lambda *csr: importance.iterate(
+            *csr, "kld", np.ones(N, "u1"), None, 1, N, X.copy(), 1, 0, 1
+        ),
     ],
 )
 def test_a_kernel_refuses_a_malformed_matrix(kernel, fault):
@@ -168,7 +170,9 @@ def test_the_product_equals_scipys(width):
 def test_components_equal_scipys(density):
     matrix = sp.random_array((500, 500), density=density, rng=0, format="csr")
     matrix = matrix + matrix.T
-    assert_array_equal(adjacency.components(*csr_parts(matrix)[:2]), connected_components(matrix)[1])
+    assert_array_equal(
+        adjacency.components(*csr_parts(matrix)[:2]), connected_components(matrix)[1]
+    )
 
 
 @pytest.mark.parametrize("criterion", importance.CRITERIA)

@@ -18,7 +18,9 @@ from tests.samples import blobs
 WIDTHS = np.array([1.3, 2.0, 0.9, 3.1])
 
 
-def assert_matches(X, y, pattern, gamma, epsilon, widths=WIDTHS, weights=dense.gaussian_weights):
+def assert_matches(
+    X, y, pattern, gamma, epsilon, widths=WIDTHS, weights=dense.gaussian_weights, tol=1e-6
+):
     def literal(sigma):
         return dense.objective(weights(X, sigma, pattern), y, gamma, epsilon)
 
@@ -26,7 +28,7 @@ def assert_matches(X, y, pattern, gamma, epsilon, widths=WIDTHS, weights=dense.g
     value, gradient = lg.robust_objective(X, y, widths, edges, gamma=gamma, epsilon=epsilon)
     expected = dense.central_differences(literal, widths, 1e-5 * widths.min())
     assert_allclose(value, literal(widths), rtol=1e-6)
-    assert_allclose(gradient, expected, atol=1e-6 * np.abs(expected).max())
+    assert_allclose(gradient, expected, atol=tol * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -59,7 +61,8 @@ def test_where_the_weights_underflow(n, shrink):
         return softmax(np.where(pattern, -dense.squared_distances(X / sigma), -np.inf), axis=1)
 
     X, y, _ = blobs(n, 2, 4)
-    assert_matches(X, y, dense.knn_pattern(X, 6), 0.7, 1e-3, WIDTHS * shrink, walk_weights)
+    # On so sharp a function, the differences themselves are good to only this.
+    assert_matches(X, y, dense.knn_pattern(X, 6), 0.7, 1e-3, WIDTHS * shrink, walk_weights, 5e-5)
 
 
 def test_sparse_rows_and_any_form_of_the_pattern_give_the_same():

@@ -96,7 +96,9 @@ def test_weights_that_span_many_orders_of_magnitude(no_rescue, decades):
 def test_rows_of_tiny_degree(no_rescue, solver, decades):
     X, y, _ = blobs(900)
     rng = np.random.default_rng(0)
-    scale = sp.diags_array(10 ** (rng.uniform(-decades, 0, 900) * (rng.random(900) < 0.1) * (y < 0)))
+    scale = sp.diags_array(
+        10 ** (rng.uniform(-decades, 0, 900) * (rng.random(900) < 0.1) * (y < 0))
+    )
     W = sp.csr_array(scale @ weights(X, 10) @ scale)
     assert_allclose(fit(W, y, solver).scores_, eliminated(W, y), atol=1e-5)
 

@@ -85,7 +85,7 @@ class Packer:
         if isinstance(value, np.random.RandomState | np.random.Generator):
             # Its draw has been spent on the fit; a stored model keeps no generator.
             return None
-        if Stored.kinds.get(type(value).__name__) is type(value):
+        if isinstance(value, Stored) and Stored.kinds.get(type(value).__name__) is type(value):
             state = Stored.__getstate__(value)
             return {"object": [type(value).__name__, {k: pack(v) for k, v in state.items()}]}
         raise TypeError(f"A {type(value).__name__} cannot be stored.")

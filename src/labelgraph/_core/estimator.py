@@ -18,7 +18,7 @@ from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows
 
 # These change how a fit runs, not what it finds, so a checkpoint outlives a change of them.
-_INCIDENTAL = ("n_jobs", "verbose", "client")
+_INCIDENTAL = ("n_jobs", "verbose")
 
 
 class Estimator(Stored, BaseEstimator):
@@ -50,13 +50,12 @@ class Estimator(Stored, BaseEstimator):
                     delattr(self, name)
                 self._check_columns(X, table, reset=True)
                 seed = seed_of(self.random_state)
-                settings = self._settings() | {"random_state": seed}
+                settings = checkpoint and self._settings() | {"random_state": seed}
                 with checkpointing(checkpoint, data=table, labels=labels, settings=settings):
                     self._fit(table, labels, seed)
         except BaseException:
             # A failed or interrupted fit must not leave half of a model.
-            vars(self).clear()
-            vars(self).update(previous)
+            self.__dict__ = previous
             raise
         return self
 
@@ -87,11 +86,13 @@ class Estimator(Stored, BaseEstimator):
         return part
 
     def _settings(self) -> dict[str, Any]:
-        return {"class": type(self).__name__} | {
-            name: type(value).__name__ if isinstance(value, Estimator) else value
-            for name, value in self.get_params().items()
-            if not name.endswith(_INCIDENTAL)
-        }
+        """What differs from the defaults, so that a parameter added later spoils no checkpoint."""
+        settings: dict[str, Any] = {"class": type(self).__name__}
+        defaults = type(self)().get_params(deep=False)
+        for name, value in self.get_params(deep=False).items():
+            if name not in _INCIDENTAL and repr(value) != repr(defaults[name]):
+                settings[name] = value._settings() if isinstance(value, Estimator) else value
+        return settings
 
     @contextmanager
     def _running(self) -> Iterator[None]:

@@ -5,7 +5,9 @@ from numpy.typing import DTypeLike
 
 class Grids:
     dtype: np.dtype
-    def __init__(self, levels: Sequence[object], dtype: DTypeLike, preconditioned: bool) -> None: ...
+    def __init__(
+        self, levels: Sequence[object], dtype: DTypeLike, preconditioned: bool
+    ) -> None: ...
 
 class Panel:
     width: int

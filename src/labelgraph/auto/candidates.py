@@ -111,7 +111,9 @@ class Comparison:
         return self.candidates[int(np.argmin(np.where(allowed, losses, np.inf)))]
 
     def try_everything(self, standardizer: supervised.Standardizer) -> None:
-        counts = [k for k in self.effort.neighbor_counts if k == NARROW or 4 * k < len(self.labels.codes)]
+        counts = [
+            k for k in self.effort.neighbor_counts if k == NARROW or 4 * k < len(self.labels.codes)
+        ]
 
         def try_view(view: View | None) -> None:
             if view is not None:

@@ -146,7 +146,9 @@ class GraphClassifier(Classifier):
         self.estimated_accuracy_ = (1 - share) * accuracy + share * confidence
         self.accuracy_interval_ = advice.accuracy_interval(self.estimated_accuracy_, n_judges)
 
-    def _tempered(self, blended: np.ndarray, closeness: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    def _tempered(
+        self, blended: np.ndarray, closeness: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
         trust = (_LEAST_TRUST + (1 - _LEAST_TRUST) * closeness)[:, None]
         tempered = trust * blended + (1 - trust) / blended.shape[1]
         tempered[~reached] = self._labels.frequencies
@@ -196,13 +198,16 @@ class GraphClassifier(Classifier):
                 f"{high:.0%}). Labels that look wrong: {doubted}."
             )
         lines = [
-            f"{len(labels.codes):,} rows, {len(labels.indices):,} labels, {len(self.classes_)} classes.",
+            f"{len(labels.codes):,} rows, {len(labels.indices):,} labels, "
+            f"{len(self.classes_)} classes.",
             trust,
             f"Rows far from every label: {self.far_from_labels_.sum():,}; "
             f"reached by none: {np.count_nonzero(~self.reached_):,}.",
             f"The heaviest of {len(self.candidates_)} candidates:",
         ]
         for one in self.candidates_.query("weight > 0").head(4).itertuples():
-            where = f"{one.features}, {one.n_neighbors} neighbours" if one.n_neighbors else one.features
+            where = (
+                f"{one.features}, {one.n_neighbors} neighbours" if one.n_neighbors else one.features
+            )
             lines.append(f"  {one.weight:4.0%}  {one.method} ({where})")
         return "\n".join(lines)

@@ -37,7 +37,9 @@ class Ensemble(Stored):
     exponent: float
 
     @classmethod
-    def of(cls, finalists: Comparison, blend: Blend, standardizer: Standardizer | None) -> "Ensemble":
+    def of(
+        cls, finalists: Comparison, blend: Blend, standardizer: Standardizer | None
+    ) -> "Ensemble":
         graphs: dict[tuple[str, int], GraphVote] = {}
         models = []
         for at in track(np.flatnonzero(blend.weights), "spreading the labels"):
@@ -58,5 +60,7 @@ class Ensemble(Stored):
         )
         for model, factor, weight in self.models:
             assert self.standardizer is not None
-            total = total + weight * softmax(factor * self.standardizer.scores(model, table), axis=1)
+            total = total + weight * softmax(
+                factor * self.standardizer.scores(model, table), axis=1
+            )
         return sharpened(total + 1e-100, self.exponent)

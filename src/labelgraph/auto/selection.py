@@ -34,7 +34,7 @@ _FAINT_WEIGHT = 0.05
 
 @dataclass(eq=False)
 class Selection:
-    """`finalists` holds candidates on all rows. `judges` are the labels, by position, to blend by."""
+    """`finalists` holds candidates on all rows. `judges` are the labels to blend them by."""
 
     finalists: Comparison
     base: str
@@ -72,10 +72,7 @@ def _sample(table: Table, labels: Labels, effort: Effort, seed: int) -> tuple[np
         labels = labels.without(np.delete(labels.indices, kept))
     rows = sample_rows(labels, effort.n_unlabeled, seed)
     # Ordered by content, so that the folds and the forest do not depend on the order of the rows.
-    space, direction = Space.of(table), np.random.default_rng(0).standard_normal(table.shape[1])
-    sample = space.subset(rows)
-    keys = np.concatenate([(sample.read(ids) * direction).sum(axis=1) for ids in sample.blocks()])
-    rows = rows[np.argsort(keys, kind="stable")]
+    rows = rows[np.argsort(Space.of(table).subset(rows).keys(), kind="stable")]
     return rows, labels.take(rows)
 
 
@@ -123,11 +120,15 @@ def on_table(
         if view == LEARNED and all_labels:
             # Folds on the final metric would flatter it, so its scores stay those of the sample.
             # Poisson's scores alone change their scale with the graph.
-            finalists.candidates += [one for one in known if one.view == LEARNED and one.method in MATERN]
+            finalists.candidates += [
+                one for one in known if one.view == LEARNED and one.method in MATERN
+            ]
         else:
             few = len(labels.codes) * len(labels.indices) > _ALL_METHODS_SCORES
             methods = [POISSON, *leading[:2]] if few else [*KERNEL_METHODS, *leading]
-            finalists.try_graph(view, k, _affordable(methods, len(labels.codes), len(labels.indices)))
+            finalists.try_graph(
+                view, k, _affordable(methods, len(labels.codes), len(labels.indices))
+            )
     if all_labels:
         finalists.candidates += [one for one in known if one.view == LABELS_ONLY]
         return Selection(finalists, base, chosen, trial.history)

@@ -49,7 +49,7 @@ class Standardizer(Stored):
         if space.is_wide_sparse:
             return cls("cosine", np.full(space.n_columns, 10.0), None)
         space = space.standardized()
-        total = sum(space.read(ids).sum(axis=0) for ids in space.blocks())
+        total = np.sum([space.read(ids).sum(axis=0) for ids in space.blocks()], axis=0)
         return cls("euclidean", space.scale, total / space.n)
 
     def _read(self, space: Space, ids: np.ndarray) -> Table:
@@ -66,7 +66,9 @@ class Standardizer(Stored):
         space = Space.of(table, self.metric).rescaled(self.scale)
         size = 2048 if self.center is None else int(np.clip(2**21 // space.n_columns, 1, 2048))
         parts = [space.ids()[part] for part in chunks(space.n, size)]
-        return np.vstack(list(parallel_map(lambda ids: model.scores(self._read(space, ids)), parts)))
+        return np.vstack(
+            list(parallel_map(lambda ids: model.scores(self._read(space, ids)), parts))
+        )
 
 
 @dataclass(eq=False)
@@ -102,7 +104,7 @@ def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, trust: fl
     within = rows - means.T[codes]
     level = max(np.mean(within**2), 1e-6)
     share = ledoit_wolf_shrinkage(within, assume_centered=True) if len(rows) > 1 else 1
-    share = float(np.clip(share / trust, 1e-4, 1))
+    share = float(np.clip(share / trust, 1e-7, 1))
     covariance = within.T @ within * ((1 - share) / len(rows)) + share * level * np.eye(len(means))
     weights = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means)
     prior = np.where(counts > 0, np.log(np.maximum(counts, 1)), -1e9)
@@ -215,6 +217,7 @@ MODELS: dict[str, Callable[[Table, Labels, int], tuple[Model, np.ndarray]]] = {
     "logistic regression": _by_folds(_logistic),
     "discriminant, shrunk": _by_folds(_discriminant, 1),
     "discriminant": _by_folds(_discriminant, 30),
+    "discriminant, unshrunk": _by_folds(_discriminant, 1e5),
     "kernel ridge, narrow": _kernel_ridge(0.4, 0.03),
     "kernel ridge, wide": _kernel_ridge(2, 0.03),
     "random forest": _forest,

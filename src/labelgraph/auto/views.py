@@ -28,7 +28,9 @@ class View(Stored):
         if self.axes is None:
             return table
         space = Space.of(table, self.metric).rescaled(self.scale)
-        return np.vstack([(space.read_dense(ids) - self.center) @ self.axes for ids in space.blocks()])
+        return np.vstack(
+            [(space.read_dense(ids) - self.center) @ self.axes for ids in space.blocks()]
+        )
 
     def space(self, table: Table) -> Space:
         if self.axes is None:

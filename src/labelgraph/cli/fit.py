@@ -41,7 +41,9 @@ def run(options: Namespace) -> None:
     from labelgraph.io.settings import classifier_from
 
     outputs = options.output, options.model, options.summary, options.report
-    results.check_writable(outputs, (options.table, options.labels, options.graph, options.checkpoint))
+    results.check_writable(
+        outputs, (options.table, options.labels, options.graph, options.checkpoint)
+    )
     results.check_table_format(options.output)
     if options.report:
         from labelgraph.cli.report import render
@@ -59,7 +61,9 @@ def run(options: Namespace) -> None:
     start = time.perf_counter()
     model.fit(X, y, checkpoint=options.checkpoint)
     seconds = time.perf_counter() - start
-    frame = results.result_frame(model, model.label_distributions_, model.reached_, options.probabilities)
+    frame = results.result_frame(
+        model, model.label_distributions_, model.reached_, options.probabilities
+    )
     frame.insert(3, "labeled", ~model._labels.unlabeled)
     if hasattr(model, "far_from_labels_"):
         frame.insert(4, "far_from_labels", model.far_from_labels_)

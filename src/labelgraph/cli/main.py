@@ -65,7 +65,7 @@ def run(arguments: Sequence[str] | None) -> int:
     options.notes = []
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(options, str(message), "warning")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: note(options, str(message), "warning")
             return _COMMANDS[options.command].run(options) or 0
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, "interrupted")
@@ -74,7 +74,9 @@ def run(arguments: Sequence[str] | None) -> int:
     except ImportError as error:
         for extra, packages in _EXTRAS.items():
             if missing := [package for package in packages if package in str(error)]:
-                return _fail(BAD_INPUT, f"this needs {missing[0]}; install labelgraph's '{extra}' extra.")
+                return _fail(
+                    BAD_INPUT, f"this needs {missing[0]}; install labelgraph's '{extra}' extra."
+                )
         raise
     except OSError as error:
         named = isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)

@@ -38,7 +38,7 @@ def _setting(text: str) -> tuple[str, Any]:
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     for parse in (json.loads, float, {"None": None, "True": True, "False": False}.__getitem__):
         try:
-            return name, parse(value)  # type: ignore[operator]
+            return name, parse(value)
         except (ValueError, KeyError):
             continue
     return name, value
@@ -65,7 +65,9 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     if labelled:
         add("--label", metavar="COLUMN", help="the column of labels; an empty cell is no label")
         add("--labels", type=Path, metavar="FILE", help="take the labels from a file of their own")
-        add("--unlabeled", action="append", metavar="TEXT", help="also means no label (default: -1)")
+        add(
+            "--unlabeled", action="append", metavar="TEXT", help="also means no label (default: -1)"
+        )
         add("--categorical", help="encode this column's categories; may be repeated", **many)
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
@@ -93,7 +95,9 @@ def add_method(parser: ArgumentParser, default: str) -> None:
     about = "a parameter of the method; may be repeated"
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=about)
     add("--seed", type=_at_least(0), default=0, metavar="N")
-    add("--checkpoint", type=Path, metavar="DIR", help="keep finished work here, and resume from it")
+    add(
+        "--checkpoint", type=Path, metavar="DIR", help="keep finished work here, and resume from it"
+    )
 
 
 def method_settings(options: Namespace) -> dict[str, Any]:
@@ -132,5 +136,10 @@ def read_labelled(options: Namespace, *, required: bool = True) -> tuple["Datase
     if options.labels is not None:
         cells = read_label_file(options.labels, options.label, dialect, count_rows(dataset.X))
     if cells is None and required:
-        raise ValueError(f"{options.table} gave no labels. Name their column with --label, or their file with --labels.")
-    return dataset, clean_labels(cells, options.unlabeled, tell) if required and cells is not None else None
+        raise ValueError(
+            f"{options.table} gave no labels. Name their column with --label, or their file with "
+            "--labels."
+        )
+    return dataset, clean_labels(
+        cells, options.unlabeled, tell
+    ) if required and cells is not None else None

@@ -51,5 +51,6 @@ def run(options: Namespace) -> None:
     vars(model).pop("feature_names_in_", None)
     X = dataset.X.to_numpy() if isinstance(dataset.X, pd.DataFrame) else dataset.X
     model.set_params(n_jobs=options.threads, verbose=int(not options.quiet))
-    frame = results.result_frame(model, *model._predict_rows(X), options.probabilities)
+    distributions, reached = model._predict_rows(X)
+    frame = results.result_frame(model, distributions, reached, options.probabilities)
     results.write_table(results.with_ids(dataset.ids, frame), options.output, tell)

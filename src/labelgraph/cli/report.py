@@ -15,10 +15,12 @@ from labelgraph import plot
 from labelgraph.cli.summary import Findings
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
+body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin: 2rem 0 .3rem; font-size: 1.2rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .15rem 1.2rem .15rem 0; text-align: left; border-bottom: 1px solid #ddd; overflow-wrap: anywhere }
+th, td { padding: .15rem 1.2rem .15rem 0; text-align: left; border-bottom: 1px solid #ddd }
+td { overflow-wrap: anywhere }
 img { width: 32rem; max-width: 100% }
 .headline { font-size: 1.25rem }
 """
@@ -44,11 +46,12 @@ def _section(title: str, lead: str, table: pd.DataFrame) -> str:
 def _accuracy(summary: dict[str, Any]) -> str:
     if summary["accuracy_interval"] is None:
         return (
-            f"Leave-one-out accuracy: <b>{summary['estimated_accuracy']:.0%}</b>. That is optimistic "
-            "if the graph or the settings were chosen on these labels."
+            f"Leave-one-out accuracy: <b>{summary['estimated_accuracy']:.0%}</b>. That is "
+            "optimistic if the graph or the settings were chosen on these labels."
         )
     low, high = summary["accuracy_interval"]
-    return f"Estimated accuracy: <b>{summary['estimated_accuracy']:.0%}</b> (95% interval {low:.0%} to {high:.0%})."
+    interval = f"95% interval {low:.0%} to {high:.0%}"
+    return f"Estimated accuracy: <b>{summary['estimated_accuracy']:.0%}</b> ({interval})."
 
 
 def render(findings: Findings) -> str:
@@ -59,18 +62,31 @@ def render(findings: Findings) -> str:
         "Calibration": plot.calibration,
     }
     if plot._learner(model) is not None:
-        drawings |= {"Feature importances": plot.feature_importances, "Learning history": plot.history}
+        drawings |= {
+            "Feature importances": plot.feature_importances,
+            "Learning history": plot.history,
+        }
     title = f"Labels for {escape(findings.source)}"
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style><h1>{title}</h1>',
+        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
+        f"<h1>{title}</h1>",
         f'<p class="headline">{_accuracy(summary)}</p>',
         f"<p>{summary['method']} labelled {summary['n_rows']:,} rows from {summary['n_labels']:,} "
-        f"labels in {findings.seconds:.1f} s. Rows that no label reaches: {summary['n_unreached']:,}.</p>",
+        f"labels in {findings.seconds:.1f} s.",
+        f"Rows that no label reaches: {summary['n_unreached']:,}.</p>",
         *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.notes),
         *(_picture(draw, model, description) for description, draw in drawings.items()),
-        _section("Labels to check", "Without its own label, each of these rows is predicted as another class. Rows count from 1.", findings.suspects),
-        _section("Rows to label next", "Uncertain rows, spread over the data, best first.", findings.suggestions),
+        _section(
+            "Labels to check",
+            "Without its own label, each of these is predicted otherwise. Rows count from 1.",
+            findings.suspects,
+        ),
+        _section(
+            "Rows to label next",
+            "Uncertain rows, spread over the data, best first.",
+            findings.suggestions,
+        ),
         _section("Classes", "The given labels, and the rows predicted as each.", findings.classes),
     ]
     if "candidates" in summary:

@@ -30,20 +30,32 @@ class Findings:
     @cached_property
     def suspects(self) -> pd.DataFrame:
         table = advice.suspect_labels(self.model)
-        return self._located(table[table["held_out_prediction"] != table["label"]].head(_LISTED).reset_index(drop=True))
+        return self._located(
+            table[table["held_out_prediction"] != table["label"]]
+            .head(_LISTED)
+            .reset_index(drop=True)
+        )
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
         rows = advice.suggest_labels(self.model, _LISTED)
         confidence = self.model.label_distributions_[rows].max(axis=1)
-        columns = {"row": rows, "prediction": self.model.transduction_[rows], "confidence": confidence}
+        columns = {
+            "row": rows,
+            "prediction": self.model.transduction_[rows],
+            "confidence": confidence,
+        }
         return self._located(pd.DataFrame(columns))
 
     @cached_property
     def classes(self) -> pd.DataFrame:
         model = self.model
-        predicted = np.bincount(model.label_distributions_.argmax(axis=1), minlength=len(model.classes_))
-        return pd.DataFrame({"class": model.classes_, "labels": model._labels.counts, "predictions": predicted})
+        predicted = np.bincount(
+            model.label_distributions_.argmax(axis=1), minlength=len(model.classes_)
+        )
+        return pd.DataFrame(
+            {"class": model.classes_, "labels": model._labels.counts, "predictions": predicted}
+        )
 
     def summary(self) -> dict[str, Any]:
         model = self.model
@@ -60,7 +72,15 @@ class Findings:
             "accuracy_interval": getattr(model, "accuracy_interval_", None),
             "seconds": self.seconds,
         }
-        tables = {"classes": self.classes, "suspect_labels": self.suspects, "label_next": self.suggestions}
+        tables = {
+            "classes": self.classes,
+            "suspect_labels": self.suspects,
+            "label_next": self.suggestions,
+        }
         if hasattr(model, "candidates_"):
             tables["candidates"] = model.candidates_.query("weight > 0")
-        return summary | {name: table.to_dict("records") for name, table in tables.items()} | {"notes": self.notes}
+        return (
+            summary
+            | {name: table.to_dict("records") for name, table in tables.items()}
+            | {"notes": self.notes}
+        )

@@ -32,7 +32,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("grid", type=Path, metavar="GRID", help="a TOML file, as below")
     add = parser.add_argument_group("sweep").add_argument
     add("--output", type=Path, metavar="FILE", help="the table of all cells")
-    add("--checkpoint", type=Path, metavar="DIR", help="finished cells (default: GRID's name + .cells)")
+    add(
+        "--checkpoint",
+        type=Path,
+        metavar="DIR",
+        help="finished cells (default: GRID's name + .cells)",
+    )
     add("--shard", type=_shard, metavar="I/N", help="run only every N-th cell, from the I-th")
     add("--gather", action="store_true", help="run nothing; write --output from the finished cells")
     add("--scheduler", metavar="ADDRESS", help="run the cells on this Dask cluster")
@@ -53,7 +58,9 @@ def run(options: Namespace) -> int:
     with reading(options.grid):
         plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
         if "grid" not in plan or set(plan) - {"grid", "n_draws"}:
-            raise ValueError(f"It must hold [[grid]] tables, and perhaps n_draws; found {list(plan)}.")
+            raise ValueError(
+                f"It must hold [[grid]] tables, and perhaps n_draws; found {list(plan)}."
+            )
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
     dataset, y = shared.read_labelled(options)
     table = sweep(

@@ -80,7 +80,7 @@ def kneighbors_graph(
     check_count("block_rows", block_rows, optional=True)
     check_choice("metric", metric, METRICS)
     path = Path(X).resolve() if isinstance(X, str | os.PathLike) else None
-    table = np.lib.format.open_memmap(path, mode="r") if path else dask.array.asarray(X)
+    table: Any = np.lib.format.open_memmap(path, mode="r") if path else dask.array.asarray(X)
     if table.ndim != 2 or not table.shape[0] > 1:
         raise ValueError(f"X must be a table of at least 2 rows; got shape {table.shape}.")
     n, row_bytes = table.shape[0], table.shape[1] * table.dtype.itemsize

@@ -44,7 +44,10 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
     if not isinstance(tables, Sequence) or not all(isinstance(table, Mapping) for table in tables):
         raise ValueError("grid must be a table of settings, or a list of such tables.")
     lists = [
-        {name: value if isinstance(value, list | tuple) else [value] for name, value in table.items()}
+        {
+            name: value if isinstance(value, list | tuple) else [value]
+            for name, value in table.items()
+        }
         for table in tables
     ]
     return [Cell(settings, draw) for settings in ParameterGrid(lists) for draw in range(n_draws)]
@@ -57,7 +60,9 @@ def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
     try:
         given = labels
         if size:
-            given = Labels(labels.classes, draw_labels(labels.codes, **size, random_state=cell.draw))
+            given = Labels(
+                labels.classes, draw_labels(labels.codes, **size, random_state=cell.draw)
+            )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = classifier_from(settings).fit(X, given)
@@ -170,5 +175,5 @@ def sweep(
         for cell, result in track(results, "cells", len(todo)):
             with replacing(path / cell.name) as partial:
                 partial.write_text(json.dumps(result))
-            say(f"{result['status']}: {cell.settings}, draw {cell.draw}. {result['message']}".strip())
+            say(f"{result['status']}: {cell.settings}, draw {cell.draw}. {result['message']}")
     return gather(path, cells)

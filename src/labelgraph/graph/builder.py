@@ -59,7 +59,9 @@ class GraphBuilder(Estimator):
     def _check_size(self, n_rows: int) -> None:
         if self.n_neighbors is None:
             advice = "Give n_neighbors a number, for a sparse graph."
-            limits.refuse_above(limits.MAX_COMPLETE_ROWS, n_rows, "rows in a complete graph", advice)
+            limits.refuse_above(
+                limits.MAX_COMPLETE_ROWS, n_rows, "rows in a complete graph", advice
+            )
         else:
             k = min(self.n_neighbors, n_rows - 1)
             limits.refuse_above(limits.MAX_NEIGHBORS, k, "neighbours")

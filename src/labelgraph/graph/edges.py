@@ -82,14 +82,8 @@ def _links_out_of_copies(
     space: Space, crowded: np.ndarray, k: int, search: str, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Copies of a row fill each other's lists. Join them to their k nearest distinct rows."""
-    direction = np.random.default_rng(0).standard_normal(space.n_columns)
-    copies = space.subset(crowded)
-    origin = copies.read_dense(np.zeros(1, int))[0] if isinstance(space.table, np.ndarray) else None
-    blocks = (copies.read(ids) for ids in copies.blocks())
-    # Sums along rows, not a matrix product: equal rows must give equal keys to the last bit.
-    keys = [((b if origin is None else b - origin) * direction).sum(axis=1) for b in blocks]
     _, leaders, group, sizes = np.unique(
-        np.concatenate(keys), return_index=True, return_inverse=True, return_counts=True
+        space.subset(crowded).keys(), return_index=True, return_inverse=True, return_counts=True
     )
     is_distinct = np.ones(space.n, bool)
     is_distinct[crowded] = False

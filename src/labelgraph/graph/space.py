@@ -112,9 +112,19 @@ class Space(Stored):
 
     def blocks(self) -> list[np.ndarray]:
         """All rows, in runs small enough to read at once."""
-        per_row = self.n_columns if self._dense else 1 + self.table.nnz // self.table.shape[0]
+        per_row = 1 + self.table.size // self.table.shape[0]  # of a sparse table, size is nnz
         ids = self.ids()
         return [ids[part] for part in chunks(self.n, max(1, 2**18 // per_row))]
+
+    def keys(self) -> np.ndarray:
+        """A number for each row, equal for equal rows only. Scale and shift keep their order."""
+        direction = np.random.default_rng(0).standard_normal(self.n_columns)
+        origin = self.read(self.ids()[:1])
+        blocks = (
+            self.read(ids) - origin if self._dense else self.read(ids) for ids in self.blocks()
+        )
+        # Sums along rows, not a matrix product: equal rows must agree to the last bit.
+        return np.concatenate([(block * direction).sum(axis=1) for block in blocks])
 
     def variances(self) -> np.ndarray:
         """The variance of each column, before `scale`; exactly 0 for a constant one."""

@@ -46,6 +46,11 @@ class Anchors(Stored):
         anchors = remember("anchors", lambda: _cluster(space, n_anchors, seed))
         n_nearest = min(n_nearest, len(anchors))
         found, squared = ExactIndex().query(Space.of(anchors), space, space.ids(), n_nearest)
+        shared = np.bincount(found.ravel(), minlength=len(anchors)) > 1
+        if n_nearest <= shared.sum() < len(anchors):
+            # An anchor that an outlier has to itself would cut that row, and its label, off.
+            anchors = anchors[shared]
+            found, squared = ExactIndex().query(Space.of(anchors), space, space.ids(), n_nearest)
         width = float(np.sqrt(squared[:, -1]).mean()) or 1.0
         memberships = _memberships(found, squared, width, len(anchors))
         return cls(anchors, memberships, space.metric, n_nearest, width)
@@ -76,13 +81,16 @@ def _cluster(space: Space, n_anchors: int, seed: int) -> np.ndarray:
     ids, size = space.ids(), max(_SAMPLE_ROWS, 5 * n_anchors)
     if space.n > size:
         ids = np.sort(np.random.default_rng(seed).choice(ids, size, replace=False))
-    sample = space.read(ids)
+    # Ordered by content, so that the anchors do not depend on the order of the rows.
+    sample = space.read(ids[np.argsort(space.subset(ids).keys(), kind="stable")])
     if not isinstance(sample, np.ndarray):
         sample.indptr, sample.indices = sample.indptr.astype("i4"), sample.indices.astype("i4")
+    # In many dimensions k-means++ spends its anchors on outliers, and takes longer than the rest.
+    k_means = KMeans(n_anchors, init="random", n_init=1, max_iter=30, random_state=seed)
     # One thread, since scikit-learn's sums depend on the count. Copies may leave anchors equal.
     with thread_pools().limit(limits=1, user_api="openmp"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        centers = KMeans(n_anchors, max_iter=30, random_state=seed).fit(sample).cluster_centers_
+        centers = k_means.fit(sample).cluster_centers_
     return centers[np.sort(np.unique(centers, axis=0, return_index=True)[1])]
 
 
@@ -170,7 +178,9 @@ class AnchorGraph(Inference):
         values = scipy.linalg.cho_solve(factor, rhs)
         residual = float(np.linalg.norm(matrix @ values - rhs) / np.linalg.norm(rhs))
         scores = graph.memberships_ @ values
-        return Solution(_per_column(scores, scores.sum(axis=0)), 1, residual, system=(factor, values))
+        return Solution(
+            _per_column(scores, scores.sum(axis=0)), 1, residual, system=(factor, values)
+        )
 
     def _folds(self, solution: Solution, exact: bool | None) -> Folds | None:
         """Ridge regression: dropping a label is a rank-one change of the anchors' scores."""

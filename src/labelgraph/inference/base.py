@@ -163,10 +163,16 @@ class Inference(Classifier):
         count, shape = len(labels.indices), labels.one_hot.shape
         closed = self._folds(self._solution, exact)
         folds = closed or Folds(
-            np.zeros(shape), np.zeros(shape), np.zeros(self.scores_.shape), True, np.ones(count, bool)
+            np.zeros(shape),
+            np.zeros(shape),
+            np.zeros(self.scores_.shape),
+            True,
+            np.ones(count, bool),
         )
         held = self._nonnegative(folds.scores)
-        doubtful = [] if folds.doubtful is None or not refit else np.flatnonzero(folds.doubtful)
+        doubtful: Any = (
+            [] if folds.doubtful is None or not refit else np.flatnonzero(folds.doubtful)
+        )
         for t in track(doubtful, "leave-one-out by refitting"):
             row = labels.indices[t]
             fold = labels.without(row)

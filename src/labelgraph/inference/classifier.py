@@ -25,10 +25,10 @@ def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     return shares
 
 
-def warn_unreached(count: int, total: int, rows: str, hint: str = "") -> None:
-    if count:
+def warn_unreached(reached: np.ndarray, rows: str, hint: str = "") -> None:
+    if count := np.count_nonzero(~reached):
         warnings.warn(
-            f"{count} of {total} {rows} have no path to any label, and get only the class "
+            f"{count} of {len(reached)} {rows} have no path to any label, and get only the class "
             f"frequencies.{hint}",
             UnreachedWarning,
             stacklevel=4,
@@ -61,7 +61,7 @@ class Classifier(ClassifierMixin, Estimator):
         self.label_distributions_, self.reached_ = distributions, reached
         self.transduction_ = labels.classes[distributions.argmax(axis=1)]
         hint = " reached_ marks them; label one of each group, or use more neighbours."
-        warn_unreached(np.count_nonzero(~reached), len(reached), "rows", hint)
+        warn_unreached(reached, "rows", hint)
 
     @property
     def _held_out(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Classifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         with self._running():
             distributions, reached = self._extend(self._check_new_rows(X))
-        warn_unreached(np.count_nonzero(~reached), len(reached), "new rows")
+        warn_unreached(reached, "new rows")
         return distributions, reached
 
     def predict_proba(self, X: Any) -> np.ndarray:

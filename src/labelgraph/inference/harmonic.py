@@ -99,9 +99,13 @@ class Harmonic(ImportanceInference):
         check_number("epsilon", self.epsilon, "[0, 1)")
 
     def _solve_plain(self, labels: Labels) -> Solution:
-        system = DampedSystem(self._walk, labels.indices, labels.one_hot, self.epsilon, self._solver)
+        system = DampedSystem(
+            self._walk, labels.indices, labels.one_hot, self.epsilon, self._solver
+        )
         system.linear.release()
-        return Solution(system.solution, system.linear.n_iter, system.linear.residual, system=system)
+        return Solution(
+            system.solution, system.linear.n_iter, system.linear.residual, system=system
+        )
 
     def _solve_important(self, labels: Labels, criterion: str) -> Solution:
         solution = self._iterate(labels, criterion, 1 - self.epsilon, clamped=True)

@@ -76,7 +76,7 @@ class ImportanceInference(GraphInference):
             done, change = kernel.iterate(*system, scores, count, tol, n_threads())
             sweeps += done
             # The last rows to be reached are too faint to count in the change; give them time.
-            still_waiting = np.count_nonzero(~scores.any(axis=1))
+            still_waiting = int(np.sum(~scores.any(axis=1)))
             least, waiting = (2 * sweeps if still_waiting < waiting else least), still_waiting
         if change >= self.tol:
             warnings.warn(

@@ -12,11 +12,13 @@ from labelgraph._core.validation import Table
 from labelgraph.inference.base import GraphInference
 from labelgraph.inference.results import Folds, Solution
 from labelgraph.inference.signed import soften
+from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk
 
 _HALF_POWER_SCORES = 30_000_000
+_FAINT_LEAN = 0.01
 
 
 class MaternKernel:
@@ -34,6 +36,10 @@ class MaternKernel:
         for _ in range(power):
             result = (1 - self.linear.damping) * self.linear.solve(result)
         return result
+
+    def far_value(self) -> float:
+        """G between rows that are far apart."""
+        return -self.walk.degree.max() / self.walk.degree.sum()
 
     def gram(self, power: int) -> np.ndarray:
         """G_LL, in bounded panels, or as the square of half the power if memory allows."""
@@ -136,7 +142,23 @@ class Matern(GraphInference):
         fit = Regression(kernel.gram(self.power), labels.one_hot, self.noise)
         scores, linear = fit.predict(kernel, self.power, fit.coefficients), kernel.linear
         linear.release()
-        return Solution(scores, linear.n_iter, linear.residual, system=(kernel, fit))
+        evidence = self._with_faint_rows(scores, kernel.far_value() * fit.scale + 1, fit)
+        return Solution(scores, linear.n_iter, linear.residual, evidence, system=(kernel, fit))
+
+    def _with_faint_rows(self, scores: np.ndarray, far: float, fit: Regression) -> np.ndarray:
+        """Beyond the kernel's reach the scores are a constant and noise, which must pick no class.
+
+        Such rows take the direction of the nearest rows that the labels do move.
+        """
+        evidence, signal = soften(scores), scores - far * fit.coefficients.sum(axis=0)
+        signal -= signal.mean(axis=1, keepdims=True)
+        size = np.abs(signal).max(axis=1)
+        clear = np.flatnonzero(size > min(1e-3, 1e3 * self.tol) * size.max())
+        if 0 < len(clear) < len(size):
+            system = ClampedSystem(self._walk, clear, 1.0, self._solver)
+            faint, direction = system.linear.free, system.absorb(signal[clear] / size[clear, None])
+            evidence[faint] = 1 + _FAINT_LEAN * direction[faint]
+        return evidence
 
     def _folds(self, solution: Solution, exact: bool | None) -> Folds | None:
         if self.decision == "cmn":

@@ -100,7 +100,7 @@ class MeasurePropagation(GraphInference):
             if sweeps % 4 == 0 or sweeps == budget:
                 moved, size = np.abs(p - previous) @ average, np.abs(p) @ average
                 change = float(np.linalg.norm(p - previous) / np.linalg.norm(1 + previous))
-                was_waiting, waiting = waiting, np.count_nonzero(size[reached] == 0)
+                was_waiting, waiting = waiting, int(np.sum(size[reached] == 0))
                 settled = (moved <= _ROW_TOL * size + 1e-290).all() and waiting == was_waiting
                 if change < self.tol and settled:
                     break

@@ -112,7 +112,9 @@ class PGP(ImportanceInference):
         (system, clamped), labels = solution.system, self._labels
         rows, targets, degree = labels.indices, labels.one_hot, self._walk.degree
         probes = Probes(self._walk, rows, exact)
-        returns, others = probes.split(lambda *probe: system.leaving @ system.absorb(*probe), targets)
+        returns, others = probes.split(
+            lambda *probe: system.leaving @ system.absorb(*probe), targets
+        )
         held = np.maximum(others, 0) / (1 - np.clip(returns, 0, system.damping))[:, None]
         shift, free = held - targets, system.linear.free
         # By symmetry, θᵀH_t over the unlabelled rows is θ_t times the steps of a walk from t.

@@ -14,7 +14,9 @@ from labelgraph.io.frames import LAYOUT_HINT, Dialect
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "?")
 _TRUTH = {"true": "1", "false": "0"}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
+)
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d[,' \u00a0\u202f]\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?")
 _MOST_CATEGORIES = 1000
 _LEAST_COUNTER = 20
@@ -67,7 +69,9 @@ class _Numbers:
     def add(self, cells: pd.Series) -> None:
         plain = self.dialect.decimal == "." and not self.dialect.thousands
         try:
-            if cells.dtype.kind in "mMc" or (cells.dtype == object and not plain):
+            # float() would read a code such as 2024_01 as a number.
+            unusual = cells.dtype == object and (not plain or "_" in "".join(cells.to_numpy()))
+            if unusual or cells.dtype.kind in "mMc":
                 raise ValueError
             values = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
         except (TypeError, ValueError):
@@ -88,7 +92,7 @@ class _Numbers:
     def _parse(self, cell: object) -> float:
         if isinstance(cell, str):
             text = cell.strip().replace("\u2212", "-").replace(self.dialect.thousands or "\0", "")
-            if self.dialect.decimal != "." and "." in text:
+            if "_" in text or (self.dialect.decimal != "." and "." in text):
                 return np.nan
             cell = _TRUTH.get(text.lower(), text.replace(self.dialect.decimal, "."))
         try:
@@ -174,6 +178,9 @@ def learn_schema(
             ("--numeric", roles.numeric),
         )
     )
+    numbers = pd.to_numeric(pd.Series(columns.names), errors="coerce")
+    if numbers.notna().all() and not numbers.is_monotonic_increasing:
+        raise ValueError("The first line holds numbers; a table needs a header of column names.")
     if set(label) & {*ids, *categorical, *trusted}:
         raise ValueError(f"The label column {label[0]!r} cannot also be an id or a feature.")
     spoken_for = {*label, *ids, *ignored, *categorical}
@@ -187,7 +194,9 @@ def learn_schema(
             note("The first column has no name, and is kept as the rows' ids.")
             ids.insert(0, name)
         elif any(texts):
-            raise ValueError(f"{name} has no name. Name it, or give it to --id, --ignore or --numeric.")
+            raise ValueError(
+                f"{name} has no name. Name it, or give it to --id, --ignore or --numeric."
+            )
     schema, values = Schema(numeric, ids=ids), {}
     for name, column in columns.numbers.items():
         values[name] = found = column.finish()
@@ -219,7 +228,10 @@ def learn_schema(
 
 def read_by_schema(columns: Columns, schema: Schema, ids: Sequence[str]) -> tuple[dict, list[str]]:
     """Read new rows: the numeric columns of a fit, matched by name, and the id columns present."""
-    found = {name: columns.find(name, "of the model's") for name in chain(schema.numeric, schema.categories)}
+    found = {
+        name: columns.find(name, "of the model's")
+        for name in chain(schema.numeric, schema.categories)
+    }
     id_names = [columns.find(name, "for --id") for name in ids]
     id_names = id_names or [name for name in schema.ids if name in columns.names]
     columns.read(
@@ -247,13 +259,15 @@ def features(
             if not impute or name not in schema.medians:
                 raise columns.numbers[name].gap_error()
             column[gaps] = schema.medians[name]
-            note(f"{gaps.sum()} cells of column {name!r} were filled with {schema.medians[name]:g}.")
+            note(
+                f"{gaps.sum()} cells of column {name!r} were filled with {schema.medians[name]:g}."
+            )
         table[:, position] = column
     position = len(schema.numeric)
     for name, levels in schema.categories.items():
         codes = pd.Index(levels).get_indexer([t.casefold() for t in as_text(columns.cells[name])])
         if (codes < 0).any():
-            note(f"{(codes < 0).sum()} cells of column {name!r} hold a category that the fit never saw.")
+            note(f"{(codes < 0).sum()} cells of column {name!r} hold a new category.")
         table[:, position : position + len(levels)] = codes[:, None] == np.arange(len(levels))
         position += len(levels)
     names = [*schema.numeric, *(f"{name}={level}" for name, level in indicators)]

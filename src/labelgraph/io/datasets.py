@@ -54,7 +54,7 @@ def _read_matrix(path: Path, label: str | None, use: str | None, width: int | No
     if kind in _SVMLIGHT:
         # Guessing the base from each file could shift the columns between fit and predict.
         X, y = load_svmlight_file(str(path), n_features=width, zero_based=True)
-        return Dataset(X, _numbered(y.astype(int) if (y % 1 == 0).all() else y))
+        return Dataset(X, _numbered(y))
     import anndata
 
     cells = anndata.read_h5ad(path)
@@ -74,7 +74,9 @@ def read_for_fit(
     with reading(path):
         if kind_of(path) in _MATRICES:
             if roles.ids or roles.ignored or roles.categorical or roles.numeric or roles.impute:
-                raise ValueError("It has no named columns for --id, --ignore and the like to act on.")
+                raise ValueError(
+                    "It has no named columns for --id, --ignore and the like to act on."
+                )
             return _read_matrix(path, roles.label, use, None)
         columns = Columns(read_frames(path, dialect), dialect)
         schema, values, labels = learn_schema(columns, roles, note)
@@ -112,7 +114,9 @@ def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     if len(position) < len(names):
         raise ValueError("Its features' names are not unique, so they cannot be matched.")
     if missing := [name for name in wanted if name not in position]:
-        raise ValueError(f"It lacks {len(missing)} of the model's features, such as {missing[0]!r}.")
+        raise ValueError(
+            f"It lacks {len(missing)} of the model's features, such as {missing[0]!r}."
+        )
     return [position[name] for name in wanted]
 
 

@@ -52,7 +52,9 @@ def read_frames(path: Path, dialect: Dialect) -> Iterator[pd.DataFrame]:
         return
     if kind_of(path) in (".xlsx", ".xlsm"):
         sheet = pd.read_excel(path, dialect.sheet or 0, header=None, dtype=object, na_filter=False)
-        chunks: Iterator[pd.DataFrame] = iter([sheet.set_axis(sheet.index + 1)[dialect.skip_rows :]])
+        chunks: Iterator[pd.DataFrame] = iter(
+            [sheet.set_axis(sheet.index + 1)[dialect.skip_rows :]]
+        )
     else:
         chunks = _text_chunks(path, dialect)
     filled = (chunk for chunk in map(_without_blank_rows, chunks) if len(chunk))

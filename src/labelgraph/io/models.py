@@ -23,7 +23,9 @@ def load(path: str | os.PathLike) -> Any:
 
 def save_with_schema(model: Any, schema: Schema | None, path: str | os.PathLike) -> None:
     if type(model) not in CLASSIFIERS + BUILDERS:
-        raise TypeError(f"Only labelgraph's own estimators can be saved; got {type(model).__name__}.")
+        raise TypeError(
+            f"Only labelgraph's own estimators can be saved; got {type(model).__name__}."
+        )
     write_archive(path, {"model": model, "schema": schema})
 
 

@@ -42,12 +42,14 @@ def with_ids(ids: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, outputs that cannot be written or would replace another file in use."""
+    """Refuse, before any work, outputs that cannot be written or would replace a file in use."""
     taken = {path.resolve() for path in inputs if path is not None}
     for path in filter(None, outputs):
         target = path.resolve()
         if target in taken:
-            raise ValueError(f"{path} is named twice; an output may not replace another file in use.")
+            raise ValueError(
+                f"{path} is named twice; an output may not replace another file in use."
+            )
         taken.add(target)
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ValueError(f"Cannot write {path}: it is read-only, or not a regular file.")
@@ -64,7 +66,9 @@ def check_table_format(path: Path, n_rows: int = 0, texts: Iterable = ()) -> Non
         raise ValueError(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
     import_module(_WRITERS[kind])
     if kind == ".xlsx" and n_rows > _SHEET_ROWS:
-        raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {n_rows:,}. Write .csv or .parquet.")
+        raise ValueError(
+            f"A sheet holds {_SHEET_ROWS:,} rows, not {n_rows:,}. Write .csv or .parquet."
+        )
     if kind == ".xlsx" and any(isinstance(text, str) and _CONTROL.search(text) for text in texts):
         raise ValueError("A sheet cannot hold the control characters in the text. Write .csv.")
 
@@ -103,7 +107,7 @@ def _defused(frame: pd.DataFrame, note: Callable[[str], None]) -> pd.DataFrame:
     frame = frame.rename(columns=defuse)
     if changed:
         note(
-            f"Text that a spreadsheet would run as a formula, such as {min(changed)!r}, was written "
-            "with a leading apostrophe. Parquet and xlsx keep it as it is."
+            f"Text that a spreadsheet would run as a formula, such as {min(changed)!r}, was "
+            "written with a leading apostrophe. Parquet and xlsx keep it as it is."
         )
     return frame

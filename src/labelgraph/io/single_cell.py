@@ -19,13 +19,20 @@ def anndata_matrix(adata: Any, use: str | None) -> tuple[Any, str | None]:
         if use in group:
             return group[use], None
     if use in adata.obsp:
-        return adata.obsp[use], "precomputed_distances" if "distances" in str(use) else "precomputed"
+        return adata.obsp[use], "precomputed_distances" if "distances" in str(
+            use
+        ) else "precomputed"
     names = ["X", *adata.obsm, *adata.layers, *adata.obsp]
     raise ValueError(f"use must be one of {names}; got {use!r}.")
 
 
 def annotate(
-    adata: Any, label: str, estimator: Any = None, *, use: str | None = None, key: str = "labelgraph"
+    adata: Any,
+    label: str,
+    estimator: Any = None,
+    *,
+    use: str | None = None,
+    key: str = "labelgraph",
 ) -> Any:
     """Fit on an AnnData object, write the results to its `obs`, and return the fitted model.
 

@@ -78,7 +78,10 @@ class BandwidthCV(Learner):
             widths = _FACTORS if local else _FACTORS / self._unit_scale(space, seed)[0]
         sharpness = (LOCAL_SHARPNESS if local else 1) / widths**2
         edges, squared, _ = connect(space, self.n_neighbors, self.search, seed)
-        folds = labels.folds(self.cv, np.random.default_rng(seed))
+        # Dealt in an order of content, so that the folds do not depend on the order of the rows.
+        order = np.argsort(space.subset(labels.indices).keys(), kind="stable")
+        dealt = labels.take(labels.indices[order]).folds(self.cv, np.random.default_rng(seed))
+        folds = [order[fold] for fold in dealt]
 
         def score(sharpness: float) -> dict[str, float]:
             kernel = Kernel.on(edges, squared, self.kernel, sharpness)

@@ -130,7 +130,9 @@ class GradientLearner(Learner):
 
     def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
         if self.bandwidth is None:
-            scale = remember("start", lambda: self._starting_scale(space, labels, seed), nested=False)
+            scale = remember(
+                "start", lambda: self._starting_scale(space, labels, seed), nested=False
+            )
         else:
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
         problem = self._problem(space.rescaled(scale), labels, seed)

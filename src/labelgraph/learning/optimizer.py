@@ -19,7 +19,8 @@ from labelgraph.linalg.system import Solver
 
 # The edges were found under the old metric, so a round may not stray far from it.
 _ROUND_REACH = 2.0
-_LOCAL_SHARPNESS_RANGE = np.log([0.25, 8.0])
+# A sharper kernel is a nearest-neighbour rule, which few labels overfit.
+_LOCAL_SHARPNESS_RANGE = np.log([0.25, 4.0])
 
 
 @dataclass(eq=False)
@@ -110,6 +111,12 @@ class Problem:
 
         options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5}
         result = minimize(
-            scaled, point, jac=True, bounds=bounds, method="L-BFGS-B", callback=record, options=options
+            scaled,
+            point,
+            jac=True,
+            bounds=bounds,
+            method="L-BFGS-B",
+            callback=record,
+            options=options,
         )
         return result.x, values

@@ -97,7 +97,9 @@ class RobustHL(GradientLearner):
         check_choice("loss", self.loss, LOSSES)
 
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
-        return Robust(self.gamma / n_labeled, (1 - self.gamma) / n_unlabeled, self.loss, self.epsilon)
+        return Robust(
+            self.gamma / n_labeled, (1 - self.gamma) / n_unlabeled, self.loss, self.epsilon
+        )
 
 
 class LOOHL(GradientLearner):

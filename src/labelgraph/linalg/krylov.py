@@ -69,7 +69,7 @@ class Krylov:
         """
         if self.precise or not self.multilevel:
             return None
-        rows, goal = rhs.tocsr()[self.order].tocsc(), np.sqrt(tol) / 2
+        rows, goal = rhs.tocsr()[self.order].tocsc(), np.sqrt(tol)
 
         def forms(part: slice) -> np.ndarray:
             entries = rows[:, part].tocoo()
@@ -95,7 +95,9 @@ class Krylov:
     def _panel(self, part: slice, precise: bool) -> Iterator[Panel]:
         with self._lock:
             if precise not in self._grids:
-                self._grids[precise] = Grids(self.levels, "f8" if precise else "f4", self.multilevel)
+                self._grids[precise] = Grids(
+                    self.levels, "f8" if precise else "f4", self.multilevel
+                )
             width = 8 if part.stop - part.start <= 8 else PANEL_WIDTH
             idle = self._idle.setdefault((precise, width, n_threads()), [])
             panel = idle.pop() if idle else Panel(self._grids[precise], width, n_threads())

@@ -18,7 +18,7 @@ from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.neumann import Neumann
 from labelgraph.linalg.walk import Walk
 
-# The dense inverse is the fastest solver up to the first size, and the last resort up to the second.
+# The dense inverse is the fastest solver up to one size, and the last resort up to the other.
 _DIRECT_ROWS = 300
 _RESCUE_ROWS = 4000
 _TIGHTEST = 1e-14

@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, parallel_map
-from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.exact import ExactIndex, rank_in_full
 from labelgraph.graph.search.partition import Partition
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
@@ -19,8 +19,9 @@ from labelgraph.graph.space import Space
 
 _CELL_SIZE = 192
 _MOST_DIMENSIONS = 160
-_KEPT_VARIANCE = 0.9
-_PROJECTION_RECALL = 0.99
+_KEPT_VARIANCE = 0.93
+_LEAST_VARIANCE = 0.9
+_PROJECTION_RECALL = 0.987
 # The recall to reach within so many scanned rows per query. The last is where the search gives up.
 _TARGETS = ((6_000, 0.98), (16_000, 0.96), (40_000, 0.92))
 # How alike the parts that the projection drops are, between near rows.
@@ -39,7 +40,7 @@ def _principal_axes(space: Space, frame: Frame, rng: np.random.Generator) -> np.
         return None
     _, singular, axes = randomized_svd(sample, most, n_oversamples=0, n_iter=1, random_state=0)
     kept = np.cumsum(singular.astype(float) ** 2) / total
-    if kept[-1] < _KEPT_VARIANCE and space.n_columns <= 4 * _MOST_DIMENSIONS:
+    if kept[-1] < _LEAST_VARIANCE and space.n_columns <= 4 * _MOST_DIMENSIONS:
         return None
     return np.ascontiguousarray(axes[: max(16, np.searchsorted(kept, _KEPT_VARIANCE) + 1)].T)
 
@@ -104,10 +105,7 @@ class CellIndex(Index):
 
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         def search(part: np.ndarray) -> Found:
-            found, squared = rank(space, queries, part, self._shortlists(space, queries, part).ids, k)
-            if (short := found[:, -1] < 0).any():
-                found[short], squared[short] = ExactIndex().query(space, queries, part[short], k)
-            return found, squared
+            return rank_in_full(space, queries, part, self._shortlists(space, queries, part).ids, k)
 
         width = self.partition.centers.points.shape[1]
         size = min(np.clip(2e10 / (self.n_probes * _CELL_SIZE * width), 256, 4096), 2**22 / width)

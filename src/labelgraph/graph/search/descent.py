@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.progress import say
 from labelgraph._core.threads import n_threads
-from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.exact import ExactIndex, rank_in_full
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Frame, Index, rank
 from labelgraph.graph.space import Space
@@ -31,7 +31,7 @@ class DescentIndex(Index):
         return []
 
     def query_all(self, space: Space, k: int) -> Found:
-        return _ranked(space, space, space.ids(), self.graph, k)
+        return rank_in_full(space, space, space.ids(), self.graph, k)
 
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         if len(ids) * space.n <= _EXACT_PAIRS:
@@ -40,14 +40,7 @@ class DescentIndex(Index):
             self._built.append(_descend(space, self.graph.shape[1], self.seed, self.graph))
         rows = _float32_rows(space, queries, ids)
         candidates = self._built[0].query(rows, self.graph.shape[1], epsilon=0.2)[0]
-        return _ranked(space, queries, ids, candidates.astype(np.int32), k)
-
-
-def _ranked(space: Space, queries: Space, ids: np.ndarray, candidates: np.ndarray, k: int) -> Found:
-    found, squared = rank(space, queries, ids, candidates, k)
-    if (short := found[:, -1] < 0).any():
-        found[short], squared[short] = ExactIndex().query(space, queries, ids[short], k)
-    return found, squared
+        return rank_in_full(space, queries, ids, candidates.astype(np.int32), k)
 
 
 def _float32_rows(space: Space, queries: Space, ids: np.ndarray) -> Any:
@@ -70,7 +63,7 @@ def _descend(space: Space, width: int, seed: int, start: np.ndarray | None = Non
         n_neighbors=width,
         init_graph=None if start is None else start.copy(),
         random_state=seed,
-        n_jobs=min(n_threads(), numba.config.NUMBA_NUM_THREADS),
+        n_jobs=min(n_threads(), numba.get_num_threads()),
     )
 
 

@@ -1,6 +1,7 @@
 """Exact search: every pair, in tiles."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from labelgraph._core.threads import n_threads
 from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
@@ -37,6 +38,16 @@ class ExactIndex(Index):
         return in_chunks(search, ids, k, _task_rows(len(ids), most), "neighbours")
 
 
+def rank_in_full(
+    space: Space, queries: Space, ids: np.ndarray, candidates: np.ndarray, k: int
+) -> Found:
+    """The nearest k of each query's candidates, or of all rows where it has too few."""
+    found, squared = rank(space, queries, ids, candidates, k)
+    if (short := found[:, -1] < 0).any():
+        found[short], squared[short] = ExactIndex().query(space, queries, ids[short], k)
+    return found, squared
+
+
 def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
     """Queries for which float32 may have dropped a true neighbour: tight clusters far out."""
     length = np.einsum("ij,ij->i", lists.queries, lists.queries, dtype=float)
@@ -49,7 +60,7 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
 
 def _query_sparse(space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
     points = space.read(space.ids())
-    half_lengths, columns = (points * points).sum(axis=1) / 2, points.T.tocsr()
+    half_lengths, columns = (points * points).sum(axis=1) / 2, sp.csr_array(points.T)
     keep = min(space.n, k + 1 + _SPARE)
 
     def search(part: np.ndarray) -> Found:

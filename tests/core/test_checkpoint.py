@@ -1,0 +1,103 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import labelgraph as lg
+from labelgraph._core import checkpoint
+from tests.samples import blobs
+
+X, Y, _ = blobs(150, 3, 8)
+FIXTURES = Path(__file__).parents[1] / "io" / "format_1"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The names of the files written, in order. Setting `limit` interrupts the fit at that many."""
+    write = checkpoint.write_archive
+
+    class Names(list):
+        limit = None
+
+    def record(path, content):
+        if len(names) == names.limit:
+            raise KeyboardInterrupt
+        names.append(path.name)
+        write(path, content)
+
+    names = Names()
+    monkeypatch.setattr(checkpoint, "write_archive", record)
+    return names
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lg.Harmonic(lg.RobustHL()), lg.PGP(lg.BandwidthCV()), lg.GraphClassifier(), lg.AnchorGraph()],
+    ids=repr,
+)
+def test_an_interrupted_fit_resumes_exactly_and_repeats_nothing(model, tmp_path, written):
+    expected = clone(model).fit(X, Y, checkpoint=tmp_path / "whole")
+    stages = written.copy()
+    written.clear()
+    for written.limit in (1, len(stages) // 2, len(stages) - 1):
+        with pytest.raises(KeyboardInterrupt):
+            clone(model).fit(X, Y, checkpoint=tmp_path / "parts")
+    written.limit = None
+    resumed = clone(model).set_params(n_jobs=1).fit(X, Y, checkpoint=tmp_path / "parts")
+    assert written == stages
+    for other in (resumed, clone(model).fit(X, Y)):
+        assert_array_equal(other.label_distributions_, expected.label_distributions_)
+        assert_array_equal(other.predict_proba(X + 0.1), expected.predict_proba(X + 0.1))
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "y", "cause"),
+    [
+        (lg.Harmonic(), X + np.eye(150, 4)[::-1], Y, "other data"),
+        (lg.Harmonic(), X, np.roll(Y, 1), "other labels"),
+        (lg.Harmonic(lg.KNNGraph(5)), X, Y, "other settings"),
+        (lg.Harmonic(random_state=3), X, Y, "other settings"),
+        (lg.PGP(), X, Y, "other settings"),
+    ],
+    ids=lambda _: "",
+)
+def test_another_fits_checkpoint_is_refused_and_left(model, rows, y, cause, tmp_path):
+    lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match=cause):
+        model.fit(rows, y, checkpoint=tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_a_cut_off_stage_is_named(tmp_path):
+    lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
+    stage = tmp_path / "neighbors-1.lgz"
+    stage.write_bytes(stage.read_bytes()[:500])
+    with pytest.raises(ValueError, match=r"neighbors-1\.lgz is cut off"):
+        lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path, written):
+    recorded = np.load(FIXTURES / "checkpoint.npz")
+    folder = shutil.copytree(FIXTURES / "checkpoint", tmp_path / "checkpoint")
+    model = lg.Harmonic(lg.RobustHL(n_rounds=2)).fit(
+        recorded["X"], recorded["y"], checkpoint=folder
+    )
+    assert written == []
+    assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-6)
+
+
+def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):
+    lg.Harmonic(lg.RobustHL(n_rounds=2)).fit(X, Y)
+    assert capsys.readouterr().err == ""
+    lg.Harmonic(lg.RobustHL(n_rounds=2), verbose=1).fit(X, Y)
+    log = capsys.readouterr().err
+    assert "round 2 of 2" in log
+    assert "\r" not in log

@@ -8,7 +8,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
 KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objective.py \
 	tests/inference/test_against_references.py tests/io/test_models.py -m "not numba"
 
-.PHONY: demo test test-slurm test-sanitize test-install lint data fashion benchmarks-quick
+.PHONY: demo test test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -43,6 +43,12 @@ test-sanitize: $(TEST_SETUP)
 # A wheel, an sdist (built without OpenMP) and a git URL, each installed outside the checkout.
 test-install: $(TEST_SETUP) .venv/extra-lint
 	bash tests/install.sh $(BIN)/python
+
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n '/^dependencies/,/^lint/p' pyproject.toml | grep -oE '[a-z][]a-z[-]*>=[0-9.]+' | sed 's/>=/==/' > .venv-oldest/pins.txt
+	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/pins.txt .
+	.venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
 
 lint: .venv/installed .venv/extra-lint
 	$(BIN)/ruff check .

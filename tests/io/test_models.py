@@ -118,7 +118,7 @@ def test_arrays_that_do_not_fit_together_raise_and_never_crash(name, tmp_path):
     refused = 0
     for member in zipfile.ZipFile(path).namelist()[1:]:
         array = np.load(io.BytesIO(zipfile.ZipFile(path).read(member)))
-        for wrong in (array[:-1], array + 10**6 if array.dtype.kind == "i" else array.T):
+        for wrong in (array[:-1], array + 10**6 if array.dtype in ("i4", "i8") else array.T):
             changed = rewritten(path, lambda at, old, m=member, w=wrong: npy(w) if at == m else old)
             try:
                 model = lg.load(changed)

@@ -5,6 +5,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memset
 from libcpp.vector cimport vector
 
 from checks cimport require, require_csr, within
@@ -142,7 +143,7 @@ cdef class Panel:
     cdef double[16] curvature
     cdef double[16] scale
     cdef readonly int width
-    cdef readonly object residual
+    cdef readonly object residual, correction
 
     def __cinit__(self, Grids source not None, int width, int n_threads):
         cdef Grid* grid
@@ -155,9 +156,9 @@ cdef class Panel:
         for level in range(self.grids.size()):
             grid = &self.grids[level]
             grid.residual = self.allocate(grid.n, source.dtype)
-            if level == 0:
-                self.residual = self.owners[0]
             grid.solution = self.allocate(grid.n, source.dtype)
+            if level == 0:
+                self.residual, self.correction = self.owners
             grid.direction = self.allocate(grid.n, source.dtype)
             grid.direction_image = self.allocate(grid.n, source.dtype)
             grid.image = self.allocate(grid.n, source.dtype)
@@ -223,48 +224,19 @@ cdef class Panel:
                 for k in range(out.shape[1]):
                     out[rows[i], k] = self.exact.solution[i * self.width + k] * self.scale[k]
 
-    def quadratic_forms(self):
-        """bᵀ M A⁻¹ b for each column b, with M the masses, just after a `restart`.
-
-        (b + r)ᵀ M x is off by the square of the residual r, not by r.
-        """
-        cdef Grid* grid = &self.grids[0]
-        cdef int64_t i, at
-        cdef int k
-        cdef double mass, left
-        require(self.layout < 2, "float32 work only")
-        result = np.zeros(self.width)
-        cdef double[::1] total = result
-        with nogil:
-            for i in range(grid.n):
-                mass = (<const float*>grid.mass)[i]
-                for k in range(self.width):
-                    at = i * self.width + k
-                    left = (<float*>grid.residual)[at] / self.gain
-                    total[k] += mass * (self.exact.rhs[at] + left) * self.exact.solution[at]
-            for k in range(self.width):
-                total[k] *= self.scale[k] * self.scale[k]
-        return result
-
-    def load_sparse(
-        self, const int32_t[::1] rows, const int32_t[::1] columns, const double[::1] values
+    def restart_on(
+        self, const int32_t[::1] rows, const int32_t[::1] columns, const float[::1] values
     ):
-        """Start from zero on these entries, whose rows are positions in the solver's order."""
-        cdef int64_t e, at, count = values.shape[0], size = self.grids[0].n * self.width
-        cdef double* target = <double*>self.exact.rhs
-        require(rows.shape[0] == columns.shape[0] == count, "entries differ in length")
+        """Start float32 work from zero on these entries, with no float64 solution behind it."""
+        cdef int64_t e, count = values.shape[0]
+        cdef float* residual = <float*>self.grids[0].residual
+        require(self.layout < 2 and rows.shape[0] == columns.shape[0] == count, "entries")
         require(within(&rows[0], count, 0, self.grids[0].n), "row out of range")
         require(within(&columns[0], count, 0, self.width), "column out of range")
-        cdef double[::1] squares = np.bincount(columns, np.square(values), self.width).astype(float)
-        with nogil:
-            for e in range(self.width):
-                self.scale[e] = sqrt(squares[e]) if squares[e] > 0 else 1
-            for e in range(size):
-                target[e] = self.exact.solution[e] = 0
-            for e in range(count):
-                at = <int64_t>rows[e] * self.width + columns[e]
-                target[at] = values[e] / self.scale[columns[e]]
-            self.refresh(True, 1)
+        memset(residual, 0, self.grids[0].n * self.width * sizeof(float))
+        for e in range(count):
+            residual[<int64_t>rows[e] * self.width + columns[e]] = values[e]
+        self.gain, self.fresh = 1, True
 
     def iterate(self, int max_steps, double goal):
         """Step until the running residual is at most `goal`; return the steps and that residual."""

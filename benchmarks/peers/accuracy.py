@@ -173,7 +173,7 @@ class Report:
 def main() -> None:
     parser, parts = experiment_parser(__doc__), ["panel", "advice", "book", "secstr", "fashion"]
     parser.add_argument("--only", nargs="+", choices=parts, metavar="PART")
-    parser.add_argument("--advice-draws", type=int, default=2, help="each costs 9 fits a set")
+    parser.add_argument("--advice-draws", type=int, default=1, help="each costs 9 fits a set")
     options = parser.parse_args()
     for part in options.only or parts[: 3 if options.quick else None]:
         publish(getattr(Report(options), part)(), "choosing.md", part, options.write)

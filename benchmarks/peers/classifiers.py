@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 from sklearn.semi_supervised import LabelSpreading
+
+import labelgraph as lg
 
 GRAPH_PEERS = ("LabelSpreading", "Laplace", "Poisson")
 FOREST = "Random forest"
@@ -39,16 +40,14 @@ class Peers:
         X = X.toarray() if sp.issparse(X) else X
         self.X, self.forest = scale(X) if standardized else X, forest
         self.W = gl.weightmatrix.knn(self.X, 10)
-        self._transitions: sp.csr_matrix | None = None
+        # The graph of LabelSpreading's kernel="knn", in which a row is its own first neighbour.
+        # Its own search would take minutes on the large sets, and again for every draw.
+        nearest = np.column_stack([range(len(X)), lg.KNNGraph(9).fit(self.X).neighbors_])
+        indptr = np.arange(0, nearest.size + 1, 10)
+        self.lists = sp.csr_matrix((np.ones(nearest.size), nearest.ravel(), indptr), self.W.shape)
 
     def _spreading(self, y: np.ndarray) -> np.ndarray:
-        if self._transitions is None:
-            # The graph of kernel="knn", kept so that every draw need not search again.
-            self._transitions = (
-                NearestNeighbors(n_neighbors=10).fit(self.X).kneighbors_graph(self.X)
-            )
-        graph = self._transitions
-        peer = LabelSpreading(lambda *_: graph.copy(), alpha=0.9, max_iter=1000)
+        peer = LabelSpreading(lambda *_: self.lists.copy(), alpha=0.9, max_iter=1000)
         return peer.fit(self.X, y).transduction_
 
     def predict(self, y: np.ndarray) -> dict[str, np.ndarray]:

@@ -118,7 +118,7 @@ def main() -> None:
     parser = experiment_parser(__doc__)
     names = [name for name, (title, _) in works(Path(), True).items() if title]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORK")
-    parser.add_argument("--limit", type=float, default=1200, help="seconds for each row")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for each row")
     options = parser.parse_args()
     cells = Cells(options.results, "speed-quick" if options.quick else "speed")
 

@@ -65,6 +65,17 @@ def test_folds_whose_nearest_label_is_far_away(kind):
     assert_equals_refits(kind("precomputed", decision="argmax"), W, y)
 
 
+@pytest.mark.parametrize("epsilon", [0, 1e-3])
+@pytest.mark.parametrize("tol", [1e-6, 1e-8])
+def test_quadratic_forms_are_as_exact_as_whole_solves(epsilon, tol):
+    X, y, _ = blobs(20_000, 3, 7, n_features=3)
+    W, model = weights(X, 10), lg.Harmonic("precomputed", epsilon=epsilon)
+    whole = clone(model).set_params(solver="cg", tol=1e-11).fit(W, y).leave_one_out()
+    quick = model.set_params(tol=tol).fit(W, y).leave_one_out()
+    assert model._solution.system.return_probabilities() is not None
+    assert_allclose(quick.scores, whole.scores, atol=max(20 * tol, 1e-6))
+
+
 @each(CLOSED_FORMS)
 def test_groups_agree_with_exact_folds_and_say_so(kind):
     X, y, _ = blobs(4000, 3, 200)

@@ -134,7 +134,7 @@ def panel(**changes):
         lambda: panel(mass=np.ones(3)),
         lambda: panel().load(np.ones((N, 9)), IDS),
         lambda: panel().store(np.ones((N - 1, 2)), IDS),
-        lambda: panel().load_sparse(IDS, IDS, np.ones(N)),
+        lambda: panel().restart_on(IDS, IDS, np.ones(N, "f4")),
     ],
 )
 def test_a_kernel_refuses_operands_that_do_not_fit(call):

@@ -69,14 +69,23 @@ class Krylov:
         """
         if self.precise or not self.multilevel:
             return None
-        rows, goal = rhs.tocsr()[self.order].tocsc(), np.sqrt(tol)
+        rows, mass = rhs.tocsr()[self.order].tocsc(), self.levels[0].mass
+        goal = max(2 * np.sqrt(tol), _FLOAT32_REACH)
 
         def forms(part: slice) -> np.ndarray:
-            entries = rows[:, part].tocoo()
+            b = rows[:, part].tocoo()
+            width = b.shape[1]
+            lengths = np.sqrt(np.bincount(b.col, b.data**2, width))
+            unit = (b.data / np.maximum(lengths, 1e-300)[b.col]).astype("f4")
             with self._panel(part, False) as panel:
-                panel.load_sparse(entries.row.astype("i4"), entries.col.astype("i4"), entries.data)
-                converged = self._refine(panel, goal, _MULTILEVEL_ROUND, False)[1] <= goal
-                return np.where(converged, panel.quadratic_forms()[: entries.shape[1]], np.nan)
+                panel.restart_on(b.row.astype("i4"), b.col.astype("i4"), unit)
+                if not self._iterate(panel, goal, _MULTILEVEL_ROUND)[1] <= goal:
+                    return np.full(width, np.nan)
+                # (b + r)ᵀ M x
+                x, left = panel.correction, panel.residual
+                first = np.bincount(b.col, mass[b.row] * unit * x[b.row, b.col], width)
+                second = mass.astype("f4") @ np.multiply(left, x, out=left)
+                return (first + second[:width]) * lengths**2
 
         result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
         return None if np.isnan(result).any() else result
@@ -104,16 +113,21 @@ class Krylov:
         yield panel
         idle.append(panel)
 
-    def _refine(self, panel: Panel, tol: float, budget: int, precise: bool) -> tuple[int, float]:
+    def _iterate(self, panel: Panel, goal: float, most: int) -> tuple[int, float]:
         per_call = max(1, int(_WORK_PER_CALL / (len(self.levels[0].values) + len(self.order))))
+        steps, running = 0, np.inf
+        while running > goal and steps < most:
+            taken, running = panel.iterate(min(per_call, most - steps), goal)
+            steps += taken
+        return steps, running
+
+    def _refine(self, panel: Panel, tol: float, budget: int, precise: bool) -> tuple[int, float]:
         per_round = _MULTILEVEL_ROUND if self.multilevel else budget
         steps, residual, best, failures = 0, 1.0, 1.0, 0
         while residual > tol and steps < budget and failures < (4 if precise else 1):
             goal = max(0.9 * tol, residual * (_FLOAT64_REACH if precise else _FLOAT32_REACH))
-            running, stop = np.inf, min(budget, steps + per_round)
-            while running > goal and steps < stop:
-                taken, running = panel.iterate(min(per_call, stop - steps), goal)
-                steps += taken
+            taken, running = self._iterate(panel, goal, min(per_round, budget - steps))
+            steps += taken
             residual = panel.restart(running if goal < running < np.inf else goal)
             failures = 0 if residual < 0.5 * best else failures + 1
             best = min(best, residual)

@@ -9,4 +9,5 @@ from importlib.metadata import version
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("plot")  # it needs an extra, which `import *` must not
 __version__ = version("labelgraph")

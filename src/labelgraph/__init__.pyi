@@ -1,5 +1,6 @@
 from . import cluster as cluster
 from . import model_selection as model_selection
+from . import plot as plot
 from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
 from .auto.classifier import GraphClassifier as GraphClassifier

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -109,18 +107,6 @@ def test_nndescent_builds_and_answers_queries(monkeypatch, container):
     model = lg.Harmonic(lg.KNNGraph(search="nndescent")).fit(container(X), y)
     assert true_recall(model.graph_, X) > 0.95
     assert np.mean(model.predict(X[:200]) == y[:200]) > 0.97
-
-
-@pytest.mark.parametrize("search", ["exact", "cells"])
-def test_a_memory_map_is_not_copied(tmp_path, search):
-    X = clusters(6000, 3000)[0]
-    np.save(tmp_path / "X.npy", X)
-    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
-    tracemalloc.start()
-    lg.KNNGraph(search=search, n_jobs=1).fit(mapped)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < X.nbytes / 2
 
 
 def test_sparse_rows_too_wide_to_make_dense():

@@ -110,6 +110,13 @@ def _column(y: Any) -> Any:
     return values if values.ndim == 1 else column_or_1d(values, warn=True)
 
 
+def refuse_ids(n_values: int) -> None:
+    """Stop before so many distinct values are looked at one by one. A few may be blanks."""
+    if n_values > limits.MAX_CLASSES + 10:
+        advice = "Are the labels ids, or measurements?"
+        limits.refuse_above(limits.MAX_CLASSES, n_values, "classes", advice)
+
+
 def encode(y: Any, unlabeled: Any) -> Labels:
     """Labels of any kind as codes, with no demand on how many there are."""
     if np.ndim(unlabeled) != 0:
@@ -118,9 +125,7 @@ def encode(y: Any, unlabeled: Any) -> Labels:
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
-    limits.refuse_above(
-        limits.MAX_CLASSES + 10, len(values), "classes", "Is y an id or a measurement?"
-    )
+    refuse_ids(len(values))
     marker = None if pd.isna(unlabeled) else unlabeled
     kept = np.flatnonzero([not is_blank(value, marker) for value in values])
     classes = values[kept]

@@ -9,6 +9,7 @@ MAX_NEIGHBORS = 10_000
 MAX_COMPLETE_ROWS = 10_000
 MAX_MATERN_LABELS = 10_000
 MAX_ANCHORS = 20_000
+MAX_ANCHOR_VALUES = 1_000_000_000  # anchors × features, which are dense
 # Squares of values, and sums of them, must stay within float64.
 MAX_MAGNITUDE = 1e100
 

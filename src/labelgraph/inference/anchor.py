@@ -158,7 +158,9 @@ class AnchorGraph(Inference):
     def _fit_graph(self, table: Table, labels: Labels, seed: int) -> Anchors:
         space = Space.of(table, self.metric)
         count = self.n_anchors or int(np.clip(space.n // 10, *_DEFAULT_ANCHORS))
-        return Anchors.of(space, min(count, space.n), self.n_nearest, seed)
+        count = min(count, space.n)
+        limits.refuse_above(limits.MAX_ANCHOR_VALUES, count * space.n_columns, "anchors × features")
+        return Anchors.of(space, count, self.n_nearest, seed)
 
     def _components(self) -> np.ndarray:
         return self.graph_.components(self.graph_.memberships_)

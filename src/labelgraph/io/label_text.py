@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.labels import is_blank
+from labelgraph._core.labels import is_blank, refuse_ids
 from labelgraph.io.columns import MISSING_WORDS, as_text
 
 
@@ -27,6 +27,7 @@ def clean_labels(
 ) -> np.ndarray:
     """The labels as objects, with None for a blank. Text stays as typed; numbers stay numbers."""
     codes, found = pd.factorize(cells)
+    refuse_ids(len(found))
     texts, markers = as_text(found), ["-1"] if unlabeled is None else unlabeled
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     kept = [

@@ -22,6 +22,8 @@ _TREE_ROWS = 5_000
 _EXACT_ROWS = 8_000
 _EXACT_WORK = 1e10
 _EXACT_SPARSE_ROWS = 150_000
+# The axes of a projection are dense.
+_PROJECTED_COLUMNS = 2**17
 _LOW_RECALL = 0.9
 
 
@@ -70,9 +72,10 @@ def _find(space: Space, k: int, search: str, seed: int) -> Neighbors:
         found[filled] = filled[rest.ids]
         return Neighbors(*_with_empty_rows(space, space, found, k), rest.recall, rest.index)
 
+    too_wide = space.n_columns > _PROJECTED_COLUMNS
     if search == "auto":
         search = _fastest(space)
-    if search == "exact":
+    if search == "exact" or (search == "cells" and space.is_wide_sparse and too_wide):
         few_columns = space.n_columns <= _TREE_COLUMNS and space.n > _TREE_ROWS
         exact = TreeIndex() if few_columns else ExactIndex()
         return Neighbors(*exact.query_all(space, k), 1.0, exact)

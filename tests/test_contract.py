@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
-from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, METHODS, blobs, each
+from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, blobs, each
 
 EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"}
 
@@ -49,7 +49,7 @@ def test_the_fitted_result(kind):
     )
 
 
-@each(METHODS)
+@each(CLASSIFIERS)
 def test_the_diagnostics(kind):
     X, y, _ = blobs(200, spread=4)
     with pytest.raises(NotFittedError):
@@ -58,7 +58,7 @@ def test_the_diagnostics(kind):
     result = model.leave_one_out()
     assert model.scores_.shape == (200, 3)
     assert model.n_iter_ >= 1
-    assert model.residual_ < 1e-7
+    assert model.residual_ <= getattr(model, "tol", 1e-5)
     assert_array_equal(model.importance_, 1)
     assert result.scores.shape == (12, 3)
     assert result.accuracy > 0.8

@@ -112,6 +112,15 @@ def test_large_input_is_compared_on_a_sample(monkeypatch, per_class, container):
         assert model.estimated_accuracy_ == pytest.approx(accuracy, abs=0.05)
 
 
+def test_a_given_builder_is_the_only_graph():
+    X, y, _ = blobs(150, 2, 12)
+    model = lg.GraphClassifier(lg.KNNGraph(6)).fit(X, y)
+    assert_array_equal(model.scores_, lg.GraphClassifier("precomputed").fit(weights(X), y).scores_)
+    assert_array_equal(model.predict(X), model.transduction_)
+    with pytest.raises(ValueError, match="honest"):
+        lg.GraphClassifier(lg.RobustHL()).fit(X, y)
+
+
 def test_effort_trades_candidates_for_time():
     X, y, _ = blobs(150, 2, 12)
     counts = [len(lg.GraphClassifier(effort=effort).fit(X, y).candidates_) for effort in EFFORTS]
@@ -126,7 +135,7 @@ def test_candidates_are_the_public_methods():
         ("Matern(power=4, tau=0.1, noise=0.3)", lg.Matern(power=4, tau=0.1, noise=0.3)),
     ):
         model.set_params(graph="precomputed").fit(weights(X), y)
-        assert_allclose(spreader.scores(name), model.scores_, atol=1e-6)
+        assert_allclose(spreader.solve(name)[0], model.scores_, atol=1e-6)
         assert_allclose(spreader.held_out(name), model.leave_one_out().scores, atol=1e-6)
 
 

@@ -13,7 +13,7 @@ from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.auto import supervised
 from labelgraph.auto.blend import Panel
-from labelgraph.auto.spreaders import CLASSIC, IMPORTANT, MATERN, POISSON, Spreader
+from labelgraph.auto.spreaders import CLASSIC, GATE, IMPORTANT, MATERN, POISSON, Spreader
 from labelgraph.auto.views import View, plain_views, principal_view
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.search.auto import find_neighbors
@@ -61,7 +61,8 @@ def graphs_of(space: Space, counts: Iterable[int], seed: int) -> dict[int, KNNGr
 
 
 def classic_methods(spreader: Spreader) -> list[str]:
-    return [method for method in CLASSIC if method != IMPORTANT or spreader.gate_is_open]
+    gate_is_open = spreader.gate.nonsmoothness > GATE
+    return [method for method in CLASSIC if method != IMPORTANT or gate_is_open]
 
 
 class Comparison:

@@ -14,8 +14,10 @@ from labelgraph.auto.blend import Blend, sharpened, unit_of
 from labelgraph.auto.candidates import EFFORTS, GIVEN, LEARNED, NARROW, Comparison
 from labelgraph.auto.ensemble import Ensemble, GraphVote
 from labelgraph.auto.supervised import Standardizer
+from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED, PrecomputedGraph
 from labelgraph.inference.classifier import Classifier
+from labelgraph.inference.results import LeaveOneOut, stability
 from labelgraph.learning.learner import feature_importances
 from labelgraph.linalg.walk import reached_from
 
@@ -29,8 +31,8 @@ class GraphClassifier(Classifier):
 
     Parameters
     ----------
-    graph : {None, "precomputed", "precomputed_distances"}, default=None
-        None builds graphs from the features. Otherwise X is the graph.
+    graph : None, KNNGraph, "precomputed" or "precomputed_distances"
+        None chooses among graphs of the features. Otherwise only methods on that graph compete.
     effort : {"low", "medium", "high"}, default="medium"
         Trades time for thoroughness. "low" learns no metric.
     unlabeled, n_jobs, random_state, verbose
@@ -38,8 +40,8 @@ class GraphClassifier(Classifier):
 
     Attributes
     ----------
-    classes_, transduction_, reached_
-        As for every method.
+    classes_, transduction_, reached_, n_iter_, residual_, nonsmoothness_
+        As for every method. `scores_` is the blend itself, and `importance_` is all ones.
     label_distributions_ : ndarray of shape (n_rows, n_classes)
         Calibrated on the held-out labels.
     estimated_accuracy_ : float
@@ -60,7 +62,7 @@ class GraphClassifier(Classifier):
 
     def __init__(
         self,
-        graph: str | None = None,
+        graph: Any = None,
         *,
         effort: str = "medium",
         unlabeled: Any = -1,
@@ -76,14 +78,27 @@ class GraphClassifier(Classifier):
         self.verbose = verbose
 
     def _check_parameters(self) -> None:
-        check_choice("graph", self.graph, (None, *PRECOMPUTED))
+        if isinstance(self.graph, KNNGraph):
+            self.graph._check_parameters()
+        elif self.graph is not None and not self._precomputed:
+            raise ValueError(
+                f"graph must be None, a KNNGraph or one of {PRECOMPUTED}; got {self.graph!r}. With "
+                "None it learns a metric itself, in a way that keeps its estimate honest."
+            )
         check_choice("effort", self.effort, EFFORTS)
+
+    def _check_size(self, n_rows: int) -> None:
+        if isinstance(self.graph, KNNGraph):
+            self.graph._check_size(n_rows)
 
     def _fit(self, table: Table, labels: Labels, seed: int) -> None:
         effort, standardizer = EFFORTS[self.effort], None
         if self._precomputed:
             graph = PrecomputedGraph.of(table, self._precomputed)
             chosen = selection.on_given_graph(graph, labels, effort, seed)
+        elif self.graph is not None:
+            built = self._fit_part(self.graph, table, labels, seed)
+            chosen = selection.on_given_graph(built, labels, effort, seed)
         else:
             standardizer = Standardizer.of(table)
             chosen = selection.on_table(table, labels, standardizer, effort, seed)
@@ -96,8 +111,12 @@ class GraphClassifier(Classifier):
         self._labels, self._closeness = labels, advice.closeness(base.walk, labels)
         reached = reached_from(base.walk.components, labels.indices)
         self.far_from_labels_ = self._closeness < 1
-        blended = self._ensemble.distributions(table, fitted=True)
-        distributions = self._tempered(blended, self._closeness, reached)
+        gate = base.gate
+        self.nonsmoothness_, self.nonsmoothness_edges_ = gate.nonsmoothness, gate.n_edges
+        self.n_iter_, self.residual_ = self._ensemble.n_iter, self._ensemble.residual
+        self.importance_ = np.ones(len(reached))
+        self.scores_ = self._ensemble.distributions(table, fitted=True)
+        distributions = self._tempered(self.scores_, self._closeness, reached)
         distributions[labels.indices] = labels.one_hot
         self._estimate(accuracy, len(chosen.judges), distributions[labels.unlabeled])
 
@@ -120,7 +139,9 @@ class GraphClassifier(Classifier):
             accuracy = float(np.mean(judged.argmax(axis=1) == labels.given[judges]))
         else:
             first = candidates[0]
-            spread = unit_of(finalists.spreader(first.view, first.n_neighbors).scores(first.method))
+            spread = unit_of(
+                finalists.spreader(first.view, first.n_neighbors).solve(first.method)[0]
+            )
             blend = Blend(np.full(len(candidates), 1 / spread), np.eye(len(candidates))[0])
             self._held_out_scores = blend.mix(scores)
         table = {
@@ -169,6 +190,14 @@ class GraphClassifier(Classifier):
         distributions = self._tempered(blended, near[:, 1], reached)
         distributions[is_copy] = near[is_copy, 2:]
         return distributions, reached
+
+    def leave_one_out(self) -> LeaveOneOut:
+        """The held-out results that the fit rests on. Some folds are larger, so not `exact`."""
+        check_is_fitted(self)
+        labels = self._labels
+        steadiness = stability(self.label_distributions_[labels.unlabeled])
+        scores = self._held_out.copy()
+        return LeaveOneOut.of(labels, scores, scores.argmax(axis=1), steadiness, exact=False)
 
     def suspect_labels(self) -> pd.DataFrame:
         """Every given label, the likeliest to be wrong first.

@@ -35,24 +35,28 @@ class Ensemble(Stored):
     models: list[tuple[Model, float, float]]  # each with its factor and its weight
     standardizer: Standardizer | None
     exponent: float
+    n_iter: int
+    residual: float
 
     @classmethod
     def of(
         cls, finalists: Comparison, blend: Blend, standardizer: Standardizer | None
     ) -> "Ensemble":
         graphs: dict[tuple[str, int], GraphVote] = {}
-        models = []
+        models, n_iter, residual = [], 1, 0.0
         for at in track(np.flatnonzero(blend.weights), "spreading the labels"):
             one, factor, weight = finalists.candidates[at], blend.factors[at], blend.weights[at]
             if one.view == LABELS_ONLY:
                 models.append((finalists.models[one.method], factor, weight))
                 continue
             spreader = finalists.spreader(one.view, one.n_neighbors)
-            scores = remember("scores", partial(spreader.scores, one.method))
+            scores, steps, left = remember("scores", partial(spreader.solve, one.method))
+            n_iter, residual = max(n_iter, steps), max(residual, left)
             empty = GraphVote(finalists.views.get(one.view), spreader.graph, np.zeros(scores.shape))
             vote = graphs.setdefault((one.view, one.n_neighbors), empty)
             vote.votes += weight * softmax(factor * scores, axis=1)
-        return cls(list(graphs.values()), models, standardizer if models else None, blend.exponent)
+        kept = standardizer if models else None
+        return cls(list(graphs.values()), models, kept, blend.exponent, n_iter, residual)
 
     def distributions(self, table: Table, *, fitted: bool) -> np.ndarray:
         total: Any = sum(

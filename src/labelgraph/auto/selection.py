@@ -20,6 +20,7 @@ from labelgraph.auto.candidates import (
 from labelgraph.auto.spreaders import IMPORTANT, MATERN, POISSON, Spreader
 from labelgraph.auto.supervised import Standardizer
 from labelgraph.auto.views import plain_views
+from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PrecomputedGraph
 from labelgraph.graph.space import Space
 from labelgraph.learning.learner import sample_rows
@@ -54,7 +55,9 @@ def _affordable(methods: list[str], n_rows: int, n_labels: int) -> list[str]:
     return [m for m in dict.fromkeys(methods) if m != IMPORTANT or n_rows <= _IMPORTANCE_ROWS]
 
 
-def on_given_graph(graph: PrecomputedGraph, labels: Labels, effort: Effort, seed: int) -> Selection:
+def on_given_graph(
+    graph: PrecomputedGraph | KNNGraph, labels: Labels, effort: Effort, seed: int
+) -> Selection:
     finalists = Comparison(graph.weights_, labels, effort, seed)
     finalists.spreaders[GIVEN, 0] = spreader = Spreader(graph, labels)
     methods = [*KERNEL_METHODS, *classic_methods(spreader)] if can_compare(labels) else [POISSON]

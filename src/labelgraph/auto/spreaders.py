@@ -13,9 +13,10 @@ from labelgraph.inference.harmonic import Harmonic
 from labelgraph.inference.matern import MaternKernel, Regression
 from labelgraph.inference.pgp import PGP
 from labelgraph.inference.poisson import PoissonSystem
+from labelgraph.inference.results import Solution
 from labelgraph.inference.spreading import Spreading
 from labelgraph.linalg.probes import Probes
-from labelgraph.linalg.system import Solver
+from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
 
 # Far finer than a few labels can tell apart.
@@ -50,17 +51,13 @@ class Spreader:
         return Walk.from_weights(self.graph.weights_)
 
     @cached_property
-    def _poisson(self) -> PoissonSystem:
-        return PoissonSystem(self.walk, self.labels, _SOLVER)
-
-    @cached_property
     def _grams(self) -> dict[tuple[int, float], np.ndarray]:
         return {}
 
     @property
-    def gate_is_open(self) -> bool:
+    def gate(self) -> Gate:
         rows = self.labels.indices
-        return Gate.of(self.graph.weights_[rows][:, rows], self.labels.given).nonsmoothness > GATE
+        return Gate.of(self.graph.weights_[rows][:, rows], self.labels.given)
 
     def _matern(self, method: str) -> tuple[MaternKernel, Regression]:
         power, tau, noise = MATERN[method]
@@ -77,7 +74,9 @@ class Spreader:
         if method in MATERN:
             return self._matern(method)[1].held_out
         if method == POISSON:
-            return self._poisson.held_out(Probes(self.walk, labels.indices))
+            return PoissonSystem(self.walk, labels, _SOLVER).held_out(
+                Probes(self.walk, labels.indices)
+            )
         if method != IMPORTANT:
             return self._classic(method, labels)._held_out_distributions(None, refit=False)[1]
         # Importance has no closed form, and a refit for each label would cost too much.
@@ -87,14 +86,18 @@ class Spreader:
             scores[fold] = self._classic(method, labels.without(rows))._distributions()[0][rows]
         return scores
 
-    def scores(self, method: str) -> np.ndarray:
+    def solve(self, method: str) -> tuple[np.ndarray, int, float]:
+        """The scores of all rows, with the solver's steps and residual."""
+        work: LinearSystem | Solution
         if method in MATERN:
             kernel, fit = self._matern(method)
-            scores = fit.predict(kernel, MATERN[method][0], fit.coefficients)
+            scores, work = fit.predict(kernel, MATERN[method][0], fit.coefficients), kernel.linear
         elif method == POISSON:
-            scores = self._poisson.scores()
+            system = PoissonSystem(self.walk, self.labels, _SOLVER)
+            scores, work = system.scores(), system.linear
         else:
-            scores = self._classic(method, self.labels)._distributions()[0]
+            bound = self._classic(method, self.labels)
+            scores, work = bound._distributions()[0], bound._solution
         # A graph has no opinion on rows that it does not join to a label.
         scores[~reached_from(self.walk.components, self.labels.indices)] = 0
-        return scores
+        return scores, work.n_iter, work.residual

@@ -141,14 +141,7 @@ class Inference(Classifier):
             mean = (folds.mean * self.reached_[:, None])[labels.unlabeled]
             steadiness = stability(normalized(mean, labels.frequencies))
         predicted = distributions.argmax(axis=1)
-        return LeaveOneOut(
-            labels.indices.copy(),
-            folds.scores,
-            labels.classes[predicted],
-            float(np.mean(predicted == labels.given)),
-            steadiness,
-            folds.exact,
-        )
+        return LeaveOneOut.of(labels, folds.scores, predicted, steadiness, folds.exact)
 
     @cached_property
     def _held_out(self) -> np.ndarray:

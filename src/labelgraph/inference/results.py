@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
+from labelgraph._core.labels import Labels
+
 
 @dataclass(eq=False)
 class Solution:
@@ -55,6 +57,13 @@ class LeaveOneOut:
     accuracy: float
     stability: float
     exact: bool
+
+    @classmethod
+    def of(
+        cls, labels: Labels, scores: np.ndarray, codes: np.ndarray, stability: float, exact: bool
+    ) -> "LeaveOneOut":
+        accuracy = float(np.mean(codes == labels.given))
+        return cls(labels.indices.copy(), scores, labels.classes[codes], accuracy, stability, exact)
 
 
 def stability(distributions: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from tests.samples import LEARNERS, blobs, each
 
 
 def noisy(n=500):
-    X, y, truth = blobs(n, 3, 20, n_features=3, spread=4)
+    X, y, truth = blobs(n, 3, n // 10, n_features=3, spread=4)
     return np.hstack([X, 2.5 * np.random.default_rng(1).standard_normal((n, 15))]), y, truth
 
 

@@ -48,7 +48,7 @@ test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	sed -n '/^dependencies/,/^lint/p' pyproject.toml | grep -oE '[a-z][]a-z[-]*>=[0-9.]+' | sed 's/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/pins.txt .
-	.venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
+	SCIPY_ARRAY_API=1 .venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
 
 lint: .venv/installed .venv/extra-lint
 	$(BIN)/ruff check .

@@ -7,23 +7,30 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 
 from checks cimport require, require_csr, require_offsets, within
-from table cimport (
-    Table, add_gaps_to_held, distance_to_held, hold_row, narrow_row, prefetch_row, read_row
-)
+from table cimport Table, add_gaps_to_held, distance_to_held, hold_row, narrow_row, prefetch_row
 
 
 cdef extern from "scan.h" nogil:
-    const int PANEL, GUARD
-    void pack_panel(const float* rows, int count, int64_t m, float* panel)
-    void scan_panels(
-        const float* panels, const int32_t* point_ids, int64_t n_panels, int64_t m,
-        const float* queries, const int32_t* asking, int64_t n_asking,
-        float* scores, int32_t* ids, int keep,
-    )
+    const int panel_rows
+    const bint can_quantize
+
+    struct Batch:
+        const int32_t* panels
+        const int32_t* queries
+        const int32_t* point_ids
+        const int32_t* asking
+        int64_t n_panels, n_asking, words
+        float* scores
+        int32_t* ids
+        int keep
+
+    int64_t words_in_row(int64_t m, bint quantized)
+    void encode_row(const float* row, int64_t m, bint quantized, int32_t* out)
+    void pack_panel(const int32_t* rows, int count, int64_t words, int32_t* panel)
+    void scan_panels(Batch batch, bint quantized)
 
 # In the order of table.h's enum.
 DTYPES = tuple(np.dtype(code) for code in "f4 f8 u1 i1 u2 i2 u4 i4 u8 i8".split())
-LIST_GUARD = GUARD
 # Distances this close are a tie, which the lower index wins whatever the scale of the data.
 cdef double TIE = 1e-12
 
@@ -74,14 +81,6 @@ cdef class Rows:
         return require(center.shape[0] == gain.shape[0] == self.table.n_columns, "frame's width")
 
 
-cdef inline void narrow_one(
-    const Table* table, int64_t i, const double* center, const double* gain, double* scratch,
-    float* out,
-) noexcept nogil:
-    read_row(table, i, scratch)
-    narrow_row(scratch, center, gain, table.n_columns, out)
-
-
 def narrow(
     Rows rows not None, const int32_t[::1] ids, const double[::1] center, const double[::1] gain
 ):
@@ -94,40 +93,16 @@ def narrow(
     cdef double[::1] scratch = np.empty(rows.table.n_columns)
     with nogil:
         for k in range(ids.shape[0]):
-            narrow_one(&rows.table, ids[k], &center[0], &gain[0], &scratch[0], &out[k, 0])
+            narrow_row(&rows.table, ids[k], &center[0], &gain[0], &scratch[0], &out[k, 0])
     return result
 
 
-def scan(
-    Rows points not None, const double[::1] center, const double[::1] gain,
-    const int32_t[::1] members, const int64_t[::1] cell_starts,
-    const float[:, ::1] queries, const int32_t[:, :] probes,
-    float[:, ::1] scores, int32_t[:, ::1] ids,
-):
-    """Offer the members of the cells `probes[q]` to query q's ascending list of best points.
-
-    A list is LIST_GUARD slots of -inf, then a multiple of 8 slots. A probe of -1 is skipped.
-    """
-    cdef int64_t m = points.table.n_columns, n_queries = queries.shape[0]
-    cdef int64_t n_cells = cell_starts.shape[0] - 1, q, cell, start, stop, at, k, count, n_panels
-    cdef int keep = scores.shape[1] - GUARD
-    points.require_frame(center, gain)
-    require_offsets(cell_starts, members.shape[0])
-    points.require_ids(&members[0], members.shape[0])
-    require(queries.shape[1] == m and keep > 0 and keep % 8 == 0, "width of queries or lists")
-    require(
-        probes.shape[0] == scores.shape[0] == ids.shape[0] == n_queries
-        and ids.shape[1] == scores.shape[1], "one list per query is needed"
-    )
-    # As many points at a time as stay in the second-level cache.
-    cdef int64_t batch = PANEL * max(1, min(64, 3072 // (m + 1)))
-    cdef float[::1] panels = np.empty(batch * (m + 1), np.float32)
-    cdef float[:, ::1] staged = np.zeros((PANEL, m), np.float32)
-    cdef int32_t[::1] batch_ids = np.zeros(batch, np.int32)
-    cdef double[::1] scratch = np.empty(m)
+cdef tuple askers_by_cell(const int32_t[:, :] probes, int64_t n_cells):
+    """The queries that probe cell c are `asking[starts[c] : starts[c + 1]]`."""
+    cdef int64_t q, k, cell
     cdef int64_t[::1] starts = np.zeros(n_cells + 3, np.int64)
-    cdef int32_t[::1] asking = np.empty(n_queries * probes.shape[1] + 1, np.int32)
-    for q in range(n_queries):
+    cdef int32_t[::1] asking = np.empty(probes.shape[0] * probes.shape[1] + 1, np.int32)
+    for q in range(probes.shape[0]):
         for k in range(probes.shape[1]):
             if not -1 <= probes[q, k] < n_cells:
                 require(False, "cell out of range")
@@ -135,31 +110,72 @@ def scan(
     with nogil:
         for cell in range(n_cells + 1):
             starts[cell + 2] += starts[cell + 1]
-        for q in range(n_queries):
+        for q in range(probes.shape[0]):
             for k in range(probes.shape[1]):
                 asking[starts[probes[q, k] + 2]] = q
                 starts[probes[q, k] + 2] += 1
+    return starts[1:], asking
+
+
+def scan(
+    Rows points not None, const double[::1] center, const double[::1] gain,
+    const int32_t[::1] members, const int64_t[::1] cell_starts,
+    const float[:, ::1] queries, const int32_t[:, :] probes,
+    float[:, ::1] scores, int32_t[:, ::1] ids, bint quantized,
+):
+    """Offer the members of the cells `probes[q]` to query q's ascending list of best points.
+
+    A list has a multiple of 8 slots. A probe of -1 is skipped. `quantized` allows products in
+    int16, whose error is about 1e-5 of the product of the two lengths.
+    """
+    cdef int64_t m = points.table.n_columns, n_queries = queries.shape[0]
+    cdef int64_t n_cells = cell_starts.shape[0] - 1, q, cell, start, stop, at, k, count
+    cdef int keep = scores.shape[1]
+    points.require_frame(center, gain)
+    require_offsets(cell_starts, members.shape[0])
+    points.require_ids(&members[0], members.shape[0])
+    require(queries.shape[1] == m and keep > 0 and keep % 8 == 0, "width of queries or lists")
+    require(
+        probes.shape[0] == scores.shape[0] == ids.shape[0] == n_queries
+        and ids.shape[1] == keep, "one list per query is needed"
+    )
+    quantized = quantized and can_quantize
+    cdef int64_t words = words_in_row(m, quantized), panel_size = panel_rows * (words + 2)
+    # As many points at a time as stay in the second-level cache.
+    cdef int64_t most = panel_rows * max(1, min(1024 // panel_rows, 51200 // panel_size))
+    cdef int32_t[::1] room = np.empty(most * (words + 2) + 16, np.int32)
+    cdef int32_t* panels = <int32_t*>((<uintptr_t>&room[0] + 63) // 64 * 64)
+    cdef int32_t[:, ::1] encoded = np.empty((n_queries, words + 2), np.int32)
+    cdef int32_t[:, ::1] staged = np.zeros((panel_rows, words + 2), np.int32)
+    cdef int32_t[::1] point_ids = np.zeros(most, np.int32), asking
+    cdef int64_t[::1] starts
+    cdef double[::1] scratch = np.empty(m)
+    cdef float[::1] row = np.empty(m, np.float32)
+    starts, asking = askers_by_cell(probes, n_cells)
+    cdef Batch batch
+    batch.panels, batch.queries, batch.point_ids = panels, &encoded[0, 0], &point_ids[0]
+    batch.words, batch.scores, batch.ids, batch.keep = words, &scores[0, 0], &ids[0, 0], keep
+    with nogil:
+        for q in range(n_queries):
+            encode_row(&queries[q, 0], m, quantized, &encoded[q, 0])
         for cell in range(n_cells):
             start, stop = cell_starts[cell], cell_starts[cell + 1]
-            while start < stop and starts[cell + 2] > starts[cell + 1]:
-                n_panels = (min(batch, stop - start) + PANEL - 1) // PANEL
-                for at in range(n_panels):
-                    count = min(<int64_t>PANEL, stop - start)
+            batch.asking, batch.n_asking = &asking[starts[cell]], starts[cell + 1] - starts[cell]
+            while start < stop and batch.n_asking:
+                batch.n_panels = (min(most, stop - start) + panel_rows - 1) // panel_rows
+                for at in range(batch.n_panels):
+                    count = min(<int64_t>panel_rows, stop - start)
                     for k in range(count):
-                        if start + k + 4 < stop:
-                            prefetch_row(&points.table, members[start + k + 4])
-                        batch_ids[at * PANEL + k] = members[start + k]
-                        narrow_one(
+                        prefetch_row(&points.table, members[min(start + k + 4, stop - 1)])
+                        point_ids[at * panel_rows + k] = members[start + k]
+                        narrow_row(
                             &points.table, members[start + k], &center[0], &gain[0], &scratch[0],
-                            &staged[k, 0],
+                            &row[0],
                         )
-                    pack_panel(&staged[0, 0], count, m, &panels[at * PANEL * (m + 1)])
+                        encode_row(&row[0], m, quantized, &staged[k, 0])
+                    pack_panel(&staged[0, 0], count, words, panels + at * panel_size)
                     start += count
-                scan_panels(
-                    &panels[0], &batch_ids[0], n_panels, m, &queries[0, 0],
-                    &asking[starts[cell + 1]], starts[cell + 2] - starts[cell + 1],
-                    &scores[0, 0], &ids[0, 0], keep,
-                )
+                scan_panels(batch, quantized)
 
 
 def rank(

@@ -12,6 +12,8 @@ from checks cimport require, require_csr, within
 
 
 cdef extern from "krylov.h" nogil:
+    const int64_t TILE
+
     struct Quads:
         void* list[3]
         int64_t* starts
@@ -31,6 +33,7 @@ cdef extern from "krylov.h" nogil:
         void* residual
         void* smoothed
         void* guess
+        void* lag
         void* image
         void* direction
         void* direction_image
@@ -42,11 +45,9 @@ cdef extern from "krylov.h" nogil:
 
     void fill_quads[T](Quads, int64_t, int64_t, const int64_t*, const int32_t*, const double*)
     void presmooth_rows(int, const Grid*, int64_t)
-    void remainder_rows(int, const Grid*, int64_t)
-    void restrict_rows(int, const Grid*, const Grid*, int64_t)
+    void restrict_remainder_rows(int, const Grid*, const Grid*, int64_t)
     void prolong_rows(int, const Grid*, const Grid*, int64_t)
     void postsmooth_rows(int, const Grid*, int64_t)
-    void lag_rows(int, const Grid*, int64_t)
     void invert_rows(int, const Grid*, void*)
     void measure_rows(int, const Grid*, bint, bint, int64_t)
     void advance_rows(int, const Grid*, bint, double*, double*, int64_t)
@@ -81,8 +82,8 @@ cdef class Grids:
         for level, coarser in zip(levels, [*levels[1:], None]):
             n = len(level.indptr) - 1
             require_csr(level.indptr, level.indices, len(level.values), n)
-            grid.n, grid.block_rows = n, level.block_rows
-            require(n > 0 and grid.block_rows > 0, "an empty level")
+            require(n > 0 and 0 < level.block_rows <= n, "an empty level, or its blocks")
+            grid.n, grid.block_rows = n, (level.block_rows + TILE - 1) // TILE * TILE
             grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
             grid.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n + 1,))
             grid.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
@@ -110,7 +111,7 @@ cdef class Grids:
         size = (5 if single else 7) * (grid.indptr[grid.n] // 4 + grid.n + 2)
         for part in range(3):
             grid.quads.list[part] = self.hold(np.empty(size), float, (size,))
-        size = 3 * grid.n_blocks + 3
+        size = 3 * (grid.n // TILE + 2)
         grid.quads.starts = <int64_t*>self.hold(np.empty(size, np.int64), np.int64, (size,))
         with nogil:
             if single:
@@ -164,7 +165,9 @@ cdef class Panel:
             grid.image = self.allocate(grid.n, source.dtype)
             grid.guess = grid.residual
             if self.preconditioned:
-                grid.smoothed = self.allocate(grid.n, source.dtype)
+                # The smoothed vector is spent by the time the image is written.
+                grid.smoothed = grid.image
+                grid.lag = self.allocate(grid.n, source.dtype)
                 grid.guess = self.allocate(grid.n, source.dtype)
             grid.sums = <double*>self.allocate(6 * grid.n_blocks, np.dtype(float))
         self.exact.rhs = <double*>self.allocate(self.grids[0].n, np.dtype(float))
@@ -292,9 +295,6 @@ cdef class Panel:
         cdef bint lagged = self.preconditioned and self.layout < 2 and grid.inverse == NULL
         if self.preconditioned:
             self.cycle(level)
-        if lagged:
-            for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-                lag_rows(self.layout, grid, block)
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
             measure_rows(self.layout, grid, lagged, fresh, block)
         for k in range(self.width):
@@ -318,9 +318,7 @@ cdef class Panel:
             presmooth_rows(self.layout, grid, block)
         if grid.group != NULL:
             for block in prange(parts, num_threads=self.threads(grid)):
-                remainder_rows(self.layout, grid, block)
-            for block in prange(parts, num_threads=self.threads(grid)):
-                restrict_rows(self.layout, grid, coarse, block)
+                restrict_remainder_rows(self.layout, grid, coarse, block)
             if coarse.inverse != NULL:
                 invert_rows(self.layout, coarse, coarse.solution)
             else:

@@ -1,93 +1,140 @@
 // The inner loop of every dense search: a register tile of dot products with the top-k fused in.
+// It works on words of 32 bits: one float32, or two int16 at twice the speed.
 #pragma once
-#include "table.h"
+#include "lanes.h"
 
-static const int PANEL = 16, GROUP = 6, GUARD = 8;
-typedef Simd<float>::vector floats;
-typedef Simd<int32_t>::vector ints;
+static const int GROUP = 6;
+static const int panel_rows = register_bytes / 2;
+static const bool can_quantize = register_bytes > 16;
+typedef int32_t __attribute__((may_alias)) Word;
 
-// Lays points out as panels of 16: m rows of coordinates, then one of half squared lengths.
-CLONED void pack_panel(const float* __restrict rows, int count, int64_t m, float* __restrict panel) {
-    for (int64_t d = 0; d < m; d++)
-        UNROLLED for (int k = 0; k < PANEL; k++) panel[d * PANEL + k] = rows[k * m + d];
-    Pack<float, PANEL> length = {};
-    for (int64_t d = 0; d < m; d++) {
-        auto value = Pack<float, PANEL>::load(panel + d * PANEL);
-        length = length + value * value;
+static inline int64_t words_in_row(int64_t m, bool quantized) {
+    return quantized ? (m + 1) / 2 : m;
+}
+
+// Writes a row's words, then the unit that they count in, then half its squared length.
+// Rows of int16 have length 32767, so no dot product overflows.
+CLONED void encode_row(const float* __restrict row, int64_t m, bool quantized, Word* out) {
+    float squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (int64_t d = 0; d < m; d++) squares += row[d] * row[d];
+    const float tail[2] = {std::max(std::sqrt(squares), 1e-15f) / 32767, squares / 2};
+    if (quantized) {
+        typedef int16_t __attribute__((may_alias)) Half;
+        // Adding 1.5 x 2^23 rounds to an integer, and leaves it in the low bits.
+        const float gain = 1 / tail[0], rounder = 12582912.f;
+        out[(m - 1) / 2] = 0;
+        for (int64_t d = 0; d < m; d++) {
+            const float rounded = row[d] * gain + rounder;
+            int32_t bits;
+            std::memcpy(&bits, &rounded, 4);
+            ((Half*)out)[d] = (int16_t)bits;
+        }
+    } else {
+        std::memcpy(out, row, m * sizeof(float));
     }
-    (length * 0.5f).store(panel + m * PANEL);
-    for (int k = count; k < PANEL; k++) panel[m * PANEL + k] = INFINITY;
+    std::memcpy(out + words_in_row(m, quantized), tail, sizeof tail);
 }
 
-// Inserts into an ascending list, 8 slots at a time. GUARD slots of -inf precede the list.
-static INLINE void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
-    for (int at = keep - 8; at >= 0; at -= 8) {
-        floats here = *(floats*)(scores + at), before = *(floats*)(scores + at - 1);
-        ints id_here = *(ints*)(ids + at), id_before = *(ints*)(ids + at - 1);
-        auto stays = here <= score;
-        auto shifts = before > score;
-        *(floats*)(scores + at) = stays ? here : (shifts ? before : score - floats{});
-        *(ints*)(ids + at) = stays ? id_here : (shifts ? id_before : id - ints{});
+// Lays `count` encoded rows out as a panel, word by word. The rest of it lies infinitely far away.
+static inline void pack_panel(const Word* rows, int count, int64_t words, Word* panel) {
+    dispatch([=](auto bytes) INLINED {
+        constexpr int PANEL = decltype(bytes)::value / 2;
+        for (int first = 0; first < PANEL; first += 8)
+            for (int64_t d = 0; d < words + 2; d++)
+                UNROLLED for (int k = first; k < first + 8; k++)
+                    panel[d * PANEL + k] = rows[k * (words + 2) + d];
+        for (int k = count; k < PANEL; k++) ((float*)panel)[(words + 1) * PANEL + k] = INFINITY;
+    });
+}
+
+struct Batch {
+    const Word *panels, *queries;
+    const int32_t *point_ids, *asking;
+    int64_t n_panels, n_asking, words;
+    float* scores;
+    int32_t* ids;
+    int keep;
+};
+
+// The score |x|^2 / 2 - q.x of each point of a panel, for each query of a group.
+template <int B, bool quantized>
+static INLINE void score_panel(const Word* panel, const Word* const* query, int64_t words,
+                               Floats<B> (&scores)[GROUP][2]) {
+    typedef float __attribute__((may_alias)) Float;
+    const Floats<B>* tail = (const Floats<B>*)panel + 2 * words;
+    if constexpr (quantized) {
+        Ints<B> sums[GROUP][2] = {};
+        _Pragma("GCC unroll 2") for (int64_t d = 0; d < words; d++) {
+            const Ints<B> low = ((const Ints<B>*)panel)[2 * d];
+            const Ints<B> high = ((const Ints<B>*)panel)[2 * d + 1];
+            UNROLLED for (int g = 0; g < GROUP; g++) {
+                Lanes<B>::add_pairs(sums[g][0], low, query[g][d]);
+                Lanes<B>::add_pairs(sums[g][1], high, query[g][d]);
+            }
+        }
+        UNROLLED for (int g = 0; g < GROUP; g++)
+            UNROLLED for (int k = 0; k < 2; k++)
+                scores[g][k] = tail[2 + k] - __builtin_convertvector(sums[g][k], Floats<B>) *
+                                                 tail[k] * ((const Float*)query[g])[words];
+    } else {
+        UNROLLED for (int g = 0; g < GROUP; g++) scores[g][0] = tail[2], scores[g][1] = tail[3];
+        _Pragma("GCC unroll 2") for (int64_t d = 0; d < words; d++) {
+            const Floats<B> low = ((const Floats<B>*)panel)[2 * d];
+            const Floats<B> high = ((const Floats<B>*)panel)[2 * d + 1];
+            UNROLLED for (int g = 0; g < GROUP; g++) {
+                scores[g][0] -= low * ((const Float*)query[g])[d];
+                scores[g][1] -= high * ((const Float*)query[g])[d];
+            }
+        }
     }
 }
 
-static INLINE uint32_t join_lanes(ints bits) {
-    typedef uint64_t quads __attribute__((vector_size(32)));
-    quads wide = (quads)bits;
-    uint64_t joined = (wide[0] | wide[2]) | (wide[1] | wide[3]);
-    return (uint32_t)(joined | joined >> 32);
-}
-
-// Offers packed points to the lists of some queries. The score is |x|^2 / 2 - q.x.
-CLONED void scan_panels(const float* panels, const int32_t* point_ids, int64_t n_panels, int64_t m,
-                        const float* queries, const int32_t* asking, int64_t n_asking,
-                        float* scores, int32_t* ids, int keep) {
-    const int64_t stride = keep + GUARD;
-    const ints low_bits = {1, 2, 4, 8, 16, 32, 64, 128}, high_bits = low_bits << 8;
-    for (int64_t first = 0; first < n_asking; first += GROUP) {
-        const int count = n_asking - first < GROUP ? n_asking - first : GROUP;
-        const float* query[GROUP];
+template <int B, bool quantized> static INLINE void scan_as(const Batch b) {
+    constexpr int PANEL = B / 2, SHARING = B == 64 ? 2 : 3;
+    const int64_t stride = b.words + 2;
+    for (int64_t first = 0; first < b.n_asking; first += GROUP) {
+        const int count = std::min<int64_t>(GROUP, b.n_asking - first);
+        const Word* query[GROUP];
         int64_t list[GROUP];
         for (int g = 0; g < GROUP; g++) {
-            const int64_t q = asking[first + (g < count ? g : 0)];
-            query[g] = queries + q * m;
-            list[g] = q * stride + GUARD;
+            const int64_t q = b.asking[first + (g < count ? g : 0)];
+            query[g] = b.queries + q * stride, list[g] = q * b.keep;
+            const int64_t next = b.asking[std::min(first + GROUP + g, b.n_asking - 1)];
+            for (int64_t at = 0; at < std::min<int64_t>(stride, 80); at += 16)
+                __builtin_prefetch(b.queries + next * stride + at);
+            __builtin_prefetch(b.scores + (next + 1) * b.keep - 1);
         }
-        for (int64_t p = 0; p < n_panels; p++) {
-            const float* panel = panels + p * (m + 1) * PANEL;
-            floats low[GROUP], high[GROUP];
+        for (int64_t p = 0; p < b.n_panels; p++) {
+            Floats<B> scores[GROUP][2];
+            score_panel<B, quantized>(b.panels + p * stride * PANEL, query, b.words, scores);
+            // Queries share words of hits, so that fewer loops end unpredictably.
+            float tile[GROUP * PANEL];
+            uint64_t hits[GROUP / SHARING] = {};
             UNROLLED for (int g = 0; g < GROUP; g++) {
-                low[g] = *(const floats*)(panel + m * PANEL);
-                high[g] = *(const floats*)(panel + m * PANEL + 8);
-            }
-            _Pragma("GCC unroll 2") for (int64_t d = 0; d < m; d++) {
-                const floats left = *(const floats*)(panel + d * PANEL);
-                const floats right = *(const floats*)(panel + d * PANEL + 8);
-                UNROLLED for (int g = 0; g < GROUP; g++) {
-                    low[g] -= left * query[g][d];
-                    high[g] -= right * query[g][d];
+                const float worst = g < count ? b.scores[list[g] + b.keep - 1] : -INFINITY;
+                UNROLLED for (int k = 0; k < 2; k++) {
+                    const int at = g * PANEL + k * PANEL / 2;
+                    *(Floats<B>*)(tile + at) = scores[g][k];
+                    hits[g / SHARING] |= (uint64_t)Lanes<B>::below(scores[g][k], worst)
+                                         << at % (SHARING * PANEL);
                 }
             }
-            float tile[GROUP][PANEL];
-            ints better[GROUP], any = {};
-            UNROLLED for (int g = 0; g < GROUP; g++) {
-                const float worst = scores[list[g] + keep - 1];
-                *(floats*)tile[g] = low[g];
-                *(floats*)(tile[g] + 8) = high[g];
-                better[g] = ((low[g] < worst) & low_bits) | ((high[g] < worst) & high_bits);
-                any |= better[g];
-            }
-            if (!join_lanes(any)) continue;
-            // Three queries to a word, so that one loop, not six, ends unpredictably.
-            for (int base = 0; base < count; base += 3) {
-                uint64_t hits = join_lanes(better[base]) | (uint64_t)join_lanes(better[base + 1]) << 16 |
-                                (uint64_t)join_lanes(better[base + 2]) << 32;
-                if (count - base < 3) hits &= (1ull << 16 * (count - base)) - 1;
-                for (; hits; hits &= hits - 1) {
-                    const int bit = __builtin_ctzll(hits), g = base + bit / PANEL, k = bit % PANEL;
-                    insert(scores + list[g], ids + list[g], keep, tile[g][k], point_ids[p * PANEL + k]);
+            UNROLLED for (int word = 0; word < GROUP / SHARING; word++)
+                for (uint64_t left = hits[word]; left; left &= left - 1) {
+                    const unsigned at = word * SHARING * PANEL + __builtin_ctzll(left);
+                    Lanes<B>::insert(b.scores + list[at / PANEL], b.ids + list[at / PANEL], b.keep,
+                                     tile[at], b.point_ids[p * PANEL + at % PANEL]);
                 }
-            }
         }
     }
+}
+
+// Offers packed points to the lists of the queries that are asking.
+static inline void scan_panels(const Batch batch, bool quantized) {
+    dispatch([=](auto bytes) INLINED {
+        constexpr int B = decltype(bytes)::value;
+        if (quantized) scan_as<B, (B > 16)>(batch);
+        else scan_as<B, false>(batch);
+    });
 }

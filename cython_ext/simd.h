@@ -1,32 +1,75 @@
-// Portable vector types, and the attribute that compiles a hot loop once per processor family.
+// Portable vector types, and the two ways in which a hot loop is compiled per processor family.
 #pragma once
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
-#ifdef __SSE2__
-#include <xmmintrin.h>
+#ifdef __x86_64__
+#include <immintrin.h>
 #endif
 
-// The body of a prange is not cloned, so each hot loop is a function over a block of rows.
+// For a loop that is the same on every processor. The body of a prange is not cloned, so each hot
+// loop is a function over a block of rows.
 #ifdef LABELGRAPH_CLONES
 #define CLONED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default"))) static
 #else
 #define CLONED static
 #endif
-// Only always_inline crosses into a clone.
-#define INLINE __attribute__((always_inline)) inline
+// Only always_inline crosses into code for another processor.
+#define INLINED __attribute__((always_inline))
+#define INLINE INLINED inline
 #define UNROLLED _Pragma("GCC unroll 16")
 
-template <class T> struct Simd {
-    typedef T vector __attribute__((vector_size(32), aligned(sizeof(T)), may_alias));
-    static constexpr int lanes = 32 / sizeof(T);
+// For a loop that depends on the registers' width: dispatch(work) calls work(Bytes<width>()).
+template <int width> struct Bytes {
+    static constexpr int value = width;
 };
 
-// W adjacent values of one row, held in registers.
-template <class T, int W> struct Pack {
-    typedef typename Simd<T>::vector vector;
-    static constexpr int lanes = Simd<T>::lanes, parts = W / lanes;
+#ifdef __x86_64__
+#define AVX2_FEATURES "avx2,fma,bmi,bmi2"
+#define WITH_AVX2 __attribute__((target(AVX2_FEATURES)))
+#define WITH_AVX512 \
+    __attribute__((target(AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+
+static int widest_registers() {
+    __builtin_cpu_init();
+#define HAS(feature) __builtin_cpu_supports(feature)
+    const bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2");
+    const bool avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni");
+#undef HAS
+    // The cap lets one machine test the narrower code.
+    const char* cap = std::getenv("LABELGRAPH_VECTOR_BITS");
+    const int bits = cap ? std::atoi(cap) : 512;
+    return avx2 && avx512 && bits >= 512 ? 64 : avx2 && bits >= 256 ? 32 : 16;
+}
+static const int register_bytes = widest_registers();
+
+#define FLAT template <class Work> __attribute__((flatten))
+FLAT WITH_AVX2 static auto with_avx2(Work work) { return work(Bytes<32>()); }
+FLAT WITH_AVX512 static auto with_avx512(Work work) { return work(Bytes<64>()); }
+#undef FLAT
+
+template <class Work> static inline auto dispatch(Work work) {
+    if (register_bytes == 64) return with_avx512(work);
+    return register_bytes == 32 ? with_avx2(work) : work(Bytes<16>());
+}
+#else
+static const int register_bytes = 16;
+
+template <class Work> static inline auto dispatch(Work work) { return work(Bytes<16>()); }
+#endif
+
+template <class T, int bytes = 32> struct Simd {
+    typedef T vector __attribute__((vector_size(bytes), aligned(sizeof(T)), may_alias));
+    static constexpr int lanes = bytes / sizeof(T);
+};
+
+// W adjacent values of one row, held in registers of at most B bytes.
+template <class T, int W, int B> struct Pack {
+    typedef Simd<T, std::min<int>(B, W * sizeof(T))> Register;
+    typedef typename Register::vector vector;
+    static constexpr int lanes = Register::lanes, parts = W / lanes;
     vector part[parts];
 
     static INLINE Pack load(const T* from) {
@@ -52,7 +95,7 @@ template <class T, int W> struct Pack {
 
 // Scores decay through the subnormal range, where some processors are a hundred times slower.
 struct FlushSubnormals {
-#ifdef __SSE2__
+#ifdef __x86_64__
     unsigned saved;
     INLINE FlushSubnormals() : saved(__builtin_ia32_stmxcsr()) {
         __builtin_ia32_ldmxcsr(saved | _MM_FLUSH_ZERO_ON);
@@ -62,14 +105,8 @@ struct FlushSubnormals {
 };
 
 static inline const char* vector_instructions() {
-#if defined(LABELGRAPH_CLONES)
-    if (__builtin_cpu_supports("x86-64-v4")) return "AVX-512";
-    if (__builtin_cpu_supports("x86-64-v3")) return "AVX2 and FMA";
-    return "SSE2";
-#elif defined(__AVX2__)
-    return "AVX2";
-#elif defined(__SSE2__)
-    return "SSE2";
+#if defined(__x86_64__)
+    return register_bytes == 64 ? "AVX-512" : register_bytes == 32 ? "AVX2 and FMA" : "SSE2";
 #elif defined(__ARM_NEON)
     return "NEON";
 #else

@@ -66,14 +66,36 @@ static inline void read_row(const Table* t, int64_t i, double* out) {
     FOR_DTYPE(t, read_typed<S>(t, stored_row(t, i), out))
 }
 
-// A row as the float32 scan sees it. The clamp keeps a wild outlier's square finite.
-CLONED void narrow_row(const double* __restrict row, const double* __restrict center,
-                       const double* __restrict gain, int64_t m, float* __restrict out) {
+// The clamp keeps a wild outlier's square finite.
+template <class S>
+CLONED void narrow_values(const S* __restrict row, double factor, const double* __restrict center,
+                          const double* __restrict gain, int64_t m, float* __restrict out) {
     for (int64_t d = 0; d < m; d++) {
-        float value = (float)((row[d] - center[d]) * gain[d]);
+        float value = (float)((widen(row[d]) * factor - center[d]) * gain[d]);
         value = value > 1e15f ? 1e15f : value;
         out[d] = value < -1e15f ? -1e15f : value;
     }
+}
+
+static INLINE bool streams(const Table* t, size_t item) {
+    return !t->indptr && t->column_stride == (int64_t)item;
+}
+
+template <class S>
+static inline void narrow_typed(const Table* t, int64_t i, const double* center, const double* gain,
+                                double* scratch, float* out) {
+    if (streams(t, sizeof(S))) {
+        const S* row = (const S*)(t->data + i * t->row_stride);
+        return narrow_values(row, row_factor(t, i), center, gain, t->n_columns, out);
+    }
+    read_typed<S>(t, i, scratch);
+    narrow_values(scratch, 1.0, center, gain, t->n_columns, out);
+}
+
+// Row i as the float32 scan sees it.
+static inline void narrow_row(const Table* t, int64_t i, const double* center, const double* gain,
+                              double* scratch, float* out) {
+    FOR_DTYPE(t, narrow_typed<S>(t, stored_row(t, i), center, gain, scratch, out))
 }
 
 template <class S> static INLINE Simd<double>::vector widen_four(const S* at) {
@@ -137,10 +159,6 @@ static inline void merge_rows(const Table* a, int64_t i, const Table* b, int64_t
 
 static INLINE bool both_sparse(const Table* a, const Table* b) {
     return a->indptr && b->indptr && a->dtype == b->dtype;
-}
-
-static INLINE bool streams(const Table* t, size_t item) {
-    return !t->indptr && t->column_stride == (int64_t)item;
 }
 
 // Readies row i of `a` for comparisons with rows of `b`. Scratch holds two rows.

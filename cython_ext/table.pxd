@@ -13,8 +13,7 @@ cdef extern from "table.h" nogil:
         const double* scale
         bint uniform
 
-    void read_row(const Table*, int64_t i, double* out)
-    void narrow_row(const double* row, const double* center, const double* gain, int64_t m, float*)
+    void narrow_row(const Table*, int64_t i, const double*, const double*, double* scratch, float*)
     void hold_row(const Table* a, int64_t i, const Table* b, double* scratch)
     double distance_to_held(const Table* a, int64_t i, const Table* b, int64_t j, double* scratch)
     void add_gaps_to_held(const Table*, int64_t i, int64_t j, double, double* scratch, double* sums)

@@ -70,6 +70,15 @@ def test_cells_reach_their_recall_and_report_it(n_features, metric):
     assert_array_equal(model.predict(X[:300]), model.transduction_[:300])
 
 
+@pytest.mark.parametrize(("offset", "quantized"), [(0, True), (30, False)])
+def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized):
+    X, y = clusters(12_000, 24)
+    X[y % 2 == 0] += offset
+    graph = lg.KNNGraph(search="cells").fit(X)
+    assert graph._neighbors.index.quantized == quantized
+    assert true_recall(graph, X) > 0.96
+
+
 def test_nested_cells(monkeypatch):
     monkeypatch.setattr(cells, "_CELL_SIZE", 16)
     monkeypatch.setattr(partition, "_FLAT_CENTERS", 100)

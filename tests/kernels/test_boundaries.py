@@ -97,7 +97,8 @@ def test_the_api_refuses_a_malformed_matrix(use, container, fault):
 def scan(members=IDS, starts=(0, N), probe=0, width=16, columns=4):
     lists = np.zeros((2, width), "f4"), np.zeros((2, width), "i4")
     queries = np.zeros((2, columns), "f4"), np.full((2, 1), probe, "i4")
-    distances.scan(ROWS, np.zeros(4), np.ones(4), members, np.array(starts), *queries, *lists)
+    cells = members, np.array(starts)
+    distances.scan(ROWS, np.zeros(4), np.ones(4), *cells, *queries, *lists, False)
 
 
 def panel(**changes):

@@ -1,7 +1,6 @@
 from numpy import dtype, ndarray
 
 DTYPES: tuple[dtype, ...]
-LIST_GUARD: int
 
 class Rows:
     def __init__(
@@ -25,6 +24,7 @@ def scan(
     probes: ndarray,
     scores: ndarray,
     ids: ndarray,
+    quantized: bool,
 ) -> None: ...
 def rank(
     queries: Rows, query_ids: ndarray, points: Rows, candidates: ndarray, k: int, skip_self: bool

@@ -26,6 +26,8 @@ _PROJECTION_RECALL = 0.987
 _TARGETS = ((6_000, 0.98), (16_000, 0.96), (40_000, 0.92))
 # How alike the parts that the projection drops are, between near rows.
 _RESIDUAL_AGREEMENT = 0.5
+# The typical error of a squared distance in int16, over the rows' squared length.
+_INT16_ERROR = 2.5e-5
 
 
 def _principal_axes(space: Space, frame: Frame, rng: np.random.Generator) -> np.ndarray | None:
@@ -62,6 +64,7 @@ class CellIndex(Index):
     partition: Partition
     n_probes: int
     n_candidates: int
+    quantized: bool = False
 
     @classmethod
     def build(
@@ -94,7 +97,7 @@ class CellIndex(Index):
             known = queries is space
             rows = self.projected[ids] if known else self._project(queries, ids)
             rows[:, -1] *= _RESIDUAL_AGREEMENT
-        lists = Shortlists(rows, self.n_candidates)
+        lists = Shortlists(rows, self.n_candidates, quantized=self.quantized)
         self.partition.scan(points, frame, lists, self.n_probes)
         return lists
 
@@ -113,6 +116,12 @@ class CellIndex(Index):
 
     def local_order(self, space: Space) -> np.ndarray:
         return self.partition.local_order()
+
+    def _fit_precision(self, space: Space, sample: RecallSample) -> None:
+        """Scan in int16 if its error is small beside the distances between neighbours."""
+        lengths = np.square(self.frame.narrow(space, sample.ids), dtype=float).sum(axis=1)
+        blurred = _INT16_ERROR * lengths > 0.01 * sample.kth_squared[:, 0] * self.frame.unit**2
+        self.quantized = bool(np.mean(blurred & (sample.kth_squared[:, 0] > 0)) < 0.01)
 
     def _fit_candidates(self, space: Space, sample: RecallSample, k: int) -> bool:
         """Rank as few candidates as make up for the projection. False if no number does."""
@@ -139,8 +148,10 @@ class CellIndex(Index):
 def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Generator) -> Index:
     frame = Frame.of(space)
     index = CellIndex.build(space, frame, _principal_axes(space, frame, rng), k, rng)
+    index._fit_precision(space, sample)
     if index.axes is not None and not index._fit_candidates(space, sample, k):
         if space.is_wide_sparse:
             return ExactIndex()
         index = CellIndex.build(space, frame, None, k, rng)
+        index._fit_precision(space, sample)
     return index if index._fit_probes(space, sample, k) else ExactIndex()

@@ -65,18 +65,13 @@ class Frame(Stored):
 
 
 class Shortlists:
-    """Each query's best points so far, by the score ½‖x‖² - q·x."""
+    """Each query's best points so far, by the score ½‖x‖² - q·x, in float32 or in int16."""
 
-    def __init__(self, queries: np.ndarray, keep: int) -> None:
-        self.queries = queries
-        shape = len(queries), distances.LIST_GUARD + -(-keep // 8) * 8
+    def __init__(self, queries: np.ndarray, keep: int, *, quantized: bool = False) -> None:
+        self.queries, self._quantized = queries, quantized
+        shape = len(queries), -(-keep // 8) * 8
         self._scores = np.full(shape, np.inf, np.float32)
-        self._scores[:, : distances.LIST_GUARD] = -np.inf
-        self._ids = np.full(shape, -1, np.int32)
-
-    @property
-    def ids(self) -> np.ndarray:
-        return self._ids[:, distances.LIST_GUARD :]
+        self.ids = np.full(shape, -1, np.int32)
 
     @property
     def worst_score(self) -> np.ndarray:
@@ -90,7 +85,7 @@ class Shortlists:
         starts: np.ndarray,
         probes: np.ndarray,
     ) -> None:
-        lists = self.queries, probes, self._scores, self._ids
+        lists = self.queries, probes, self._scores, self.ids, self._quantized
         distances.scan(points.rows, frame.center, frame.gain, members, starts, *lists)
 
     def scan(self, points: Space, frame: Frame, members: np.ndarray) -> None:

@@ -1,0 +1,82 @@
+// The few steps of the scan that portable vectors cannot express, for each width of register.
+// Vectors go by reference: how one goes by value depends on the processor compiled for.
+#pragma once
+#include "simd.h"
+
+template <int B> using Floats = typename Simd<float, B>::vector;
+template <int B> using Ints = typename Simd<int32_t, B>::vector;
+
+// below: a bit for each lane under the bar.
+// add_pairs: sum += the dot product of each lane's two int16 with those of `pair`.
+// insert: into an ascending list of `keep` slots, a multiple of 8, whose last slot drops out.
+template <int B> struct Lanes {
+    static INLINE uint32_t below(const Floats<B>& scores, float bar) {
+        uint32_t bits = 0;
+        UNROLLED for (int k = 0; k < B / 4; k++) bits |= uint32_t(scores[k] < bar) << k;
+        return bits;
+    }
+    static INLINE void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
+        if (!(score < scores[--keep])) return;
+        for (; keep > 0 && scores[keep - 1] > score; keep--)
+            scores[keep] = scores[keep - 1], ids[keep] = ids[keep - 1];
+        scores[keep] = score, ids[keep] = id;
+    }
+};
+
+#ifdef __x86_64__
+template <> struct Lanes<32> {
+    WITH_AVX2 static uint32_t below(const Floats<32>& scores, float bar) {
+        return _mm256_movemask_ps(_mm256_cmp_ps(scores, _mm256_set1_ps(bar), _CMP_LT_OQ));
+    }
+    WITH_AVX2 static void add_pairs(Ints<32>& sum, const Ints<32>& pairs, int32_t pair) {
+        sum += (Ints<32>)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi32(pair));
+    }
+    WITH_AVX2 static void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
+        const __m256i turn = _mm256_setr_epi32(7, 0, 1, 2, 3, 4, 5, 6);
+        const __m256 offer = _mm256_set1_ps(score);
+        const __m256 offer_id = _mm256_castsi256_ps(_mm256_set1_epi32(id));
+        __m256 carry = offer, carry_id = offer_id;
+        for (int at = 0; at < keep; at += 8) {
+            float* const id_at = (float*)(ids + at);
+            const __m256 here = _mm256_loadu_ps(scores + at), here_id = _mm256_loadu_ps(id_at);
+            const __m256 turned = _mm256_permutevar8x32_ps(here, turn);
+            const __m256 turned_id = _mm256_permutevar8x32_ps(here_id, turn);
+            const __m256 before = _mm256_blend_ps(turned, carry, 1);
+            const __m256 entering_id =
+                _mm256_blendv_ps(offer_id, _mm256_blend_ps(turned_id, carry_id, 1),
+                                 _mm256_cmp_ps(before, offer, _CMP_GT_OQ));
+            const __m256 leaves = _mm256_cmp_ps(here, offer, _CMP_GT_OQ);
+            _mm256_storeu_ps(scores + at, _mm256_min_ps(here, _mm256_max_ps(before, offer)));
+            _mm256_storeu_ps(id_at, _mm256_blendv_ps(here_id, entering_id, leaves));
+            carry = turned, carry_id = turned_id;
+        }
+    }
+};
+
+template <> struct Lanes<64> {
+    WITH_AVX512 static uint32_t below(const Floats<64>& scores, float bar) {
+        return _mm512_cmp_ps_mask(scores, _mm512_set1_ps(bar), _CMP_LT_OQ);
+    }
+    WITH_AVX512 static void add_pairs(Ints<64>& sum, const Ints<64>& pairs, int32_t pair) {
+        // With the intrinsic, GCC copies every sum twice a step.
+        asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(pairs), "v"(_mm512_set1_epi32(pair)));
+    }
+    WITH_AVX512 static void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
+        if (keep % 16) return Lanes<32>::insert(scores, ids, keep, score, id);
+        const __m512 offer = _mm512_set1_ps(score);
+        const __m512i offer_id = _mm512_set1_epi32(id);
+        __m512i carry = (__m512i)offer, carry_id = offer_id;
+        for (int at = 0; at < keep; at += 16) {
+            const __m512 here = _mm512_loadu_ps(scores + at);
+            const __m512i here_id = _mm512_loadu_si512(ids + at);
+            const __m512 before = (__m512)_mm512_alignr_epi32((__m512i)here, carry, 15);
+            const __m512i entering_id = _mm512_mask_alignr_epi32(
+                offer_id, _mm512_cmp_ps_mask(before, offer, _CMP_GT_OQ), here_id, carry_id, 15);
+            const __mmask16 leaves = _mm512_cmp_ps_mask(here, offer, _CMP_GT_OQ);
+            _mm512_storeu_ps(scores + at, _mm512_mask_max_ps(here, leaves, before, offer));
+            _mm512_storeu_si512(ids + at, _mm512_mask_mov_epi32(here_id, leaves, entering_id));
+            carry = (__m512i)here, carry_id = here_id;
+        }
+    }
+};
+#endif

@@ -166,7 +166,7 @@ def scan(
                 for at in range(batch.n_panels):
                     count = min(<int64_t>panel_rows, stop - start)
                     for k in range(count):
-                        prefetch_row(&points.table, members[min(start + k + 4, stop - 1)])
+                        prefetch_row(&points.table, members[min(start + k + 12, stop - 1)])
                         point_ids[at * panel_rows + k] = members[start + k]
                         narrow_row(
                             &points.table, members[start + k], &center[0], &gain[0], &scratch[0],

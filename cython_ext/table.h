@@ -222,6 +222,7 @@ static inline void add_gaps_to_held(const Table* t, int64_t i, int64_t j, double
 static INLINE void prefetch_row(const Table* t, int64_t j) {
     if (t->indptr) return;
     const char* row = t->data + stored_row(t, j) * t->row_stride;
-    const int64_t bytes = std::min<int64_t>(t->n_columns * t->column_stride, 256);
-    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(row + at);
+    const int64_t bytes = std::min<int64_t>(t->n_columns * t->column_stride, 768);
+    // A row seldom starts where a cache line does, so it reaches into one more.
+    for (int64_t at = 0; at < bytes + 63; at += 64) __builtin_prefetch(row + at);
 }

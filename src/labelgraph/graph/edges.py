@@ -11,6 +11,7 @@ from labelgraph._kernels import adjacency, distances
 from labelgraph.graph.search.auto import Neighbors, find_neighbors
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.space import Space
+from labelgraph.linalg.hierarchy import local_order
 from labelgraph.linalg.walk import Walk, square_csr
 
 _EXACT_PAIRS = 1e9
@@ -49,6 +50,13 @@ class Edges:
     def walk(self, log_weights: np.ndarray) -> Walk:
         indptr, indices, edge = self._rows
         return Walk.from_log_weights(indptr, indices, log_weights[edge])
+
+    def in_local_order(self) -> tuple["Edges", np.ndarray]:
+        """These edges on rows renumbered to keep neighbours together, and those rows in order."""
+        zeros = np.zeros(len(self.first))
+        order = local_order(self.walk(zeros), np.ones(self.n, bool))
+        position = np.argsort(order).astype(np.int32)
+        return Edges.of_pairs(self.n, position[self.first], position[self.second], zeros)[0], order
 
     def fold(self, entries: np.ndarray) -> np.ndarray:
         """Sum the two entries of each edge, given in the order of `matrix`."""

@@ -84,7 +84,8 @@ def robust_objective(
         if pattern.shape != (n, n):
             raise ValueError(f"edges must have shape {(n, n)}; got {pattern.shape}.")
         graph, _ = Edges.of_pairs(n, pattern.row, pattern.col, np.zeros(pattern.nnz))
+        graph, order = graph.in_local_order()
         objective = Robust(gamma, 1 - gamma, "squared", epsilon)
-        space = Space.of(table).rescaled(1 / widths)
+        space, labels = Space.of(table).subset(order).rescaled(1 / widths), labels.take(order)
         value, by_feature, _ = evaluate(objective, space, graph, labels, "gaussian", 1.0, solver)
     return value, by_feature * (-2 / widths)

@@ -111,7 +111,9 @@ class CellIndex(Index):
             return rank_in_full(space, queries, part, self._shortlists(space, queries, part).ids, k)
 
         width = self.partition.centers.points.shape[1]
-        size = min(np.clip(2e10 / (self.n_probes * _CELL_SIZE * width), 256, 4096), 2**22 / width)
+        # Each chunk packs its cells anew, so it is as large as threads, Ctrl-C and memory allow.
+        brief = max(256, 2e10 / (self.n_probes * _CELL_SIZE * width))
+        size = min(max(4096, len(ids) / 32), brief, 2**22 / max(width, self.n_candidates))
         return in_chunks(search, ids, k, max(1, int(size)), "neighbours")
 
     def local_order(self, space: Space) -> np.ndarray:

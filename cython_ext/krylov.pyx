@@ -12,7 +12,7 @@ from checks cimport require, require_csr, within
 
 
 cdef extern from "krylov.h" nogil:
-    const int64_t TILE
+    const int64_t TILE, AHEAD
 
     struct Quads:
         void* list[3]
@@ -108,7 +108,7 @@ cdef class Grids:
     cdef int add_quads(self, Grid* grid) except -1:
         cdef bint single = self.dtype == np.float32
         # Pages that are never written are never allocated.
-        size = (5 if single else 7) * (grid.indptr[grid.n] // 4 + grid.n + 2)
+        size = (5 if single else 7) * (grid.indptr[grid.n] // 4 + grid.n + AHEAD + 1)
         for part in range(3):
             grid.quads.list[part] = self.hold(np.empty(size), float, (size,))
         size = 3 * (grid.n // TILE + 2)

@@ -5,6 +5,8 @@
 
 // All the work on a tile of rows is done while they are in the first-level cache.
 static const int64_t TILE = 64;
+// How many quads ahead rows are fetched.
+static const int64_t AHEAD = 40;
 
 template <class T> struct Quad {
     int32_t row, column[4];  // the row counts from the start of its tile
@@ -19,7 +21,7 @@ struct Quads {
     int64_t* starts;  // 3 per tile, and 3 more for the ends
 };
 
-// Each list needs room for nnz / 4 + n + 2 quads. A block is a whole number of tiles.
+// Each list needs room for nnz / 4 + n + AHEAD + 1 quads. A block is a whole number of tiles.
 template <class T>
 static void fill_quads(const Quads& quads, int64_t n, int64_t block_rows, const int64_t* indptr,
                        const int32_t* indices, const double* values) {
@@ -53,6 +55,7 @@ static void fill_quads(const Quads& quads, int64_t n, int64_t block_rows, const 
         }
     }
     for (int part = 0; part < 3; part++) *starts++ = used[part] / 4;
+    for (int64_t k = 0; k < 4 * AHEAD; k++) write(OUTSIDE, used[OUTSIDE] + k, 0, 0);
 }
 
 // out += (one part of P) x over the tile that starts at row `top`, where `out` points.
@@ -63,6 +66,10 @@ static INLINE void add_product(const Quads& quads, Part part, int64_t top, const
     const Quad<T>* list = (const Quad<T>*)quads.list[part] + starts[0];
     for (int64_t k = 0, count = starts[3] - starts[0]; k < count; k++) {
         const Quad<T>& quad = list[backward ? count - 1 - k : k];
+        // Rows outside the block are the ones that wait for memory.
+        if (part == OUTSIDE)
+            UNROLLED for (int slot = 0; slot < 4; slot++)
+                __builtin_prefetch(x + (int64_t)list[k + AHEAD].column[slot] * W);
 #define TERM(slot) Pack<T, W, B>::load(x + (int64_t)quad.column[slot] * W) * quad.value[slot]
         const auto sum = (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
 #undef TERM

@@ -13,6 +13,15 @@ from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
 
 
+def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`basis @ values`, which for a panel of one label to a column only scales a slice."""
+    first = np.abs(values[:, 0]).argmax()
+    scales = values.diagonal(-first)
+    if len(scales) == values.shape[1] and np.count_nonzero(scales) == np.count_nonzero(values):
+        return basis[:, first : first + len(scales)] * scales
+    return basis @ values
+
+
 class ClampedSystem:
     """x = damping·P x on the unlabelled rows that labels reach, with x given on the labels."""
 
@@ -31,7 +40,7 @@ class ClampedSystem:
     def absorb(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """The solution over all rows, for some columns of values on the labels."""
         if self.basis is not None:
-            return self.basis @ values
+            return _combine(self.basis, values)
         solution = self.linear.solve(self.entering @ values, tol)
         solution[self.rows] = values
         return solution
@@ -114,8 +123,9 @@ class DampedSystem(ClampedSystem):
 
     def respond(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """(P̃ H @ values) on the labels: where a walk that leaves a label next meets one."""
-        absorbed = self.absorb(values, tol)
-        return self.leaving @ absorbed + np.outer(self._jumping, self._mean_of(absorbed))
+        absorbed = self.absorb(values, tol) if self.basis is None else self.basis
+        response = self.leaving @ absorbed + np.outer(self._jumping, self._mean_of(absorbed))
+        return response if self.basis is None else response @ values
 
     def solution_response(self) -> np.ndarray:
         """`respond(targets)`, with no solve."""

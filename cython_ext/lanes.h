@@ -58,8 +58,10 @@ template <> struct Lanes<64> {
         return _mm512_cmp_ps_mask(scores, _mm512_set1_ps(bar), _CMP_LT_OQ);
     }
     WITH_AVX512 static void add_pairs(Ints<64>& sum, const Ints<64>& pairs, int32_t pair) {
-        // With the intrinsic, GCC copies every sum twice a step.
-        asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(pairs), "v"(_mm512_set1_epi32(pair)));
+        // GCC copies every sum twice a step with the intrinsic, and stores it without `held`.
+        auto held = sum;
+        asm("vpdpwssd %2, %1, %0" : "+v"(held) : "v"(pairs), "v"(_mm512_set1_epi32(pair)));
+        sum = held;
     }
     WITH_AVX512 static void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
         if (keep % 16) return Lanes<32>::insert(scores, ids, keep, score, id);

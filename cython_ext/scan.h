@@ -65,7 +65,7 @@ static INLINE void score_panel(const Word* panel, const Word* const* query, int6
     const Floats<B>* tail = (const Floats<B>*)panel + 2 * words;
     if constexpr (quantized) {
         Ints<B> sums[GROUP][2] = {};
-        _Pragma("GCC unroll 2") for (int64_t d = 0; d < words; d++) {
+        _Pragma("GCC unroll 4") for (int64_t d = 0; d < words; d++) {
             const Ints<B> low = ((const Ints<B>*)panel)[2 * d];
             const Ints<B> high = ((const Ints<B>*)panel)[2 * d + 1];
             UNROLLED for (int g = 0; g < GROUP; g++) {

@@ -40,6 +40,20 @@ def test_tight_clusters_far_apart_do_not_defeat_float32(offset):
     assert_allclose(lg.KNNGraph().fit(X).distances_, nearest_of(cdist(X, X), 10))
 
 
+@pytest.mark.parametrize("offset", [0, 30, 1e3, 1e6])
+def test_exact_search_trusts_int16_only_where_it_is_right(offset):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1100, 3)) @ rng.standard_normal((3, 1000))
+    X[:500] += offset * rng.standard_normal(1000)
+    assert_allclose(lg.KNNGraph().fit(X).distances_, nearest_of(cdist(X, X), 10))
+
+
+def test_exact_search_breaks_ties_alike_on_any_threads():
+    X = np.random.default_rng(0).random((4000, 256)) < 0.02
+    one, *others = (lg.KNNGraph(n_jobs=n_jobs).fit(X).neighbors_ for n_jobs in (1, 2, 5))
+    assert_array_equal(others, [one, one])
+
+
 @pytest.mark.parametrize("n_columns", [40, 3000])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_sparse_rows_with_empty_ones(n_columns, metric):

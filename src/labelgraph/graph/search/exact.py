@@ -9,7 +9,9 @@ from labelgraph.graph.space import Space
 
 # Multiply-adds in one task, which Ctrl-C has to wait for.
 _WORK_PER_TASK = 2e10
-_SPARE = 4
+_SPARE, _INT16_SPARE = 4, 20
+# Below either of these, int16 saves less than its longer lists cost.
+_INT16_COLUMNS, _INT16_VALUES = 64, 1e6
 
 
 def _task_rows(n_queries: int, most: float) -> int:
@@ -22,18 +24,31 @@ class ExactIndex(Index):
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         if space.is_wide_sparse:
             return _query_sparse(space, queries, ids, k)
-        frame, everyone = Frame.of(space), space.ids()
+        frame, everyone, m = Frame.of(space), space.ids(), space.n_columns
+        try_int16 = m >= _INT16_COLUMNS and space.n * m >= _INT16_VALUES
+        keep = k + 1 + (_INT16_SPARE if try_int16 else _SPARE)
 
-        def search(part: np.ndarray) -> Found:
-            lists = Shortlists(frame.narrow(queries, part), k + 1 + _SPARE)
+        def attempt(part: np.ndarray, quantized: bool) -> tuple[np.ndarray, ...]:
+            lists = Shortlists(frame.narrow(queries, part), keep, quantized=quantized)
             lists.scan(space, frame, everyone)
             found, squared = rank(space, queries, part, lists.ids, k)
-            if (unsure := _unsure(lists, squared[:, -1] * frame.unit**2)).any():
+            return found, squared, _unsure(lists, squared[:, -1] * frame.unit**2)
+
+        def search(part: np.ndarray) -> Found:
+            """In int16, float32 and float64, each for the queries that the last left in doubt."""
+            nonlocal try_int16
+            quantized = try_int16
+            found, squared, unsure = attempt(part, quantized)
+            if quantized and unsure.any():
+                # With lists of one length both give one answer, so threads may race for this.
+                try_int16 &= bool(unsure.mean() < 0.3)
+                again = np.flatnonzero(unsure)
+                found[again], squared[again], unsure[again] = attempt(part[again], False)
+            if unsure.any():
                 all_rows = np.broadcast_to(everyone, (unsure.sum(), space.n))
                 found[unsure], squared[unsure] = rank(space, queries, part[unsure], all_rows, k)
             return found, squared
 
-        m = space.n_columns
         most = min(np.clip(_WORK_PER_TASK / (space.n * m), 48, 2040), 2**21 / m)
         return in_chunks(search, ids, k, _task_rows(len(ids), most), "neighbours")
 
@@ -49,12 +64,19 @@ def rank_in_full(
 
 
 def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
-    """Queries for which float32 may have dropped a true neighbour: tight clusters far out."""
+    """Queries for which the scan may have dropped a true neighbour: tight clusters far out."""
     length = np.einsum("ij,ij->i", lists.queries, lists.queries, dtype=float)
-    error = 1e-7 * (4 + np.sqrt(lists.queries.shape[1])) * (length + kth_squared) + 1e-30
+    root = np.sqrt(lists.queries.shape[1])
+    error = 1e-7 * (4 + root) * (length + kth_squared) + 1e-30
     dropped = 2.0 * lists.worst_score + length
-    # Where the error is a sliver of the distance, what it can swap is a tie.
-    doubtful = (dropped - error < kth_squared) & (error > 1e-4 * kth_squared) & (kth_squared > 0)
+    if lists.quantized:
+        # At worst every value of both rows is half a step off; the other row is within reach.
+        error += 2.1 * root / 32767 * (length + np.sqrt(length * kth_squared))
+        doubtful = dropped - error < kth_squared
+    else:
+        # Where the error is a sliver of the distance, what it can swap is a tie.
+        doubtful = (dropped - error < kth_squared) & (error > 1e-4 * kth_squared)
+        doubtful &= kth_squared > 0
     return doubtful | (length > 1e29)
 
 

@@ -68,7 +68,7 @@ class Shortlists:
     """Each query's best points so far, by the score ½‖x‖² - q·x, in float32 or in int16."""
 
     def __init__(self, queries: np.ndarray, keep: int, *, quantized: bool = False) -> None:
-        self.queries, self._quantized = queries, quantized
+        self.queries, self.quantized = queries, quantized
         shape = len(queries), -(-keep // 8) * 8
         self._scores = np.full(shape, np.inf, np.float32)
         self.ids = np.full(shape, -1, np.int32)
@@ -85,7 +85,7 @@ class Shortlists:
         starts: np.ndarray,
         probes: np.ndarray,
     ) -> None:
-        lists = self.queries, probes, self._scores, self.ids, self._quantized
+        lists = self.queries, probes, self._scores, self.ids, self.quantized
         distances.scan(points.rows, frame.center, frame.gain, members, starts, *lists)
 
     def scan(self, points: Space, frame: Frame, members: np.ndarray) -> None:

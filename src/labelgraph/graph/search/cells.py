@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from labelgraph._core.progress import track
-from labelgraph._core.threads import chunks, parallel_map
+from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph.graph.search.exact import ExactIndex, rank_in_full
 from labelgraph.graph.search.partition import Partition
 from labelgraph.graph.search.recall import RecallSample
@@ -18,6 +18,7 @@ from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_
 from labelgraph.graph.space import Space
 
 _CELL_SIZE = 192
+_CHUNKS_PER_THREAD = 4
 _MOST_DIMENSIONS = 160
 _KEPT_VARIANCE = 0.93
 _LEAST_VARIANCE = 0.9
@@ -47,6 +48,13 @@ def _principal_axes(space: Space, frame: Frame, rng: np.random.Generator) -> np.
     return np.ascontiguousarray(axes[: max(16, np.searchsorted(kept, _KEPT_VARIANCE) + 1)].T)
 
 
+def _suits_int16(space: Space, frame: Frame, sample: RecallSample) -> bool:
+    """Whether its error is small beside the distances between neighbours."""
+    lengths = np.square(frame.narrow(space, sample.ids), dtype=float).sum(axis=1)
+    blurred = _INT16_ERROR * lengths > 0.01 * sample.kth_squared[:, 0] * frame.unit**2
+    return bool(np.mean(blurred & (sample.kth_squared[:, 0] > 0)) < 0.01)
+
+
 def _project(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Coordinates on the axes, and last the length of what they leave out."""
     out = np.empty((len(rows), axes.shape[1] + 1), np.float32)
@@ -64,11 +72,17 @@ class CellIndex(Index):
     partition: Partition
     n_probes: int
     n_candidates: int
-    quantized: bool = False
+    quantized: bool
 
     @classmethod
     def build(
-        cls, space: Space, frame: Frame, axes: np.ndarray | None, k: int, rng: np.random.Generator
+        cls,
+        space: Space,
+        frame: Frame,
+        axes: np.ndarray | None,
+        k: int,
+        quantized: bool,
+        rng: np.random.Generator,
     ) -> "CellIndex":
         points, points_frame, projected = space, frame, None
         if axes is not None:
@@ -81,8 +95,8 @@ class CellIndex(Index):
             for _ in track(parallel_map(fill, parts), "projection", len(parts)):
                 pass
             points, points_frame = Space.of(table), Frame.identity(table.shape[1])
-        partition = Partition.of(points, points_frame, _CELL_SIZE, rng)
-        return cls(frame, axes, projected, partition, 2 + 4 * k // _CELL_SIZE, k + 2)
+        partition = Partition.of(points, points_frame, _CELL_SIZE, rng, quantized)
+        return cls(frame, axes, projected, partition, 2 + 4 * k // _CELL_SIZE, k + 2, quantized)
 
     @cached_property
     def _projection(self) -> tuple[Space, Frame]:
@@ -113,17 +127,15 @@ class CellIndex(Index):
         width = self.partition.centers.points.shape[1]
         # Each chunk packs its cells anew, so it is as large as threads, Ctrl-C and memory allow.
         brief = max(256, 2e10 / (self.n_probes * _CELL_SIZE * width))
-        size = min(max(4096, len(ids) / 32), brief, 2**22 / max(width, self.n_candidates))
+        size = min(
+            max(4096, len(ids) / (_CHUNKS_PER_THREAD * n_threads())),
+            brief,
+            2**22 / max(width, self.n_candidates),
+        )
         return in_chunks(search, ids, k, max(1, int(size)), "neighbours")
 
     def local_order(self, space: Space) -> np.ndarray:
         return self.partition.local_order()
-
-    def _fit_precision(self, space: Space, sample: RecallSample) -> None:
-        """Scan in int16 if its error is small beside the distances between neighbours."""
-        lengths = np.square(self.frame.narrow(space, sample.ids), dtype=float).sum(axis=1)
-        blurred = _INT16_ERROR * lengths > 0.01 * sample.kth_squared[:, 0] * self.frame.unit**2
-        self.quantized = bool(np.mean(blurred & (sample.kth_squared[:, 0] > 0)) < 0.01)
 
     def _fit_candidates(self, space: Space, sample: RecallSample, k: int) -> bool:
         """Rank as few candidates as make up for the projection. False if no number does."""
@@ -149,11 +161,10 @@ class CellIndex(Index):
 
 def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Generator) -> Index:
     frame = Frame.of(space)
-    index = CellIndex.build(space, frame, _principal_axes(space, frame, rng), k, rng)
-    index._fit_precision(space, sample)
+    quantized = _suits_int16(space, frame, sample)
+    index = CellIndex.build(space, frame, _principal_axes(space, frame, rng), k, quantized, rng)
     if index.axes is not None and not index._fit_candidates(space, sample, k):
         if space.is_wide_sparse:
             return ExactIndex()
-        index = CellIndex.build(space, frame, None, k, rng)
-        index._fit_precision(space, sample)
+        index = CellIndex.build(space, frame, None, k, quantized, rng)
     return index if index._fit_probes(space, sample, k) else ExactIndex()

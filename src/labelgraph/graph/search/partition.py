@@ -41,17 +41,19 @@ class Centers(Stored):
     def frame(self) -> Frame:
         return Frame.identity(self.points.shape[1])
 
-    def nearest(self, queries: np.ndarray, count: int) -> np.ndarray:
-        lists = Shortlists(queries, count)
+    def nearest(self, queries: np.ndarray, count: int, quantized: bool) -> np.ndarray:
+        lists = Shortlists(queries, count, quantized=quantized)
         if self.cells is None:
             lists.scan(self.space, self.frame, self.space.ids())
         else:
             self.cells.scan(self.space, self.frame, lists, 3 + count // 2)
         return lists.ids[:, :count]
 
-    def assign(self, read: Callable[[slice], np.ndarray], n: int) -> np.ndarray:
+    def assign(self, read: Callable[[slice], np.ndarray], n: int, quantized: bool) -> np.ndarray:
         parts = chunks(n, 4096)
-        homes = parallel_map(lambda part: self.nearest(read(part), 1)[:, 0].copy(), parts)
+        homes = parallel_map(
+            lambda part: self.nearest(read(part), 1, quantized)[:, 0].copy(), parts
+        )
         return np.concatenate(list(track(homes, "cells", len(parts))))
 
 
@@ -65,7 +67,12 @@ class Partition(Stored):
 
     @classmethod
     def of(
-        cls, points: Space, frame: Frame, cell_size: int, rng: np.random.Generator
+        cls,
+        points: Space,
+        frame: Frame,
+        cell_size: int,
+        rng: np.random.Generator,
+        quantized: bool = False,
     ) -> "Partition":
         n_cells = max(1, points.n // cell_size)
         size = min(points.n, n_cells * _TRAINING_ROWS_PER_CELL)
@@ -73,12 +80,12 @@ class Partition(Stored):
         # Lloyd's steps on the search's own scan: rough cells do, and the routing stays nested.
         centers = Centers.of(sample[:n_cells], rng)
         for _ in range(_TRAINING_STEPS):
-            homes = centers.assign(sample.__getitem__, size)
+            homes = centers.assign(sample.__getitem__, size, quantized)
             pooling = sp.csr_array((np.ones(size, np.float32), (homes, np.arange(size))))
             counts = pooling.sum(axis=1)
             centers = Centers.of((pooling @ sample)[counts > 0] / counts[counts > 0, None], rng)
         ids = points.ids()
-        homes = centers.assign(lambda part: frame.narrow(points, ids[part]), points.n)
+        homes = centers.assign(lambda part: frame.narrow(points, ids[part]), points.n, quantized)
         filled, homes = np.unique(homes, return_inverse=True)
         members, starts = sort_by_group(homes.astype(np.int32), len(filled))
         if len(filled) < len(centers.points):
@@ -90,7 +97,7 @@ class Partition(Stored):
         return len(self.starts) - 1
 
     def scan(self, points: Space, frame: Frame, lists: Shortlists, n_probes: int) -> None:
-        probes = self.centers.nearest(lists.queries, min(n_probes, self.n_cells))
+        probes = self.centers.nearest(lists.queries, min(n_probes, self.n_cells), lists.quantized)
         # The nearest cell goes first: it sets a bar that few later points pass.
         for columns in (probes[:, :1], probes[:, 1:]):
             lists.scan_cells(points, frame, self.members, self.starts, columns)

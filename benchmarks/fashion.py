@@ -14,9 +14,9 @@ from labelgraph.model_selection import draw_labels
 def stages(
     builder: lg.KNNGraph | lg.RobustHL, X: np.ndarray, y: np.ndarray, partial: np.ndarray
 ) -> dict[str, str]:
-    building, graph = timed(lambda: builder.fit(X, partial))
-    spreading, model = timed(lambda: lg.Harmonic("precomputed").fit(graph.weights_, partial))
-    folding, folds = timed(model.leave_one_out)
+    building, graph = timed(lambda: builder.fit(X, partial), 1)
+    spreading, model = timed(lambda: lg.Harmonic("precomputed").fit(graph.weights_, partial), 1)
+    folding, folds = timed(model.leave_one_out, 1)
     return {
         "Graph, with any learning": f"{building:.1f} s",
         "Spreading the labels": f"{spreading:.2f} s",

@@ -22,10 +22,10 @@ RESULTS = Path("results")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The best wall time of some runs, and the last result."""
-    times = []
-    for _ in range(repeats):
+def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+    """The best wall time of some runs, and the last result. No run starts after a minute."""
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < 60:
         result, start = None, time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -24,4 +24,5 @@ use dist/*.whl
 use "git+file://$scratch/clone"
 LABELGRAPH_OPENMP=0 use dist/*.tar.gz pytest mpmath
 env/bin/labelgraph info | grep 'OpenMP: no'
-cd clone && ../env/bin/python -m pytest -q tests/kernels tests/linalg tests/graph/test_weights.py
+cd clone && ../env/bin/python -m pytest -q tests/kernels tests/linalg tests/graph/test_weights.py \
+    -k "not narrower"

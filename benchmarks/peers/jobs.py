@@ -1,5 +1,6 @@
 """Each timed job of the speed comparison. It runs in a process of its own, and loads its input."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,7 @@ def _graph(folder: Path, name: str) -> tuple[sp.csr_array, np.ndarray]:
 
 
 def solve(folder: Path, name: str, who: str) -> dict:
-    W, y = _graph(folder, name)
-    return solvers.solve(W, y, who, repeats=3 if len(y) < 200_000 else 1)
+    return solvers.solve(*_graph(folder, name), who)
 
 
 def _recall(X: np.ndarray, found: np.ndarray) -> str:
@@ -55,17 +55,18 @@ def neighbors(n: int, who: str) -> dict:
     X = _load("fashion", n)[0]
     if who in ("labelgraph", "labelgraph, exact"):
         graph = lg.KNNGraph(K, search="exact" if "exact" in who else "auto")
-        seconds, found = timed(lambda: graph.fit(X).neighbors_, 1 if "exact" in who else 3)
+        seconds, found = timed(lambda: graph.fit(X).neighbors_)
     elif who == "pynndescent":
         from pynndescent import NNDescent
 
         NNDescent(X[:2000], n_neighbors=K + 1)  # compiles
         # The shortest lists that reach the recall.
         for width in range(K + 1, 4 * K, 2):
-            seconds, index = timed(lambda w=width: NNDescent(X, n_neighbors=w, random_state=0))
-            found = index.neighbor_graph[0][:, 1 : K + 1]
+            search = functools.partial(NNDescent, X, n_neighbors=width, random_state=0)
+            found = search().neighbor_graph[0][:, 1 : K + 1]
             if float(_recall(X, found).split()[1]) >= 0.97:
                 break
+        seconds, _ = timed(search)
     else:
         queries = X[:_QUERIES]
         if who == "faiss, flat":
@@ -96,9 +97,8 @@ def rows_to_labels(name: str, n: int, who: str) -> dict:
         peer = LabelSpreading("knn", n_neighbors=K, alpha=0.9, max_iter=1000)
         seconds, predicted = timed(lambda: peer.fit(X, partial).transduction_)
     else:
-        ours = getattr(lg, who)()
-        repeats = 3 if who == "Harmonic" and n < 200_000 else 1
-        seconds, predicted = timed(lambda: ours.fit(X, partial).transduction_, repeats)
+        seconds, ours = timed(lambda: getattr(lg, who)().fit(X, partial))
+        predicted = ours.transduction_
         notes = [f"recall {ours.graph_.recall_:.3f}", f"{peak_gigabytes():.1f} GB"]
     accuracy = f"accuracy {1 - data.error(predicted, y, partial):.1%}"
     return {"seconds": seconds, "note": ", ".join([accuracy, *notes])}
@@ -110,27 +110,27 @@ def graphlearning_fits(folder: Path, count: int) -> dict:
     W, y = _graph(folder, "fashion")
     model, rows = gl.ssl.laplace(sp.csr_matrix(W)), np.flatnonzero(y >= 0)
     folds = [np.delete(rows, t) for t in range(3)]
-    seconds = np.mean([timed(lambda fold=fold: model.fit(fold, y[fold]))[0] for fold in folds])
-    return {"seconds": count * seconds, "note": f"{count} × the mean of 3 fits, default tolerance"}
+    seconds = min(timed(lambda fold=fold: model.fit(fold, y[fold]), 1)[0] for fold in folds)
+    return {"seconds": count * seconds, "note": f"{count} × the best of 3 fits, default tolerance"}
 
 
 def fit_and_folds(folder: Path) -> dict:
     W, y = _graph(folder, "fashion")
     model = solvers.harmonic()
-    seconds, result = timed(lambda: model.fit(W, y).leave_one_out(), 3)
+    seconds, result = timed(lambda: model.fit(W, y).leave_one_out())
     return {"seconds": seconds, "note": "exact" if result.exact else "by groups"}
 
 
 def objective(folder: Path, n: int) -> dict:
     (X, _, y), W, function = _load("fashion", n), _graph(folder, "fashion")[0], lg.robust_objective
-    seconds, _ = timed(lambda: function(X, y, 1000.0, W, epsilon=0, tol=solvers.TOLERANCE), 3)
+    seconds, _ = timed(lambda: function(X, y, 1000.0, W, epsilon=0, tol=solvers.TOLERANCE))
     return {"seconds": seconds, "note": ""}
 
 
 def many_folds(folder: Path, n: int, n_labels: int, n_refits: int) -> dict:
     W, y = _graph(folder, "fashion")[0], _load("fashion", n)[1]
     partial = draw_labels(y, per_class=n_labels // 10, random_state=0)
-    seconds, result = timed(solvers.harmonic().fit(W, partial).leave_one_out, 3)
+    seconds, result = timed(solvers.harmonic().fit(W, partial).leave_one_out)
     note = "exact" if result.exact else "by groups"
     if n_refits:
         same = 0
@@ -152,7 +152,7 @@ def sweeps(folder: Path, criterion: str | None) -> dict:
     )
     with warnings.catch_warnings(action="ignore"):
         short, long = (
-            timed(lambda count=count: model.set_params(max_iter=count).fit(W, y), 3)[0]
+            timed(lambda count=count: model.set_params(max_iter=count).fit(W, y))[0]
             for count in (20, 170)
         )
     return {"seconds": (long - short) / 150, "note": ""}
@@ -175,8 +175,8 @@ def secstr(n: int) -> dict:
     X, y = (part[:n] for part in data.secstr_with_extra_rows())
     rows = data.book_splits("SecStr", 1000)[0]
     partial = data.keep_labels(y, rows[rows < n])
-    seconds, model = timed(lambda: lg.Harmonic(lg.RobustHL()).fit(X, partial))
-    more, folds = timed(model.leave_one_out)
+    seconds, model = timed(lambda: lg.Harmonic(lg.RobustHL()).fit(X, partial), 1)
+    more, folds = timed(model.leave_one_out, 1)
     note = (
         f"accuracy {1 - data.error(model.transduction_, y, partial):.1%}, "
         f"leave-one-out {folds.accuracy:.1%} in {more:.0f} s, "

@@ -71,14 +71,14 @@ def harmonic() -> lg.Harmonic:
     return lg.Harmonic("precomputed", epsilon=0, tol=TOLERANCE)
 
 
-def solve(W: sp.csr_array, y: np.ndarray, who: str, repeats: int) -> dict:
+def solve(W: sp.csr_array, y: np.ndarray, who: str) -> dict:
     if who == "labelgraph":
         model = harmonic()
-        seconds, scores = timed(lambda: model.fit(W, y).scores_, repeats)
+        seconds, scores = timed(lambda: model.fit(W, y).scores_)
     else:
         # Each peer stops by a norm of its own; a first run finds the tolerance that meets ours.
         solver, n_classes = SOLVERS[who], y.max() + 1
         trial = solver(W, y, TOLERANCE, n_classes if len(y) < 200_000 else 1)
         tol = TOLERANCE * 0.9 * TOLERANCE / residual(W, y, trial)
-        seconds, scores = timed(lambda: solver(W, y, tol, n_classes), repeats)
+        seconds, scores = timed(lambda: solver(W, y, tol, n_classes))
     return {"seconds": seconds, "note": f"residual {residual(W, y, scores):.1e}"}

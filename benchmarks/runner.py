@@ -22,10 +22,13 @@ RESULTS = Path("results")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
-    """The best wall time of some runs, and the last result. No run starts after a minute."""
+def timed(work: Callable[[], Any], repeats: int = 15) -> tuple[float, Any]:
+    """The best wall time of some runs, and the last result.
+
+    To outlast a busy spell, runs go on for 15 seconds; until there are three, for a minute.
+    """
     times: list[float] = []
-    while len(times) < repeats and sum(times) < 60:
+    while len(times) < repeats and sum(times) < (60 if len(times) < 3 else 15):
         result, start = None, time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -109,9 +109,8 @@ def graphlearning_fits(folder: Path, count: int) -> dict:
 
     W, y = _graph(folder, "fashion")
     model, rows = gl.ssl.laplace(sp.csr_matrix(W)), np.flatnonzero(y >= 0)
-    folds = [np.delete(rows, t) for t in range(3)]
-    seconds = min(timed(lambda fold=fold: model.fit(fold, y[fold]), 1)[0] for fold in folds)
-    return {"seconds": count * seconds, "note": f"{count} × the best of 3 fits, default tolerance"}
+    seconds, _ = timed(lambda: model.fit(rows[1:], y[rows[1:]]))
+    return {"seconds": count * seconds, "note": f"{count} × the time of one fit, default tolerance"}
 
 
 def fit_and_folds(folder: Path) -> dict:

@@ -2,7 +2,7 @@
 
 
 class UnreachedWarning(UserWarning):
-    """Some rows have no path to any label, so their prediction is only the class frequencies."""
+    """No label reaches some rows, so their prediction is only the class frequencies."""
 
 
 class LowRecallWarning(UserWarning):

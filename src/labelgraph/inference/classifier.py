@@ -28,7 +28,7 @@ def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
 def warn_unreached(reached: np.ndarray, rows: str, hint: str = "") -> None:
     if count := np.count_nonzero(~reached):
         warnings.warn(
-            f"{count} of {len(reached)} {rows} have no path to any label, and get only the class "
+            f"{count} of {len(reached)} {rows} are reached by no label, and get only the class "
             f"frequencies.{hint}",
             UnreachedWarning,
             stacklevel=4,

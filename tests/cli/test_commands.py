@@ -52,6 +52,14 @@ def test_predict_matches_columns_by_name(table, command, predictions, refusal):
     assert "'height'" in refusal("predict m.lgz new.csv --output new-out.csv")
 
 
+def test_a_tables_model_of_format_1_predicts_as_it_did(command):
+    folder = Path(__file__).parents[1] / "io" / "format_1" / "table"
+    files = [str(folder / name) for name in ("model.lgz", "new.csv")]
+    assert command("predict --output out.csv", *files)[0] == 0
+    expected = pd.read_csv(folder / "predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv")[expected.columns], expected, atol=1e-5)
+
+
 def test_predict_with_a_model_saved_from_python(table, command):
     lg.save(model := lg.PGP().fit(table.iloc[:, 2::-1], table["kind"]), "m.lgz")
     assert command("predict m.lgz in.csv --output out.csv")[0] == 0

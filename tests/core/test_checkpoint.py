@@ -94,6 +94,14 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path, written):
     assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-6)
 
 
+def test_a_graph_classifiers_checkpoint_of_format_1_resumes(tmp_path, written):
+    recorded = np.load(FIXTURES / "classifier-checkpoint.npz")
+    shutil.unpack_archive(FIXTURES / "classifier-checkpoint.zip", tmp_path)
+    model = lg.GraphClassifier().fit(recorded["X"], recorded["y"], checkpoint=tmp_path)
+    assert written == []
+    assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-4)
+
+
 def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):
     lg.Harmonic(lg.RobustHL(n_rounds=2)).fit(X, Y)
     assert capsys.readouterr().err == ""

@@ -41,8 +41,8 @@ test-sanitize: $(TEST_SETUP)
 	LABELGRAPH_EXPECT=sanitize $(PYTEST) --capture=sys $(KERNEL_TESTS)
 
 # A wheel, an sdist (built without OpenMP) and a git URL, each installed outside the checkout.
-test-install: $(TEST_SETUP) .venv/extra-lint
-	bash tests/install.sh $(BIN)/python
+test-install:
+	bash tests/install.sh $(PYTHON)
 
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
@@ -66,8 +66,10 @@ fashion: .venv/installed
 
 benchmarks-quick: data
 	rm -rf results/quick
-	for command in papers.table_2 papers.figure_1 papers.figure_2 papers.table_i peers.accuracy peers.speed; do \
+	for command in papers.table_2 papers.figure_1 papers.figure_2 papers.table_i \
+			"peers.accuracy --only panel" "peers.speed --only solve"; do \
 		$(BIN)/python -m benchmarks.$$command --quick --results results/quick || exit 1; \
 	done
 	$(BIN)/asv machine --yes
-	LABELGRAPH_BENCH_QUICK=1 $(BIN)/asv run --quick --show-stderr -E existing:$(BIN)/python
+	LABELGRAPH_BENCH_QUICK=1 $(BIN)/asv run --quick --show-stderr --launch-method forkserver \
+		-E existing:$(BIN)/python

@@ -182,12 +182,21 @@ PASS refresh(const Grid g, const Exact exact, bool at_zero, double gain, int64_t
     squares.store(g.sums + 48 * block);
 }
 
+// A pass touches the same memory at every width, and sanitizers take minutes to compile them all.
+template <class Work> static inline void run_pass(Work work) {
+#ifdef __SANITIZE_ADDRESS__
+    work(Bytes<64>());
+#else
+    dispatch(work);
+#endif
+}
+
 // Bit 0 of a layout is "16 columns"; bit 1 is "float64".
 #define BY_LAYOUT(name)                                                        \
     template <class... Arguments>                                              \
     static void name##_rows(int layout, const Grid* g, Arguments... rest) {    \
         FlushSubnormals flush;                                                 \
-        dispatch([=](auto bytes) INLINED {                                     \
+        run_pass([=](auto bytes) INLINED {                                     \
             constexpr int B = decltype(bytes)::value;                          \
             if (layout == 0) name<float, 8, B>(*g, rest...);                   \
             else if (layout == 1) name<float, 16, B>(*g, rest...);             \

@@ -1,18 +1,22 @@
 #!/usr/bin/env bash
-# Installs the committed project three ways, each into an empty environment, and uses it there.
+# Installs the committed project three ways, outside the checkout, and uses it there.
 set -euo pipefail
 python=$1 checkout=$PWD scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 git clone -q "$checkout" clone
-"$python" -m build --outdir dist clone > build.log || { cat build.log; exit 1; }
+"$python" -m venv tools
+tools/bin/python -m pip install -q build
+build() { tools/bin/python -m build "$@" --outdir dist clone > build.log 2>&1 || { cat build.log; exit 1; }; }
 awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' clone/README.md > example.py
 
+# The environment starts empty, and keeps only labelgraph's own dependencies between the ways.
+"$python" -m venv --without-pip env
+pip() { tools/bin/python -m pip --python env/bin/python -q "$@"; }
+
 use() {
-    rm -rf env
-    "$python" -m venv --without-pip env
-    "$python" -m pip --python env/bin/python install -q --no-compile "$@"
+    pip install --no-compile "$1"
     env/bin/python example.py
     env/bin/python -c "from sklearn.datasets import load_iris
 load_iris(as_frame=True).frame.to_csv('iris.csv', index=False)"
@@ -20,9 +24,17 @@ load_iris(as_frame=True).frame.to_csv('iris.csv', index=False)"
     test "$(wc -l < out.csv)" -eq 151
 }
 
-use dist/*.whl
-use "git+file://$scratch/clone"
-LABELGRAPH_OPENMP=0 use dist/*.tar.gz pytest mpmath
+build --sdist
+LABELGRAPH_OPENMP=0 use dist/*.tar.gz
 env/bin/labelgraph info | grep 'OpenMP: no'
-cd clone && ../env/bin/python -m pytest -q tests/kernels tests/linalg tests/graph/test_weights.py \
-    -k "not narrower"
+# Beside the environment, so that they cannot hide a missing dependency later.
+pip install --no-compile --target testing pytest mpmath
+(cd clone && PYTHONPATH=../testing ../env/bin/python -m pytest -q -k "not narrower" \
+    tests/kernels tests/linalg tests/graph/test_weights.py)
+
+pip uninstall -y labelgraph
+build --wheel
+use dist/*.whl
+
+pip uninstall -y labelgraph
+use "git+file://$scratch/clone"

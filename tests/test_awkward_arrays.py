@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import labelgraph as lg
 from tests.samples import BUILDERS, CLASSIFIERS, LEARNERS, ON_GRAPHS, blobs, each, line, weights
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
 X, Y, TRUTH = blobs(120, spread=4)
 
 

@@ -20,7 +20,7 @@ EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"
 @parametrize_with_checks(
     [kind() for kind in CLASSIFIERS + BUILDERS], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, brief_fits):
     check(estimator)
 
 

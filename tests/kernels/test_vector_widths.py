@@ -14,8 +14,11 @@ from labelgraph.graph.search.scanner import Frame, Shortlists
 from labelgraph.graph.space import Space
 
 BITS = {"SSE2": 128, "AVX2 and FMA": 256, "AVX-512": 512}
-# These reach no code of one width that quicker tests do not.
-SLOW = "narrower or tiny_degree or dense_inverse or sparse or 5100"
+# Between them, these run all the code that depends on the width.
+COVERING = (
+    "a_scan or the_cap or (exact_search and not 5100) or leave_int16"
+    " or ((every_solver or across_blocks) and (cg or multilevel)) or orders_of_magnitude"
+)
 
 
 @pytest.mark.parametrize("quantized", [False, True])
@@ -42,7 +45,7 @@ def test_the_cap_is_obeyed():
 def test_narrower_registers_pass_the_kernel_tests(bits):
     if BITS.get(build_info.vector_instructions(), 128) <= bits:
         pytest.skip("the other tests run at this width, or the processor lacks it")
-    tests = [__file__, "tests/linalg", "tests/graph/test_search.py", "-k", f"not ({SLOW})"]
+    tests = [__file__, "tests/linalg", "tests/graph/test_search.py", "-k", COVERING]
     command = [sys.executable, "-m", "pytest", "-qx", "-m", "not numba", *tests]
     environment = os.environ | {"LABELGRAPH_VECTOR_BITS": str(bits)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

@@ -28,17 +28,15 @@ def fit(W, y, solver, epsilon=0, **options):
 
 def eliminated(W, y):
     """The harmonic solution by removing one row at a time, which never subtracts."""
-    W, F = W.toarray(), dense.one_hot(y)
-    removed = []
-    for row in np.flatnonzero(y < 0):
-        shares = W[row] / W[row].sum()
-        near = np.flatnonzero(shares)
-        W[np.ix_(near, near)] += np.outer(W[near, row], shares[near])
-        W[:, row] = W[near, near] = 0
-        removed.append((row, shares))
-    for row, shares in reversed(removed):
-        F[row] = shares @ F
-    return F
+    order = np.argsort(y >= 0)
+    W, F = W[order][:, order].toarray(), dense.one_hot(y)[order]
+    steps = [(row, slice(row + 1, None)) for row in range(np.sum(y < 0))]
+    for row, rest in steps:
+        W[row, rest] /= W[row, rest].sum()
+        W[rest, rest] += np.outer(W[rest, row], W[row, rest])
+    for row, rest in reversed(steps):
+        F[row] = W[row, rest] @ F[rest]
+    return F[np.argsort(order)]
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -1,0 +1,13 @@
+from dataclasses import replace
+
+import pytest
+
+from labelgraph.auto import candidates, supervised
+
+
+@pytest.fixture
+def brief_fits(monkeypatch):
+    """GraphClassifier takes every step, but fewer times: for tests of many fits on tiny input."""
+    brief = replace(candidates.EFFORTS["medium"], learning_folds=2, learning_rounds=1)
+    monkeypatch.setitem(candidates.EFFORTS, "medium", brief)
+    monkeypatch.setattr(supervised, "_TREES", 30)

@@ -55,7 +55,7 @@ def test_predict_matches_columns_by_name(table, command, predictions, refusal):
 def test_a_tables_model_of_format_1_predicts_as_it_did(command):
     folder = Path(__file__).parents[1] / "io" / "format_1" / "table"
     files = [str(folder / name) for name in ("model.lgz", "new.csv")]
-    assert command("predict --output out.csv", *files)[0] == 0
+    assert command("predict --impute --output out.csv", *files)[0] == 0
     expected = pd.read_csv(folder / "predictions.csv")
     pd.testing.assert_frame_equal(pd.read_csv("out.csv")[expected.columns], expected, atol=1e-5)
 

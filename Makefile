@@ -8,7 +8,7 @@ PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
 KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objective.py \
 	tests/inference/test_against_references.py tests/io/test_models.py -m "not numba"
 
-.PHONY: demo test test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
+.PHONY: demo test-setup test test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -21,19 +21,19 @@ KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objec
 	$(BIN)/python -m pip install -q -r $@.txt
 	touch $@
 
-TEST_SETUP := .venv/installed $(addprefix .venv/extra-,plot io cluster test)
+test-setup: .venv/installed $(addprefix .venv/extra-,plot io cluster test)
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
-test: $(TEST_SETUP)
+test: test-setup
 	$(PYTEST) -n auto --dist worksteal -m "not slurm"
 
 # Starts a one-node Slurm on loopback, and stops it. Needs Debian's slurm-wlm and munge.
-test-slurm: $(TEST_SETUP)
+test-slurm: test-setup
 	$(PYTEST) -m slurm
 
-test-sanitize: $(TEST_SETUP)
+test-sanitize: test-setup
 	rm -rf build/sanitize
 	LABELGRAPH_SANITIZE=1 $(BIN)/python -m pip install -q --no-deps --target build/sanitize .
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \

@@ -16,8 +16,8 @@ from labelgraph.graph.space import Space
 BITS = {"SSE2": 128, "AVX2 and FMA": 256, "AVX-512": 512}
 # Between them, these run all the code that depends on the width.
 COVERING = (
-    "a_scan or the_cap or (exact_search and not 5100) or leave_int16"
-    " or ((every_solver or across_blocks) and (cg or multilevel)) or orders_of_magnitude"
+    "a_scan or the_cap or (finds_the_nearest and not 5100) or (trusts_int16 and 30) or leave_int16"
+    " or ((every_solver or across_blocks) and (cg or multilevel)) or (orders_of_magnitude and 30)"
 )
 
 

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import spsolve
 from sklearn.exceptions import ConvergenceWarning
 
@@ -28,12 +29,14 @@ def fit(W, y, solver, epsilon=0, **options):
 
 def eliminated(W, y):
     """The harmonic solution by removing one row at a time, which never subtracts."""
-    order = np.argsort(y >= 0)
+    order = reverse_cuthill_mckee(W, symmetric_mode=True)  # little fill
+    order = order[np.argsort(y[order] >= 0, kind="stable")]
     W, F = W[order][:, order].toarray(), dense.one_hot(y)[order]
     steps = [(row, slice(row + 1, None)) for row in range(np.sum(y < 0))]
     for row, rest in steps:
         W[row, rest] /= W[row, rest].sum()
-        W[rest, rest] += np.outer(W[rest, row], W[row, rest])
+        near = row + 1 + np.flatnonzero(W[rest, row])
+        W[near, rest] += np.outer(W[near, row], W[row, rest])
     for row, rest in reversed(steps):
         F[row] = W[row, rest] @ F[rest]
     return F[np.argsort(order)]

@@ -1,0 +1,49 @@
+"""Describes the public names, parameters and flags, to compare with those of a release."""
+
+import argparse
+import inspect
+
+import labelgraph as lg
+from labelgraph.cli import main
+
+
+def public_objects():
+    """Every public function, class and method, by its dotted name."""
+    found = {}
+    for module in (lg, lg.cluster, lg.model_selection, lg.plot):
+        for name in module.__all__:
+            if inspect.ismodule(thing := getattr(module, name)):
+                continue
+            found[path := f"{module.__name__}.{name}"] = thing
+            if inspect.isclass(thing):
+                for member, method in inspect.getmembers(thing, inspect.isroutine):
+                    ours = (getattr(method, "__module__", None) or "").startswith("labelgraph")
+                    if ours and callable(method) and not member.startswith("_"):
+                        found[f"{path}.{member}"] = method
+    return found
+
+
+def parameters(thing):
+    """The parameters in order, each as [name, kind, default]."""
+    if inspect.isclass(thing) and issubclass(thing, Warning):
+        return []
+    listed = inspect.signature(thing).parameters.values()
+    return [
+        [p.name, p.kind.name, None if p.default is p.empty else repr(p.default)] for p in listed
+    ]
+
+
+def flags():
+    """Each command's arguments, as [kind of action, default, whether it is required]."""
+    actions = main._parser()._actions
+    commands = next(one for one in actions if isinstance(one, argparse._SubParsersAction))
+    return {
+        f"{command} {flag}": [type(action).__name__, repr(action.default), action.required]
+        for command, parser in commands.choices.items()
+        for action in parser._actions
+        for flag in action.option_strings or [action.dest]
+    }
+
+
+def fitted_attributes(model):
+    return sorted(name for name in dir(model) if name.endswith("_") and not name.startswith("_"))

@@ -6,9 +6,9 @@ SOURCES := pyproject.toml setup.py $(wildcard cython_ext/*.pyx cython_ext/*.pxd 
 # Test workers share the cores, so idle OpenMP threads must not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
 KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objective.py \
-	tests/inference/test_against_references.py tests/io/test_models.py -m "not numba"
+	tests/inference/test_against_references.py tests/io/test_models.py tests/io/test_format_1.py -m "not numba"
 
-.PHONY: demo test-setup test test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
+.PHONY: demo test-setup test test-slow test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -27,7 +27,10 @@ demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: test-setup
-	$(PYTEST) -n auto --dist worksteal -m "not slurm"
+	$(PYTEST) -n auto --dist worksteal -m "not slow and not slurm"
+
+test-slow: test-setup
+	$(PYTEST) -n auto --dist worksteal -m slow
 
 # Starts a one-node Slurm on loopback, and stops it. Needs Debian's slurm-wlm and munge.
 test-slurm: test-setup
@@ -50,12 +53,13 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/pins.txt .
 	SCIPY_ARRAY_API=1 .venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
 
-lint: .venv/installed .venv/extra-lint
+lint: .venv/installed .venv/extra-plot .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*.pxd
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.lint_docstrings
 
 # Both packages pin old dependencies, and only their files are read.
 data: .venv/installed .venv/extra-plot .venv/extra-bench

@@ -216,6 +216,19 @@ cdef class Panel:
                     self.exact.solution[i * width + k] = 0
             self.refresh(True, 1)
 
+    def start_from(self, const double[:, :] start not None, const int32_t[::1] rows not None):
+        """After `load`, start from `start[rows]` instead of zero, and return its residual."""
+        cdef int64_t i, n = self.grids[0].n
+        cdef int k
+        self.require_columns(start, rows)
+        with nogil:
+            for i in range(n):
+                prefetch(&start[rows[min(i + 8, n - 1)], 0])
+                for k in range(start.shape[1]):
+                    self.exact.solution[i * self.width + k] = start[rows[i], k] / self.scale[k]
+            self.refresh(False, 1)
+        return self.worst_column()
+
     def store(self, double[:, :] out not None, const int32_t[::1] rows not None):
         """Write the solution to `out[rows]`."""
         cdef int64_t i, n = self.grids[0].n

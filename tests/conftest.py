@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from labelgraph.auto import candidates, supervised
+from labelgraph.auto import effort, supervised
 
 
 @pytest.fixture
 def brief_fits(monkeypatch):
     """GraphClassifier takes every step, but fewer times: for tests of many fits on tiny input."""
-    brief = replace(candidates.EFFORTS["medium"], learning_folds=2, learning_rounds=1)
-    monkeypatch.setitem(candidates.EFFORTS, "medium", brief)
+    brief = replace(effort.EFFORTS["medium"], learning_folds=2, learning_rounds=1)
+    monkeypatch.setitem(effort.EFFORTS, "medium", brief)
     monkeypatch.setattr(supervised, "_TREES", 30)

@@ -23,6 +23,14 @@ def public_objects():
     return found
 
 
+def distinct_public_objects():
+    """The same, with a method that several classes inherit named only once."""
+    first_names = {}
+    for name, thing in public_objects().items():
+        first_names.setdefault(getattr(thing, "__func__", thing), name)
+    return {name: thing for thing, name in first_names.items()}
+
+
 def parameters(thing):
     """The parameters in order, each as [name, kind, default]."""
     if inspect.isclass(thing) and issubclass(thing, Warning):

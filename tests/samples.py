@@ -7,9 +7,10 @@ import pytest
 import scipy.sparse as sp
 
 import labelgraph as lg
+from labelgraph.auto import catalog
 
-GRAPH_METHODS = [lg.Harmonic, lg.Spreading, lg.PGP, lg.MeasurePropagation, lg.Poisson, lg.Matern]
-METHODS = [*GRAPH_METHODS, lg.AnchorGraph]
+METHODS = list(catalog.METHODS)
+GRAPH_METHODS = [kind for kind in METHODS if "graph" in kind().get_params()]
 ON_GRAPHS = [*GRAPH_METHODS, lg.GraphClassifier]
 CLASSIFIERS = [*METHODS, lg.GraphClassifier]
 LEARNERS = [lg.RobustHL, lg.LOOHL, lg.MinEnt, lg.BandwidthCV]

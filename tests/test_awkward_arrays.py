@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
+from labelgraph.inference.fit import fit_of
 from tests.samples import BUILDERS, CLASSIFIERS, LEARNERS, ON_GRAPHS, blobs, each, line, weights
 
 pytestmark = pytest.mark.usefixtures("brief_fits")
@@ -217,7 +218,7 @@ def test_the_smallest_problems(kind, case):
         model = (lg.Harmonic(kind()) if kind in LEARNERS else kind()).fit(rows, y)
         assert_distributions(model.predict_proba(rows + 0.01))
     assert_distributions(model.label_distributions_)
-    assert_distributions(model._held_out)
+    assert_distributions(fit_of(model).held_out)
     assert_array_equal(model.transduction_[y >= 0], y[y >= 0])
 
 
@@ -326,6 +327,7 @@ for model, rows, labels in cases:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space through /proc")
+@pytest.mark.slow
 def test_input_past_a_limit_is_refused_before_any_large_allocation():
     done = subprocess.run([sys.executable, "-c", REFUSALS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

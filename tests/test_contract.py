@@ -2,15 +2,19 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
+from tests.public_api import fitted_attributes
 from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, blobs, each
 
 EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"}
@@ -36,17 +40,54 @@ def test_the_fitted_result(kind):
     assert_array_equal(model.transduction_[y >= 0], y[y >= 0])
     assert model.reached_.all()
     assert np.mean(model.transduction_ == truth) > 0.9
-    assert_array_equal(model.predict(X)[y < 0], model.transduction_[y < 0])
     assert_array_equal(X, before[0])
     assert_array_equal(y, before[1])
 
     new, some, new_truth = blobs(150, per_class=10, spread=4, seed=1)
     right = model.predict(new) == new_truth
     assert right.mean() > 0.9
+    assert np.mean(model.predict(X + 0.01)[y < 0] == model.transduction_[y < 0]) > 0.97
     assert model.score(new, some) == right[some >= 0].mean()
     assert_array_equal(
         pickle.loads(pickle.dumps(model)).predict_proba(new), model.predict_proba(new)
     )
+
+
+@each(GRAPH_METHODS)
+def test_a_new_row_gets_the_weighted_mean_of_its_nearest_rows(kind):
+    X, y, _ = blobs(100)
+    model, new = kind(lg.KNNGraph(5, kernel="gaussian", bandwidth=1.5)).fit(X, y), X[:20] + 0.3
+    squared = cdist(new, X, "sqeuclidean")
+    shares = np.exp(-squared / 1.5**2) * (squared <= np.sort(squared, axis=1)[:, 4:5])
+    expected = shares @ model.label_distributions_ / shares.sum(axis=1, keepdims=True)
+    assert_allclose(model.predict_proba(new), expected)
+    assert_allclose(model.predict_proba(X), model.label_distributions_)
+
+
+@each(CLASSIFIERS + BUILDERS)
+def test_dir_lists_the_attributes_that_the_docstring_does(kind, brief_fits, tmp_path):
+    X, y, _ = blobs(60, 2, 10)
+    documented = set(re.findall(r"(?m)^(\w+_) : ", kind.__doc__))
+    lg.save(model := kind().fit(pd.DataFrame(X).add_prefix("x"), y), tmp_path / "model")
+    for one in (model, lg.load(tmp_path / "model")):
+        assert {name for name in fitted_attributes(one) if hasattr(one, name)} == documented
+    assert "fit" in dir(kind())
+    assert not any(hasattr(kind(), name) for name in documented)
+
+
+@each(GRAPH_METHODS)
+def test_parameters_that_are_set_after_a_fit_change_nothing_of_it(kind):
+    X, y, _ = blobs(60, 3, 3)
+    y[np.flatnonzero(y == 0)[0]] = -1
+    model, untouched = kind().fit(X, y), kind().fit(X, y)
+    changes = {"alpha": 0.5, "epsilon": 0.3, "power": 5, "mu": 9, "importance": "kld"}
+    own = {name: value for name, value in changes.items() if name in model.get_params()}
+    model.set_params(decision="cmn", graph="precomputed", **own)
+    expected = untouched.leave_one_out()
+    for one in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(one.leave_one_out().scores, expected.scores, atol=1e-12)
+        assert_array_equal(one.leave_one_out().predictions, expected.predictions)
+        assert_array_equal(one.predict_proba(X + 0.1), untouched.predict_proba(X + 0.1))
 
 
 @each(CLASSIFIERS)

@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 
 import labelgraph as lg
 from labelgraph import plot
+from labelgraph._estimator import result_of
 from labelgraph.model_selection import stability_curve
 from tests.samples import blobs, weights
 
@@ -31,7 +32,7 @@ def model(request):
 def test_importances_show_the_largest_by_name(model):
     ax, shares = (
         drawn(plot.feature_importances, model, top=5),
-        plot._learner(model).feature_importances_,
+        result_of(model).learned.importances,
     )
     assert_allclose([bar.get_width() for bar in ax.patches], np.sort(shares)[:-6:-1])
     assert ax.get_yticklabels()[0].get_text() == f"$x_{shares.argmax()}"
@@ -39,7 +40,7 @@ def test_importances_show_the_largest_by_name(model):
 
 def test_history_shows_every_step(model):
     values = np.concatenate([line.get_ydata() for line in drawn(plot.history, model).lines])
-    assert_allclose(values, plot._learner(model).history_["objective"])
+    assert_allclose(values, result_of(model).learned.history["objective"])
 
 
 def test_the_map_names_every_class_as_text(model):

@@ -14,6 +14,11 @@ from threadpoolctl import threadpool_info
 
 import labelgraph as lg
 from benchmarks.data import clusters, random_labels
+from labelgraph._core.targets import Targets
+from labelgraph.graph.row_graph import MatrixGraph
+from labelgraph.inference.fit import fit_of
+from labelgraph.inference.method import Task
+from labelgraph.inference.method_fit import method_of
 from labelgraph.learning import optimizer
 from tests.samples import GRAPH_METHODS, blobs, each, weights
 
@@ -68,11 +73,15 @@ def test_the_scale_of_the_weights(kind, seed):
 
 @SEEDS
 @pytest.mark.parametrize("solver", ["auto", "neumann", "cg", "multilevel"])
-def test_harmonic_scores_stay_between_0_and_1(solver, seed):
+def test_harmonic_scores_stay_between_the_least_and_the_largest_target(solver, seed):
+    """On real values, since the scores of classes are clipped to [0, 1]."""
     X, y, rng = problem(seed)
-    scores = lg.Harmonic(solver=solver, epsilon=rng.choice([0, 1e-6, 0.1])).fit(X, y).scores_
-    assert scores.min() >= 0
-    assert scores.max() <= 1
+    rows = np.flatnonzero(y >= 0)
+    values = rng.uniform(3, 5, (len(rows), 2))
+    method = method_of(lg.Harmonic(solver=solver, epsilon=rng.choice([0, 1e-6, 0.1])))
+    scores = method.solve(Task(MatrixGraph.of(weights(X)), Targets(len(y), rows, values))).scores
+    assert (scores[y < 0].min(axis=0) > values.min(axis=0) - 1e-5).all()
+    assert (scores[y < 0].max(axis=0) < values.max(axis=0) + 1e-5).all()
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +102,7 @@ def large():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_the_thread_count_changes_no_bit(model, large):
     one, three = (clone(model).set_params(n_jobs=count).fit(*large) for count in (1, 3))
     assert_array_equal(one.label_distributions_, three.label_distributions_)
@@ -100,7 +110,7 @@ def test_the_thread_count_changes_no_bit(model, large):
         one.predict_proba(large[0][:99] + 0.01), three.predict_proba(large[0][:99] + 0.01)
     )
     if getattr(model, "importance", None) is None:
-        assert_array_equal(one._held_out, three._held_out)
+        assert_array_equal(fit_of(one).held_out, fit_of(three).held_out)
 
 
 def fitted(seed):
@@ -127,3 +137,4 @@ def test_an_interrupted_fit_leaves_the_model_unfitted(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(*blobs()[:2])
     assert not [name for name in vars(model) if name.endswith("_")]
+    assert not hasattr(model, "classes_")

@@ -17,7 +17,7 @@ RELEASES = pytest.mark.parametrize(
     ],
 )
 # Defaults that gave wrong results, and so were corrected.
-CORRECTED = {}
+CORRECTED = {(f"labelgraph.{name}", "decision"): "'auto'" for name in ("Harmonic", "Spreading")}
 
 
 @RELEASES

@@ -25,8 +25,8 @@ def _on_graph(method: str) -> lg.Harmonic | lg.Spreading | lg.PGP | lg.MeasurePr
     if name == "MP":
         return lg.MeasurePropagation("precomputed", **stopping)
     kind, own = {
-        "GRF": (lg.Harmonic, {"epsilon": 0}),
-        "LS": (lg.Spreading, {}),
+        "GRF": (lg.Harmonic, {"epsilon": 0, "decision": "cmn"}),
+        "LS": (lg.Spreading, {"decision": "cmn"}),
         "PGP": (lg.PGP, {}),
     }[name]
     return kind("precomputed", importance=CRITERIA.get(criterion), **own, **stopping)

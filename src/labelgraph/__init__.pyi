@@ -5,6 +5,7 @@ from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
 from .auto.classifier import GraphClassifier as GraphClassifier
 from .graph.knn import KNNGraph as KNNGraph
+from .graph.public import Graph as Graph
 from .inference.anchor import AnchorGraph as AnchorGraph
 from .inference.harmonic import Harmonic as Harmonic
 from .inference.matern import Matern as Matern

@@ -11,27 +11,39 @@ from sklearn.base import clone
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
 
-from labelgraph._core.labels import Labels, encode, read_labels
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.labels import Labels, count_labels, encode, read_labels
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import track
+from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import count_rows
 from labelgraph.graph.knn import KNNGraph
-from labelgraph.inference.base import GraphInference, Inference
+from labelgraph.graph.public import Graph
+from labelgraph.inference.estimator import MethodEstimator
+from labelgraph.inference.fit import fit_of
 
 __all__ = ["LabelKFold", "StabilityCurve", "draw_labels", "hidden_label_scorer", "stability_curve"]
 
 
+@with_shared_entries
 class LabelKFold(BaseCrossValidator):
-    """Folds of the labelled rows, class by class. Every unlabelled row is in every training set.
+    """Folds of the labelled rows, class by class, with every unlabelled row in every training set.
 
     Use it with `hidden_label_scorer`, which puts a fold's rows back in the graph, unlabelled.
 
     Parameters
     ----------
     n_splits : int, default=5
-    unlabeled : default=-1
-        As for the estimators.
+        The number of folds.
+    {unlabeled}
     random_state : int, optional
+        The seed by which labels are dealt into folds. None is the seed 0.
+
+    Examples
+    --------
+    {example_iris}
+    >>> [len(test) for _, test in lg.model_selection.LabelKFold(3).split(X, y)]
+    [5, 5, 5]
     """
 
     def __init__(self, n_splits: int = 5, *, unlabeled: Any = -1, random_state: Any = None) -> None:
@@ -40,6 +52,24 @@ class LabelKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Give the number of folds.
+
+        Parameters
+        ----------
+        X, y, groups : optional
+            They are accepted as by scikit-learn's splitters, and ignored.
+
+        Returns
+        -------
+        int
+            The parameter `n_splits`.
+
+        Examples
+        --------
+        >>> from labelgraph.model_selection import LabelKFold
+        >>> LabelKFold(3).get_n_splits()
+        3
+        """
         return self.n_splits
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator:
@@ -53,26 +83,54 @@ class LabelKFold(BaseCrossValidator):
             yield labels.indices[fold]
 
 
+@with_shared_entries
 def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
-    """The accuracy on the labels y, once the rows X have joined the graph without them.
+    """Score on the labels y, once the rows X have joined the graph without them.
 
-    A `scoring=` for scikit-learn. It refits a copy of the fitted estimator on its own rows and X.
+    This is a `scoring=` for scikit-learn. It refits a copy of the estimator on its own rows and X.
     With a precomputed graph, edges between two hidden rows are missing: scikit-learn drops them.
+
+    Parameters
+    ----------
+    estimator : classifier or Pipeline
+        A fitted labelgraph classifier, or a pipeline that ends in one.
+    X : array-like or sparse matrix of shape (n_hidden_rows, n_features)
+        The rows that the fit did not have.
+    y : array-like of shape (n_hidden_rows,)
+        Their labels.
+
+    Returns
+    -------
+    float
+        The accuracy on those labels.
+
+    Examples
+    --------
+    {example_iris}
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from labelgraph.model_selection import LabelKFold, hidden_label_scorer
+    >>> cross_val_score(lg.Harmonic(), X, y, cv=LabelKFold(3), scoring=hidden_label_scorer).shape
+    (3,)
     """
     if isinstance(estimator, Pipeline):
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-    with estimator._running():
-        fitted, hidden = estimator._fitted_rows, estimator._check_new_rows(X)
-    if estimator._precomputed:
+    fit = fit_of(estimator)
+    if isinstance(getattr(estimator, "graph", None), Graph):
+        raise ValueError("A Graph cannot take more rows. Use graph='precomputed' with its weights.")
+    if hasattr(estimator, "feature_names_in_") and isinstance(X, pd.DataFrame):
+        X = X[estimator.feature_names_in_]
+    with using_threads(estimator.n_jobs):
+        fitted, hidden = fit.table, fit.placement.check(X)
+    if not fit.placement.takes_features:
         rows = sp.block_array([[fitted, hidden.T], [hidden, None]], format="csr")
     elif sp.issparse(fitted) or sp.issparse(hidden):
         rows = sp.vstack([sp.csr_array(fitted), sp.csr_array(hidden)], format="csr")
     else:
         rows = np.vstack([fitted, hidden])
-    known = estimator._labels
+    known = fit.labels
     labels = Labels(known.classes, np.pad(known.codes, (0, hidden.shape[0]), constant_values=-1))
-    refit = clone(estimator).fit(rows, labels)
-    return refit._accuracy(refit.label_distributions_[len(known.codes) :], y)
+    refit = fit_of(clone(estimator).fit(rows, labels))
+    return refit.accuracy(refit.distributions[len(known.codes) :], y, estimator.unlabeled)
 
 
 def _stratified_order(labels: Labels, rng: np.random.Generator) -> np.ndarray:
@@ -92,10 +150,35 @@ def draw_labels(
     unlabeled: Any = -1,
     random_state: Any = None,
 ) -> np.ndarray:
-    """A copy of y with all but a random few labels hidden. Every class keeps at least one.
+    """Copy y with all but a random few labels hidden. Every class keeps at least one.
 
-    Give one of `per_class`, `total` (shared in proportion) and `fraction` (of each class). Hidden
-    rows get `unlabeled` if the labels are numbers, and None otherwise.
+    Give exactly one of `per_class`, `total` and `fraction`.
+
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        The labels to draw from.
+    per_class : int, optional
+        Keep this many of each class.
+    total : int, optional
+        Keep this many in all, shared among the classes in proportion.
+    fraction : float, optional
+        Keep this share of each class.
+    unlabeled : scalar, default=-1
+        The value that marks a row with no label.
+    random_state : int, optional
+        The seed of the draw. None is the seed 0.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        Hidden rows get `unlabeled` if the labels are numbers, and None otherwise.
+
+    Examples
+    --------
+    >>> from labelgraph.model_selection import draw_labels
+    >>> sorted(draw_labels([0, 0, 0, 1, 1], per_class=1).tolist())
+    [-1, -1, -1, 0, 1]
     """
     if sum(size is not None for size in (per_class, total, fraction)) != 1:
         raise ValueError("Give exactly one of per_class, total and fraction.")
@@ -125,25 +208,34 @@ def draw_labels(
     return drawn
 
 
+@with_shared_entries
 @dataclass(frozen=True, eq=False)
 class StabilityCurve:
     """Stability and leave-one-out accuracy against the number of labels.
 
-    Attributes
+    Parameters
     ----------
     table : DataFrame
         `n_labels`, and the mean and standard deviation over draws of `stability` and `accuracy`.
     enough_labels : int or None
         The count from which at least doubling the labels gained no more than the tolerance in
         either. None if more labels still help.
+
+    Examples
+    --------
+    {example_iris}
+    >>> curve = lg.model_selection.stability_curve(lg.Harmonic(), X, truth, n_labels=[6, 30])
+    >>> curve.table["n_labels"].tolist()
+    [6, 30]
     """
 
     table: pd.DataFrame
     enough_labels: int | None
 
 
+@with_shared_entries
 def stability_curve(
-    estimator: Inference,
+    estimator: MethodEstimator,
     X: Any,
     y: Any,
     *,
@@ -154,22 +246,53 @@ def stability_curve(
 ) -> StabilityCurve:
     """Fit a method on growing random parts of the labels, to see whether more would help.
 
-    By default the counts run geometrically from two a class to all the labels in y.
+    Parameters
+    ----------
+    estimator : method
+        Any classifier but `GraphClassifier`. It is copied.
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+        The rows.
+    y : array-like of shape (n_rows,)
+        Their labels.
+    n_labels : sequence of int, optional
+        The counts of labels to try. By default they run geometrically from two a class to all.
+    n_draws : int, default=5
+        The random draws at each count.
+    tolerance : float, default=0.02
+        The gain in accuracy or stability that counts as none.
+    random_state : int, optional
+        The seed of the draws. None is the seed 0.
+
+    Returns
+    -------
+    StabilityCurve
+        Its `table` has the curve, and `enough_labels` is where more labels stopped helping.
+
+    References
+    ----------
+    {muandet}
+
+    Examples
+    --------
+    {example_iris}
+    >>> curve = lg.model_selection.stability_curve(lg.Harmonic(), X, truth, n_labels=[6, 30])
+    >>> curve.table.shape
+    (2, 5)
     """
-    if not isinstance(estimator, Inference):
+    if not isinstance(estimator, MethodEstimator):
         raise ValueError(f"estimator must be a method with leave_one_out(); got {estimator!r}.")
     check_count("n_draws", n_draws)
     check_number("tolerance", tolerance, "[0, 1]")
-    labels = read_labels(y, count_rows(X), estimator.unlabeled)
+    labels = read_labels(y, count_labels(y) if X is None else count_rows(X), estimator.unlabeled)
     least, most = len(labels.classes), len(labels.indices)
     default = np.geomspace(min(2 * least, most), most, 8).round()
     sizes = np.unique(default if n_labels is None else n_labels).astype(int)
     if len(sizes) == 0 or sizes[0] < least or sizes[-1] > most:
         raise ValueError(f"n_labels must lie between the {least} classes and the {most} labels.")
-    if isinstance(estimator, GraphInference) and isinstance(estimator._builder, KNNGraph):
+    if isinstance(getattr(estimator, "graph", "its own"), KNNGraph | None):
         # A fixed graph does not depend on the labels, so one search serves all fits.
-        X = clone(estimator).fit(X, labels).graph_.weights_
-        estimator = clone(estimator).set_params(graph="precomputed")
+        graph = clone(estimator).fit(X, labels).graph_.to_graph()
+        X, estimator = None, clone(estimator).set_params(graph=graph)
 
     rng, rows = np.random.default_rng(seed_of(random_state)), []
     for order in track([_stratified_order(labels, rng) for _ in range(n_draws)], "draws"):

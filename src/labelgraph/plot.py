@@ -8,10 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 from sklearn.decomposition import PCA
-from sklearn.utils.validation import check_is_fitted
 
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._estimator import result_of
+from labelgraph.graph.anchors import Anchors
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.space import Space
-from labelgraph.linalg.walk import Walk
+from labelgraph.inference.fit import Fit, fit_of
 
 __all__ = [
     "calibration",
@@ -22,7 +26,9 @@ __all__ = [
     "stability_curve",
 ]
 
+# More points than this only paint over each other.
 _MAP_ROWS = 20_000
+# The colours in matplotlib's largest palette of distinct ones.
 _NAMED_CLASSES = 20
 _PLAIN: dict[str, Any] = {"parse_math": False}
 
@@ -41,22 +47,30 @@ def _short(name: Any) -> str:
     return text if len(text) <= 22 else f"{text[:21]}…"
 
 
-def _learner(model: Any) -> Any:
-    """The part of a model that learned a metric, if any did."""
-    parts = model, getattr(model, "graph_", None)
-    return next((part for part in parts if getattr(part, "history_", None) is not None), None)
-
-
-def _require_learner(model: Any) -> Any:
-    check_is_fitted(model)
-    if (learner := _learner(model)) is None:
+def _learned(model: Any) -> LearnedMetric:
+    if (learned := result_of(model).learned) is None:
         raise ValueError("This model has learned no metric; fit it with graph=RobustHL().")
-    return learner
+    return learned
 
 
+@with_shared_entries
 def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The `top` features of a learned metric, and the share of all the others together."""
-    shares = _require_learner(model).feature_importances_
+    """Draw the most important features of a learned metric.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted learner such as `RobustHL`, or a classifier whose metric was learned.
+    top : int, default=20
+        How many features to show. The title gives the share of the others.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.feature_importances(lg.RobustHL().fit(X, y))
+    """
+    shares = _learned(model).importances
     names = getattr(model, "feature_names_in_", None)
     order = np.argsort(-shares, kind="stable")[:top]
     title = "Feature importances"
@@ -70,9 +84,24 @@ def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) ->
     return ax
 
 
+@with_shared_entries
 def history(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The objective while the metric was learned. Lines break where the neighbours were rebuilt."""
-    table = _require_learner(model).history_
+    """Draw the objective while a metric was learned.
+
+    Lines break where the neighbours were found anew.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted learner such as `RobustHL`, or a classifier whose metric was learned.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.history(lg.RobustHL().fit(X, y))
+    """
+    table = _learned(model).history
     ax = _axes(ax, title="Learning history", ylabel="objective")
     if "bandwidth" in table:
         ax.plot(table["bandwidth"], table["objective"], "o-")
@@ -86,8 +115,22 @@ def history(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@with_shared_entries
 def stability_curve(curve: Any, *, ax: Axes | None = None) -> Axes:
-    """The result of `labelgraph.model_selection.stability_curve`."""
+    """Draw stability and leave-one-out accuracy against the number of labels.
+
+    Parameters
+    ----------
+    curve : StabilityCurve
+        The result of `labelgraph.model_selection.stability_curve`.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> curve = lg.model_selection.stability_curve(lg.Harmonic(), X, truth, n_labels=[6, 30])
+    >>> ax = lg.plot.stability_curve(curve)
+    """
     ax = _axes(ax, title="Do more labels help?", xlabel="labels", xscale="log")
     counts = curve.table["n_labels"]
     for name, label in (("stability", "stability"), ("accuracy", "leave-one-out accuracy")):
@@ -102,12 +145,25 @@ def stability_curve(curve: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@with_shared_entries
 def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each given label against its prediction when held out."""
-    check_is_fitted(model)
+    """Draw each given label against its prediction when held out.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.confusion_matrix(lg.Harmonic().fit(X, y))
+    """
+    fit = fit_of(model)
     count = len(model.classes_)
     counts = np.zeros((count, count), int)
-    np.add.at(counts, (model._labels.given, model._held_out.argmax(axis=1)), 1)
+    np.add.at(counts, (fit.labels.given, fit.held_out.argmax(axis=1)), 1)
     shares = counts / counts.sum(axis=1, keepdims=True)
     ax = _axes(ax, title="Held-out labels", xlabel="predicted", ylabel="given")
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -125,11 +181,28 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@with_shared_entries
 def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes:
-    """How often held-out predictions of each confidence were right. Area shows their number."""
-    check_is_fitted(model)
-    confidence = model._held_out.max(axis=1)
-    right = model._held_out.argmax(axis=1) == model._labels.given
+    """Draw how often held-out predictions of each confidence were right.
+
+    The area of a point shows their number.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier.
+    n_bins : int, default=10
+        The number of equal ranges of confidence.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.calibration(lg.Harmonic().fit(X, y))
+    """
+    fit = fit_of(model)
+    confidence = fit.held_out.max(axis=1)
+    right = fit.held_out.argmax(axis=1) == fit.labels.given
     bins = np.unique(np.minimum(confidence * n_bins, n_bins - 1).astype(int), return_inverse=True)[
         1
     ]
@@ -143,15 +216,15 @@ def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes
     return ax
 
 
-def _coordinates(model: Any, rows: np.ndarray) -> np.ndarray:
-    graph = model.graph_
-    if hasattr(graph, "_space"):
-        points = graph._space.read(rows)
-    elif hasattr(graph, "anchors_"):
+def _coordinates(fit: Fit, rows: np.ndarray) -> np.ndarray:
+    graph = fit.graph
+    if isinstance(graph, NeighborGraph):
+        points = graph.placement.space.read(rows)
+    elif isinstance(graph, Anchors):
         points = graph.memberships_[rows] @ graph.anchors_
     else:
         # A given graph has no features; noise that has diffused along it takes its shape.
-        walk = Walk.from_weights(graph.weights_)
+        walk = graph.walk
         step, points = walk.kernel().multiply, np.random.default_rng(0).normal(size=(walk.n, 16))
         for _ in range(60):
             points = (points + step(points)) / 2
@@ -161,21 +234,35 @@ def _coordinates(model: Any, rows: np.ndarray) -> np.ndarray:
     return np.pad(Space.of(points).read_dense(np.arange(len(rows))), ((0, 0), (0, 1)))[:, :2]
 
 
+@with_shared_entries
 def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = None) -> Axes:
-    """Up to 20,000 rows in two dimensions, coloured by prediction. Labelled rows have a ring.
+    """Draw up to 20,000 rows in two dimensions, coloured by prediction.
 
-    `coordinates` has two columns and a row for each fitted row, from UMAP for example. By default
-    they are the principal axes of the graph's own metric.
+    Labelled rows have a ring.
+
+    Parameters
+    ----------
+    model : classifier
+        A fitted classifier.
+    coordinates : array-like of shape (n_rows, 2), optional
+        Where each fitted row lies, from UMAP for example. By default, on the principal axes of the
+        graph's own metric.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.prediction_map(lg.Harmonic().fit(X, y))
     """
-    check_is_fitted(model)
-    n, labelled = len(model.reached_), model._labels.indices
+    fit = fit_of(model)
+    n, labelled = len(model.reached_), fit.labels.indices
     rng = np.random.default_rng(0)
     limit = min(_MAP_ROWS, max(1000, 2**25 // model.n_features_in_))
     ringed = rng.permutation(labelled)[:200]
     rows = np.concatenate([rng.choice(n, min(n, limit), replace=False), ringed])
     if coordinates is not None and np.shape(coordinates) != (n, 2):
         raise ValueError(f"coordinates must have shape {(n, 2)}; got {np.shape(coordinates)}.")
-    points = _coordinates(model, rows) if coordinates is None else np.asarray(coordinates)[rows]
+    points = _coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]
 
     codes = model.label_distributions_[rows].argmax(axis=1)
     named = np.argsort(-np.bincount(codes, minlength=len(model.classes_)), kind="stable")

@@ -23,6 +23,7 @@ def stages(folder):
     ],
     ids=["stopped", "killed"],
 )
+@pytest.mark.slow
 def test_a_stopped_fit_resumes_to_the_same_predictions(numbers, statuses, tmp_path):
     X, y, _ = blobs(900, 3, 15, n_features=12)
     np.save(tmp_path / "X.npy", X)

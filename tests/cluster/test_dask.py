@@ -61,6 +61,7 @@ def test_the_search_survives_a_killed_worker(client, tmp_path):
     assert_array_equal(found.indices, lg.KNNGraph().fit(X).neighbors_.ravel())
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_killed_worker(client, tmp_path):
     found = surviving_a_kill(
         client, lambda: sweep(X, TRUTH, GRID, tmp_path / "dask", client=client)

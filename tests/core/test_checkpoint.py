@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import labelgraph as lg
-from labelgraph._core import checkpoint
+from labelgraph.auto import candidates, catalog
+from labelgraph.storage import checkpoint
 from tests.samples import blobs
 
 X, Y, _ = blobs(150, 3, 8)
@@ -78,28 +79,67 @@ def test_another_fits_checkpoint_is_refused_and_left(model, rows, y, cause, tmp_
 
 def test_a_cut_off_stage_is_named(tmp_path):
     lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
-    stage = tmp_path / "neighbors-1.lgz"
+    (stage,) = tmp_path.glob("neighbors-*")
     stage.write_bytes(stage.read_bytes()[:500])
-    with pytest.raises(ValueError, match=r"neighbors-1\.lgz is cut off"):
+    with pytest.raises(ValueError, match=f"{stage.name} is cut off"):
         lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
+
+
+def test_reordered_candidates_find_their_own_stages(tmp_path, written, monkeypatch, brief_fits):
+    expected = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
+    written.clear()
+    listed = list(catalog.variants())
+    monkeypatch.setattr(candidates, "variants", lambda: reversed(listed))
+    found = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
+    assert written == []
+    by_name = [one.set_index(["features", "n_neighbors", "method"]) for one in (found, expected)]
+    assert_allclose(by_name[0].sort_index(), by_name[1].sort_index(), atol=1e-4)
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path, written):
     recorded = np.load(FIXTURES / "checkpoint.npz")
     folder = shutil.copytree(FIXTURES / "checkpoint", tmp_path / "checkpoint")
-    model = lg.Harmonic(lg.RobustHL(n_rounds=2)).fit(
-        recorded["X"], recorded["y"], checkpoint=folder
-    )
+    model = lg.Harmonic(lg.RobustHL(n_rounds=2), decision="cmn")
+    model.fit(recorded["X"], recorded["y"], checkpoint=folder)
     assert written == []
     assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-6)
+
+
+def test_checkpoints_of_format_1_keep_their_decision(tmp_path, written):
+    recorded = np.load(FIXTURES / "folders.npz")
+    shutil.unpack_archive(FIXTURES / "folders.zip", tmp_path)
+    rows, y, model = recorded["X"], recorded["y"], lg.Harmonic(lg.BandwidthCV())
+    with pytest.warns(UserWarning, match="keeps that rule"):
+        model.fit(rows, y, checkpoint=tmp_path / "unequal")
+    assert_allclose(model.label_distributions_, recorded["unequal"], atol=1e-6)
+    assert not np.allclose(model.fit(rows, y).label_distributions_, recorded["unequal"], atol=0.01)
+    anchors = lg.AnchorGraph().fit(rows, y, checkpoint=tmp_path / "anchors")
+    assert_allclose(anchors.label_distributions_, recorded["anchors"], atol=1e-6)
+    assert written == []
+
+
+def test_a_half_done_sweep_of_format_1_ends_as_it_would_have(tmp_path):
+    recorded = np.load(FIXTURES / "folders.npz")
+    shutil.unpack_archive(FIXTURES / "folders.zip", tmp_path)
+    grid = {"method": ["Harmonic", "Poisson"], "n_labels": [7, 11]}
+    arguments = recorded["X"], recorded["truth"], grid, tmp_path / "sweep"
+    half = lg.cluster.sweep(*arguments, n_draws=2, gather_only=True)
+    assert half["status"].tolist() == ["done", "missing"] * 4
+    whole = lg.cluster.sweep(*arguments, n_draws=2)
+    assert_allclose(whole[["accuracy", "estimated_accuracy"]], recorded["sweep"])
 
 
 def test_a_graph_classifiers_checkpoint_of_format_1_resumes(tmp_path, written):
     recorded = np.load(FIXTURES / "classifier-checkpoint.npz")
     shutil.unpack_archive(FIXTURES / "classifier-checkpoint.zip", tmp_path)
+    before = contents(tmp_path)
     model = lg.GraphClassifier().fit(recorded["X"], recorded["y"], checkpoint=tmp_path)
-    assert written == []
-    assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-4)
+    # No search and no round of learning is repeated. Format 1 did not say whose scores it held.
+    assert {name.rpartition("-")[0] for name in written} <= {"held-out", "model", "scores"}
+    assert before.items() <= contents(tmp_path).items()
+    assert np.mean(model.transduction_ == recorded["distributions"].argmax(axis=1)) > 0.95
+    fresh = lg.GraphClassifier().fit(recorded["X"], recorded["y"])
+    assert_allclose(model.label_distributions_, fresh.label_distributions_, atol=0.01)
 
 
 def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):

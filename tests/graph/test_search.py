@@ -8,6 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import labelgraph as lg
 from benchmarks.data import clusters
+from labelgraph._estimator import result_of
 from labelgraph.graph.search import cells, partition
 
 
@@ -78,10 +79,13 @@ def test_cells_reach_their_recall_and_report_it(n_features, metric):
     graph = model.graph_
     if metric == "cosine":
         graph.distances_ = np.sqrt(2 * graph.distances_)
-    assert isinstance(graph._neighbors.index, cells.CellIndex)
+    assert isinstance(result_of(graph).graph.placement.index, cells.CellIndex)
     assert true_recall(graph, X) > 0.96
     assert graph.recall_ == pytest.approx(true_recall(graph, X), abs=0.02)
-    assert_array_equal(model.predict(X[:300]), model.transduction_[:300])
+    # Rows that are not copies of fitted ones, so that the index must find their neighbours.
+    new, placement = X[:300] * 1.02 + 0.003, result_of(graph).graph.placement
+    true = np.argsort(cdist(new, X, metric), axis=1)[:, :10]
+    assert np.take_along_axis(placement.place(new).shares.toarray() > 0, true, 1).mean() > 0.94
 
 
 @pytest.mark.parametrize(("offset", "quantized"), [(0, True), (30, False)])
@@ -89,7 +93,7 @@ def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized)
     X, y = clusters(12_000, 24)
     X[y % 2 == 0] += offset
     graph = lg.KNNGraph(search="cells").fit(X)
-    assert graph._neighbors.index.quantized == quantized
+    assert result_of(graph).graph.placement.index.quantized == quantized
     assert true_recall(graph, X) > 0.96
 
 
@@ -98,11 +102,22 @@ def test_nested_cells(monkeypatch):
     monkeypatch.setattr(partition, "_FLAT_CENTERS", 100)
     X, _ = clusters(12_000, 16, 4)
     graph = lg.KNNGraph(search="cells").fit(X)
-    assert graph._neighbors.index.partition.centers.cells is not None
+    assert result_of(graph).graph.placement.index.partition.centers.cells is not None
     assert true_recall(graph, X) > 0.96
 
 
-def test_rows_with_no_structure_make_the_search_work_harder():
+def test_rows_of_more_dimensions_make_the_search_work_harder():
+    probes = []
+    for intrinsic in (2, 12):
+        X = np.random.default_rng(0).standard_normal((20_000, intrinsic))
+        graph = lg.KNNGraph(search="cells").fit(X)
+        assert true_recall(graph, X) > 0.95
+        # An exact search would pass as well, but has no probes.
+        probes.append(result_of(graph).graph.placement.index.n_probes)
+    assert probes[1] > 3 * probes[0]
+
+
+def test_rows_with_no_structure_still_get_their_neighbours():
     X = np.random.default_rng(0).standard_normal((10_000, 100))
     assert true_recall(lg.KNNGraph().fit(X), X) > 0.95
 
@@ -124,12 +139,13 @@ def test_approximate_search_takes_tiny_input(search):
 @pytest.mark.numba
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.slow
 def test_nndescent_builds_and_answers_queries(monkeypatch, container):
     monkeypatch.setattr("labelgraph.graph.search.descent._EXACT_PAIRS", 0)
     X, y = clusters(1500, 10, 3)
     model = lg.Harmonic(lg.KNNGraph(search="nndescent")).fit(container(X), y)
     assert true_recall(model.graph_, X) > 0.95
-    assert np.mean(model.predict(X[:200]) == y[:200]) > 0.97
+    assert np.mean(model.predict(X[:200] + 1e-3) == y[:200]) > 0.97
 
 
 def test_sparse_rows_too_wide_to_make_dense():

@@ -97,7 +97,10 @@ def test_class_mass_normalisation_and_its_prior(problem):
     W, y = problem
     y = np.where((y == 0) & (np.arange(len(y)) % 2 == 0), -1, y)
     F, U = dense.harmonic(W, y, 1e-6), y < 0
-    assert_array_equal(lg.Harmonic("precomputed").fit(W, y).transduction_[U], dense.cmn(F, y)[U])
+    model = lg.Harmonic("precomputed", decision="cmn").fit(W, y)
+    assert_array_equal(model.transduction_[U], dense.cmn(F, y)[U])
+    model = lg.Harmonic("precomputed").fit(W, y)
+    assert_array_equal(model.transduction_[U], (F / F[U].sum(axis=0)).argmax(axis=1)[U])
     prior = np.linspace(1, 1.3, F.shape[1])
     model = lg.Harmonic("precomputed", class_prior=dict(enumerate(prior))).fit(W, y)
     assert_array_equal(model.transduction_[U], (F * prior / F[U].sum(axis=0)).argmax(axis=1)[U])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import labelgraph as lg
+from labelgraph.inference.fit import fit_of
 from labelgraph.linalg import probes
 from tests.reference import harmonic as dense
 from tests.samples import blobs, each, line, weights
@@ -29,7 +30,7 @@ def assert_equals_refits(model, X, y, scores=True):
     return result, refits
 
 
-@pytest.mark.parametrize("decision", ["argmax", "cmn"])
+@pytest.mark.parametrize("decision", ["argmax", "cmn", "auto"])
 @pytest.mark.parametrize("n", [100, 360])
 @each([*CLOSED_FORMS, lg.MeasurePropagation, lg.AnchorGraph])
 def test_folds_equal_refits(kind, n, decision):
@@ -72,7 +73,8 @@ def test_quadratic_forms_are_as_exact_as_whole_solves(epsilon, tol):
     W, model = weights(X, 10), lg.Harmonic("precomputed", epsilon=epsilon)
     whole = clone(model).set_params(solver="cg", tol=1e-11).fit(W, y).leave_one_out()
     quick = model.set_params(tol=tol).fit(W, y).leave_one_out()
-    assert model._solution.system.return_probabilities() is not None
+    fit = fit_of(model)
+    assert fit.task.solution(fit.method).system.return_probabilities() is not None
     assert_allclose(quick.scores, whole.scores, atol=max(20 * tol, 1e-6))
 
 

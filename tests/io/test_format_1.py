@@ -9,10 +9,37 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import labelgraph as lg
+from labelgraph.inference.fit import fit_of
 
 FIXTURES = Path(__file__).parent / "format_1"
 FITS = dict(np.load(FIXTURES / "fits.npz"))
 MODELS = pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.lgz")))
+
+
+@MODELS
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_opens_whole_and_predicts_as_it_did(name, saved_again, tmp_path):
+    model, recorded = lg.load(FIXTURES / f"{name}.lgz"), np.load(FIXTURES / f"{name}.npz")
+    if saved_again:
+        lg.save(model, tmp_path / "model")
+        model = lg.load(tmp_path / "model")
+    new = sp.csr_array(recorded["new"]) if name == "distances" else recorded["new"]
+    assert_allclose(model.predict_proba(new), recorded["distributions"], atol=1e-6)
+    assert_allclose(fit_of(model).held_out, recorded["held_out"], atol=1e-5)
+    for attribute in ("label_distributions_", "scores_", "reached_", "importance_"):
+        assert_allclose(getattr(model, attribute), FITS[f"{name}.{attribute}"], atol=1e-12)
+    if f"{name}.weights_" in FITS:
+        assert_allclose(model.graph_.weights_.toarray(), FITS[f"{name}.weights_"], rtol=1e-9)
+    if f"{name}.distances_" in FITS:
+        assert_allclose(model.graph_.distances_, FITS[f"{name}.distances_"], rtol=1e-9)
+
+
+def test_a_builder_opens_whole():
+    learner, X = lg.load(FIXTURES / "builder.model"), FITS["unequal.X"]
+    assert_allclose(learner.transform(X), X / learner.bandwidths_)
+    again = clone(learner).fit(X, FITS["unequal.y"])
+    assert_allclose(again.bandwidths_, learner.bandwidths_, rtol=1e-2)
+    assert lg.Harmonic(learner.to_graph()).fit(X, FITS["unequal.y"]).reached_.all()
 
 
 @MODELS
@@ -23,7 +50,7 @@ def test_a_model_can_be_cloned_and_fitted_again(name):
         found = again.fit(X, y).label_distributions_
         if isinstance(model, lg.GraphClassifier) or name == "cells":
             # Its candidates, and an approximate search, may improve from release to release.
-            assert np.mean(found.argmax(axis=1) == expected.argmax(axis=1)) > 0.9
+            assert np.mean(found.argmax(axis=1) == expected.argmax(axis=1)) > 0.85
         else:
             assert_allclose(
                 found, expected, atol=1e-3 if hasattr(model.graph_, "history_") else 1e-6

@@ -42,6 +42,7 @@ def test_the_cap_is_obeyed():
 
 
 @pytest.mark.parametrize("bits", [128, 256])
+@pytest.mark.slow
 def test_narrower_registers_pass_the_kernel_tests(bits):
     if BITS.get(build_info.vector_instructions(), 128) <= bits:
         pytest.skip("the other tests run at this width, or the processor lacks it")

@@ -8,7 +8,10 @@ from scipy.sparse.linalg import spsolve
 from sklearn.exceptions import ConvergenceWarning
 
 import labelgraph as lg
+from labelgraph._core.labels import read_labels
+from labelgraph._core.targets import Targets
 from labelgraph.linalg import system
+from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.direct import invert
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk
@@ -151,3 +154,27 @@ def test_the_dense_inverse_is_accurate_in_every_entry():
         expected = np.array((laplacian**-1).tolist(), float) * W.sum(axis=1)
     P = W / W.sum(axis=1, keepdims=True)
     assert_allclose(invert(P[:, :n], P[:, n]), expected, rtol=1e-11)
+
+
+@pytest.mark.parametrize("solver", ["neumann", "cg", "multilevel"])
+def test_a_good_start_saves_steps_and_a_bad_one_does_no_harm(solver):
+    X, y, _ = blobs(900)
+    walk, U = Walk.from_weights(weights(X)), y < 0
+    rhs = np.random.default_rng(0).standard_normal((900, 19))
+    expected, steps = np.zeros(rhs.shape), []
+    expected[U] = spsolve((sp.eye_array(900) - 0.99 * walk.matrix)[U][:, U].tocsc(), rhs[U])
+    for start in (None, expected * (1 + 1e-6), -30 * expected):
+        linear = LinearSystem(walk, 0.99, U, Solver(solver))
+        assert_allclose(linear.solve(rhs, start=start), expected, atol=1e-5)
+        steps.append(linear.n_iter)
+    assert steps[1] < steps[0] / 2
+
+
+@pytest.mark.parametrize("keep_basis", [False, True])
+def test_a_damped_system_starts_from_a_like_one(keep_basis):
+    X, y, _ = blobs(900)
+    problem = Walk.from_weights(weights(X)), Targets.of(read_labels(y, 900, -1)), 0.01, Solver()
+    first = DampedSystem(*problem, keep_basis=keep_basis)
+    second = DampedSystem(*problem, keep_basis=keep_basis, start=first.as_start())
+    assert second.linear.n_iter <= 2 < first.linear.n_iter
+    assert_allclose(second.solution, first.solution, atol=1e-7)

@@ -2,8 +2,27 @@
 
 
 class UnreachedWarning(UserWarning):
-    """No label reaches some rows, so their prediction is only the class frequencies."""
+    """No label reaches some rows, so their prediction is only the class frequencies.
+
+    Examples
+    --------
+    >>> import warnings, labelgraph as lg
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = lg.Harmonic(lg.Graph.from_edges([(0, 1)], nodes=3)).fit(None, [0, 1, -1])
+    >>> caught[0].category is lg.UnreachedWarning, model.reached_.tolist()
+    (True, [True, True, False])
+    """
 
 
 class LowRecallWarning(UserWarning):
-    """The approximate search missed many true neighbours, even after working harder."""
+    """The approximate search missed many true neighbours, even after working harder.
+
+    Examples
+    --------
+    To make such a search an error:
+
+    >>> import warnings, labelgraph as lg
+    >>> with warnings.catch_warnings(action="error", category=lg.LowRecallWarning):
+    ...     lg.KNNGraph(1).fit([[0], [1], [3]]).recall_
+    1.0
+    """

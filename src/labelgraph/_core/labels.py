@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils import column_or_1d
 
 from labelgraph._core import limits
-from labelgraph._core.archive import Stored
+from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
 _FEW_CLASSES = 30
@@ -20,7 +20,7 @@ _STRINGIFIED_BLANKS = ("nan", "None", "<NA>")
 
 
 @dataclass(eq=False)
-class Labels(Stored):
+class Labels(Lazy):
     """`codes[i]` is row i's position in `classes`, or -1 if the row has no label."""
 
     classes: np.ndarray
@@ -50,12 +50,6 @@ class Labels(Stored):
     @property
     def unlabeled(self) -> np.ndarray:
         return self.codes < 0
-
-    def scatter(self, values: np.ndarray) -> np.ndarray:
-        """One row of values per label, laid out over all rows with zeros elsewhere."""
-        spread = np.zeros((len(self.codes), values.shape[1]))
-        spread[self.indices] = values
-        return spread
 
     def without(self, rows: Any) -> "Labels":
         """The same classes, with the labels of some rows hidden."""
@@ -108,6 +102,11 @@ def _column(y: Any) -> Any:
     # As objects, so that numpy does not turn a NaN among strings into "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     return values if values.ndim == 1 else column_or_1d(values, warn=True)
+
+
+def count_labels(y: Any) -> int:
+    """The length of y, blanks included."""
+    return len(y.codes if isinstance(y, Labels) else _column(y))
 
 
 def refuse_ids(n_values: int) -> None:

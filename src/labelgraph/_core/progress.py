@@ -12,6 +12,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 
 _verbose: ContextVar[bool | None] = ContextVar("labelgraph_verbose", default=None)
+# Seconds before a bar appears, so that quick stages show none, and between the lines of a log.
 _BAR_DELAY = 2.0
 _LINE_INTERVAL = 5.0
 

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _allowed: ContextVar[int | None] = ContextVar("labelgraph_threads", default=None)
+# More than any node has, so that a mistyped n_jobs cannot exhaust the system's threads.
 _MOST_THREADS = 1024
 
 

@@ -11,7 +11,7 @@ from labelgraph._core import limits
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels.distances import DTYPES
 
-Table: TypeAlias = "np.ndarray | sp.csr_array"
+Table: TypeAlias = np.ndarray | sp.csr_array
 
 
 def count_rows(X: Any) -> int:

@@ -1,19 +1,22 @@
 """What to tell the user beside the predictions: where to doubt them, and what to label next."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from scipy.stats import beta
 
 from labelgraph._core.labels import Labels
+from labelgraph._core.targets import Targets
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.inference.fit import Fit
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 
-# A walk lasts this many times the rows per label, and a row is far below this share of the usual.
+# A walk gives up after this many times as many steps as there are rows for each label. By then a
+# walk from an ordinary row has usually met a label.
 _PATIENCE = 4
+# A row is far if its walks meet a label less than this share as often as is usual.
 _FAR_SHARE = 0.2
+# Each suggested row costs this many products with the graph at most.
 _MOST_STEPS = 12
 
 
@@ -24,21 +27,16 @@ def closeness(walk: Walk, labels: Labels) -> np.ndarray:
     """
     rows = labels.indices
     giving_up = len(rows) / (_PATIENCE * walk.n)
-    system = DampedSystem(walk, rows, np.ones((len(rows), 1)), giving_up, Solver(tol=1e-6))
+    system = DampedSystem(
+        walk, Targets(walk.n, rows, np.ones((len(rows), 1))), giving_up, Solver(tol=1e-6)
+    )
     chance = 1 - system.restart
     usual = np.quantile(chance[system.reached], 0.75)
     return np.clip(chance / (_FAR_SHARE * usual), 0, 1)
 
 
-def accuracy_interval(accuracy: float, n_labels: int) -> tuple[float, float]:
-    """Jeffreys' 95% interval for a share seen on so many labels."""
-    right = accuracy * n_labels
-    low, high = beta.ppf([0.025, 0.975], right + 0.5, n_labels - right + 0.5)
-    return float(min(low, accuracy)), float(max(high, accuracy))
-
-
-def suspect_labels(model: Any) -> pd.DataFrame:
-    labels, held_out = model._labels, model._held_out
+def suspect_labels(fit: Fit) -> pd.DataFrame:
+    labels, held_out = fit.labels, fit.held_out
     own = (held_out * labels.one_hot).sum(axis=1)
     rival = (held_out * (1 - labels.one_hot)).max(axis=1)
     table = pd.DataFrame(
@@ -52,17 +50,17 @@ def suspect_labels(model: Any) -> pd.DataFrame:
     return table.sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
 
 
-def suggest_labels(model: Any, count: int) -> np.ndarray:
+def suggest_labels(fit: Fit, count: int) -> np.ndarray:
     """Greedily, the row whose surroundings hold the most doubt that no earlier pick covers."""
-    labels = model._labels
+    labels = fit.labels
     open_rows = labels.unlabeled.copy()
     count = min(count, int(open_rows.sum()))
-    top_two = np.partition(model.label_distributions_, -2, axis=1)[:, -2:]
-    doubt = np.where(model.reached_, 1 - (top_two[:, 1] - top_two[:, 0]), 1) * open_rows
-    if not hasattr(model.graph_, "weights_"):
+    top_two = np.partition(fit.distributions, -2, axis=1)[:, -2:]
+    doubt = np.where(fit.reached, 1 - (top_two[:, 1] - top_two[:, 0]), 1) * open_rows
+    if not isinstance(fit.graph, RowGraph):
         return np.argsort(-doubt - open_rows, kind="stable")[:count]
 
-    walk = Walk.from_weights(model.graph_.weights_)
+    walk = fit.graph.walk
     step = walk.kernel().multiply
     # Far enough to span the rows that one more label would serve.
     n_steps = int(np.clip(np.log2(walk.n / (len(labels.indices) + count)), 2, _MOST_STEPS))

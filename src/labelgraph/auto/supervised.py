@@ -6,6 +6,7 @@ scikit-learn fits them. What is kept is plain arrays, which can be stored withou
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 import scipy.linalg
@@ -16,61 +17,29 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import euclidean_distances
 
-from labelgraph._core.archive import Stored
 from labelgraph._core.labels import Labels
-from labelgraph._core.threads import chunks, n_threads, parallel_map
+from labelgraph._core.threads import chunks, n_threads
 from labelgraph._core.validation import Table, as_csr
-from labelgraph.graph.space import Space
 from labelgraph.inference.matern import Regression
+from labelgraph.storage.records import stored
 
+# Each fold then lacks a tenth of the labels, which costs it little accuracy.
 _FOLDS = 10
+# A label is left out of a third of the trees, and some fifty votes are steady enough to judge by.
 _TREES = 150
+# Nodes × classes that a forest may hold: 120 MB.
 _MOST_NODE_SCORES = 3e7
+# These two factor a dense square matrix, of features or of labels, in about a second at the limit.
 _DISCRIMINANT_FEATURES = 1000
-KERNEL_LABELS = 3000
+_KERNEL_LABELS = 3000
 
 
-class Model(Stored):
+class Model:
     def scores(self, rows: Table) -> np.ndarray:
         raise NotImplementedError
 
 
-@dataclass(eq=False)
-class Standardizer(Stored):
-    """Dense rows to mean 0 and variance 1; long sparse rows to length 1."""
-
-    metric: str
-    scale: np.ndarray
-    center: np.ndarray | None
-
-    @classmethod
-    def of(cls, table: Table) -> "Standardizer":
-        space = Space.of(table)
-        if space.is_wide_sparse:
-            return cls("cosine", np.full(space.n_columns, 10.0), None)
-        space = space.standardized()
-        total = np.sum([space.read(ids).sum(axis=0) for ids in space.blocks()], axis=0)
-        return cls("euclidean", space.scale, total / space.n)
-
-    def _read(self, space: Space, ids: np.ndarray) -> Table:
-        if self.center is not None:
-            return np.clip(space.read_dense(ids) - self.center, -1e6, 1e6)
-        rows = sp.csr_array(space.read(ids))
-        rows.indptr, rows.indices = rows.indptr.astype("i4"), rows.indices.astype("i4")
-        return rows
-
-    def rows(self, table: Table, ids: np.ndarray) -> Table:
-        return self._read(Space.of(table, self.metric).rescaled(self.scale), ids)
-
-    def scores(self, model: Model, table: Table) -> np.ndarray:
-        space = Space.of(table, self.metric).rescaled(self.scale)
-        size = 2048 if self.center is None else int(np.clip(2**21 // space.n_columns, 1, 2048))
-        parts = [space.ids()[part] for part in chunks(space.n, size)]
-        return np.vstack(
-            list(parallel_map(lambda ids: model.scores(self._read(space, ids)), parts))
-        )
-
-
+@stored("linear")
 @dataclass(eq=False)
 class Linear(Model):
     weights: np.ndarray
@@ -123,6 +92,7 @@ def _by_folds(fit: Callable[..., Model], *extra: float) -> Callable:
     return fit_and_hold_out
 
 
+@stored("kernel_ridge")
 @dataclass(eq=False)
 class KernelRidge(Model):
     rows: Table
@@ -144,6 +114,7 @@ def _kernel_ridge(factor: float, noise: float) -> Callable:
     return fit
 
 
+@stored("forest")
 @dataclass(eq=False)
 class Forest(Model):
     """All trees' nodes in flat arrays. A leaf is its own child."""
@@ -155,6 +126,11 @@ class Forest(Model):
     shares: np.ndarray
     columns: np.ndarray
     depth: int
+
+    def __post_init__(self) -> None:
+        n_splits = np.count_nonzero(self.children[:, 0] != np.arange(len(self.children)))
+        if len(self.roots) + 2 * n_splits != len(self.children):
+            raise ValueError("a forest has nodes that belong to no tree")
 
     def leaves(self, rows: Table) -> np.ndarray:
         used = rows[:, self.columns]
@@ -213,18 +189,32 @@ def _forest(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
     return forest, np.sqrt(np.vstack(votes))
 
 
-MODELS: dict[str, Callable[[Table, Labels, int], tuple[Model, np.ndarray]]] = {
-    "logistic regression": _by_folds(_logistic),
-    "discriminant, shrunk": _by_folds(_discriminant, 1),
-    "discriminant": _by_folds(_discriminant, 30),
-    "discriminant, unshrunk": _by_folds(_discriminant, 1e5),
-    "kernel ridge, narrow": _kernel_ridge(0.4, 0.03),
-    "kernel ridge, wide": _kernel_ridge(2, 0.03),
-    "random forest": _forest,
+@dataclass(frozen=True)
+class Recipe:
+    """How to get a model, with each label's held-out scores, from standardised rows."""
+
+    train: Callable[[Table, Labels, int], tuple[Model, np.ndarray]]
+    most_labels: float = inf
+    most_dense_features: float = inf
+
+    def applies(self, rows: Table) -> bool:
+        width = rows.shape[1] if isinstance(rows, np.ndarray) else inf
+        return rows.shape[0] <= self.most_labels and width <= self.most_dense_features
+
+    def cost(self, n_labels: int, n_features: int, n_classes: int) -> float:
+        return n_labels * n_features * n_classes
+
+
+def _discriminant_recipe(trust: float) -> Recipe:
+    return Recipe(_by_folds(_discriminant, trust), most_dense_features=_DISCRIMINANT_FEATURES)
+
+
+MODELS = {
+    "logistic regression": Recipe(_by_folds(_logistic)),
+    "discriminant, shrunk": _discriminant_recipe(1),
+    "discriminant": _discriminant_recipe(30),
+    "discriminant, unshrunk": _discriminant_recipe(1e5),
+    "kernel ridge, narrow": Recipe(_kernel_ridge(0.4, 0.03), _KERNEL_LABELS),
+    "kernel ridge, wide": Recipe(_kernel_ridge(2, 0.03), _KERNEL_LABELS),
+    "random forest": Recipe(_forest),
 }
-
-
-def applies(method: str, rows: Table) -> bool:
-    if method.startswith("discriminant"):
-        return isinstance(rows, np.ndarray) and rows.shape[1] <= _DISCRIMINANT_FEATURES
-    return not method.startswith("kernel") or rows.shape[0] <= KERNEL_LABELS

@@ -35,6 +35,7 @@ def run(options: Namespace) -> None:
     from labelgraph._core.atomic import replacing
     from labelgraph._core.validation import count_rows
     from labelgraph.cli.summary import Findings
+    from labelgraph.inference.fit import fit_of
     from labelgraph.io import results
     from labelgraph.io.datasets import reading
     from labelgraph.io.models import save_with_schema
@@ -62,9 +63,9 @@ def run(options: Namespace) -> None:
     model.fit(X, y, checkpoint=options.checkpoint)
     seconds = time.perf_counter() - start
     frame = results.result_frame(
-        model, model.label_distributions_, model.reached_, options.probabilities
+        model.classes_, model.label_distributions_, model.reached_, options.probabilities
     )
-    frame.insert(3, "labeled", ~model._labels.unlabeled)
+    frame.insert(3, "labeled", ~fit_of(model).labels.unlabeled)
     if hasattr(model, "far_from_labels_"):
         frame.insert(4, "far_from_labels", model.far_from_labels_)
     tell = partial(shared.note, options)

@@ -26,14 +26,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _on_dask(options: Namespace, builder: Any) -> Any:
     from labelgraph.cluster import kneighbors_graph
     from labelgraph.graph.knn import KNNGraph
-    from labelgraph.graph.precomputed import PrecomputedGraph
+    from labelgraph.graph.public import graph_holding
+    from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
 
     simple = type(builder) is KNNGraph and builder.kernel == "local" and builder.bandwidth is None
     if options.table.suffix != ".npy" or not simple or builder.n_neighbors is None:
         raise ValueError("--scheduler takes a .npy file, and KNNGraph's n_neighbors and metric.")
     search = {"client": options.scheduler, "metric": builder.metric}
     distances = kneighbors_graph(options.table, builder.n_neighbors, **search)
-    return PrecomputedGraph.of(distances, "precomputed_distances")
+    return graph_holding(BuiltGraph(MatrixGraph.of(distances, "precomputed_distances")))
 
 
 def run(options: Namespace) -> None:

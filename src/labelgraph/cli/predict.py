@@ -24,6 +24,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import pandas as pd
 
+    from labelgraph._core.progress import reporting
+    from labelgraph._core.threads import using_threads
+    from labelgraph.inference.fit import fit_of
     from labelgraph.io import results
     from labelgraph.io.columns import Schema
     from labelgraph.io.datasets import read_for_predict
@@ -34,7 +37,8 @@ def run(options: Namespace) -> None:
     model, schema = load_with_schema(options.model)
     if not hasattr(model, "classes_"):
         raise ValueError(f"{options.model} holds no fitted classifier.")
-    if model._precomputed and options.table.suffix not in (".npz", ".npy"):
+    fit = fit_of(model)
+    if not fit.placement.takes_features and options.table.suffix not in (".npz", ".npy"):
         raise ValueError(
             "This model was fitted on a given graph, so it needs the new rows' weights to the "
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."
@@ -48,9 +52,8 @@ def run(options: Namespace) -> None:
     results.check_table_format(options.output, dataset.X.shape[0], texts)
 
     # The columns have been matched already.
-    vars(model).pop("feature_names_in_", None)
     X = dataset.X.to_numpy() if isinstance(dataset.X, pd.DataFrame) else dataset.X
-    model.set_params(n_jobs=options.threads, verbose=int(not options.quiet))
-    distributions, reached = model._predict_rows(X)
-    frame = results.result_frame(model, distributions, reached, options.probabilities)
+    with using_threads(options.threads), reporting(not options.quiet):
+        distributions, reached = fit.predict_rows(fit.placement.check(X))
+    frame = results.result_frame(model.classes_, distributions, reached, options.probabilities)
     results.write_table(results.with_ids(dataset.ids, frame), options.output, tell)

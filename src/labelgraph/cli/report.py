@@ -61,7 +61,7 @@ def render(findings: Findings) -> str:
         "Held-out confusion matrix": plot.confusion_matrix,
         "Calibration": plot.calibration,
     }
-    if plot._learner(model) is not None:
+    if findings.fit.learned is not None:
         drawings |= {
             "Feature importances": plot.feature_importances,
             "Learning history": plot.history,

@@ -9,8 +9,11 @@ import pandas as pd
 
 import labelgraph
 from labelgraph.auto import advice
+from labelgraph.auto.ensemble import BlendFit
+from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.io.results import with_ids
 
+# As many rows as a reader will go through in one sitting.
 _LISTED = 20
 
 
@@ -22,6 +25,10 @@ class Findings:
     seconds: float
     notes: list[str]
 
+    @property
+    def fit(self) -> Fit:
+        return fit_of(self.model)
+
     def _located(self, table: pd.DataFrame) -> pd.DataFrame:
         """Rows counted from 1, as in the output below its header, beside their ids."""
         ids = self.ids.iloc[table["row"]].reset_index(drop=True) if self.ids.shape[1] else self.ids
@@ -29,7 +36,7 @@ class Findings:
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
-        table = advice.suspect_labels(self.model)
+        table = advice.suspect_labels(self.fit)
         return self._located(
             table[table["held_out_prediction"] != table["label"]]
             .head(_LISTED)
@@ -38,38 +45,38 @@ class Findings:
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
-        rows = advice.suggest_labels(self.model, _LISTED)
-        confidence = self.model.label_distributions_[rows].max(axis=1)
+        rows = advice.suggest_labels(self.fit, _LISTED)
+        confidence = self.fit.distributions[rows].max(axis=1)
         columns = {
             "row": rows,
-            "prediction": self.model.transduction_[rows],
+            "prediction": self.fit.predictions[rows],
             "confidence": confidence,
         }
         return self._located(pd.DataFrame(columns))
 
     @cached_property
     def classes(self) -> pd.DataFrame:
-        model = self.model
+        labels = self.fit.labels
         predicted = np.bincount(
-            model.label_distributions_.argmax(axis=1), minlength=len(model.classes_)
+            self.fit.distributions.argmax(axis=1), minlength=len(labels.classes)
         )
         return pd.DataFrame(
-            {"class": model.classes_, "labels": model._labels.counts, "predictions": predicted}
+            {"class": labels.classes, "labels": labels.counts, "predictions": predicted}
         )
 
     def summary(self) -> dict[str, Any]:
-        model = self.model
+        model, fit = self.model, self.fit
         summary = {
             "version": labelgraph.__version__,
             "input": self.source,
             "method": type(model).__name__,
-            "n_rows": len(model.reached_),
+            "n_rows": len(fit.reached),
             "n_features": model.n_features_in_,
-            "n_labels": len(model._labels.indices),
-            "n_unreached": int(np.count_nonzero(~model.reached_)),
+            "n_labels": len(fit.labels.indices),
+            "n_unreached": int(np.count_nonzero(~fit.reached)),
             "recall": getattr(model.graph_, "recall_", None),
-            "estimated_accuracy": model._estimated_accuracy(),
-            "accuracy_interval": getattr(model, "accuracy_interval_", None),
+            "estimated_accuracy": fit.estimated_accuracy,
+            "accuracy_interval": fit.accuracy_interval if isinstance(fit, BlendFit) else None,
             "seconds": self.seconds,
         }
         tables = {
@@ -77,8 +84,8 @@ class Findings:
             "suspect_labels": self.suspects,
             "label_next": self.suggestions,
         }
-        if hasattr(model, "candidates_"):
-            tables["candidates"] = model.candidates_.query("weight > 0")
+        if isinstance(fit, BlendFit):
+            tables["candidates"] = fit.candidates.query("weight > 0")
         return (
             summary
             | {name: table.to_dict("records") for name, table in tables.items()}

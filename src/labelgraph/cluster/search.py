@@ -11,7 +11,7 @@ from labelgraph._core.parameters import check_choice, check_count
 from labelgraph._core.threads import chunks, using_threads
 from labelgraph._core.validation import check_features
 from labelgraph.cluster.clients import connected, task_threads
-from labelgraph.graph.builder import distance_matrix
+from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.search.auto import query_neighbors
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.scanner import Found
@@ -61,6 +61,7 @@ def kneighbors_graph(
     X : path or Dask array of shape (n_rows, n_features)
         A path names a .npy file that every worker can read.
     n_neighbors : int, default=10
+        The neighbours of each row.
     client : distributed.Client or str
         A client, or a scheduler's address.
     metric : {"euclidean", "cosine"}, default="euclidean"
@@ -72,6 +73,15 @@ def kneighbors_graph(
     -------
     csr_array of shape (n_rows, n_rows)
         The distances, nearest first in each row, for `graph="precomputed_distances"`.
+
+    Examples
+    --------
+    >>> import numpy as np, labelgraph as lg
+    >>> from distributed import Client
+    >>> np.save("X.npy", np.arange(40.0).reshape(20, 2))
+    >>> with Client(processes=False, dashboard_address=None) as client:
+    ...     lg.cluster.kneighbors_graph("X.npy", 3, client=client).nnz
+    60
     """
     import dask
     import dask.array

@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,17 @@ import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
 from labelgraph._core.atomic import replacing
-from labelgraph._core.checkpoint import claim_folder, fingerprint
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
 from labelgraph._core.progress import reporting, say, track
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import check_features, count_rows
 from labelgraph.cluster.clients import connected, task_threads
+from labelgraph.inference.fit import fit_of
 from labelgraph.io.settings import classifier_from
 from labelgraph.model_selection import draw_labels
+from labelgraph.storage.checkpoint import claim_folder, fingerprint
 
 _DRAW_SETTINGS = {"labels_per_class": "per_class", "n_labels": "total"}
 
@@ -31,6 +33,8 @@ _DRAW_SETTINGS = {"labels_per_class": "per_class", "n_labels": "total"}
 class Cell:
     settings: dict[str, Any]
     draw: int
+    # Whether its folder was begun when Harmonic and Spreading decided by "cmn" by default.
+    cmn_by_default: bool = False
 
     @property
     def name(self) -> str:
@@ -65,8 +69,11 @@ def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
             )
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model = classifier_from(settings).fit(X, given)
-            estimate = model._estimated_accuracy()
+            model = classifier_from(settings)
+            if cell.cmn_by_default and getattr(model, "decision", None) == "auto":
+                model.set_params(decision=settings.get("decision", "cmn"))
+            model.fit(X, given)
+            estimate = fit_of(model).estimated_accuracy
     except Exception as error:  # whatever it is, it must not lose the other cells
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}
     hidden = given.unlabeled & ~labels.unlabeled
@@ -119,6 +126,7 @@ def gather(folder: Path, cells: list[Cell]) -> pd.DataFrame:
     return settings.join(pd.DataFrame([_result(folder, cell) for cell in cells], columns=columns))
 
 
+@with_shared_entries
 def sweep(
     X: Any,
     y: Any,
@@ -137,8 +145,10 @@ def sweep(
 
     Parameters
     ----------
-    X : array-like, sparse matrix, or the path of a .npy file that every worker can read
+    X : array-like, sparse matrix or path
+        The rows, or a .npy file of them that every worker can read.
     y : array-like of shape (n_rows,)
+        Their labels.
     grid : dict, or list of dicts
         Lists of values by name: `method`, `graph`, any parameter such as `graph__n_neighbors`, and
         `labels_per_class` or `n_labels`, which draw some labels and score on the rest.
@@ -146,18 +156,30 @@ def sweep(
         Keeps the finished cells. One made for other data is refused.
     n_draws : int, default=1
         Repeats of each setting, with seeds 0, 1, ….
+    {unlabeled}
     shard : (i, n), optional
         Run only every n-th cell, from the i-th: one task of a job array.
     gather_only : bool, default=False
         Run nothing.
     client : distributed.Client or str, optional
         Run the cells on this Dask cluster.
+    n_jobs : int, optional
+        The threads of a cell that runs in this process. By default, every core.
+    verbose : int, optional
+        With 1, a line is written for each cell.
 
     Returns
     -------
     DataFrame
         One row for each cell. `status` is "done", "failed" (see `message`; it is tried again by
         the next call) or "missing".
+
+    Examples
+    --------
+    {example_iris}
+    >>> grid = {"method": ["Harmonic", "Poisson"], "labels_per_class": 3}
+    >>> lg.cluster.sweep(X, truth, grid, "iris.cells")["status"].tolist()
+    ['done', 'done']
     """
     cells, (first, step) = cells_of(grid, n_draws), shard or (0, 1)
     if not 0 <= first < step:
@@ -166,7 +188,14 @@ def sweep(
         source = Path(X).resolve() if isinstance(X, str | os.PathLike) else check_features(X)
         table = _opened(source)
         labels = read_labels(y, count_rows(table), unlabeled)
-        path = claim_folder(folder, {"data": table, "labels": labels})
+        claimed = claim_folder(folder, {"data": table, "labels": labels})
+        path = claimed.path
+        if claimed.version == 1:
+            say(
+                "This sweep was begun when the default decision was 'cmn', and keeps it.",
+                important=True,
+            )
+            cells = [replace(cell, cmn_by_default=True) for cell in cells]
         mine = [] if gather_only else cells[first::step]
         todo = [cell for cell in mine if _result(path, cell)["status"] != "done"]
         say(f"{len(todo)} of {len(cells)} cells to run")

@@ -1,42 +1,46 @@
 """What the graph builders share: from a metric and a kernel to a graph that takes new rows."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
-import scipy.sparse as sp
 
 from labelgraph._core import limits
-from labelgraph._core.estimator import Estimator
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.parameters import check_choice, check_count
-from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
-from labelgraph.graph.edges import Edges, neighbor_edges
-from labelgraph.graph.search.auto import SEARCHES, Neighbors, find_neighbors, query_neighbors
+from labelgraph._estimator import Estimator, fitted, result_of
+from labelgraph.graph.edges import Edges, links_out_of_copies, neighbor_edges
+from labelgraph.graph.metric import Metric
+from labelgraph.graph.public import Graph, graph_holding
+from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.graph.search.auto import SEARCHES, Neighbors, find_neighbors
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.space import METRICS, Space
-from labelgraph.graph.weights import KERNELS, Kernel, weight_matrix
+from labelgraph.graph.weights import KERNELS
 
 
 def connect(
     space: Space, n_neighbors: int | None, search: str, seed: int
-) -> tuple[Edges, np.ndarray, Neighbors | None]:
+) -> tuple[Edges, np.ndarray]:
     """The edges of the kNN graph, or of the complete one, with their squared lengths."""
-    if space.n < 2:
-        raise ValueError("A graph needs at least 2 rows; X has 1 sample.")
     if n_neighbors is None:
         edges = Edges.complete(space.n)
-        return edges, edges.squared_lengths(space), None
-    neighbors = find_neighbors(space, min(n_neighbors, space.n - 1), search, seed)
-    return (*neighbor_edges(space, neighbors, search, seed), neighbors)
+        return edges, edges.squared_lengths(space)
+    found = nearest(space, n_neighbors, search, seed)
+    extra = links_out_of_copies(space, found, search, seed)
+    return neighbor_edges(space, found.ids, found.squared, extra)
 
 
-def distance_matrix(found: np.ndarray, values: np.ndarray, n_columns: int) -> sp.csr_array:
-    """Neighbour lists as CSR rows. A stored zero is a distance of zero."""
-    indptr = np.arange(0, found.size + 1, found.shape[1])
-    return sp.csr_array((values.ravel(), found.ravel(), indptr), shape=(len(found), n_columns))
-
-
-def _all_neighbors(edges: Edges, squared: np.ndarray) -> Neighbors:
+def nearest(space: Space, n_neighbors: int | None, search: str, seed: int) -> Neighbors:
+    """Each row's nearest rows, or all others in order if `n_neighbors` is None."""
+    if space.n < 2:
+        raise ValueError("A graph needs at least 2 rows; X has 1 sample.")
+    if n_neighbors is not None:
+        return find_neighbors(space, min(n_neighbors, space.n - 1), search, seed)
+    edges, squared = connect(space, None, search, seed)
     matrix = edges.matrix(squared)
-    ids, lengths = matrix.indices.reshape(edges.n, -1), matrix.data.reshape(edges.n, -1)
+    ids, lengths = matrix.indices.reshape(space.n, -1), matrix.data.reshape(space.n, -1)
     order = np.argsort(lengths, axis=1, kind="stable")
     ids, lengths = np.take_along_axis(ids, order, 1), np.take_along_axis(lengths, order, 1)
     return Neighbors(ids, lengths, 1.0, ExactIndex())
@@ -49,6 +53,11 @@ class GraphBuilder(Estimator):
     kernel: str
     metric: str
     search: str
+
+    weights_ = fitted("graph.weights")
+    neighbors_ = fitted("graph.neighbors")
+    distances_ = fitted("graph.distances")
+    recall_ = fitted("graph.recall")
 
     def _check_parameters(self) -> None:
         check_count("n_neighbors", self.n_neighbors, optional=True)
@@ -67,38 +76,33 @@ class GraphBuilder(Estimator):
             limits.refuse_above(limits.MAX_NEIGHBORS, k, "neighbours")
             limits.refuse_above(limits.MAX_EDGES, n_rows * k, "edges (rows × neighbours)")
 
-    def _build(self, space: Space, sharpness: float | None, seed: int) -> None:
-        """A sharpness of None is the inverse of the mean squared distance to a neighbour."""
-        self._weigh(space, *connect(space, self.n_neighbors, self.search, seed), sharpness)
+    def _build(
+        self, table: Table, scale: np.ndarray, sharpness: float | None, seed: int
+    ) -> NeighborGraph:
+        metric = Metric(self.metric, scale)
+        space = metric.space(table)
+        found = nearest(space, self.n_neighbors, self.search, seed)
+        settings: dict[str, Any] = {"kernel": self.kernel, "search": self.search, "seed": seed}
+        return NeighborGraph.of(table, metric, space, found, sharpness=sharpness, **settings)
 
-    def _weigh(
-        self,
-        space: Space,
-        edges: Edges,
-        squared: np.ndarray,
-        neighbors: Neighbors | None,
-        sharpness: float | None,
-    ) -> None:
-        self._space, self._neighbors = space, neighbors or _all_neighbors(edges, squared)
-        if sharpness is None:
-            sharpness = 1 / (self._neighbors.squared.mean() or squared.max() or 1)
-        self._kernel = Kernel.on(edges, squared, self.kernel, sharpness)
-        self.weights_ = weight_matrix(edges, self._kernel.log_weights(edges, squared))
-        self.neighbors_, self.recall_ = self._neighbors.ids, self._neighbors.recall
-        self.distances_ = self._distances(self._neighbors.squared)
+    @with_shared_entries
+    def to_graph(self) -> Graph:
+        """Give the fitted graph as a value that any `graph=` takes.
 
-    def _distances(self, squared: np.ndarray) -> np.ndarray:
-        return np.sqrt(squared)
+        It keeps the rows, the metric and the index, so a method that is fitted on it searches
+        nothing, and still predicts new rows.
 
-    def _average(self, table: Table, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each new row's weighted mean of `values` over its nearest rows, and if it equals one."""
-        space, k = self._space, self.neighbors_.shape[1]
-        k += k == space.n - 1  # a new row has one more row to choose from
-        queries = space.alike(table)
-        means, is_copy = np.empty((queries.n, values.shape[1])), np.empty(queries.n, bool)
-        for part in chunks(queries.n, max(1, 2**23 // k)):
-            asking = queries.subset(queries.ids()[part])
-            found, squared = query_neighbors(self._neighbors.index, space, asking, k)
-            means[part] = self._kernel.shares(distance_matrix(found, squared, space.n)) @ values
-            is_copy[part] = squared[:, 0] == 0
-        return means, is_copy
+        Returns
+        -------
+        Graph
+            It shares its arrays with this builder, and outlives a refit of it.
+
+        Examples
+        --------
+        {example_iris}
+        >>> graph = lg.KNNGraph().fit(X).to_graph()
+        >>> lg.Spreading(graph).fit(X, y).predict([[5.0, 3.4, 1.5, 0.3]])
+        array([0])
+        """
+        names = getattr(self, "feature_names_in_", None)
+        return graph_holding(replace(result_of(self), feature_names=names))

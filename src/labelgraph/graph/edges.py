@@ -14,6 +14,8 @@ from labelgraph.graph.space import Space
 from labelgraph.linalg.hierarchy import local_order
 from labelgraph.linalg.walk import Walk, square_csr
 
+Pairs = tuple[np.ndarray, np.ndarray]
+# An exact search of this many pairs takes seconds; beyond it, one search of all rows is quicker.
 _EXACT_PAIRS = 1e9
 
 
@@ -66,7 +68,7 @@ class Edges:
         return np.bincount(self.first, values, self.n) + np.bincount(self.second, values, self.n)
 
     def squared_lengths(self, space: Space) -> np.ndarray:
-        return distances.edge_lengths(space.rows, self.first, self.second, n_threads())
+        return pair_lengths(space, self.first, self.second)
 
     def feature_sums(self, space: Space, coefficients: np.ndarray) -> np.ndarray:
         """For each feature, the sum of coefficient × its share of the edge's squared length."""
@@ -74,22 +76,35 @@ class Edges:
         return distances.feature_sums(space.rows, *ends, coefficients, n_threads()) * space.scale**2
 
 
+def distance_matrix(found: np.ndarray, values: np.ndarray, n_columns: int) -> sp.csr_array:
+    """Neighbour lists as CSR rows. A stored zero is a distance of zero."""
+    indptr = np.arange(0, found.size + 1, found.shape[1])
+    return sp.csr_array((values.ravel(), found.ravel(), indptr), shape=(len(found), n_columns))
+
+
 def neighbor_edges(
-    space: Space, neighbors: Neighbors, search: str, seed: int
+    space: Space, neighbors: np.ndarray, squared: np.ndarray, extra: Pairs
 ) -> tuple[Edges, np.ndarray]:
-    """The edges from each row to its neighbours, and their squared lengths."""
-    n, k = neighbors.ids.shape
-    pairs = [np.repeat(space.ids(), k), neighbors.ids.ravel(), neighbors.squared.ravel()]
-    if len(crowded := np.flatnonzero(neighbors.squared[:, k // 2] == 0)):
-        links = _links_out_of_copies(space, crowded.astype(np.int32), k, search, seed)
-        pairs = [np.concatenate(parts) for parts in zip(pairs, links, strict=True)]
-    return Edges.of_pairs(n, *pairs)
+    """The edges from each row to its neighbours, and the extra ones, with their squared lengths."""
+    pairs = [np.repeat(space.ids(), neighbors.shape[1]), neighbors.ravel(), squared.ravel()]
+    if len(extra[0]):
+        more = *extra, pair_lengths(space, *extra)
+        pairs = [np.concatenate(parts) for parts in zip(pairs, more, strict=True)]
+    return Edges.of_pairs(space.n, *pairs)
 
 
-def _links_out_of_copies(
-    space: Space, crowded: np.ndarray, k: int, search: str, seed: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def pair_lengths(space: Space, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The squared distance between the rows `first[e]` and `second[e]`, for each e."""
+    ends = np.ascontiguousarray(first, np.int32), np.ascontiguousarray(second, np.int32)
+    return distances.edge_lengths(space.rows, *ends, n_threads())
+
+
+def links_out_of_copies(space: Space, neighbors: Neighbors, search: str, seed: int) -> Pairs:
     """Copies of a row fill each other's lists. Join them to their k nearest distinct rows."""
+    k = neighbors.ids.shape[1]
+    crowded = np.flatnonzero(neighbors.squared[:, k // 2] == 0).astype(np.int32)
+    if len(crowded) == 0:
+        return crowded, crowded
     _, leaders, group, sizes = np.unique(
         space.subset(crowded).keys(), return_index=True, return_inverse=True, return_counts=True
     )
@@ -99,19 +114,18 @@ def _links_out_of_copies(
     distinct = np.flatnonzero(is_distinct).astype(np.int32)
     k = min(k, len(distinct) - 1)
     if k == 0:
-        return crowded[:0], crowded[:0], np.empty(0)
+        return crowded[:0], crowded[:0]
 
     others = space.subset(distinct)
     asking = np.searchsorted(distinct, crowded[leaders]).astype(np.int32)
     if len(asking) * len(distinct) <= _EXACT_PAIRS and not others.empty_rows().any():
-        found, squared = ExactIndex().query(others, others, asking, k)
+        found = ExactIndex().query(others, others, asking, k)[0]
     else:
-        everyone = find_neighbors(others, k, search, seed)
-        found, squared = everyone.ids[asking], everyone.squared[asking]
+        found = find_neighbors(others, k, search, seed).ids[asking]
     # The copies and the distinct rows take turns, until each of both has a link.
     n_links = np.maximum(sizes, k)
     owner = np.repeat(np.arange(len(sizes)), n_links)
     turn = np.arange(n_links.sum()) - np.repeat(np.cumsum(n_links) - n_links, n_links)
     members = crowded[np.argsort(group, kind="stable")]
     source = members[(np.cumsum(sizes) - sizes)[owner] + turn % sizes[owner]]
-    return source, distinct[found[owner, turn % k]], squared[owner, turn % k]
+    return source, distinct[found[owner, turn % k]]

@@ -1,47 +1,49 @@
 """The fixed k-nearest-neighbour graph."""
 
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from labelgraph._core.parameters import positive_vector
-from labelgraph._core.validation import Table
+from labelgraph._estimator import Job, result_of
 from labelgraph.graph.builder import GraphBuilder
-from labelgraph.graph.edges import neighbor_edges
-from labelgraph.graph.search.auto import Neighbors
-from labelgraph.graph.space import Space
+from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 
 
 class KNNGraph(GraphBuilder):
     """A symmetric graph that joins each row to its nearest neighbours.
 
+    Two rows are joined if either is among the other's nearest. Under the cosine metric,
+    `distances_` are 1 - cos.
+
     Parameters
     ----------
-    n_neighbors : int or None, default=10
-        Neighbours of each row. None is the complete graph, for up to 10,000 rows.
-    kernel : {"local", "gaussian"}, default="local"
-        "local" is exp(-4d²/(s_i + s_j)), with s_i the mean d² over row i's edges: it has no scale.
-        "gaussian" is exp(-Σ_d (x_id - x_jd)²/σ_d²).
+    {n_neighbors}
+    {kernel}
     bandwidth : float or array-like of shape (n_features,), optional
-        σ. A vector also rescales the features for the search, with either kernel. By default σ²
-        is the mean squared distance to a neighbour.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        Under "cosine" the kernel sees rows of length 1.
-    search : {"auto", "exact", "cells", "nndescent"}, default="auto"
-        The last two are approximate. "auto" is exact wherever that is quick.
-    n_jobs, random_state, verbose
-        As for every estimator; see docs/api.md.
+        The width σ of the Gaussian kernel. By default σ² is the mean squared distance to a
+        neighbour. With one for each feature, the search divides the features by them, under either
+        kernel.
+    {metric}
+    {search}
+    {running}
 
     Attributes
     ----------
-    weights_ : csr_array of shape (n_rows, n_rows)
-        Symmetric, with an empty diagonal.
-    neighbors_, distances_ : ndarray of shape (n_rows, n_neighbors)
-        Nearest first, the row itself left out. Cosine distance is 1 - cos.
-    recall_ : float
-        The share of true neighbours found, on a sample of rows; 1.0 when exact.
+    {builder_attributes}
+
+    References
+    ----------
+    The local kernel follows L. Zelnik-Manor and P. Perona, "Self-Tuning Spectral Clustering",
+    NIPS 2004.
+
+    Examples
+    --------
+    >>> import labelgraph as lg
+    >>> lg.KNNGraph(n_neighbors=1).fit([[0.0], [1.0], [3.0]]).neighbors_.ravel().tolist()
+    [1, 0, 1]
     """
 
     def __init__(
@@ -65,24 +67,20 @@ class KNNGraph(GraphBuilder):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, table: Table, labels: Any, seed: int) -> None:
-        space, sharpness = Space.of(table, self.metric), None
+    def _fit(self, job: Job) -> BuiltGraph:
+        scale, sharpness = np.ones(job.table.shape[1]), None
         if self.bandwidth is not None:
-            widths = positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
+            widths = positive_vector("bandwidth", self.bandwidth, len(scale), "feature")
             if np.ndim(self.bandwidth) == 0:
                 sharpness = 1 / widths[0] ** 2
             else:
-                space, sharpness = space.rescaled(1 / widths), 1.0
-        self._build(space, LOCAL_SHARPNESS if self.kernel == "local" else sharpness, seed)
+                scale, sharpness = 1 / widths, 1.0
+        sharpness = LOCAL_SHARPNESS if self.kernel == "local" else sharpness
+        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed))
 
-    @classmethod
-    def _from_neighbors(cls, space: Space, found: Neighbors, k: int, seed: int) -> "KNNGraph":
-        """A fitted graph on the nearest k of neighbours that have been found already."""
-        nearest = replace(found, ids=found.ids[:, :k].copy(), squared=found.squared[:, :k].copy())
-        graph = cls(k, metric=space.metric)
-        graph.n_features_in_ = space.n_columns
-        graph._weigh(space, *neighbor_edges(space, nearest, "auto", seed), nearest, LOCAL_SHARPNESS)
-        return graph
-
-    def _distances(self, squared: np.ndarray) -> np.ndarray:
-        return squared / 2 if self.metric == "cosine" else np.sqrt(squared)
+    @cached_property
+    def distances_(self) -> np.ndarray:
+        """See the attributes of the class."""
+        graph = result_of(self).graph
+        with self._running():
+            return graph.squared / 2 if graph.placement.metric.kind == "cosine" else graph.distances

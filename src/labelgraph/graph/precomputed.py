@@ -1,22 +1,19 @@
 """Graphs that the user brings, as weights or as distances."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from labelgraph._core.archive import Stored
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import as_csr, canonical, check_values, count_rows, locate
-from labelgraph._kernels.adjacency import is_clean, normalize_rows
-from labelgraph.graph.builder import distance_matrix
-from labelgraph.graph.edges import Edges
-from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel, weight_matrix
-from labelgraph.linalg.walk import csr_parts, row_maxima
+from labelgraph._kernels.adjacency import is_clean
+from labelgraph.graph.edges import Edges, distance_matrix
+from labelgraph.linalg.walk import csr_parts
 
 PRECOMPUTED = ("precomputed", "precomputed_distances")
+# The neighbours kept from a dense matrix of distances: as many as `KNNGraph` takes by default.
 _DENSE_NEIGHBORS = 10
 
 
@@ -37,41 +34,16 @@ def check_matrix(X: Any, kind: str) -> sp.csr_array:
     return sp.csr_array(matrix).astype(float, copy=False)
 
 
-@dataclass(eq=False)
-class PrecomputedGraph(Stored):
-    """The `graph_` of an estimator that was given its graph."""
-
-    weights_: sp.csr_array
-    _kernel: Kernel | None = None
-
-    @classmethod
-    def of(cls, matrix: sp.csr_array, kind: str) -> "PrecomputedGraph":
-        n = matrix.shape[0]
-        if matrix.shape[1] != n:
-            raise ValueError(f"A precomputed graph must be square; got shape {matrix.shape}.")
-        if kind == "precomputed":
-            return cls(_symmetric(matrix))
-        entries = matrix.tocoo()
-        # Sorted, so that the shortest of an edge's entries is the one that counts.
-        order = np.argsort(entries.data, kind="stable")
-        pairs = entries.row[order], entries.col[order], entries.data[order] ** 2
-        edges, squared = Edges.of_pairs(n, *pairs)
-        kernel = Kernel.on(edges, squared, "local", LOCAL_SHARPNESS)
-        return cls(weight_matrix(edges, kernel.log_weights(edges, squared)), kernel)
-
-    def _average(self, matrix: sp.csr_array, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As a builder's `_average`. A row with no edge gets zeros."""
-        indptr, indices, entries = csr_parts(matrix)
-        if self._kernel is not None:
-            squared = sp.csr_array((entries**2, indices, indptr), shape=matrix.shape)
-            return self._kernel.shares(squared) @ values, row_maxima(indptr, -entries) == 0
-        largest = np.repeat(row_maxima(indptr, entries), np.diff(indptr))
-        shares, _ = normalize_rows(indptr, entries / np.where(largest > 0, largest, 1))
-        means = sp.csr_array((shares, indices, indptr), shape=matrix.shape) @ values
-        return means, np.zeros(len(means), bool)
+def edges_of_distances(matrix: sp.csr_array) -> tuple[Edges, np.ndarray]:
+    """The edges that a matrix of distances stores, and their squared lengths."""
+    entries = matrix.tocoo()
+    # Sorted, so that the shortest of an edge's entries is the one that counts.
+    order = np.argsort(entries.data, kind="stable")
+    pairs = entries.row[order], entries.col[order], entries.data[order] ** 2
+    return Edges.of_pairs(matrix.shape[0], *pairs)
 
 
-def _symmetric(matrix: sp.csr_array) -> sp.csr_array:
+def symmetric(matrix: sp.csr_array) -> sp.csr_array:
     """A copy with repeated entries summed, no diagonal, and the larger of w_ij and w_ji."""
     if is_clean(*csr_parts(matrix)):
         return matrix.copy()

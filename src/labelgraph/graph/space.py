@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.archive import Stored
+from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
 from labelgraph._kernels.distances import Rows
@@ -15,11 +15,14 @@ METRICS = ("euclidean", "cosine")
 # Sparse rows beyond these bounds are compared as sparse rows, never a block of dense ones.
 _NARROW_COLUMNS = 512
 _DENSE_SHARE = 0.03
+# Beyond this many columns, the rows' lengths tend to swamp the distances between them.
 _WIDE_COLUMNS = 2000
+# Two samples or projections of one table will differ somewhere in this many rows.
+_SIGNATURE_ROWS = 16
 
 
 @dataclass(eq=False)
-class Space(Stored):
+class Space(Lazy):
     """Row i is `table[take[i]] * row_scale[take[i]] * scale`, and distances are Euclidean.
 
     Cosine is the case of unit rows. An empty row has a `row_scale` of 0, and is orthogonal to all.
@@ -115,6 +118,14 @@ class Space(Stored):
         per_row = 1 + self.table.size // self.table.shape[0]  # of a sparse table, size is nnz
         ids = self.ids()
         return [ids[part] for part in chunks(self.n, max(1, 2**18 // per_row))]
+
+    def signature(self) -> list:
+        """What tells this space from the others of one fit, to name a stage of a checkpoint."""
+        rows = self.read(np.linspace(0, self.n - 1, _SIGNATURE_ROWS).astype(int))
+        values = rows if isinstance(rows, np.ndarray) else rows.data
+        # Logarithms in float32, so that neither the units nor a last bit can matter.
+        rounded = [np.log(np.abs(part) + 1e-300).astype("f4") for part in (values, self.scale)]
+        return [self.n, self.metric, self.take, *rounded]
 
     def keys(self) -> np.ndarray:
         """A number for each row, equal for equal rows only. Scale and shift keep their order."""

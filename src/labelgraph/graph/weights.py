@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.archive import Stored
 from labelgraph.graph.edges import Edges
 from labelgraph.linalg.walk import row_maxima
+from labelgraph.storage.records import stored
 
 KERNELS = ("local", "gaussian")
+# An edge of typical length then has the weight exp(-2), and one twice as long next to none.
 LOCAL_SHARPNESS = 2.0
-# The least log-weight, below the largest, that a row's best edge keeps in float64.
+# float64 reaches down to about exp(-708). A row's best edge is kept within this much of the largest
+# log-weight, which leaves room for its other edges.
 _LOG_RANGE = 600.0
 
 
@@ -20,8 +22,9 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)
 
 
+@stored("kernel")
 @dataclass(eq=False)
-class Kernel(Stored):
+class Kernel:
     """Gaussian: log w = -t·d². Local: log w = -t·2d²/(s_i + s_j). t is the `sharpness`.
 
     s_i, in `widths`, is the mean d² over row i's edges, leaving out those to its own copies.
@@ -35,6 +38,14 @@ class Kernel(Stored):
         if kind == "gaussian":
             return cls(sharpness)
         return cls(sharpness, _ratio(edges.row_sums(squared), edges.row_sums(squared > 0)))
+
+    @classmethod
+    def weighing(
+        cls, edges: Edges, squared: np.ndarray, kind: str, sharpness: float
+    ) -> tuple["Kernel", sp.csr_array]:
+        """The kernel and the weights. Every graph that has distances gets its weights here."""
+        kernel = cls.on(edges, squared, kind, sharpness)
+        return kernel, weight_matrix(edges, kernel.log_weights(edges, squared))
 
     def log_weights(self, edges: Edges, squared: np.ndarray) -> np.ndarray:
         if self.widths is None:

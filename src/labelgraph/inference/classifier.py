@@ -1,113 +1,182 @@
-"""What every classifier shares: its labels, its published result, and new rows."""
+"""What every classifier shares: its input, its `graph` parameter, its attributes, and new rows."""
 
-import warnings
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from labelgraph._core.estimator import Estimator
-from labelgraph._core.exceptions import UnreachedWarning
-from labelgraph._core.labels import Labels, encode, read_labels
-from labelgraph._core.validation import Table
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.labels import Labels, count_labels, read_labels
+from labelgraph._core.validation import check_features, count_rows
+from labelgraph._estimator import Estimator, Job, fitted, result_of
+from labelgraph.graph.builder import GraphBuilder
+from labelgraph.graph.knn import KNNGraph
+from labelgraph.graph.matching import in_order_of, placement_for
+from labelgraph.graph.placement import Placement
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix
+from labelgraph.graph.public import Graph, graph_holding
+from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
+from labelgraph.inference.fit import Fit, fit_of, warn_unreached
 
 
-def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    """Non-negative rows scaled to sum to 1. A zero row becomes `fallback`."""
-    totals = evidence @ np.ones((evidence.shape[1], 1))
-    shares = evidence / np.where(totals > 0, totals, 1)
-    empty = totals[:, 0] <= 0
-    shares[empty] = np.broadcast_to(fallback, shares.shape)[empty]
-    return shares
+class GraphInUse(NamedTuple):
+    """A fit's graph as the user sees it, as methods see it, and as new rows join it."""
+
+    public: Any
+    graph: Any
+    placement: Placement
 
 
-def warn_unreached(reached: np.ndarray, rows: str, hint: str = "") -> None:
-    if count := np.count_nonzero(~reached):
-        warnings.warn(
-            f"{count} of {len(reached)} {rows} are reached by no label, and get only the class "
-            f"frequencies.{hint}",
-            UnreachedWarning,
-            stacklevel=4,
-        )
+def is_precomputed(graph: Any) -> bool:
+    return isinstance(graph, str) and graph in PRECOMPUTED
 
 
 class Classifier(ClassifierMixin, Estimator):
     unlabeled: Any
 
-    @property
-    def _precomputed(self) -> str | None:
-        graph = getattr(self, "graph", None)
-        return graph if isinstance(graph, str) and graph in PRECOMPUTED else None
+    classes_ = fitted("labels.classes")
+    transduction_ = fitted("predictions")
+    label_distributions_ = fitted("distributions")
+    scores_ = fitted("scores")
+    reached_ = fitted("reached")
+    graph_ = fitted("public_graph")
+    n_iter_ = fitted("n_iter")
+    residual_ = fitted("residual")
+    nonsmoothness_ = fitted("nonsmoothness")
+    nonsmoothness_edges_ = fitted("nonsmoothness_edges")
+    importance_ = fitted("row_importance")
 
-    def _check_input(self, X: Any) -> Table:
-        return check_matrix(X, self._precomputed) if self._precomputed else super()._check_input(X)
+    def _classify(self, job: Job) -> Fit:
+        raise NotImplementedError
+
+    @property
+    def _graph(self) -> Any:
+        return getattr(self, "graph", None)
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)
 
-    @cached_property
-    def _fitted_rows(self) -> Table:
-        """The X of the fit, for a refit. It is not stored with the model."""
-        raise ValueError("This model was loaded without its rows; fit it again.")
+    def _check_size(self, n_rows: int) -> None:
+        if isinstance(self._graph, GraphBuilder):
+            self._check_part_size(self._graph, n_rows)
 
-    def _publish(
-        self, table: Table, labels: Labels, distributions: np.ndarray, reached: np.ndarray
-    ) -> None:
-        self._fitted_rows, self._labels, self.classes_ = table, labels, labels.classes
-        self.label_distributions_, self.reached_ = distributions, reached
-        self.transduction_ = labels.classes[distributions.argmax(axis=1)]
+    def _read(self, X: Any, y: Any, check: Any = check_features) -> Job:
+        if is_precomputed(self._graph):
+            return super()._read(X, y, partial(check_matrix, kind=self._graph))
+        if not isinstance(self._graph, Graph):
+            return super()._read(X, y)
+        graph, y = in_order_of(self._graph, X, y)
+        built = result_of(graph)
+        n_rows = count_labels(y) if X is None else count_rows(X)
+        if n_rows != built.graph.n:
+            raise ValueError(
+                f"The graph has {built.graph.n} rows, but {'y' if X is None else 'X'} has {n_rows}."
+            )
+        if X is not None:
+            return replace(super()._read(X, y), graph=graph)
+        self.n_features_in_ = built.graph.placement.n_columns
+        self.__dict__.pop("feature_names_in_", None)
+        if built.feature_names is not None:
+            self.feature_names_in_ = built.feature_names
+        return Job(None, self._read_labels(y, n_rows), graph=graph)
+
+    def _graph_in_use(self, job: Job) -> GraphInUse:
+        if job.graph is not None:
+            graph = result_of(job.graph).graph
+            return GraphInUse(job.graph, graph, placement_for(graph, job.table))
+        public: Any
+        if is_precomputed(self._graph):
+            public = graph_holding(BuiltGraph(MatrixGraph.of(job.table, self._graph)))
+        else:
+            public = self._fit_part(KNNGraph() if self._graph is None else self._graph, job)
+        graph = result_of(public).graph
+        return GraphInUse(public, graph, graph.placement)
+
+    def _fit(self, job: Job) -> Fit:
+        fit = self._classify(job)
+        # Computed now, so that a fit that has returned has done all of its work.
+        fit.knowing(table=job.table, distributions=fit.distributions)
         hint = " reached_ marks them; label one of each group, or use more neighbours."
-        warn_unreached(reached, "rows", hint)
+        warn_unreached(fit.reached, "rows", hint)
+        return fit
 
-    @property
-    def _held_out(self) -> np.ndarray:
-        """The distribution of each labelled row, as predicted without its label."""
-        raise NotImplementedError
-
-    def _estimated_accuracy(self) -> float:
-        return float(np.mean(self._held_out.argmax(axis=1) == self._labels.given))
-
-    def _extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """The distributions of new rows, and whether any label reaches them."""
-        raise NotImplementedError
-
-    def _predict_rows(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
-        with self._running():
-            distributions, reached = self._extend(self._check_new_rows(X))
-        warn_unreached(reached, "new rows")
-        return distributions, reached
-
+    @with_shared_entries
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The distribution over `classes_` of new rows, from their nearest fitted rows.
+        """Give the distributions of new rows, from their nearest fitted rows.
 
-        With a precomputed graph, X holds the new rows' weights or distances to the fitted rows.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+            The new rows. If the fit had no features, X holds the new rows' weights or distances to
+            the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows, n_classes)
+            Each row's distribution over `classes_`. A row equal to a fitted one gets that row's.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.Harmonic().fit(X, y).predict_proba([[5.0, 3.4, 1.5, 0.3]]).round(2)
+        array([[1., 0., 0.]])
         """
-        return self._predict_rows(X)[0]
+        fit = fit_of(self)
+        with self._running():
+            return fit.predict_rows(self._check_new_rows(X, fit.placement.check))[0]
 
+    @with_shared_entries
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of new rows, with no refit."""
+        """Give the likeliest class of new rows, with no refit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+            The new rows, as for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,)
+            The classes, in the values of the fit's y.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.Harmonic().fit(X, y).predict([[5.0, 3.4, 1.5, 0.3], [7.0, 3.1, 6.0, 2.2]])
+        array([0, 2])
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        return fit_of(self).labels.classes[likeliest]
 
+    @with_shared_entries
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on the rows of X that have a label in y."""
-        return self._accuracy(self.predict_proba(X), y, sample_weight)
+        """Give the accuracy on the rows of X that have a label in y.
 
-    def _accuracy(self, distributions: np.ndarray, y: Any, sample_weight: Any = None) -> float:
-        truth = read_labels(encode(y, self.unlabeled), len(distributions), self.unlabeled)
-        if len(truth.indices) == 0:
-            raise ValueError("y has no label to score on.")
-        weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
-        position = pd.Index(self.classes_, dtype=object).get_indexer(truth.classes.astype(object))
-        predicted = distributions[truth.indices].argmax(axis=1)
-        return float(np.average(predicted == position[truth.given], weights=weights))
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+            The rows, as for `predict_proba`.
+        y : array-like of shape (n_new_rows,)
+            Their labels. Rows with none do not count.
+        sample_weight : array-like of shape (n_new_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of the labels that are predicted.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.Harmonic().fit(X, y).score(X, truth) > 0.9
+        True
+        """
+        return fit_of(self).accuracy(self.predict_proba(X), y, self.unlabeled, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = bool(self._precomputed)
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed(self._graph)
         return tags

@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
+
+from labelgraph.inference.method import Task
+
+# Oh and Yang found that importance helps above this non-smoothness.
+THRESHOLD = 0.15
 
 
 @dataclass(eq=False)
@@ -13,11 +17,12 @@ class Gate:
     without_each: np.ndarray  # ns_l with each label hidden in turn
 
     @classmethod
-    def of(cls, between_labels: sp.csr_array, codes: np.ndarray) -> "Gate":
-        entries = between_labels.tocoo()
+    def of(cls, task: Task) -> "Gate":
+        entries = task.graph.weights_between(task.targets.rows).tocoo()
+        codes = task.targets.values.argmax(axis=1)
         weights = entries.data / entries.data.max(initial=1e-300)
         crossing = weights * (codes[entries.row] != codes[entries.col])
-        # One more slot, of no label, gives the value with nothing hidden.
+        # Entry t leaves out label t's edges. The extra last entry leaves out none.
         cut, total = (
             part.sum() - 2 * np.bincount(entries.row, part, len(codes) + 1)
             for part in (crossing, weights)

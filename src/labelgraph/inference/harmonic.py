@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_number
-from labelgraph.inference.importance import ImportanceInference
-from labelgraph.inference.results import Folds, Solution
+from labelgraph.inference.estimator import MethodEstimator
+from labelgraph.inference.importance import GatedMethod
+from labelgraph.inference.method import Folds, Solution, Task
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
+from labelgraph.linalg.system import Solver
 
 # Up to this chance of return, 1 - r_t loses few digits.
 _SAFE_RETURN = 0.97
+# A row whose walk meets a label before a jump less often than this has scores that differ from the
+# mean of all rows by about as little, which the decision's own factors can outweigh.
+_LEAST_ABSORBED = 1e-4
 
 
 @dataclass(eq=False)
@@ -25,7 +29,8 @@ class Release:
     shift: np.ndarray
 
     @classmethod
-    def of(cls, system: DampedSystem, targets: np.ndarray, probes: Probes) -> "Release":
+    def of(cls, system: DampedSystem, probes: Probes) -> "Release":
+        targets = system.targets
         returns = system.return_probabilities() if probes.exact else None
         if returns is not None and returns[~system.alone].max(initial=0) < _SAFE_RETURN:
             others = system.solution_response() - returns[:, None] * targets
@@ -34,13 +39,14 @@ class Release:
                 others[system.alone] = system.after_jump(system.alone, targets)
         else:
             others = probes.split(system.respond, targets)[1]
-        others = np.maximum(others, 0)
-        # The other labels' share is 1 - r_t without the cancellation.
-        escape = others.sum(axis=1)
+        if system.are_shares:
+            others = np.maximum(others, 0)
+        # The other labels' share is 1 - r_t, without the cancellation of that subtraction.
+        escape = others @ system.unit
         lone = (escape <= 0) | ((system.epsilon == 0) & system.alone)
-        frequencies = (targets.sum(axis=0) - targets) / max(1, len(targets) - 1)
+        means = (targets.sum(axis=0) - targets) / max(1, len(targets) - 1)
         escape[lone] = np.inf
-        held_out = np.where(lone[:, None], frequencies, others / escape[:, None])
+        held_out = np.where(lone[:, None], means, others / escape[:, None])
         return cls(held_out, escape, held_out - targets)
 
     def mean(self, system: DampedSystem, tol: float | None = None) -> np.ndarray:
@@ -48,19 +54,85 @@ class Release:
         return system.solution + system.extend(self.shift / len(self.shift), tol)
 
 
-class Harmonic(ImportanceInference):
+@dataclass(frozen=True)
+class HarmonicMethod(GatedMethod):
+    epsilon: float
+
+    def solve_plain(self, task: Task) -> Solution:
+        system = DampedSystem(task.walk, task.targets, self.epsilon, self.solver)
+        linear, caveat = system.linear, None
+        linear.free_workspace()
+        if adrift := np.count_nonzero(linear.free & (system.restart > 1 - _LEAST_ABSORBED)):
+            caveat = (
+                f"{adrift} of {task.walk.n} rows are so far from every label that the random jumps "
+                f"of epsilon={self.epsilon:g} drown the labels out, and their classes are "
+                "unreliable. Set epsilon=0, or label some of them."
+            )
+        scores = system.solution[:, : task.targets.width]
+        return Solution(scores, linear.n_iter, linear.residual, caveat=caveat, system=system)
+
+    def solve_important(self, task: Task, criterion: str) -> Solution:
+        solution = self.iterate(task, criterion, 1 - self.epsilon, clamped=True)
+        reached = solution.scores.any(axis=1)
+        mean = (solution.scores[reached] if self.epsilon else task.targets.values).mean(axis=0)
+        solution.evidence = solution.scores.copy()
+        solution.scores[~reached] = mean
+        return solution
+
+    def plain_folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds:
+        system, targets = task.solution(self).system, task.targets
+        probes = Probes(task.walk, targets.rows, exact)
+        release, masses = Release.of(system, probes), None
+        if with_masses:
+            others = system.linear.free @ system.solution
+            others = others + system.unlabeled_sums()[:, None] * release.shift
+            masses = np.maximum(others, 0) + release.held_out
+        system.linear.free_workspace()
+
+        def mean() -> np.ndarray:
+            # The correction to F is l times smaller than F, so it needs that much less accuracy.
+            scores = release.mean(system, min(1e-3, self.solver.tol * len(targets.rows) * 10))
+            system.linear.free_workspace()
+            return np.maximum(scores, 0)
+
+        return Folds(release.held_out[:, : targets.width], masses, mean, probes.exact)
+
+
+class Harmonic(MethodEstimator):
     """Gaussian random fields: each unlabelled row's scores are the mean of its neighbours'.
+
+    A row's score for a class is the chance that a random walk from it meets a label of that class
+    first. It is the quickest method, and its leave-one-out has a closed form.
 
     Parameters
     ----------
-    graph : graph builder, "precomputed", "precomputed_distances" or None
-        None is `KNNGraph()`.
+    {graph}
     epsilon : float, default=1e-6
-        ε, the chance that the walk jumps to a random row at each step.
-    decision : {"cmn", "argmax"}, default="cmn"
-        Class mass normalisation, or thresholding.
+        The chance ε that the walk jumps to a random row at each step. Rows that are thousands of
+        edges from every label need 0, and a warning says so.
+    {decision}
+    {importance}
+    {solver}
+    {stopping}
+    {unlabeled}
+    {running}
 
-    The other parameters and the fitted attributes are those of every method; see docs/api.md.
+    Attributes
+    ----------
+    {method_attributes}
+
+    References
+    ----------
+    {zhu}
+
+    {oh_yang}
+
+    Examples
+    --------
+    {example_digits}
+    >>> model = lg.Harmonic().fit(X, y)
+    >>> bool((model.transduction_ == truth).mean() > 0.85)
+    True
     """
 
     def __init__(
@@ -68,7 +140,7 @@ class Harmonic(ImportanceInference):
         graph: Any = None,
         *,
         epsilon: float = 1e-6,
-        decision: str = "cmn",
+        decision: str = "auto",
         class_prior: Any = None,
         importance: str | None = None,
         importance_threshold: float | None = 0.15,
@@ -94,36 +166,11 @@ class Harmonic(ImportanceInference):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _method(self) -> HarmonicMethod:
         check_number("epsilon", self.epsilon, "[0, 1)")
-
-    def _solve_plain(self, labels: Labels) -> Solution:
-        system = DampedSystem(
-            self._walk, labels.indices, labels.one_hot, self.epsilon, self._solver
+        return HarmonicMethod(
+            self.epsilon,
+            solver=Solver(self.solver, self.tol, self.max_iter),
+            criterion=self.importance,
+            threshold=self.importance_threshold,
         )
-        system.linear.release()
-        return Solution(
-            system.solution, system.linear.n_iter, system.linear.residual, system=system
-        )
-
-    def _solve_important(self, labels: Labels, criterion: str) -> Solution:
-        solution = self._iterate(labels, criterion, 1 - self.epsilon, clamped=True)
-        reached = solution.scores.any(axis=1)
-        mean = solution.scores[reached].mean(axis=0) if self.epsilon else labels.frequencies
-        solution.evidence = solution.scores.copy()
-        solution.scores[~reached] = mean
-        return solution
-
-    def _plain_folds(self, solution: Solution, exact: bool | None) -> Folds:
-        system, labels = solution.system, self._labels
-        probes = Probes(self._walk, labels.indices, exact)
-        release = Release.of(system, labels.one_hot, probes)
-        masses = None
-        if self.decision == "cmn":
-            others = system.linear.free @ system.solution
-            others = others + system.unlabeled_sums()[:, None] * release.shift
-            masses = np.maximum(others, 0) + release.held_out
-        mean = np.maximum(release.mean(system, min(1e-3, self.tol * len(labels.indices) * 10)), 0)
-        system.linear.release()
-        return Folds(release.held_out, masses, mean, probes.exact)

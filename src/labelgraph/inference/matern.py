@@ -1,37 +1,41 @@
 """Regression with a graph Matérn kernel, or iterated Laplacian (Zhou and Belkin)."""
 
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from labelgraph._core import limits
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._core.validation import Table
-from labelgraph.inference.base import GraphInference
-from labelgraph.inference.results import Folds, Solution
-from labelgraph.inference.signed import soften
+from labelgraph._core.targets import Targets
+from labelgraph._estimator import Job
+from labelgraph.inference.estimator import MethodEstimator
+from labelgraph.inference.method import Folds, Method, Solution, Task
+from labelgraph.inference.method_fit import MethodFit
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk
 
+# Up to this many rows × labels (240 MB), half the power is held whole, which saves half the solves.
 _HALF_POWER_SCORES = 30_000_000
+# A row beyond the kernel's reach leans this little to its class, so that it shows no confidence.
 _FAINT_LEAN = 0.01
 
 
 class MaternKernel:
     """G = D^-½ (N + τI)^-p D^-½ less its θ-weighted mean, up to a factor."""
 
-    def __init__(self, walk: Walk, labels: Labels, tau: float, solver: Solver) -> None:
-        self.walk, self.labels = walk, labels
+    def __init__(self, walk: Walk, targets: Targets, tau: float, solver: Solver) -> None:
+        self.walk, self.targets = walk, targets
         self.linear = LinearSystem(walk, 1 / (1 + tau), np.ones(walk.n, bool), solver)
 
     def apply(self, values: np.ndarray, power: int) -> np.ndarray:
         """G @ values, over all rows."""
         degree = self.walk.degree / self.walk.degree.max()
-        result = self.labels.scatter(values / degree[self.labels.indices, None])
+        result = self.targets.scatter(values / degree[self.targets.rows, None])
         result -= values.sum(axis=0) / degree.sum()
         for _ in range(power):
             result = (1 - self.linear.damping) * self.linear.solve(result)
@@ -43,7 +47,7 @@ class MaternKernel:
 
     def gram(self, power: int) -> np.ndarray:
         """G_LL, in bounded panels, or as the square of half the power if memory allows."""
-        rows = self.labels.indices
+        rows = self.targets.rows
         probes = Probes(self.walk, rows, exact=True)
         if power % 2 or self.walk.n * len(rows) > _HALF_POWER_SCORES:
             return np.hstack([self.apply(values, power)[rows] for values, _ in probes.panels()])
@@ -72,7 +76,60 @@ class Regression:
         return self.coefficients - self.precision @ self.errors / len(self.errors)
 
 
-class Matern(GraphInference):
+@dataclass(frozen=True)
+class MaternMethod(Method):
+    power: int
+    tau: float
+    noise: float
+    solver: Solver
+
+    signed = True
+
+    def _regression(self, task: Task) -> tuple[MaternKernel, Regression]:
+        """The kernel's matrix on the labels is the dear part, and every `noise` shares it."""
+        kernel = MaternKernel(task.walk, task.targets, self.tau, self.solver)
+        gram = task.shared(replace(self, noise=0), lambda: kernel.gram(self.power))
+        kernel.linear.free_workspace()
+        make = partial(Regression, gram, task.targets.values, self.noise)
+        return kernel, task.shared(("regression", self), make)
+
+    def solve(self, task: Task) -> Solution:
+        kernel, fit = self._regression(task)
+        scores, linear = fit.predict(kernel, self.power, fit.coefficients), kernel.linear
+        linear.free_workspace()
+        far = (kernel.far_value() * fit.scale + 1) * fit.coefficients.sum(axis=0)
+        evidence = self._with_faint_rows(task, scores, far) if task.targets.are_shares else None
+        return Solution(scores, linear.n_iter, linear.residual, evidence)
+
+    def _with_faint_rows(self, task: Task, scores: np.ndarray, far: np.ndarray) -> np.ndarray:
+        """Beyond the kernel's reach the scores are `far` plus noise, which must pick no class.
+
+        Such rows take the direction of the nearest rows that the labels do move.
+        """
+        evidence, signal = self.nonnegative(scores), scores - far
+        signal -= signal.mean(axis=1, keepdims=True)
+        size = np.abs(signal).max(axis=1)
+        clear = np.flatnonzero(size > min(1e-3, 1e3 * self.solver.tol) * size.max())
+        if 0 < len(clear) < len(size):
+            system = ClampedSystem(task.walk, clear, 1.0, self.solver)
+            faint, direction = system.linear.free, system.absorb(signal[clear] / size[clear, None])
+            evidence[faint] = 1 + _FAINT_LEAN * direction[faint]
+        return evidence
+
+    def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
+        if with_masses:
+            return None
+        kernel, fit = self._regression(task)
+
+        def mean() -> np.ndarray:
+            scores = fit.predict(kernel, self.power, fit.mean_coefficients())
+            kernel.linear.free_workspace()
+            return self.nonnegative(scores)
+
+        return Folds(fit.held_out.copy(), None, mean, True)
+
+
+class Matern(MethodEstimator):
     """Regression with the kernel (N + τI)^-p of the normalised Laplacian N.
 
     A higher `power` is smoother, which helps on noisy rows of many features. It needs a solve for
@@ -80,16 +137,33 @@ class Matern(GraphInference):
 
     Parameters
     ----------
-    graph : graph builder, "precomputed", "precomputed_distances" or None
-        None is `KNNGraph()`.
+    {graph}
     power : int, default=2
-        p.
+        The power p.
     tau : float, default=0.01
-        τ. A label's reach is about √(p/τ) edges.
+        The shift τ. A label's reach is about √(p/τ) edges.
     noise : float, default=0.01
-        ν, the ridge.
+        The ridge ν: how far the scores of labelled rows may stray from their labels.
+    {decision}
+    {solver}
+    {stopping}
+    {unlabeled}
+    {running}
 
-    The other parameters and the fitted attributes are those of every method; see docs/api.md.
+    Attributes
+    ----------
+    {method_attributes}
+
+    References
+    ----------
+    X. Zhou and M. Belkin, "Semi-supervised Learning by Higher Order Regularization", AISTATS 2011.
+
+    Examples
+    --------
+    {example_digits}
+    >>> model = lg.Matern().fit(X, y)
+    >>> bool((model.transduction_ == truth).mean() > 0.85)
+    True
     """
 
     def __init__(
@@ -123,47 +197,15 @@ class Matern(GraphInference):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _method(self) -> MaternMethod:
         check_count("power", self.power)
         check_number("tau", self.tau, "[1e-12, inf)")
         check_number("noise", self.noise, "(0, inf)")
+        return MaternMethod(
+            self.power, self.tau, self.noise, Solver(self.solver, self.tol, self.max_iter)
+        )
 
-    def _nonnegative(self, scores: np.ndarray) -> np.ndarray:
-        return soften(scores)
-
-    def _fit(self, table: Table, labels: Labels, seed: int) -> None:
+    def _classify(self, job: Job) -> MethodFit:
         advice = "Harmonic, Spreading and Poisson have no such limit."
-        limits.refuse_above(limits.MAX_MATERN_LABELS, len(labels.indices), "labels", advice)
-        super()._fit(table, labels, seed)
-
-    def _solve(self, labels: Labels) -> Solution:
-        kernel = MaternKernel(self._walk, labels, self.tau, self._solver)
-        fit = Regression(kernel.gram(self.power), labels.one_hot, self.noise)
-        scores, linear = fit.predict(kernel, self.power, fit.coefficients), kernel.linear
-        linear.release()
-        evidence = self._with_faint_rows(scores, kernel.far_value() * fit.scale + 1, fit)
-        return Solution(scores, linear.n_iter, linear.residual, evidence, system=(kernel, fit))
-
-    def _with_faint_rows(self, scores: np.ndarray, far: float, fit: Regression) -> np.ndarray:
-        """Beyond the kernel's reach the scores are a constant and noise, which must pick no class.
-
-        Such rows take the direction of the nearest rows that the labels do move.
-        """
-        evidence, signal = soften(scores), scores - far * fit.coefficients.sum(axis=0)
-        signal -= signal.mean(axis=1, keepdims=True)
-        size = np.abs(signal).max(axis=1)
-        clear = np.flatnonzero(size > min(1e-3, 1e3 * self.tol) * size.max())
-        if 0 < len(clear) < len(size):
-            system = ClampedSystem(self._walk, clear, 1.0, self._solver)
-            faint, direction = system.linear.free, system.absorb(signal[clear] / size[clear, None])
-            evidence[faint] = 1 + _FAINT_LEAN * direction[faint]
-        return evidence
-
-    def _folds(self, solution: Solution, exact: bool | None) -> Folds | None:
-        if self.decision == "cmn":
-            return None
-        kernel, fit = solution.system
-        mean = fit.predict(kernel, self.power, fit.mean_coefficients())
-        kernel.linear.release()
-        return Folds(fit.held_out.copy(), None, soften(mean), True)
+        limits.refuse_above(limits.MAX_MATERN_LABELS, len(job.labels.indices), "labels", advice)
+        return super()._classify(job)

@@ -1,30 +1,82 @@
 """Measure propagation (Subramanya and Bilmes)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_number
 from labelgraph._core.progress import track
-from labelgraph.inference.base import GraphInference
-from labelgraph.inference.results import Solution
+from labelgraph.inference.estimator import MethodEstimator
+from labelgraph.inference.method import Method, Solution, Task
 from labelgraph.linalg.neumann import default_sweeps
-from labelgraph.linalg.system import warn_unconverged
+from labelgraph.linalg.system import Solver, warn_unconverged
 from labelgraph.linalg.walk import reached_from
 
 # The least departure from uniform that a published distribution can show.
 _VISIBLE = 1e-9
+# Each row must also have settled to this share of its own size, however faint it is.
 _ROW_TOL = 1e-3
 
 
-class MeasurePropagation(GraphInference):
-    """Minimises Kullback–Leibler divergences between neighbours' distributions.
+@dataclass(frozen=True)
+class MeasureMethod(Method):
+    mu: float
+    nu: float
+    alpha: float
+    solver: Solver
+
+    def solve(self, task: Task) -> Solution:
+        """p and q are held as c·p - 1, which keeps the faint evidence of a far label."""
+        walk, targets, c = task.walk, task.targets, task.targets.width
+        targets.require_shares("Measure propagation")
+        step, average = walk.kernel().multiply, np.full((c, 1), 1 / c)
+        degree = self.mu * task.graph.weights.sum(axis=1)[:, None]
+        loop = self.mu * self.alpha
+        p_total = self.nu + degree + loop
+        q_total = ~targets.unknown[:, None] + degree + loop
+        source = targets.scatter(c * targets.values - 1) / q_total
+        reached = reached_from(walk.components, targets.rows)
+
+        def mix(values: np.ndarray, total: np.ndarray) -> np.ndarray:
+            mixed = step(values)
+            mixed *= degree / total
+            mixed += values * (loop / total)
+            return mixed
+
+        p, q, waiting = np.zeros((walk.n, c)), source, walk.n + 1
+        budget = self.solver.max_iter or default_sweeps(10 * len(walk.indices))
+        sweeps, change = 0, np.inf
+        for sweeps in track(iter(range(1, budget + 1)), "measure propagation"):
+            logs = mix(np.log1p(np.maximum(q, 1e-16 - 1)), p_total)
+            odds = np.expm1(logs - logs @ average)
+            mean = odds @ average
+            previous, p = p, (odds - mean) / (1 + mean)
+            q = source + mix(p, q_total)
+            if sweeps % 4 == 0 or sweeps == budget:
+                moved, size = np.abs(p - previous) @ average, np.abs(p) @ average
+                change = float(np.linalg.norm(p - previous) / np.linalg.norm(1 + previous))
+                was_waiting, waiting = waiting, int(np.sum(size[reached] == 0))
+                settled = (moved <= _ROW_TOL * size + 1e-290).all() and waiting == was_waiting
+                if change < self.solver.tol and settled:
+                    break
+        if change >= self.solver.tol:
+            warn_unconverged("Measure propagation", sweeps, change, self.solver.tol)
+        size = np.abs(p).max(axis=1, keepdims=True)
+        visible = 1 + p / np.maximum(size, 1e-300) * np.maximum(size, _VISIBLE)
+        # A row that float64 cannot tell from uniform has had no label.
+        visible[size[:, 0] < 1e-290] = 0
+        return Solution((1 + p) / c, sweeps, change, np.maximum(visible, 0))
+
+
+class MeasurePropagation(MethodEstimator):
+    """Measure propagation: minimises divergences between neighbours' distributions.
+
+    Its leave-one-out has no closed form, so it refits for each label.
 
     Parameters
     ----------
-    graph : graph builder, "precomputed", "precomputed_distances" or None
-        None is `KNNGraph()`.
+    {graph}
     mu : float, default=0.05
         The weight of the graph against the labels. It is in units of the edge weights, so this is
         the one method that depends on their scale.
@@ -32,8 +84,25 @@ class MeasurePropagation(GraphInference):
         The pull towards the uniform distribution.
     alpha : float, default=1.0
         The weight of the loop that ties a row's two distributions together.
+    {decision}
+    {stopping}
+    {unlabeled}
+    {running}
 
-    The other parameters and the fitted attributes are those of every method; see docs/api.md.
+    Attributes
+    ----------
+    {method_attributes}
+
+    References
+    ----------
+    A. Subramanya and J. Bilmes, "Semi-Supervised Learning with Measure Propagation", JMLR 12, 2011.
+
+    Examples
+    --------
+    {example_digits}
+    >>> model = lg.MeasurePropagation().fit(X, y)
+    >>> bool((model.transduction_ == truth).mean() > 0.85)
+    True
     """
 
     def __init__(
@@ -65,49 +134,8 @@ class MeasurePropagation(GraphInference):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def _method(self) -> MeasureMethod:
         check_number("mu", self.mu, "(0, inf)")
         check_number("nu", self.nu, "[0, inf)")
         check_number("alpha", self.alpha, "(0, inf)")
-
-    def _solve(self, labels: Labels) -> Solution:
-        """p and q are held as c·p - 1, which keeps the faint evidence of a far label."""
-        walk, c = self._walk, len(labels.classes)
-        step, average = walk.kernel().multiply, np.full((c, 1), 1 / c)
-        degree = self.mu * self.graph_.weights_.sum(axis=1)[:, None]
-        loop = self.mu * self.alpha
-        p_total = self.nu + degree + loop
-        q_total = ~labels.unlabeled[:, None] + degree + loop
-        source = labels.scatter(c * labels.one_hot - 1) / q_total
-        reached = reached_from(walk.components, labels.indices)
-
-        def mix(values: np.ndarray, total: np.ndarray) -> np.ndarray:
-            mixed = step(values)
-            mixed *= degree / total
-            mixed += values * (loop / total)
-            return mixed
-
-        p, q, waiting = np.zeros((walk.n, c)), source, walk.n + 1
-        budget = self.max_iter or default_sweeps(10 * len(walk.indices))
-        sweeps, change = 0, np.inf
-        for sweeps in track(iter(range(1, budget + 1)), "measure propagation"):
-            logs = mix(np.log1p(np.maximum(q, 1e-16 - 1)), p_total)
-            odds = np.expm1(logs - logs @ average)
-            mean = odds @ average
-            previous, p = p, (odds - mean) / (1 + mean)
-            q = source + mix(p, q_total)
-            if sweeps % 4 == 0 or sweeps == budget:
-                moved, size = np.abs(p - previous) @ average, np.abs(p) @ average
-                change = float(np.linalg.norm(p - previous) / np.linalg.norm(1 + previous))
-                was_waiting, waiting = waiting, int(np.sum(size[reached] == 0))
-                settled = (moved <= _ROW_TOL * size + 1e-290).all() and waiting == was_waiting
-                if change < self.tol and settled:
-                    break
-        if change >= self.tol:
-            warn_unconverged("Measure propagation", sweeps, change, self.tol)
-        size = np.abs(p).max(axis=1, keepdims=True)
-        visible = 1 + p / np.maximum(size, 1e-300) * np.maximum(size, _VISIBLE)
-        # A row that float64 cannot tell from uniform has had no label.
-        visible[size[:, 0] < 1e-290] = 0
-        return Solution((1 + p) / c, sweeps, change, np.maximum(visible, 0))
+        return MeasureMethod(self.mu, self.nu, self.alpha, Solver("auto", self.tol, self.max_iter))

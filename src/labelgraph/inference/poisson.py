@@ -1,14 +1,15 @@
 """Poisson learning (Calder, Cook, Thorpe and Slepčev)."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.labels import Labels
-from labelgraph.inference.base import GraphInference
-from labelgraph.inference.results import Folds, Solution
-from labelgraph.inference.signed import soften
+from labelgraph._core.targets import Targets
+from labelgraph.inference.estimator import MethodEstimator
+from labelgraph.inference.method import Folds, Method, Solution, Task
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from, row_maxima
@@ -17,47 +18,52 @@ from labelgraph.linalg.walk import Walk, reached_from, row_maxima
 class PoissonSystem:
     """(D - W) F = sources on the labels, on each component apart, with θ-weighted mean 0."""
 
-    def __init__(self, walk: Walk, labels: Labels, solver: Solver) -> None:
-        self.walk, self.labels = walk, labels
+    def __init__(self, walk: Walk, targets: Targets, solver: Solver) -> None:
+        self.walk, self.targets = walk, targets
         component = walk.components
         self._rows_of = sp.csr_array((walk.degree, (component, np.arange(walk.n))))
         self._volume = self._rows_of.sum(axis=1)[:, None]
-        self._home = component[labels.indices]
+        self._home = component[targets.rows]
         shape = len(self._volume), len(self._home)
         self._labels_of = sp.csr_array((np.ones(shape[1]), (self._home, range(shape[1]))), shape)
-        self._counts = self._labels_of @ labels.one_hot
+        self._totals = self._labels_of @ targets.values
+        self._sizes = self._labels_of.sum(axis=1)[self._home, None]
         # The Laplacian is singular; holding one heavy row of each component at 0 loses nothing.
         heaviest = row_maxima(self._rows_of.indptr, self._rows_of.data)
         tops = np.flatnonzero(walk.degree == heaviest[component])
-        free = reached_from(component, labels.indices)
+        free = reached_from(component, targets.rows)
         free[tops[np.unique(component[tops], return_index=True)[1]]] = False
         self.linear = LinearSystem(walk, 1.0, free, solver)
 
     def green(self, sources: np.ndarray, tol: float | None = None) -> np.ndarray:
         """G @ sources, over all rows."""
         component = self.walk.components
-        rhs = self.labels.scatter(sources / self.walk.degree[self.labels.indices, None])
+        rhs = self.targets.scatter(sources / self.walk.degree[self.targets.rows, None])
         rhs -= (self._labels_of @ sources / self._volume)[component]
         solution = self.linear.solve(rhs, tol)
         solution -= (self._rows_of @ solution / self._volume)[component]
         return solution
 
     def scores(self) -> np.ndarray:
-        counts = self._counts[self._home]
-        scores = self.green(self.labels.one_hot - counts / counts.sum(axis=1, keepdims=True))
-        return self._settle(scores, self._counts[self.walk.components])
+        scores = self.green(self.targets.values - self._totals[self._home] / self._sizes)
+        return self._settle(scores, self._totals[self.walk.components])
 
     def held_out(self, probes: Probes) -> np.ndarray:
         """A fold loses a source, and the mean that is taken from the others moves."""
-        rows, targets = self.labels.indices, self.labels.one_hot
-        _, others = probes.split(lambda *probe: self.green(*probe)[rows], targets)
-        counts = self._counts[self._home] - targets
-        means = counts / np.maximum(1, counts.sum(axis=1, keepdims=True))
-        return self._settle(others - others.sum(axis=1, keepdims=True) * means, counts)
+        rows, values = self.targets.rows, self.targets.values
+        are_shares = self.targets.are_shares
+        # Rows of shares sum to 1, which gives the response to a constant without another column.
+        sources = values if are_shares else np.column_stack([values, np.ones(len(rows))])
+        _, others = probes.split(lambda *probe: self.green(*probe)[rows], sources)
+        to_constant = others.sum(axis=1, keepdims=True) if are_shares else others[:, -1:]
+        totals = self._totals[self._home] - values
+        means = totals / np.maximum(1, self._sizes - 1)
+        return self._settle(others[:, : values.shape[1]] - to_constant * means, totals)
 
-    @staticmethod
-    def _settle(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def _settle(self, scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """A component with one class has no source or sink; all of it is that class."""
+        if not self.targets.are_shares:
+            return scores
         present = counts > 0
         single = present.sum(axis=1) == 1
         size = np.sqrt(np.mean(scores[~single] ** 2)) if not single.all() else 0
@@ -65,15 +71,64 @@ class PoissonSystem:
         return scores
 
 
-class Poisson(GraphInference):
-    """Labels are sources and sinks, not fixed values. Strong at one to five labels a class.
+@dataclass(frozen=True)
+class PoissonMethod(Method):
+    solver: Solver
+
+    signed = True
+
+    def _system(self, task: Task) -> PoissonSystem:
+        make = partial(PoissonSystem, task.walk, task.targets, self.solver)
+        return task.shared(("system", self), make)
+
+    def solve(self, task: Task) -> Solution:
+        system = self._system(task)
+        scores, linear = system.scores(), system.linear
+        linear.free_workspace()
+        return Solution(scores, linear.n_iter, linear.residual)
+
+    def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
+        if with_masses:
+            return None
+        system, probes = self._system(task), Probes(task.walk, task.targets.rows, exact)
+        held_out = system.held_out(probes)
+        system.linear.free_workspace()
+        # The folds' sources average to a multiple of the full ones.
+        return Folds(
+            held_out, None, lambda: self.nonnegative(task.solution(self).scores), probes.exact
+        )
+
+
+class Poisson(MethodEstimator):
+    """Poisson learning: labels are sources and sinks, not fixed values.
+
+    It is strong at one to five labels a class, if the classes are of similar size and the graph is
+    connected.
 
     Parameters
     ----------
-    graph : graph builder, "precomputed", "precomputed_distances" or None
-        None is `KNNGraph()`.
+    {graph}
+    {decision}
+    {solver}
+    {stopping}
+    {unlabeled}
+    {running}
 
-    The other parameters and the fitted attributes are those of every method; see docs/api.md.
+    Attributes
+    ----------
+    {method_attributes}
+
+    References
+    ----------
+    J. Calder, B. Cook, M. Thorpe and D. Slepčev, "Poisson Learning: Graph Based Semi-Supervised
+    Learning at Very Low Label Rates", ICML 2020.
+
+    Examples
+    --------
+    {example_digits}
+    >>> model = lg.Poisson().fit(X, y)
+    >>> bool((model.transduction_ == truth).mean() > 0.85)
+    True
     """
 
     def __init__(
@@ -101,20 +156,5 @@ class Poisson(GraphInference):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _nonnegative(self, scores: np.ndarray) -> np.ndarray:
-        return soften(scores)
-
-    def _solve(self, labels: Labels) -> Solution:
-        system = PoissonSystem(self._walk, labels, self._solver)
-        scores, linear = system.scores(), system.linear
-        linear.release()
-        return Solution(scores, linear.n_iter, linear.residual, system=system)
-
-    def _folds(self, solution: Solution, exact: bool | None) -> Folds | None:
-        if self.decision == "cmn":
-            return None
-        probes = Probes(self._walk, self._labels.indices, exact)
-        held_out = solution.system.held_out(probes)
-        solution.system.linear.release()
-        # The folds' sources average to a multiple of the full ones.
-        return Folds(held_out, None, soften(solution.scores), probes.exact)
+    def _method(self) -> PoissonMethod:
+        return PoissonMethod(Solver(self.solver, self.tol, self.max_iter))

@@ -9,8 +9,8 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.archive import Stored
 from labelgraph.io.frames import LAYOUT_HINT, Dialect
+from labelgraph.storage.records import stored
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "?")
 _TRUTH = {"true": "1", "false": "0"}
@@ -34,8 +34,9 @@ class Roles:
     impute: bool = False
 
 
+@stored("table_schema")
 @dataclass(eq=False)
-class Schema(Stored):
+class Schema:
     """How a fit made its features, so that new rows are made alike."""
 
     numeric: list[str]

@@ -1,36 +1,78 @@
-"""Saving and loading estimators. The format is described in docs/format.md."""
+"""Saving and loading estimators and graphs. The format is described in docs/format.md."""
 
 import os
 from typing import Any
 
-from labelgraph._core.archive import read_archive, write_archive
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph.graph.public import Graph
 from labelgraph.io.columns import Schema
-from labelgraph.io.settings import BUILDERS, CLASSIFIERS
+from labelgraph.io.settings import BUILDERS, classifiers
+from labelgraph.storage.archive import read_archive, write_archive
 
 
+@with_shared_entries
 def save(model: Any, path: str | os.PathLike) -> None:
-    """Write an estimator to a file, which is replaced whole or not at all.
+    """Write an estimator or a graph to a file, which every later release can read.
 
-    A fitted model includes its rows, since new rows are predicted from their nearest ones.
+    A fitted model includes its rows, since new rows are predicted from their nearest ones. Share it
+    as you would the data.
+
+    Parameters
+    ----------
+    model : estimator or Graph
+        Any of labelgraph's own estimators, fitted or not, or a `Graph`.
+    path : path
+        The file. It is replaced whole or not at all.
+
+    Examples
+    --------
+    {example_iris}
+    >>> lg.save(lg.Harmonic().fit(X, y), "iris.lgz")
     """
     save_with_schema(model, None, path)
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Read an estimator that `save` or `labelgraph fit --model` wrote. No code in the file runs."""
-    return load_with_schema(path)[0]
+@with_shared_entries
+def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
+    """Read what `save` or `labelgraph fit --model` wrote. No code in the file runs.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+    mmap : bool, default=False
+        Map large arrays read-only instead of reading them. A large model then opens at once, and
+        processes share its memory. Their checksums are not compared.
+
+    Returns
+    -------
+    estimator or Graph
+        What was saved.
+
+    Examples
+    --------
+    {example_iris}
+    >>> lg.save(lg.Harmonic().fit(X, y), "iris.lgz")
+    >>> lg.load("iris.lgz").predict([[5.0, 3.4, 1.5, 0.3]])
+    array([0])
+    """
+    return load_with_schema(path, mmap=mmap)[0]
+
+
+def _is_ours(model: Any) -> bool:
+    return type(model) in (*classifiers(), *BUILDERS, Graph)
 
 
 def save_with_schema(model: Any, schema: Schema | None, path: str | os.PathLike) -> None:
-    if type(model) not in CLASSIFIERS + BUILDERS:
+    if not _is_ours(model):
         raise TypeError(
-            f"Only labelgraph's own estimators can be saved; got {type(model).__name__}."
+            f"Only labelgraph's own estimators and graphs can be saved; got {type(model).__name__}."
         )
     write_archive(path, {"model": model, "schema": schema})
 
 
-def load_with_schema(path: str | os.PathLike) -> tuple[Any, Schema | None]:
-    content = read_archive(path)
-    if not isinstance(content, dict) or type(content.get("model")) not in CLASSIFIERS + BUILDERS:
+def load_with_schema(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any, Schema | None]:
+    content = read_archive(path, mmap=mmap)
+    if not isinstance(content, dict) or not _is_ours(content.get("model")):
         raise ValueError(f"{path} is a labelgraph file, but holds no model.")
     return content["model"], content.get("schema")

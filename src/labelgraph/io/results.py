@@ -23,15 +23,15 @@ _SHEET_ROWS = 1_048_575
 
 
 def result_frame(
-    model: Any, distributions: np.ndarray, reached: np.ndarray, probabilities: bool = False
+    classes: np.ndarray, distributions: np.ndarray, reached: np.ndarray, probabilities: bool = False
 ) -> pd.DataFrame:
     columns = {
-        "prediction": model.classes_[distributions.argmax(axis=1)],
+        "prediction": classes[distributions.argmax(axis=1)],
         "confidence": distributions.max(axis=1),
         "reached": reached,
     }
     if probabilities:
-        names = (f"probability_{name}" for name in model.classes_)
+        names = (f"probability_{name}" for name in classes)
         columns |= dict(zip(names, distributions.T, strict=True))
     return pd.DataFrame(columns)
 

@@ -3,29 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from labelgraph._estimator import check_parameters
+from labelgraph.auto.catalog import METHODS
 from labelgraph.auto.classifier import GraphClassifier
 from labelgraph.graph.knn import KNNGraph
-from labelgraph.inference.anchor import AnchorGraph
-from labelgraph.inference.harmonic import Harmonic
-from labelgraph.inference.matern import Matern
-from labelgraph.inference.measure import MeasurePropagation
-from labelgraph.inference.pgp import PGP
-from labelgraph.inference.poisson import Poisson
-from labelgraph.inference.spreading import Spreading
 from labelgraph.learning.cross_validation import BandwidthCV
 from labelgraph.learning.robust import LOOHL, MinEnt, RobustHL
 
-CLASSIFIERS = (
-    GraphClassifier,
-    Harmonic,
-    Spreading,
-    PGP,
-    MeasurePropagation,
-    AnchorGraph,
-    Poisson,
-    Matern,
-)
 BUILDERS = (KNNGraph, RobustHL, LOOHL, MinEnt, BandwidthCV)
+
+
+def classifiers() -> tuple[type, ...]:
+    return (GraphClassifier, *METHODS)
 
 
 def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
@@ -37,14 +26,14 @@ def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
 
 
 def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
-    estimator.set_params(**settings)._check_parameters()
+    check_parameters(estimator.set_params(**settings))
     return estimator
 
 
 def classifier_from(settings: Mapping[str, Any]) -> Any:
     """`method` names the class and `graph` the builder; the rest go to `set_params`."""
     rest = dict(settings)
-    classifier = _named(rest.pop("method", "GraphClassifier"), CLASSIFIERS, "method")
+    classifier = _named(rest.pop("method", "GraphClassifier"), classifiers(), "method")
     graph = rest.get("graph")
     if graph is None and any(name.startswith("graph__") for name in rest):
         graph = "KNNGraph"

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph.auto.classifier import GraphClassifier
 from labelgraph.io.results import result_frame
 
@@ -26,6 +27,7 @@ def anndata_matrix(adata: Any, use: str | None) -> tuple[Any, str | None]:
     raise ValueError(f"use must be one of {names}; got {use!r}.")
 
 
+@with_shared_entries
 def annotate(
     adata: Any,
     label: str,
@@ -39,6 +41,7 @@ def annotate(
     Parameters
     ----------
     adata : AnnData
+        The cells. Only its `obs` is changed.
     label : str
         The column of `obs` that holds the known labels.
     estimator : classifier, optional
@@ -48,6 +51,20 @@ def annotate(
         distances if its name says "distances", else weights, such as "connectivities".
     key : str, default="labelgraph"
         The new columns are `{key}_prediction`, `{key}_confidence` and `{key}_reached`.
+
+    Returns
+    -------
+    classifier
+        The fitted copy of `estimator`.
+
+    Examples
+    --------
+    {example_iris}
+    >>> from anndata import AnnData
+    >>> cells = AnnData(X, obs={"type": y})
+    >>> model = lg.annotate(cells, "type", lg.Harmonic())
+    >>> list(cells.obs)
+    ['type', 'labelgraph_prediction', 'labelgraph_confidence', 'labelgraph_reached']
     """
     if label not in adata.obs:
         raise ValueError(f"There is no column {label!r} in obs; found {list(adata.obs)[:8]}.")
@@ -56,7 +73,7 @@ def annotate(
     if graph is not None:
         model.set_params(graph=graph)
     model.fit(matrix, adata.obs[label])
-    results = result_frame(model, model.label_distributions_, model.reached_)
+    results = result_frame(model.classes_, model.label_distributions_, model.reached_)
     for name, column in results.items():
         values = column.to_numpy()
         adata.obs[f"{key}_{name}"] = pd.Categorical(values) if name == "prediction" else values

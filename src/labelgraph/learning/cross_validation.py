@@ -5,35 +5,59 @@ from typing import Any
 
 import numpy as np
 
-from labelgraph._core.checkpoint import remember
 from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_count, positive_vector
 from labelgraph._core.progress import track
+from labelgraph._core.targets import Targets
 from labelgraph.graph.builder import connect
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
 from labelgraph.learning.learner import Learner
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.system import Solver
+from labelgraph.storage.checkpoint import remember
 
+# From a kernel that is nearly the nearest-neighbour rule to one that is nearly flat.
 _FACTORS = 2.0 ** np.arange(-3, 4)
 
 
 class BandwidthCV(Learner):
-    """Chooses the bandwidth with the fewest cross-validated errors of the harmonic solution.
+    """A graph with one bandwidth for all features, chosen by cross-validation.
 
-    Ties go to the lower squared loss.
+    The bandwidth whose harmonic solution makes the fewest errors wins. Ties go to the lower
+    squared loss.
 
     Parameters
     ----------
     bandwidths : array-like, optional
-        The σ to try. By default ⅛ to 8 times the root mean squared distance to a neighbour.
-        With kernel="local", each is a factor on the rows' own widths.
+        The σ to try. By default ⅛ to 8 times the root mean squared distance to a neighbour. With
+        kernel="local", each is a factor on the rows' own widths.
     cv : int, default=5
         The number of folds.
+    {learning_epsilon}
+    {n_neighbors}
+    {kernel}
+    {metric}
+    {search}
+    {max_unlabeled}
+    {unlabeled}
+    {running}
 
-    The other parameters and the attributes are those of `RobustHL`. `history_` has the `error`
-    and the `objective` (the squared loss) of each `bandwidth`.
+    Attributes
+    ----------
+    history_ : DataFrame
+        The `error` and the squared loss, as `objective`, of each `bandwidth`.
+    {learner_attributes}
+
+    References
+    ----------
+    {muandet}
+
+    Examples
+    --------
+    {example_iris}
+    >>> len(lg.BandwidthCV([0.3, 1, 3]).fit(X, y).history_)
+    3
     """
 
     def __init__(
@@ -77,7 +101,7 @@ class BandwidthCV(Learner):
         else:
             widths = _FACTORS if local else _FACTORS / self._unit_scale(space, seed)[0]
         sharpness = (LOCAL_SHARPNESS if local else 1) / widths**2
-        edges, squared, _ = connect(space, self.n_neighbors, self.search, seed)
+        edges, squared = connect(space, self.n_neighbors, self.search, seed)
         # Dealt in an order of content, so that the folds do not depend on the order of the rows.
         order = np.argsort(space.subset(labels.indices).keys(), kind="stable")
         dealt = labels.take(labels.indices[order]).folds(self.cv, np.random.default_rng(seed))
@@ -87,8 +111,9 @@ class BandwidthCV(Learner):
             kernel = Kernel.on(edges, squared, self.kernel, sharpness)
             walk, held_out = edges.walk(kernel.log_weights(edges, squared)), labels.one_hot.copy()
             for fold in folds:
-                rest = labels.without(labels.indices[fold])
-                system = DampedSystem(walk, rest.indices, rest.one_hot, self.epsilon, Solver())
+                system = DampedSystem(
+                    walk, Targets.of(labels).without(fold), self.epsilon, Solver()
+                )
                 held_out[fold] = system.solution[labels.indices[fold]]
             return {
                 "error": float(np.mean(held_out.argmax(axis=1) != labels.given)),
@@ -96,8 +121,8 @@ class BandwidthCV(Learner):
             }
 
         history = [
-            {"bandwidth": width} | remember("bandwidth", partial(score, value))
-            for width, value in track(list(zip(widths, sharpness, strict=True)), "bandwidths")
+            {"bandwidth": width} | remember(f"bandwidth-{at + 1}", partial(score, sharpness[at]))
+            for at, width in enumerate(track(widths, "bandwidths"))
         ]
         best = min(range(len(widths)), key=lambda i: (history[i]["error"], history[i]["objective"]))
         return space.scale / widths[best], sharpness[best] if local else 1.0, history

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_number, positive_vector
 from labelgraph._core.threads import using_threads
@@ -39,6 +40,7 @@ def evaluate(
     return value, by_feature, float(by_log @ logs)
 
 
+@with_shared_entries
 def robust_objective(
     X: Any,
     y: Any,
@@ -51,30 +53,51 @@ def robust_objective(
     tol: float = 1e-8,
     n_jobs: int | None = None,
 ) -> tuple[float, np.ndarray]:
-    """Muandet, Marukatat and Nattee's Eq. 6 as printed, and its derivative in the bandwidths.
+    """Compute the objective of `RobustHL` as its paper prints it, and its gradient.
 
-    That is γ Σ_t ½‖f_t - Y_t‖² + (1-γ) Σ_i entropy(F̄_i), on the Gaussian kernel. With more than 256
-    labels and 10 million rows × labels, the folds are estimated by groups.
+    That is Eq. 6, γ Σ_t ½‖f_t - Y_t‖² + (1-γ) Σ_i entropy(F̄_i), on the Gaussian kernel. With more
+    than 256 labels and 10 million rows × labels, the folds are estimated by groups.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
+        The rows.
     y : array-like of shape (n_rows,)
+        Their labels.
     bandwidths : float or array-like of shape (n_features,)
-        σ.
+        The widths σ of the kernel.
     edges : sparse matrix of shape (n_rows, n_rows)
         Only its pattern counts, with the diagonal left out and each edge taken both ways.
-    gamma, epsilon : float
-        γ and ε.
+    gamma : float, default=0.9
+        The weight γ of the leave-one-out loss.
+    {learning_epsilon}
+    {unlabeled}
+    tol : float, default=1e-8
+        The relative residual of each solve.
+    n_jobs : int, optional
+        The number of threads. By default, every core that the process may use.
 
     Returns
     -------
     value : float
+        The objective.
     gradient : ndarray of shape (n_features,)
+        Its derivative in each bandwidth.
+
+    References
+    ----------
+    {muandet}
+
+    Examples
+    --------
+    {example_iris}
+    >>> value, gradient = lg.robust_objective(X, y, 1.0, lg.KNNGraph().fit(X).weights_)
+    >>> gradient.shape
+    (4,)
     """
     check_number("gamma", gamma, "[0, 1]")
     check_number("epsilon", epsilon, "[0, 1)")
-    (solver := Solver(tol=tol)).check()
+    solver = Solver(tol=tol)
     with using_threads(n_jobs):
         table = check_features(X)
         n, m = table.shape

@@ -1,24 +1,28 @@
 """What the four learners share: a sample to learn on, a start, and the learned metric."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
-from labelgraph._core.checkpoint import remember
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
 from labelgraph._core.validation import Table
+from labelgraph._estimator import Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder, connect
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.optimizer import Problem
 from labelgraph.linalg.system import Solver
+from labelgraph.storage.checkpoint import remember
 
-# L-BFGS needs no more than this of each solve.
+# The gradient only steers a few L-BFGS steps, so rough solves will do.
 LEARNING_SOLVER = Solver(tol=1e-4)
 
 
@@ -35,6 +39,10 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
     epsilon: float
     max_unlabeled: int | None
 
+    bandwidths_ = fitted("learned.bandwidths")
+    feature_importances_ = fitted("learned.importances")
+    history_ = fitted("learned.history")
+
     def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
         """1/σ, the kernel's sharpness, and the rows of `history_`."""
         raise NotImplementedError
@@ -47,28 +55,43 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)
 
-    def _fit(self, table: Table, labels: Labels, seed: int) -> None:
-        space = Space.of(table, self.metric)
-        rows = sample_rows(labels, self.max_unlabeled, seed)
-        sample = space.subset(rows)
-        scale, sharpness, history = self._learn(sample, labels.take(rows), seed)
-        self.bandwidths_, self.history_ = 1 / scale, pd.DataFrame(history)
-        self.feature_importances_ = feature_importances(sample.rescaled(scale))
-        self._build(space.rescaled(scale), sharpness, seed)
+    def _fit(self, job: Job) -> BuiltGraph:
+        rows = sample_rows(job.labels, self.max_unlabeled, job.seed)
+        sample = Space.of(job.table, self.metric).subset(rows)
+        scale, sharpness, history = self._learn(sample, job.labels.take(rows), job.seed)
+        n_steps = max(1, sum(row.get("step", 0) > 0 for row in history))
+        importances = feature_importances(sample.rescaled(scale))
+        learned = LearnedMetric(1 / scale, importances, pd.DataFrame(history), n_steps)
+        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), learned)
 
     def _unit_scale(self, space: Space, seed: int) -> np.ndarray:
         """The space's scale, times the factor that puts neighbours about 1 apart."""
         squared = connect(space, self.n_neighbors or 10, self.search, seed)[1]
         return space.scale / np.sqrt(squared.mean() or 1)
 
+    @with_shared_entries
     def transform(self, X: Any) -> Table:
-        """X / `bandwidths_`, whose Euclidean distances are the learned ones.
+        """Divide X by `bandwidths_`, so that Euclidean distances are the learned ones.
 
-        Under the cosine metric, rows are first brought to length 1. Sparse X stays sparse.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. Under the cosine metric they are first brought to length 1.
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n_rows, n_features)
+            The scaled rows, sparse if X is.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.RobustHL().fit(X, y).transform(X).shape
+        (150, 4)
         """
-        check_is_fitted(self)
+        metric = result_of(self).graph.placement.metric
         with self._running():
-            space = Space.of(self._check_new_rows(X), self.metric).rescaled(1 / self.bandwidths_)
+            space = metric.space(self._check_new_rows(X))
         rows = space.read(space.ids())
         return sp.csr_matrix(rows) if isinstance(X, sp.spmatrix) else rows
 
@@ -94,6 +117,8 @@ class GradientLearner(Learner):
     n_rounds: int
     max_iter: int
 
+    n_iter_ = fitted("learned.n_iter")
+
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
         """The objective, with its two sums divided by these counts."""
         raise NotImplementedError
@@ -107,15 +132,7 @@ class GradientLearner(Learner):
         check_count("max_iter", self.max_iter)
 
     def _problem(self, space: Space, labels: Labels, seed: int) -> Problem:
-        n_labeled, penalty = len(labels.indices), self.penalty
-        objective = self._objective(1, 1)
-        if self.reduction == "mean":
-            objective = self._objective(n_labeled, max(1, space.n - n_labeled))
-            penalty /= n_labeled
-        graph = self.kernel, self.n_neighbors, self.search
-        return Problem(
-            objective, space, labels, *graph, penalty, self.penalty_on, LEARNING_SOLVER, seed
-        )
+        return problem_for(self, self._objective, space, labels, seed)
 
     def _starting_scale(self, space: Space, labels: Labels, seed: int) -> np.ndarray:
         """Equal bandwidths or standardised features, whichever has the lower objective."""
@@ -137,5 +154,28 @@ class GradientLearner(Learner):
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
         problem = self._problem(space.rescaled(scale), labels, seed)
         point = problem.minimize(self.n_rounds, self.max_iter)
-        self.n_iter_ = max(1, len(problem.history) - self.n_rounds)
         return (*problem.metric(point), problem.history)
+
+
+def problem_for(
+    learner: GradientLearner,
+    objective: Callable[[int, int], Objective],
+    space: Space,
+    labels: Labels,
+    seed: int,
+) -> Problem:
+    """What a learner with these parameters minimises, starting from the space's own scale."""
+    n_labeled, penalty, counts = len(labels.indices), learner.penalty, (1, 1)
+    if learner.reduction == "mean":
+        penalty, counts = penalty / n_labeled, (n_labeled, max(1, space.n - n_labeled))
+    graph = learner.kernel, learner.n_neighbors, learner.search
+    return Problem(
+        objective(*counts),
+        space,
+        labels,
+        *graph,
+        penalty,
+        learner.penalty_on,
+        LEARNING_SOLVER,
+        seed,
+    )

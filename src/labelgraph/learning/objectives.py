@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelgraph._core.labels import Labels
+from labelgraph._core.targets import Targets
 from labelgraph.inference.harmonic import Release
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
@@ -18,6 +19,7 @@ from labelgraph.linalg.walk import Walk
 Evaluation = tuple[float, np.ndarray]
 # Up to this many rows × labels, the basis H is kept and solved for once.
 _BASIS_SCORES = 40_000_000
+# Scores are floored here before their logarithm is taken. It is far below the solver's error.
 _LEAST_SCORE = 1e-12
 
 
@@ -47,7 +49,8 @@ def _entropy(scores: np.ndarray, unlabeled: np.ndarray, weight: float) -> Evalua
     scores = np.maximum(scores, _LEAST_SCORE**2)
     logs = np.log2(scores) * (weight * unlabeled[:, None])
     value = -float(np.einsum("ij,ij->", scores, logs))
-    # Rows keep summing to 1, so a constant in the derivative does nothing; this one is the least.
+    # Rows always sum to 1, so adding a constant to a row's derivative changes nothing. Centring it
+    # keeps the numbers in the adjoint solve small.
     return value, logs.mean(axis=1, keepdims=True) - logs
 
 
@@ -64,8 +67,8 @@ class Robust:
         rows, targets = labels.indices, labels.one_hot
         probes = Probes(walk, rows)
         keep = probes.exact and walk.n * len(rows) <= _BASIS_SCORES
-        system = DampedSystem(walk, rows, targets, self.epsilon, solver, keep_basis=keep)
-        release = Release.of(system, targets, probes)
+        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver, keep_basis=keep)
+        release = Release.of(system, probes)
         loss, by_held_out = LOSSES[self.loss](release.held_out, targets)
         value, pull = self.loss_weight * loss, self.loss_weight * by_held_out
         gradient, accumulate = np.zeros(len(walk.indices)), walk.kernel().add_sensitivity
@@ -92,7 +95,7 @@ class Entropy:
     epsilon: float
 
     def __call__(self, walk: Walk, labels: Labels, solver: Solver) -> Evaluation:
-        system = DampedSystem(walk, labels.indices, labels.one_hot, self.epsilon, solver)
+        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver)
         value, by_scores = _entropy(system.solution, labels.unlabeled, self.weight)
         gradient = np.zeros(len(walk.indices))
         walk.kernel().add_sensitivity(system.adjoint(by_scores)[0], system.solution, gradient)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from labelgraph._core.checkpoint import remember
 from labelgraph._core.labels import Labels
 from labelgraph._core.progress import say, track
 from labelgraph.graph.builder import connect
@@ -16,6 +15,7 @@ from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 from labelgraph.learning.gradient import Objective, evaluate
 from labelgraph.linalg.system import Solver
+from labelgraph.storage.checkpoint import remember
 
 # The edges were found under the old metric, so a round may not stray far from it.
 _ROUND_REACH = 2.0
@@ -82,7 +82,7 @@ class Problem:
         point = self.start()
         for number in track(range(1, n_rounds + 1), "learning"):
             work = partial(self._round, point, max_iter)
-            point, values = remember("round", work, nested=False)
+            point, values = remember(f"round-{number}", work, self.space.signature, nested=False)
             self.history += [
                 {"round": number, "step": step, "objective": value}
                 for step, value in enumerate(values)

@@ -1,53 +1,45 @@
 """The three learners that follow a gradient: RobustHL, LOOHL and MinEnt."""
 
+from functools import partial
 from typing import Any
 
+from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice, check_number
+from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
-from labelgraph.learning.learner import GradientLearner
+from labelgraph.learning.learner import GradientLearner, problem_for
 from labelgraph.learning.objectives import LOSSES, Entropy, Robust
+from labelgraph.learning.optimizer import Problem
 
 
 class RobustHL(GradientLearner):
-    """Learns one bandwidth per feature, for low leave-one-out loss and stable predictions.
+    """A graph whose metric is learned, for low leave-one-out loss and stable predictions.
+
+    It learns one bandwidth for each feature, so that irrelevant features stop shaping the graph.
+    Leave-one-out accuracy on the result is optimistic, since it was learned from those labels.
 
     Parameters
     ----------
     gamma : float, default=0.9
-        γ, the weight of the leave-one-out loss; stability has the rest.
-    epsilon : float, default=1e-3
-        ε, the chance that the walk jumps to a random row at each step.
-    loss : {"squared", "absolute", "log"}, default="squared"
-    n_neighbors, kernel, metric, search
-        As for `KNNGraph`.
-    bandwidth : float or array-like of shape (n_features,), optional
-        σ̃, the start and the centre of the penalty. By default equal bandwidths or standardised
-        features, whichever has the lower objective.
-    penalty : float, default=0.05
-    penalty_on : {"log", "inverse"}, default="log"
-        ½ Σ log²(σ̃_d²/σ_d²), or the paper's mean of (1/σ_d - 1/σ̃_d)².
-    reduction : {"mean", "sum"}, default="mean"
-        "sum" is the paper's. "mean" averages the loss and the entropy, and divides the penalty by
-        the number of labels, so that γ means the same at any size.
-    n_rounds : int, default=4
-        How often the neighbours are found anew.
-    max_iter : int, default=6
-        L-BFGS steps in a round.
-    max_unlabeled : int or None, default=3000
-        Learn on all labels and at most this many other rows. The graph is always on all rows.
-    unlabeled, n_jobs, random_state, verbose
-        As for every estimator; see docs/api.md.
+        The weight γ of the leave-one-out loss. Stability has the rest.
+    {learning_epsilon}
+    {loss}
+    {gradient_learner}
 
     Attributes
     ----------
-    bandwidths_ : ndarray of shape (n_features,)
-        σ. A feature with a large one, for its spread, hardly counts.
-    feature_importances_ : ndarray of shape (n_features,)
-        Each feature's share of the variance of `transform(X)`.
-    history_ : DataFrame
-        The `objective` at each `step` of each `round`.
-    weights_, neighbors_, distances_, recall_
-        As for `KNNGraph`, in the learned metric.
+    {gradient_attributes}
+
+    References
+    ----------
+    {muandet}
+
+    Examples
+    --------
+    {example_iris}
+    >>> learner = lg.RobustHL().fit(X, y)
+    >>> bool(learner.feature_importances_[2:].sum() > 0.5)  # the petals tell the species apart
+    True
     """
 
     def __init__(
@@ -97,15 +89,35 @@ class RobustHL(GradientLearner):
         check_choice("loss", self.loss, LOSSES)
 
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
-        return Robust(
-            self.gamma / n_labeled, (1 - self.gamma) / n_unlabeled, self.loss, self.epsilon
-        )
+        return _robust(self, n_labeled, n_unlabeled)
 
 
 class LOOHL(GradientLearner):
-    """Learns bandwidths by the leave-one-out loss alone (Zhang and Lee): `RobustHL` at γ = 1.
+    """A graph whose metric is learned by the leave-one-out loss alone.
 
-    Its parameters and attributes are those of `RobustHL`.
+    It is `RobustHL` with gamma=1.
+
+    Parameters
+    ----------
+    {learning_epsilon}
+    {loss}
+    {gradient_learner}
+
+    Attributes
+    ----------
+    {gradient_attributes}
+
+    References
+    ----------
+    X. Zhang and W. S. Lee, "Hyperparameter Learning for Graph Based Semi-supervised Learning
+    Algorithms", NIPS 2006.
+
+    Examples
+    --------
+    {example_iris}
+    >>> learner = lg.LOOHL().fit(X, y)
+    >>> bool(learner.feature_importances_[2:].sum() > 0.5)  # the petals tell the species apart
+    True
     """
 
     def __init__(
@@ -156,9 +168,29 @@ class LOOHL(GradientLearner):
 
 
 class MinEnt(GradientLearner):
-    """Learns bandwidths that make the unlabelled rows' scores confident (Zhu et al.).
+    """A graph whose metric is learned to make the unlabelled rows' scores confident.
 
-    Its parameters and attributes are those of `RobustHL`.
+    It minimises the entropy of the harmonic solution.
+
+    Parameters
+    ----------
+    {learning_epsilon}
+    {gradient_learner}
+
+    Attributes
+    ----------
+    {gradient_attributes}
+
+    References
+    ----------
+    {zhu}
+
+    Examples
+    --------
+    {example_iris}
+    >>> learner = lg.MinEnt().fit(X, y)
+    >>> bool(learner.feature_importances_[2:].sum() > 0.5)  # the petals tell the species apart
+    True
     """
 
     def __init__(
@@ -200,3 +232,14 @@ class MinEnt(GradientLearner):
 
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
         return Entropy(1 / n_unlabeled, self.epsilon)
+
+
+def _robust(learner: RobustHL, n_labeled: int, n_unlabeled: int) -> Objective:
+    weights = learner.gamma / n_labeled, (1 - learner.gamma) / n_unlabeled
+    return Robust(*weights, learner.loss, learner.epsilon)
+
+
+def default_problem(space: Space, labels: Labels, seed: int) -> Problem:
+    """What `RobustHL()` minimises, starting from this space's own scale."""
+    learner = RobustHL()
+    return problem_for(learner, partial(_robust, learner), space, labels, seed)

@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from labelgraph._core.targets import Targets
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
 
 
 def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`basis @ values`, which for a panel of one label to a column only scales a slice."""
+    """`basis @ values`. If each column of `values` picks one label, that only scales columns."""
     first = np.abs(values[:, 0]).argmax()
     scales = values.diagonal(-first)
     if len(scales) == values.shape[1] and np.count_nonzero(scales) == np.count_nonzero(values):
@@ -49,43 +50,59 @@ class ClampedSystem:
 class DampedSystem(ClampedSystem):
     """The harmonic extension of values on the labels under P̃, and its transpose.
 
-    Solves for the one-hot `targets` at once. `solution` is then F, `restart` is each row's chance
-    to jump before it meets a label, and `n_absorbed` sums the opposite chance over the rows.
+    It solves for `targets` at once, from `start` if that is given. `solution` is then F, `restart`
+    is each row's chance to jump before it meets a label, and `n_absorbed` sums the opposite chance
+    over the rows.
+
+    Checks and folds need the extension of a constant. Rows of class shares sum to one, so they give
+    it for free; other targets get a last column of ones. Either way `self.targets @ unit` is 1.
     """
 
     def __init__(
         self,
         walk: Walk,
-        rows: np.ndarray,
-        targets: np.ndarray,
+        targets: Targets,
         epsilon: float,
         solver: Solver,
         *,
         keep_basis: bool = False,
+        start: np.ndarray | None = None,
     ) -> None:
-        super().__init__(walk, rows, 1 - epsilon, solver)
-        self.epsilon = epsilon
-        absorbed, self.restart = self._solve_checked(targets, keep_basis)
-        self.n_absorbed = absorbed.sum()
+        super().__init__(walk, targets.rows, 1 - epsilon, solver)
+        self.epsilon, self.are_shares = epsilon, targets.are_shares
+        self.targets, self.unit = targets.values, np.ones(targets.width)
+        if not self.are_shares:
+            self.targets = np.column_stack([targets.values, np.ones(len(targets.rows))])
+            self.unit = np.append(np.zeros(targets.width), 1)
+        absorbed, self.restart = self._solve_checked(keep_basis, start)
+        self.n_absorbed = (absorbed @ self.unit).sum()
         if epsilon == 0:
-            absorbed[~self.reached] = targets.mean(axis=0)
+            absorbed[~self.reached] = self.targets.mean(axis=0)
         self.solution = self._with_restarts(absorbed)
 
+    def as_start(self) -> np.ndarray:
+        """What the sparse solve found, as the `start` of a like system with as many columns."""
+        absorbed = self.basis
+        if absorbed is None:
+            absorbed = self.solution - np.outer(self.restart, self.solution.mean(axis=0))
+        return np.column_stack([absorbed, self.restart]) if self.epsilon > 0 else absorbed
+
     def _solve_checked(
-        self, targets: np.ndarray, keep_basis: bool
+        self, keep_basis: bool, start: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A walk ends at a label or restarts, so the two chances must sum to 1.
+        """A walk either ends at a label or restarts, so the two chances must sum to 1.
 
         That shows an error which no residual does: a cluster that hangs on very weak edges.
         """
-        values = np.eye(len(self.rows)) if keep_basis else targets
-        width = values.shape[1]
-        rhs = self.entering @ np.pad(values, ((0, 0), (0, int(self.epsilon > 0))))
+        values = np.eye(len(self.rows)) if keep_basis else self.targets
+        width, jumps = values.shape[1], int(self.epsilon > 0)
+        rhs = self.entering @ np.pad(values, ((0, 0), (0, jumps)))
         rhs[:, width:] = self.epsilon
+        total = np.append(np.ones(width) if keep_basis else self.unit, np.ones(jumps))
         allowed = max(1e-6, 1e3 * self.linear.tol)
         while True:
-            solution = self.linear.solve(rhs)
-            defect = np.abs(solution @ np.ones(rhs.shape[1]) - self.linear.free).max()
+            solution = self.linear.solve(rhs, start=start)
+            defect = np.abs(solution @ total - self.linear.free).max()
             if defect <= allowed or not self.linear.tighten():
                 break
         if defect > max(allowed, 1e-3) and self.linear.residual <= self.linear.solver.tol:
@@ -96,13 +113,15 @@ class DampedSystem(ClampedSystem):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        np.clip(solution, 0, 1, out=solution)
+        if keep_basis or self.are_shares:
+            # These are probabilities, which the solver's error may have pushed just outside.
+            np.clip(solution, 0, 1, out=solution)
         absorbed, restart = np.ascontiguousarray(solution[:, :width]), np.zeros(self.walk.n)
         absorbed[self.rows] = values
         if self.epsilon > 0:
             restart = np.where(self.reached, solution[:, width], 1)
         if keep_basis:
-            self.basis, absorbed = absorbed, absorbed @ targets
+            self.basis, absorbed = absorbed, absorbed @ self.targets
         return absorbed, restart
 
     def _mean_of(self, absorbed: np.ndarray) -> np.ndarray:
@@ -148,7 +167,8 @@ class DampedSystem(ClampedSystem):
 
     @cached_property
     def _visits(self) -> np.ndarray:
-        # Only the product with ε counts in a solution, and CMN is a ratio of large sums.
+        # These counts are only multiplied by ε, or summed over many rows, so with a small ε a
+        # rougher solve will do.
         tol = self.linear.tol * (1 if self.epsilon > 1e-4 else 100)
         return self.linear.solve_transposed(np.ones((self.walk.n, 1)), min(tol, 1e-3))[:, 0]
 

@@ -9,6 +9,7 @@ import numpy as np
 from labelgraph.linalg.neumann import Neumann
 from labelgraph.linalg.system import LinearSystem, warn_unconverged
 
+# The error of a faint row, relative to its own size: about that of the clear rows.
 _ROW_TOL = 1e-7
 # Rows below this share of their source wait for another pass, which starts from a new scale.
 _UNDERFLOW = 1e-200

@@ -8,6 +8,7 @@ import numpy as np
 
 from labelgraph._kernels.coarsening import eliminate
 
+# Up to this size, plain elimination is quicker than splitting into matrix products.
 _SCALAR_ROWS = 48
 
 

@@ -8,7 +8,10 @@ from labelgraph._kernels import coarsening
 from labelgraph.linalg.direct import invert
 from labelgraph.linalg.walk import Walk, square_csr
 
+# A level this small is inverted outright, which costs less than smoothing it.
 _DENSE_ROWS = 96
+# Gauss-Seidel runs on blocks of rows, one thread to a block. Smaller blocks would smooth worse,
+# and more of them than this would serve no machine's cores.
 _BLOCK_ROWS = 8192
 _MOST_BLOCKS = 256
 
@@ -89,7 +92,7 @@ def local_order(walk: Walk, rows: np.ndarray) -> np.ndarray:
 
 
 def suits_float32(levels: list[Level]) -> bool:
-    """Whether no level magnifies float32's rounding beyond what a restart can mend."""
+    """Whether float32 will do: no level may magnify its rounding errors too much."""
     finest, last = levels[0], levels[-1]
     gain = 1.0
     for level in levels[:-1]:

@@ -18,10 +18,12 @@ from labelgraph._kernels.krylov import Grids, Panel
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.walk import Walk
 
+# Columns solved at once: 16 float32 values of a row fill one cache line.
 PANEL_WIDTH = 16
-# How far one round can trust its running residual.
+# The factor by which one round can shrink the residual before rounding makes its estimate wrong.
 _FLOAT32_REACH, _FLOAT64_REACH = 3e-5, 1e-11
-# A multilevel round that takes this long has met rows that its inner product cannot see.
+# A multilevel round normally takes under 20 steps. One that takes this many is stuck on rows of
+# tiny degree, which hardly count in its inner product, and is restarted.
 _MULTILEVEL_ROUND = 60
 # Matrix entries to visit between chances for Ctrl-C.
 _WORK_PER_CALL = 2e7
@@ -33,27 +35,39 @@ class Krylov:
     def __init__(self, walk: Walk, damping: float, free: np.ndarray, *, multilevel: bool) -> None:
         self.levels, self.order = hierarchy.build(walk, damping, free)
         self.multilevel = multilevel
-        self.precise = not hierarchy.suits_float32(self.levels)
+        self.needs_float64 = not hierarchy.suits_float32(self.levels)
         self._lock = threading.Lock()
         self._grids: dict[bool, Grids] = {}
         self._idle: dict[tuple[bool, int, int], list[Panel]] = {}
 
     def solve(
-        self, rhs: np.ndarray, out: np.ndarray, tol: float, max_iter: int | None
+        self,
+        rhs: np.ndarray,
+        out: np.ndarray,
+        tol: float,
+        max_iter: int | None,
+        start: np.ndarray | None = None,
+        *,
+        in_float64: bool = False,
     ) -> tuple[int, float]:
         """Write the free rows of `out`; return the most steps and the worst residual."""
+        in_float64 |= self.needs_float64
         budget = max_iter or (500 if self.multilevel else max(10_000, 2 * len(self.order)))
 
         def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
             with self._panel(part, precise) as panel:
                 panel.load(rhs[:, part], self.order)
-                outcome = self._refine(panel, tol, steps, precise)
+                residual = 1.0 if start is None else panel.start_from(start[:, part], self.order)
+                if not residual <= 1:  # the start is worse than none
+                    panel.load(rhs[:, part], self.order)
+                    residual = 1.0
+                outcome = self._refine(panel, residual, tol, steps, precise)
                 panel.store(out[:, part], self.order)
             return outcome
 
         def solve_panel(part: slice) -> tuple[int, float]:
-            steps, residual = attempt(part, budget, self.precise)
-            if residual > tol and not self.precise and steps < budget:
+            steps, residual = attempt(part, budget, in_float64)
+            if residual > tol and not in_float64 and steps < budget:
                 more, residual = attempt(part, budget - steps, True)
                 steps += more
             return steps, residual
@@ -67,7 +81,7 @@ class Krylov:
         Its error is the square of the residual, so half the steps reach `tol`. That holds only
         where the cycle damps every kind of error alike; elsewhere the answer is None.
         """
-        if self.precise or not self.multilevel:
+        if self.needs_float64 or not self.multilevel:
             return None
         rows, mass = rhs.tocsr()[self.order].tocsc(), self.levels[0].mass
         goal = max(2 * np.sqrt(tol), _FLOAT32_REACH)
@@ -90,12 +104,12 @@ class Krylov:
         result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
         return None if np.isnan(result).any() else result
 
-    def release(self) -> None:
-        """Free the work spaces; the set-up stays."""
+    def free_workspace(self) -> None:
+        """Free the panels' memory. The levels stay, for the next solve."""
         self._idle.clear()
 
     def _over_panels(self, work: Callable[[slice], Any], n_columns: int) -> Iterator:
-        # Only short work goes to other threads, where Ctrl-C cannot reach it.
+        # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
         parts = chunks(n_columns, PANEL_WIDTH)
         return track((parallel_map if short else map)(work, parts), "solving", len(parts))
@@ -121,9 +135,11 @@ class Krylov:
             steps += taken
         return steps, running
 
-    def _refine(self, panel: Panel, tol: float, budget: int, precise: bool) -> tuple[int, float]:
+    def _refine(
+        self, panel: Panel, residual: float, tol: float, budget: int, precise: bool
+    ) -> tuple[int, float]:
         per_round = _MULTILEVEL_ROUND if self.multilevel else budget
-        steps, residual, best, failures = 0, 1.0, 1.0, 0
+        steps, best, failures = 0, residual, 0
         while residual > tol and steps < budget and failures < (4 if precise else 1):
             goal = max(0.9 * tol, residual * (_FLOAT64_REACH if precise else _FLOAT32_REACH))
             taken, running = self._iterate(panel, goal, min(per_round, budget - steps))
@@ -132,7 +148,8 @@ class Krylov:
             failures = 0 if residual < 0.5 * best else failures + 1
             best = min(best, residual)
             if precise and running > goal:
-                # Heavy rows that are done still fill the inner product; mute them.
+                # Rows of large degree dominate the inner product even once they are solved.
+                # Zeroing their residual lets the next round work on the others.
                 size = np.abs(panel.residual)
                 panel.residual[size < 1e-4 * size.max(axis=0)] = 0
         return steps, residual if np.isfinite(residual) else np.inf

@@ -7,6 +7,7 @@ from labelgraph._kernels.sweep import Matrix
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.walk import Walk
 
+# Multiply-adds between chances for Ctrl-C: about a tenth of a second.
 _WORK_PER_CALL = 5e7
 
 
@@ -26,6 +27,7 @@ class Neumann:
         out: np.ndarray,
         tol: float,
         max_iter: int | None,
+        start: np.ndarray | None = None,
         *,
         rowwise: bool = False,
     ) -> tuple[int, float]:
@@ -40,7 +42,7 @@ class Neumann:
         scale = np.where(scale > 0, scale, 1)
         source /= scale
         length = np.maximum(np.linalg.norm(source, axis=0), 1)
-        solution = np.zeros_like(source)
+        solution = np.zeros_like(source) if start is None else start[self.order] / scale
         budget = max_iter or default_sweeps(len(level.values))
         most = max(1, int(_WORK_PER_CALL / (len(level.values) + 1) / source.shape[1]))
         sweeps, residual = 0, np.inf

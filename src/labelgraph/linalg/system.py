@@ -21,6 +21,7 @@ from labelgraph.linalg.walk import Walk
 # The dense inverse is the fastest solver up to one size, and the last resort up to the other.
 _DIRECT_ROWS = 300
 _RESCUE_ROWS = 4000
+# About the least residual that float64 can reach.
 _TIGHTEST = 1e-14
 
 
@@ -30,7 +31,7 @@ class Solver:
     tol: float = 1e-8
     max_iter: int | None = None
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         check_choice("solver", self.name, ("auto", "neumann", "cg", "multilevel"))
         check_number("tol", self.tol, "(0, 1)")
         check_count("max_iter", self.max_iter, optional=True)
@@ -51,7 +52,7 @@ class LinearSystem:
     def __init__(self, walk: Walk, damping: float, free: np.ndarray, solver: Solver) -> None:
         self.walk, self.damping, self.free, self.solver = walk, damping, free, solver
         self.tol = solver.tol
-        self.n_iter, self.residual = 0, 0.0
+        self.n_iter, self.residual, self._in_float64 = 0, 0.0, False
         self.n_free = int(np.count_nonzero(free))
         self._may_rescue = (
             solver.name != "neumann" and solver.max_iter is None and self.n_free <= _RESCUE_ROWS
@@ -68,12 +69,21 @@ class LinearSystem:
 
     @cached_property
     def _iteration(self) -> Krylov | Neumann:
-        if self.solver.name == "neumann":
-            return Neumann(self.walk, self.damping, self.free)
-        return Krylov(self.walk, self.damping, self.free, multilevel=self.solver.name != "cg")
+        name, matrix = self.solver.name, (self.walk, self.damping, self.free)
+        return self.walk.setups.get(
+            (name, self.damping, np.packbits(self.free).tobytes()),
+            lambda: (
+                Neumann(*matrix) if name == "neumann" else Krylov(*matrix, multilevel=name != "cg")
+            ),
+        )
 
-    def solve(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
-        """x for each column of `rhs`, which has a row for every row of the graph."""
+    def solve(
+        self, rhs: np.ndarray, tol: float | None = None, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        """x for each column of `rhs`, which has a row for every row of the graph.
+
+        A `start` near x saves steps. The residual that is reached does not depend on it.
+        """
         solution = np.zeros(rhs.shape)
         if self.n_free == 0:
             return solution
@@ -83,7 +93,10 @@ class LinearSystem:
                 self._record(1, self._residual_of(solution, rhs))
             return solution
         goal = tol or self.tol
-        steps, residual = self._iteration.solve(rhs, solution, goal, self.solver.max_iter)
+        precision = {"in_float64": True} if self._in_float64 else {}
+        steps, residual = self._iteration.solve(
+            rhs, solution, goal, self.solver.max_iter, start, **precision
+        )
         if residual > max(goal, self.solver.tol):
             if self._may_rescue:
                 self.direct, self.n_iter, self.residual = True, 0, 0.0
@@ -97,7 +110,8 @@ class LinearSystem:
     def solve_transposed(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
         """x with (I - damping·P)ᵀ x = rhs: the same solve between θ and 1/θ.
 
-        That is least exact on heavy rows, so it is repeated on what is left while they are off.
+        Multiplying by θ magnifies the error on rows of large degree. Where degrees differ widely,
+        the solve is therefore repeated on its own residual until that is small.
         """
         solution, degree = np.zeros(rhs.shape), self.walk.degree[:, None]
         spread = degree.max() / degree.min()
@@ -122,7 +136,9 @@ class LinearSystem:
 
     def quadratic_forms(self, rhs: sp.csc_array) -> np.ndarray | None:
         """Σ_i θ_i b_i x_i for each column b and its solution x, if there is a short cut to that."""
-        if self.direct or self.n_free == 0 or not isinstance(self._iteration, Krylov):
+        if self.direct or self.n_free == 0 or self._in_float64:
+            return None
+        if not isinstance(self._iteration, Krylov):
             return None
         forms = self._iteration.quadratic_forms(rhs, self.tol)
         return None if forms is None else forms * self.walk.degree.max()
@@ -133,8 +149,7 @@ class LinearSystem:
             return False
         if self.tol > _TIGHTEST:
             self.tol = max(_TIGHTEST, self.tol * 1e-3)
-            if isinstance(self._iteration, Krylov):
-                self._iteration.precise = True
+            self._in_float64 = isinstance(self._iteration, Krylov)
         elif self._may_rescue:
             self.direct = True
         else:
@@ -142,10 +157,10 @@ class LinearSystem:
         self.n_iter, self.residual = 0, 0.0
         return True
 
-    def release(self) -> None:
+    def free_workspace(self) -> None:
         """Free the work space of the solves so far."""
         if isinstance(iteration := vars(self).get("_iteration"), Krylov):
-            iteration.release()
+            iteration.free_workspace()
 
     def _record(self, steps: int, residual: float) -> None:
         self.n_iter, self.residual = max(self.n_iter, steps), max(self.residual, residual)

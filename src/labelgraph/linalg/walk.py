@@ -8,8 +8,9 @@ import scipy.sparse as sp
 
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import adjacency, sweep
+from labelgraph.linalg.setups import Setups
 
-# The least degree, relative to the largest, that a solver can weigh.
+# The least degree, relative to the largest, whose inverse still leaves room in float64.
 LIGHTEST = 1e-280
 
 
@@ -75,6 +76,10 @@ class Walk:
     @cached_property
     def components(self) -> np.ndarray:
         return adjacency.components(self.indptr, self.indices)
+
+    @cached_property
+    def setups(self) -> Setups:
+        return Setups()
 
     def kernel(self) -> sweep.Matrix:
         return sweep.Matrix(self.indptr, self.indices, self.probabilities, n_threads())

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelgraph._core.archive import Stored
-from labelgraph._core.checkpoint import remember
 from labelgraph._core.exceptions import LowRecallWarning
 from labelgraph.graph.search import cells, descent
 from labelgraph.graph.search.exact import ExactIndex
@@ -14,6 +12,8 @@ from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Index, rank
 from labelgraph.graph.search.tree import TreeIndex
 from labelgraph.graph.space import Space
+from labelgraph.storage.checkpoint import remember
+from labelgraph.storage.records import stored
 
 SEARCHES = ("auto", "exact", "nndescent", "cells")
 _TREE_COLUMNS = 6
@@ -27,8 +27,9 @@ _PROJECTED_COLUMNS = 2**17
 _LOW_RECALL = 0.9
 
 
+@stored("neighbors")
 @dataclass(eq=False)
-class Neighbors(Stored):
+class Neighbors:
     ids: np.ndarray
     squared: np.ndarray
     recall: float
@@ -49,7 +50,13 @@ def query_neighbors(index: Index, space: Space, queries: Space, k: int) -> Found
 
 def find_neighbors(space: Space, k: int, search: str, seed: int) -> Neighbors:
     """Each row's k nearest other rows, for k < n."""
-    neighbors = remember("neighbors", lambda: _find(space, k, search, seed), nested=False)
+    neighbors = remember(
+        "neighbors",
+        lambda: _find(space, k, search, seed),
+        lambda: [space.signature(), k, search, seed],
+        nested=False,
+        recognize=lambda kept: _are_of(space, k, kept),
+    )
     if neighbors.recall < _LOW_RECALL:
         warnings.warn(
             f"The neighbour search found only {neighbors.recall:.0%} of the true neighbours of a "
@@ -58,6 +65,15 @@ def find_neighbors(space: Space, k: int, search: str, seed: int) -> Neighbors:
             stacklevel=2,
         )
     return neighbors
+
+
+def _are_of(space: Space, k: int, kept: Neighbors) -> bool:
+    """Whether some kept neighbours were found in this space, judged by a few of their distances."""
+    if kept.ids.shape != (space.n, k):
+        return False
+    rows = np.linspace(0, space.n - 1, 64).astype(np.int32)
+    squared = rank(space, space, rows, kept.ids[rows], k)[1]
+    return bool(np.allclose(squared, kept.squared[rows], rtol=1e-9, atol=0))
 
 
 def _find(space: Space, k: int, search: str, seed: int) -> Neighbors:

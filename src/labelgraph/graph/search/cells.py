@@ -3,7 +3,8 @@
 How many cells to scan and how many candidates to rank is tuned on a sample, before the search.
 """
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +17,7 @@ from labelgraph.graph.search.partition import Partition
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 _CELL_SIZE = 192
 _CHUNKS_PER_THREAD = 4
@@ -64,11 +66,23 @@ def _project(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
     return out
 
 
+def _projection_of(space: Space, frame: Frame, axes: np.ndarray) -> Space:
+    table = np.empty((space.n, axes.shape[1] + 1), np.float32)
+    ids, parts = space.ids(), chunks(space.n, max(16, 2**19 // space.n_columns))
+
+    def fill(part: slice) -> None:
+        table[part] = _project(frame.narrow(space, ids[part]), axes)
+
+    for _ in track(parallel_map(fill, parts), "projection", len(parts)):
+        pass
+    return Space.of(table)
+
+
+@stored("cell_index")
 @dataclass(eq=False)
 class CellIndex(Index):
     frame: Frame
     axes: np.ndarray | None
-    projected: np.ndarray | None
     partition: Partition
     n_probes: int
     n_candidates: int
@@ -84,32 +98,32 @@ class CellIndex(Index):
         quantized: bool,
         rng: np.random.Generator,
     ) -> "CellIndex":
-        points, points_frame, projected = space, frame, None
+        points, points_frame = space, frame
         if axes is not None:
-            projected = table = np.empty((space.n, axes.shape[1] + 1), np.float32)
-            ids, parts = space.ids(), chunks(space.n, max(16, 2**19 // space.n_columns))
-
-            def fill(part: slice) -> None:
-                table[part] = _project(frame.narrow(space, ids[part]), axes)
-
-            for _ in track(parallel_map(fill, parts), "projection", len(parts)):
-                pass
-            points, points_frame = Space.of(table), Frame.identity(table.shape[1])
+            points = _projection_of(space, frame, axes)
+            points_frame = Frame.identity(points.n_columns)
         partition = Partition.of(points, points_frame, _CELL_SIZE, rng, quantized)
-        return cls(frame, axes, projected, partition, 2 + 4 * k // _CELL_SIZE, k + 2, quantized)
+        index = cls(frame, axes, partition, 2 + 4 * k // _CELL_SIZE, k + 2, quantized)
+        return index.knowing(_projection=[] if axes is None else [points])
 
     @cached_property
-    def _projection(self) -> tuple[Space, Frame]:
-        assert self.projected is not None
-        return Space.of(self.projected), Frame.identity(self.projected.shape[1])
+    def _projection(self) -> list[Space]:
+        return []
 
-    def _shortlists(self, space: Space, queries: Space, ids: np.ndarray) -> Shortlists:
-        if self.axes is None or self.projected is None:
+    def _projected(self, space: Space) -> Space:
+        """The rows on the axes. They are not stored, so a loaded index makes them again."""
+        assert self.axes is not None
+        if not self._projection:
+            self._projection.append(_projection_of(space, self.frame, self.axes))
+        return self._projection[0]
+
+    def shortlists(self, space: Space, queries: Space, ids: np.ndarray) -> Shortlists:
+        if self.axes is None:
             points, frame, rows = space, self.frame, self.frame.narrow(queries, ids)
         else:
-            points, frame = self._projection
+            points, frame = self._projected(space), Frame.identity(self.axes.shape[1] + 1)
             known = queries is space
-            rows = self.projected[ids] if known else self._project(queries, ids)
+            rows = points.table[ids] if known else self._project(queries, ids)
             rows[:, -1] *= _RESIDUAL_AGREEMENT
         lists = Shortlists(rows, self.n_candidates, quantized=self.quantized)
         self.partition.scan(points, frame, lists, self.n_probes)
@@ -122,8 +136,10 @@ class CellIndex(Index):
 
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         def search(part: np.ndarray) -> Found:
-            return rank_in_full(space, queries, part, self._shortlists(space, queries, part).ids, k)
+            return rank_in_full(space, queries, part, self.shortlists(space, queries, part).ids, k)
 
+        if self.axes is not None:
+            self._projected(space)  # once, before the threads need it
         width = self.partition.centers.points.shape[1]
         # Each chunk packs its cells anew, so it is as large as threads, Ctrl-C and memory allow.
         brief = max(256, 2e10 / (self.n_probes * _CELL_SIZE * width))
@@ -137,10 +153,11 @@ class CellIndex(Index):
     def local_order(self, space: Space) -> np.ndarray:
         return self.partition.local_order()
 
-    def _fit_candidates(self, space: Space, sample: RecallSample, k: int) -> bool:
+    def fit_candidates(self, space: Space, sample: RecallSample, k: int) -> bool:
         """Rank as few candidates as make up for the projection. False if no number does."""
-        generous = replace(self, n_probes=self.partition.n_cells, n_candidates=8 * k + 48)
-        candidates = generous._shortlists(space, space, sample.ids).ids
+        generous = copy(self).knowing(_projection=self._projection)
+        generous.n_probes, generous.n_candidates = self.partition.n_cells, 8 * k + 48
+        candidates = generous.shortlists(space, space, sample.ids).ids
         for count in range(-(-self.n_candidates // 8) * 8, candidates.shape[1] + 1, 8):
             self.n_candidates = count
             squared = rank(space, space, sample.ids, candidates[:, :count], k)[1]
@@ -148,7 +165,7 @@ class CellIndex(Index):
                 return True
         return False
 
-    def _fit_probes(self, space: Space, sample: RecallSample, k: int) -> bool:
+    def fit_probes(self, space: Space, sample: RecallSample, k: int) -> bool:
         """Scan more cells while the recall is low. False if that comes to most of them."""
         while self.n_probes < self.partition.n_cells / 2:
             scanned = self.n_probes * space.n / self.partition.n_cells
@@ -163,8 +180,8 @@ def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Gener
     frame = Frame.of(space)
     quantized = _suits_int16(space, frame, sample)
     index = CellIndex.build(space, frame, _principal_axes(space, frame, rng), k, quantized, rng)
-    if index.axes is not None and not index._fit_candidates(space, sample, k):
+    if index.axes is not None and not index.fit_candidates(space, sample, k):
         if space.is_wide_sparse:
             return ExactIndex()
         index = CellIndex.build(space, frame, None, k, quantized, rng)
-    return index if index._fit_probes(space, sample, k) else ExactIndex()
+    return index if index.fit_probes(space, sample, k) else ExactIndex()

@@ -13,12 +13,14 @@ from labelgraph.graph.search.exact import ExactIndex, rank_in_full
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Frame, Index, rank
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 _TARGET_RECALL = 0.95
 # Below this many pairs, exact search is done before numba has compiled a query.
 _EXACT_PAIRS = 2e9
 
 
+@stored("descent_index")
 @dataclass(eq=False)
 class DescentIndex(Index):
     """`graph` lists each row's candidates, itself among them."""

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from labelgraph._core.threads import n_threads
 from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 # Multiply-adds in one task, which Ctrl-C has to wait for.
 _WORK_PER_TASK = 2e10
@@ -18,6 +19,7 @@ def _task_rows(n_queries: int, most: float) -> int:
     return int(max(1, min(most, -(-n_queries // n_threads()))))
 
 
+@stored("exact_index")
 class ExactIndex(Index):
     is_exact = True
 

@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.archive import Stored
+from labelgraph._core.lazy import Lazy
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels.coarsening import sort_by_group
 from labelgraph.graph.search.scanner import Frame, Shortlists
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 _TRAINING_ROWS_PER_CELL = 24
 _TRAINING_STEPS = 3
@@ -21,8 +22,9 @@ _FLAT_CENTERS = 768
 _CENTERS_PER_CELL = 48
 
 
+@stored("centers")
 @dataclass(eq=False)
-class Centers(Stored):
+class Centers(Lazy):
     points: np.ndarray
     cells: "Partition | None"
 
@@ -57,8 +59,9 @@ class Centers(Stored):
         return np.concatenate(list(track(homes, "cells", len(parts))))
 
 
+@stored("partition")
 @dataclass(eq=False)
-class Partition(Stored):
+class Partition:
     """Cell c holds the points `members[starts[c] : starts[c + 1]]`."""
 
     centers: Centers

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelgraph._core.archive import Stored
+from labelgraph._core.lazy import Lazy
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels import distances
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 Found = tuple[np.ndarray, np.ndarray]  # ids and squared distances, nearest first
 
 
-class Index(Stored):
+class Index(Lazy):
     """What a back end keeps, beside the rows themselves, to answer queries."""
 
     is_exact = False
@@ -39,8 +40,9 @@ class Index(Stored):
         return space.ids()
 
 
+@stored("frame")
 @dataclass(eq=False)
-class Frame(Stored):
+class Frame:
     """Centres rows and brings them to size 1, so that float32 products lose the least."""
 
     center: np.ndarray

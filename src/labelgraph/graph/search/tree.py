@@ -7,8 +7,10 @@ from scipy.spatial import KDTree
 
 from labelgraph.graph.search.scanner import Found, Index, in_chunks, rank
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 
+@stored("tree_index")
 class TreeIndex(Index):
     is_exact = True
 

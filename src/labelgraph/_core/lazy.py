@@ -1,0 +1,26 @@
+"""Objects that compute some of their attributes on first use."""
+
+from functools import cached_property
+from typing import Any, Self
+
+
+class Lazy:
+    """A base for classes with cached properties. Those are rebuilt, so a pickle leaves them out."""
+
+    def knowing(self, **values: Any) -> Self:
+        """Fill cached properties with values that the caller has computed already."""
+        vars(self).update(values)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return uncached(self)
+
+
+def uncached(instance: object) -> dict[str, Any]:
+    """An object's attributes, without the values of its cached properties."""
+    kind = type(instance)
+    return {
+        name: value
+        for name, value in vars(instance).items()
+        if not isinstance(getattr(kind, name, None), cached_property)
+    }

@@ -1,0 +1,228 @@
+"""The base of every estimator: a thin shell of parameters round one typed result.
+
+Other modules see an estimator through `result_of`, `with_result` and `check_parameters`, and never
+through its private members.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.labels import Labels
+from labelgraph._core.lazy import uncached
+from labelgraph._core.parameters import seed_of
+from labelgraph._core.progress import reporting
+from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import Table, check_features, count_rows
+from labelgraph.storage.checkpoint import checkpointing
+from labelgraph.storage.records import register
+
+Model = TypeVar("Model", bound="Estimator")
+
+# These change how a fit runs, not what it finds, so a checkpoint outlives a change of them.
+_INCIDENTAL = ("n_jobs", "verbose")
+_BY_NAME: dict[str, type[Estimator]] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The checked input of a fit. With a given `graph`, the table may be None."""
+
+    table: Any
+    labels: Any
+    seed: int = 0
+    graph: Any = None
+
+
+def fitted(path: str) -> Any:
+    """A fitted attribute that shows a part of the result, such as "graph.weights", on first use."""
+
+    def read(self: Estimator) -> Any:
+        with self._running():
+            return attrgetter(path)(result_of(self))
+
+    read.__doc__ = "See the attributes of the class."
+    return cached_property(read)
+
+
+class Estimator(BaseEstimator):
+    n_jobs: int | None
+    random_state: Any
+    verbose: int | None
+    n_features_in_: int
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("labelgraph."):
+            _BY_NAME[cls.__name__] = with_shared_entries(cls)
+            register("estimator", cls, _fields_of, _rebuilt)
+
+    @with_shared_entries
+    def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike | None = None) -> Self:
+        """Fit on all rows of X, labelled or not.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. They are kept by reference, to compare new rows with, so do not change them
+            afterwards. X may be None if `graph` is a `Graph`.
+        y : array-like of shape (n_rows,)
+            The labels. None, NaN, "" and the value `unlabeled` mark a row with no label.
+            `KNNGraph` does not use them.
+        checkpoint : path, optional
+            A folder that keeps finished stages. The same fit resumes from it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.Harmonic().fit(X, y).transduction_.shape
+        (150,)
+        """
+        previous = self.__dict__
+        self.__dict__ = uncached(self)
+        try:
+            with self._running():
+                self._check_parameters()
+                job = replace(self._read(X, y), seed=seed_of(self.random_state))
+                settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
+                identity = {"data": job.table, "labels": job.labels, "settings": settings}
+                with checkpointing(checkpoint, **identity):
+                    self._result = self._fit(job)
+        except BaseException:
+            self.__dict__ = previous
+            raise
+        return self
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def _check_size(self, n_rows: int) -> None:
+        """Refuse a job past a limit, before anything is read."""
+
+    def _fit(self, job: Job) -> Any:
+        """The result of the fit."""
+        raise NotImplementedError
+
+    def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
+        self._check_size(count_rows(X))
+        table = check(X)
+        labels = self._read_labels(y, table.shape[0])
+        self._check_columns(X, table, reset=True)
+        return Job(table, labels)
+
+    def _read_labels(self, y: Any, n_rows: int) -> Labels | None:
+        return None
+
+    def _check_part_size(self, part: Estimator, n_rows: int) -> None:
+        part._check_size(n_rows)
+
+    def _fit_part(self, part: Estimator, job: Job) -> Estimator:
+        """A fitted copy of another estimator, on input that has been checked."""
+        if part.random_state is not None:
+            job = replace(job, seed=seed_of(part.random_state))
+        with part._running():
+            return self._with_own_columns(clone(part), part._fit(job))
+
+    def _with_own_columns(self, part: Model, result: Any) -> Model:
+        names = getattr(self, "feature_names_in_", None)
+        return with_result(part, result, self.n_features_in_, names)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        with using_threads(self.n_jobs), reporting(self.verbose):
+            yield
+
+    def _check_columns(self, X: Any, table: Table, *, reset: bool) -> None:
+        named = isinstance(X, pd.DataFrame)
+        validate_data(self, X if named else table, reset=reset, skip_check_array=True)
+
+    def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> Table:
+        if isinstance(X, pd.DataFrame):
+            # Columns that do not match explain a bad value better than the value does.
+            self._check_columns(X, X, reset=False)
+            return check(X)
+        table = check(X)
+        self._check_columns(X, table, reset=False)
+        return table
+
+    def __labelgraph_result__(self) -> Any:
+        check_is_fitted(self)
+        return self._result
+
+    def __labelgraph_check__(self) -> None:
+        self._check_parameters()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_result" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return uncached(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def result_of(model: Any) -> Any:
+    """What a fitted estimator, or a `Graph`, holds. An unfitted one raises `NotFittedError`."""
+    return model.__labelgraph_result__()
+
+
+def check_parameters(model: Estimator) -> None:
+    model.__labelgraph_check__()
+
+
+def with_result(model: Model, result: Any, n_features: int, names: np.ndarray | None) -> Model:
+    """Make an unfitted estimator the holder of a result that was computed or loaded elsewhere."""
+    model.__dict__.update(_result=result, n_features_in_=n_features)
+    if names is not None:
+        model.feature_names_in_ = names
+    return model
+
+
+def _settings_of(model: Estimator) -> dict[str, Any]:
+    """What differs from the defaults, so that a parameter added later spoils no checkpoint."""
+    settings: dict[str, Any] = {"class": type(model).__name__}
+    defaults = type(model)().get_params(deep=False)
+    for name, value in model.get_params(deep=False).items():
+        if name not in _INCIDENTAL and repr(value) != repr(defaults[name]):
+            settings[name] = _settings_of(value) if isinstance(value, Estimator) else value
+    return settings
+
+
+def _fields_of(model: Estimator) -> dict[str, Any]:
+    return {
+        "name": type(model).__name__,
+        "parameters": model.get_params(deep=False),
+        "n_features": getattr(model, "n_features_in_", None),
+        "feature_names": getattr(model, "feature_names_in_", None),
+        "result": result_of(model) if model.__sklearn_is_fitted__() else None,
+    }
+
+
+def _rebuilt(
+    name: str, parameters: dict[str, Any], n_features: int, feature_names: Any, result: Any
+) -> Estimator:
+    """Through the constructor, so that a parameter added since the save gets its default."""
+    model = _BY_NAME[name](**parameters)
+    return model if result is None else with_result(model, result, n_features, feature_names)

@@ -1,0 +1,78 @@
+"""One table and its labels, with the graphs on which candidates compete."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.targets import Targets
+from labelgraph._core.validation import Table
+from labelgraph.auto.standardizer import Standardizer
+from labelgraph.graph.builder import nearest
+from labelgraph.graph.metric import Metric
+from labelgraph.graph.placement import Placement
+from labelgraph.graph.row_graph import NeighborGraph, RowGraph
+from labelgraph.inference.method import Task
+
+# The usual count of neighbours, at which every view is tried.
+NARROW = 10
+
+
+class Site(NamedTuple):
+    """A graph: the name of its view of the features, and its count of neighbours."""
+
+    view: str
+    n_neighbors: int
+
+
+class Arena:
+    """Each graph is built when it is first needed, and its candidates share one `Task`."""
+
+    def __init__(self, table: Table, labels: Labels, seed: int) -> None:
+        self.table, self.labels, self.seed = table, labels, seed
+        self.views: dict[str, Metric] = {}
+        self._targets = Targets.of(labels)
+        self._tasks: dict[Site, Task] = {}
+        self._placements: dict[Site, Placement] = {}
+
+    def add_graph(self, site: Site, graph: RowGraph, placement: Placement) -> None:
+        self._tasks[site], self._placements[site] = Task(graph, self._targets), placement
+
+    def add_view(self, name: str, metric: Metric, counts: Iterable[int] = ()) -> list[Site]:
+        """Name a view, and build its graphs with these counts of neighbours from one search."""
+        self.views[name], sites = metric, [Site(name, k) for k in sorted(counts)]
+        if sites:
+            space = metric.space(self.table)
+            found = nearest(space, sites[-1].n_neighbors, "auto", self.seed)
+            for site in sites:
+                ids, squared = (
+                    part[:, : site.n_neighbors].copy() for part in (found.ids, found.squared)
+                )
+                nearer = replace(found, ids=ids, squared=squared)
+                graph = NeighborGraph.of(self.table, metric, space, nearer, seed=self.seed)
+                self.add_graph(site, graph, graph.placement)
+        return sites
+
+    def task(self, site: Site) -> Task:
+        if site not in self._tasks:
+            self.add_view(site.view, self.views[site.view], [site.n_neighbors])
+        return self._tasks[site]
+
+    def placement(self, site: Site) -> Placement:
+        self.task(site)
+        return self._placements[site]
+
+    def signature(self, site: Site) -> list:
+        """What tells a graph and its labels from the others of one fit, for a checkpoint."""
+        graph = self.task(site).graph
+        edges = graph.neighbors if isinstance(graph, NeighborGraph) else None
+        return [self.labels.codes, edges]
+
+    @cached_property
+    def standardizer(self) -> Standardizer:
+        return Standardizer.of(self.table, self.labels.indices)
+
+    @cached_property
+    def labelled_rows(self) -> Table:
+        return self.standardizer.rows(self.table, self.labels.indices)

@@ -1,0 +1,144 @@
+"""From the screening on a sample to the finalists on all rows."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.validation import Table
+from labelgraph.auto.arena import NARROW, Arena, Site
+from labelgraph.auto.candidates import (
+    LABELS_ONLY,
+    Candidate,
+    Scored,
+    on_graph,
+    on_labels,
+    scoreboard,
+)
+from labelgraph.auto.catalog import WITHOUT_COMPARING, Breadth, variants
+from labelgraph.auto.effort import Effort
+from labelgraph.auto.learned import LEARNED
+from labelgraph.auto.screening import Screening, scored_in
+from labelgraph.auto.views import plain_views
+from labelgraph.graph.space import Space
+from labelgraph.inference.classifier import GraphInUse
+
+GIVEN = Site("given", 0)
+# Up to this many rows × labels, a promoted graph gets every kernel, not only those that led.
+_ALL_KERNELS_SCORES = 1e7
+# A graph with less of the sample's blend than this is not worth a search of all rows.
+_FAINT_WEIGHT = 0.05
+# Columns whose spreads differ by more than this factor are taken to be in different units.
+_UNLIKE_SPREADS = 10
+
+
+@dataclass(eq=False)
+class Finalists:
+    """The candidates on all rows, and the labels (by position) that may judge them."""
+
+    arena: Arena
+    scored: list[Scored]
+    judges: np.ndarray
+    # The graph that the user sees as `graph_`.
+    base: Site
+    history: list[dict] = field(default_factory=list)
+
+
+def can_compare(labels: Labels) -> bool:
+    """A class's only label cannot be predicted without it, so it says nothing of a candidate."""
+    return 2 * labels.counts[labels.counts > 1].sum() > labels.counts.sum()
+
+
+def on_given_graph(used: GraphInUse, table: Table, labels: Labels, seed: int) -> Finalists:
+    arena = Arena(table, labels, seed)
+    arena.add_graph(GIVEN, used.graph, used.placement)
+    listed = on_graph(arena, GIVEN)
+    chosen = listed.values() if can_compare(labels) else [listed[WITHOUT_COMPARING]]
+    return Finalists(arena, scored_in(arena, chosen), np.arange(len(labels.indices)), GIVEN)
+
+
+def without_comparing(table: Table, labels: Labels, seed: int) -> Finalists:
+    """One fixed method, on standardised features if their spreads differ widely."""
+    views, spreads = plain_views(table), np.sqrt(Space.of(table).variances())
+    low, high = np.quantile(spreads[spreads > 0], [0.25, 1]) if spreads.any() else (1, 1)
+    unlike = "standardized" in views and high > _UNLIKE_SPREADS * low
+    view, arena = "standardized" if unlike else next(iter(views)), Arena(table, labels, seed)
+    (site,) = arena.add_view(view, views[view], [NARROW])
+    scored = scored_in(arena, [on_graph(arena, site)[WITHOUT_COMPARING]])
+    return Finalists(arena, scored, np.arange(len(labels.indices)), site)
+
+
+def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) -> Finalists:
+    trial, base = screening.arena, Site(screening.base, NARROW)
+    arena = Arena(table, labels, trial.seed)
+    # The positions of the sample's labels among all labels.
+    seen = np.searchsorted(labels.indices, screening.rows[trial.labels.indices])
+    saw_all_labels = len(seen) == len(labels.indices)
+
+    def carried_over(kept: list[Scored]) -> list[Scored]:
+        """These scores from the sample, for the same candidates on all rows."""
+        moved = []
+        for one in kept:
+            candidate: Candidate | None = one.candidate
+            if one.site != LABELS_ONLY:
+                candidate = on_graph(arena, one.site).get(one.candidate.key.method)
+            if candidate is not None:
+                moved.append(replace(one.on(np.argsort(seen)), candidate=candidate))
+        return moved
+
+    if saw_all_labels and len(screening.rows) == table.shape[0]:
+        arena.views = trial.views
+        return Finalists(arena, carried_over(screening.scored), seen, base, screening.history)
+
+    weights = scoreboard(screening.scored, labels.classes).blend().weights
+    ranked = [screening.scored[at] for at in np.argsort(-weights, kind="stable") if weights[at]]
+    sites = _leading_sites(screening.scored, weights, effort.n_graphs) or [base]
+    for view in dict.fromkeys(site.view for site in (base, *sites)):
+        counts = {site.n_neighbors for site in (base, *sites) if site.view == view}
+        arena.add_view(view, trial.views[view], counts)
+
+    scored = []
+    for site in sites:
+        if site == LEARNED and saw_all_labels:
+            # Folds on the final metric would flatter it, so its scores stay those of the sample.
+            portable = {name for name, variant, _ in variants() if variant.scale_free}
+            there = [one for one in screening.scored if one.site == site]
+            scored += carried_over([one for one in there if one.candidate.key.method in portable])
+        else:
+            leading = [one.candidate.key.method for one in ranked if one.site == site]
+            scored += scored_in(arena, _on_all_rows(arena, site, leading))
+    if saw_all_labels:
+        scored += carried_over([one for one in screening.scored if one.site == LABELS_ONLY])
+        return Finalists(arena, scored, seen, base, screening.history)
+    # Models of the labels alone gain the most from the labels that the sample left out.
+    names = [one.candidate.key.method for one in ranked if one.site == LABELS_ONLY][:3]
+    models = on_labels(arena)
+    scored += scored_in(
+        arena, [models[name] for name in models if name in (*names, "random forest")]
+    )
+    judges = np.delete(np.arange(len(labels.indices)), seen)
+    return Finalists(arena, scored, judges, base, screening.history)
+
+
+def _leading_sites(scored: list[Scored], weights: np.ndarray, most: int) -> list[Site]:
+    totals: dict[Site, float] = {}
+    for one, weight in zip(scored, weights, strict=True):
+        if one.site != LABELS_ONLY:
+            totals[one.site] = totals.get(one.site, 0) + weight
+    ranked = sorted(totals, key=lambda site: -totals[site])[:most]
+    return [site for site in ranked if totals[site] > _FAINT_WEIGHT]
+
+
+def _on_all_rows(arena: Arena, site: Site, leading: list[str]) -> list[Candidate]:
+    """The methods that led on the sample, and stand-ins for those that are now too dear."""
+    listed, labels = on_graph(arena, site), arena.labels
+    wanted = {WITHOUT_COMPARING, *leading[:2]}
+    if len(labels.codes) * len(labels.indices) <= _ALL_KERNELS_SCORES:
+        kernels = [name for name, one, _ in variants() if one.breadth is not Breadth.BEST_GRAPH]
+        wanted = {*kernels, *leading}
+    too_dear = not wanted <= set(listed)
+    return [
+        one
+        for name, one in listed.items()
+        if name in wanted or (too_dear and one.variant.stands_in)
+    ]

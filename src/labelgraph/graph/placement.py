@@ -1,0 +1,143 @@
+"""How new rows are placed among the fitted ones: by their features, distances or weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.lazy import Lazy
+from labelgraph._core.threads import chunks
+from labelgraph._core.validation import Table, check_features
+from labelgraph._kernels.adjacency import normalize_rows
+from labelgraph.graph.edges import distance_matrix
+from labelgraph.graph.metric import Metric
+from labelgraph.graph.precomputed import check_matrix
+from labelgraph.graph.search.auto import query_neighbors
+from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.scanner import Index
+from labelgraph.graph.space import Space
+from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
+from labelgraph.linalg.walk import csr_parts, row_maxima
+from labelgraph.storage.records import stored
+
+# Neighbours to find and weigh at a time, which bounds the temporary arrays at 64 MB each.
+_CHUNK_ENTRIES = 2**23
+# As many as `KNNGraph` takes by default.
+_LOOKUP_NEIGHBORS = 10
+
+
+class Placed(NamedTuple):
+    """Each new row's weights on the fitted rows, and whether it equals one of them.
+
+    A row of `shares` sums to 1, or is empty if the new row has no edge.
+    """
+
+    shares: sp.csr_array
+    is_copy: np.ndarray
+
+
+class Placement(Protocol):
+    @property
+    def takes_features(self) -> bool: ...
+
+    @property
+    def n_columns(self) -> int: ...
+
+    def check(self, X: Any) -> Table:
+        """A user's new rows, in the form that `place` takes."""
+
+    def place(self, table: Table) -> Placed: ...
+
+
+@stored("by_features")
+@dataclass(eq=False)
+class ByFeatures(Lazy):
+    """A new row is joined to its nearest rows of `table`."""
+
+    table: Table
+    metric: Metric
+    index: Index
+    kernel: Kernel
+    n_neighbors: int
+
+    takes_features = True
+
+    @classmethod
+    def beside_a_graph(cls, table: Table) -> "ByFeatures":
+        """For rows whose edges did not come from their features. It searches only for new rows."""
+        kind = "cosine" if Space.of(table).is_wide else "euclidean"
+        n_rows, n_columns = table.shape
+        # The fitted rows have no widths, so a new row's own width stands for both ends of an edge.
+        kernel = Kernel(LOCAL_SHARPNESS / 2, np.zeros(n_rows))
+        count = min(_LOOKUP_NEIGHBORS, n_rows - 1)
+        return cls(table, Metric(kind, np.ones(n_columns)), ExactIndex(), kernel, count)
+
+    @property
+    def n_columns(self) -> int:
+        return self.table.shape[1]
+
+    @cached_property
+    def space(self) -> Space:
+        return self.metric.space(self.table)
+
+    def check(self, X: Any) -> Table:
+        return check_features(X)
+
+    def place(self, table: Table) -> Placed:
+        space, k = self.space, self.n_neighbors
+        k += k == space.n - 1  # a new row has one more row to choose from
+        queries = space.alike(table) if self.metric.axes is None else self.metric.space(table)
+        shares, is_copy = [], []
+        for part in chunks(queries.n, max(1, _CHUNK_ENTRIES // k)):
+            found, squared = query_neighbors(
+                self.index, space, queries.subset(queries.ids()[part]), k
+            )
+            shares.append(self.kernel.shares(distance_matrix(found, squared, space.n)))
+            is_copy.append(squared[:, 0] == 0)
+        return Placed(sp.vstack(shares, format="csr"), np.concatenate(is_copy))
+
+
+@stored("by_distances")
+@dataclass(eq=False)
+class ByDistances:
+    """The user gives each new row's distances to some fitted rows."""
+
+    kernel: Kernel
+
+    takes_features = False
+
+    @property
+    def n_columns(self) -> int:
+        assert self.kernel.widths is not None
+        return len(self.kernel.widths)
+
+    def check(self, X: Any) -> Table:
+        return check_matrix(X, "precomputed_distances")
+
+    def place(self, table: Any) -> Placed:
+        indptr, indices, distances = csr_parts(table)
+        squared = sp.csr_array((distances**2, indices, indptr), shape=table.shape)
+        return Placed(self.kernel.shares(squared), row_maxima(indptr, -distances) == 0)
+
+
+@stored("by_weights")
+@dataclass(eq=False)
+class ByWeights:
+    """The user gives the weights of each new row's edges to the fitted rows."""
+
+    n_columns: int
+
+    takes_features = False
+
+    def check(self, X: Any) -> Table:
+        return check_matrix(X, "precomputed")
+
+    def place(self, table: Any) -> Placed:
+        indptr, indices, weights = csr_parts(table)
+        # Each row is divided by its largest weight first, so that its sum cannot overflow.
+        largest = np.repeat(row_maxima(indptr, weights), np.diff(indptr))
+        shares, _ = normalize_rows(indptr, weights / np.where(largest > 0, largest, 1))
+        matrix = sp.csr_array((shares, indices, indptr), shape=table.shape)
+        return Placed(matrix, np.zeros(table.shape[0], bool))

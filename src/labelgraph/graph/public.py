@@ -1,0 +1,148 @@
+"""`Graph`: a graph as a value that users build once and hand to any method."""
+
+import sys
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelgraph._core.threads import using_threads
+from labelgraph._estimator import result_of
+from labelgraph.graph import networks
+from labelgraph.graph.precomputed import check_matrix
+from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
+from labelgraph.storage.records import register
+
+
+class Graph:
+    """An immutable, undirected graph on the rows of a table, which any `graph=` takes.
+
+    A method that is fitted on it searches for no neighbours, and X is then the rows' features, or
+    None. `sklearn.base.clone` shares the graph, and `labelgraph.save` stores it.
+
+    If the graph has `nodes` and X or y has an index of the same ids, rows are matched by id, and
+    results follow the order of that index. A Series y may also list only the labelled ids.
+
+    Parameters
+    ----------
+    weights : square matrix, DataFrame or networkx graph
+        Non-negative weights, which are copied. Repeated entries are summed, the diagonal is
+        dropped, and each edge gets the larger weight of its two directions. A frame's columns are
+        matched to its index by name. A networkx graph gives its attribute "weight", or 1; if its
+        nodes are the numbers 0 to n - 1, node i is row i, and otherwise rows follow its order.
+
+    Attributes
+    ----------
+    weights : csr_array of shape (n_rows, n_rows)
+        The weights: symmetric, with an empty diagonal, and read-only.
+    weights_ : csr_array of shape (n_rows, n_rows)
+        The same weights, under the name that they have in any other `model.graph_`.
+    nodes : Index or None
+        The rows' ids, if they were given.
+
+    See Also
+    --------
+    Graph.from_edges : From a list of edges.
+    KNNGraph.to_graph : From any fitted builder, with the metric that places new rows.
+
+    Examples
+    --------
+    >>> import labelgraph as lg
+    >>> graph = lg.Graph([[0, 3, 0], [3, 0, 1], [0, 1, 0]])
+    >>> lg.Harmonic(graph, decision="argmax").fit(None, ["left", None, "right"]).transduction_
+    array(['left', 'left', 'right'], dtype=object)
+    """
+
+    _built: BuiltGraph
+
+    def __init__(self, weights: Any) -> None:
+        nodes, networkx = None, sys.modules.get("networkx")
+        if isinstance(weights, Graph):
+            vars(self)["_built"] = result_of(weights)
+            return
+        if networkx is not None and isinstance(weights, networkx.Graph):
+            weights, nodes = networks.from_networkx(weights)
+        elif isinstance(weights, pd.DataFrame):
+            weights, nodes = networks.from_adjacency(weights)
+        vars(self)["_built"] = _built_from(weights, nodes)
+
+    @classmethod
+    def from_edges(cls, edges: Any, nodes: Any = None) -> "Graph":
+        """Make a graph from a list of its edges.
+
+        Parameters
+        ----------
+        edges : array-like of shape (n_edges, 2), or DataFrame
+            The two ends of each edge, and perhaps its weight in a third column. A frame's columns
+            source, target and weight are found by name if it has them. An edge that is listed
+            more than once, in either direction, gets its largest weight.
+        nodes : int or array-like, optional
+            The number of rows, if the ends are row numbers, or else the rows' ids in row order. By
+            default integers are row numbers, and other ids are rows in order of first appearance.
+
+        Returns
+        -------
+        Graph
+            Rows that are in `nodes` but in no edge are kept, with no neighbour.
+
+        Examples
+        --------
+        >>> import labelgraph as lg
+        >>> edges = [("ann", "bo"), ("bo", "cy"), ("cy", "di")]
+        >>> graph = lg.Graph.from_edges(edges, nodes=["ann", "bo", "cy", "di"])
+        >>> lg.Harmonic(graph).fit(None, [0, -1, -1, 1]).transduction_
+        array([0, 0, 1, 1])
+        """
+        return graph_holding(_built_from(*networks.from_edges(edges, nodes)))
+
+    @cached_property
+    def weights(self) -> sp.csr_array:
+        matrix = self.weights_
+        parts = [part.view() for part in (matrix.data, matrix.indices, matrix.indptr)]
+        for part in parts:
+            part.flags.writeable = False
+        return sp.csr_array(tuple(parts), shape=matrix.shape)
+
+    @property
+    def weights_(self) -> sp.csr_array:
+        with using_threads(None):
+            return self._built.graph.weights
+
+    @property
+    def nodes(self) -> pd.Index | None:
+        ids = self._built.nodes
+        return None if ids is None else pd.Index(ids, tupleize_cols=False, copy=True)
+
+    def __repr__(self) -> str:
+        return f"<Graph of {self._built.graph.n:,} rows>"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A Graph cannot be changed; make a new one.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_built": self._built}
+
+    def __sklearn_clone__(self) -> "Graph":
+        return self
+
+    def __deepcopy__(self, memo: dict) -> "Graph":
+        return self
+
+    def __labelgraph_result__(self) -> BuiltGraph:
+        return self._built
+
+
+def _built_from(weights: Any, nodes: np.ndarray | None) -> BuiltGraph:
+    with using_threads(None):
+        return BuiltGraph(MatrixGraph.of(check_matrix(weights, "precomputed")), nodes=nodes)
+
+
+def graph_holding(built: BuiltGraph) -> Graph:
+    graph = Graph.__new__(Graph)
+    vars(graph)["_built"] = built
+    return graph
+
+
+register("graph", Graph, lambda graph: {"built": result_of(graph)}, graph_holding)

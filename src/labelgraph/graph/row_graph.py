@@ -1,0 +1,132 @@
+"""The graph that methods work on. It owns its weights, its walk and the solvers' set-ups."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from labelgraph._core.lazy import Lazy
+from labelgraph._core.validation import Table
+from labelgraph.graph.edges import links_out_of_copies, neighbor_edges, pair_lengths
+from labelgraph.graph.metric import LearnedMetric, Metric
+from labelgraph.graph.placement import ByDistances, ByFeatures, ByWeights, Placement
+from labelgraph.graph.precomputed import edges_of_distances, symmetric
+from labelgraph.graph.search.auto import Neighbors
+from labelgraph.graph.space import Space
+from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel, weight_matrix
+from labelgraph.linalg.walk import Walk
+from labelgraph.storage.records import stored
+
+
+class RowGraph(Lazy):
+    """Symmetric weights with an empty diagonal, and the way in which new rows join them."""
+
+    weights: sp.csr_array
+    placement: Placement
+    recall: float
+
+    @property
+    def n(self) -> int:
+        return self.weights.shape[0]
+
+    @cached_property
+    def walk(self) -> Walk:
+        return Walk.from_weights(self.weights)
+
+    @property
+    def components(self) -> np.ndarray:
+        return self.walk.components
+
+    def weights_between(self, rows: np.ndarray) -> sp.csr_array:
+        return self.weights[rows][:, rows]
+
+
+@stored("matrix_graph")
+@dataclass(eq=False)
+class MatrixGraph(RowGraph):
+    """A graph that the user brought, or that a cluster found."""
+
+    weights: sp.csr_array
+    placement: Placement
+
+    @classmethod
+    def of(cls, matrix: sp.csr_array, kind: str = "precomputed") -> "MatrixGraph":
+        """From a checked matrix of weights or, if `kind` says so, of distances."""
+        if matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"A precomputed graph must be square; got shape {matrix.shape}.")
+        if kind == "precomputed":
+            return cls(symmetric(matrix), ByWeights(matrix.shape[0]))
+        kernel, weights = Kernel.weighing(*edges_of_distances(matrix), "local", LOCAL_SHARPNESS)
+        return cls(weights, ByDistances(kernel))
+
+
+@stored("neighbor_graph")
+@dataclass(eq=False)
+class NeighborGraph(RowGraph):
+    """A graph of each row's nearest `neighbors`. Its distances and weights follow from those.
+
+    The extra edges lead out of groups of equal rows, which would otherwise list only each other.
+    """
+
+    placement: ByFeatures
+    neighbors: np.ndarray
+    extra_sources: np.ndarray
+    extra_targets: np.ndarray
+    recall: float
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        metric: Metric,
+        space: Space,
+        found: Neighbors,
+        *,
+        kernel: str = "local",
+        sharpness: float | None = LOCAL_SHARPNESS,
+        search: str = "auto",
+        seed: int = 0,
+    ) -> "NeighborGraph":
+        """From the neighbours that were found in `space`, which is `table` under `metric`.
+
+        A sharpness of None is the inverse of the mean squared distance to a neighbour.
+        """
+        extra = links_out_of_copies(space, found, search, seed)
+        edges, squared = neighbor_edges(space, found.ids, found.squared, extra)
+        if sharpness is None:
+            sharpness = 1 / (found.squared.mean() or squared.max() or 1)
+        weigher, weights = Kernel.weighing(edges, squared, kernel, sharpness)
+        placement = ByFeatures(table, metric, found.index, weigher, found.ids.shape[1])
+        graph = cls(placement.knowing(space=space), found.ids, *extra, found.recall)
+        return graph.knowing(weights=weights, squared=found.squared)
+
+    @property
+    def n(self) -> int:
+        return len(self.neighbors)
+
+    @cached_property
+    def squared(self) -> np.ndarray:
+        space, (n, k) = self.placement.space, self.neighbors.shape
+        return pair_lengths(space, np.repeat(space.ids(), k), self.neighbors.ravel()).reshape(n, k)
+
+    @property
+    def distances(self) -> np.ndarray:
+        return np.sqrt(self.squared)
+
+    @cached_property
+    def weights(self) -> sp.csr_array:
+        extra = self.extra_sources, self.extra_targets
+        edges, squared = neighbor_edges(self.placement.space, self.neighbors, self.squared, extra)
+        return weight_matrix(edges, self.placement.kernel.log_weights(edges, squared))
+
+
+@stored("built_graph")
+@dataclass(eq=False)
+class BuiltGraph:
+    """What a fitted builder or a `Graph` holds. `nodes` are the rows' ids, if they have any."""
+
+    graph: RowGraph
+    learned: LearnedMetric | None = None
+    nodes: np.ndarray | None = None
+    feature_names: np.ndarray | None = None

@@ -1,0 +1,94 @@
+"""Decision rules: from a method's scores to each row's distribution over the classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.parameters import positive_vector
+from labelgraph.inference.method import Method, Solution, Task
+from labelgraph.linalg.walk import reached_from
+from labelgraph.storage.records import stored
+
+RULES = ("auto", "argmax", "cmn")
+# A class with less mass than this cannot be scaled up without overflow.
+_LEAST_MASS = 1e-250
+
+
+def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """Scale non-negative rows, in place, to sum to 1. A zero row becomes `fallback`."""
+    totals = evidence @ np.ones((evidence.shape[1], 1))
+    evidence /= np.where(totals > 0, totals, 1)
+    empty = totals[:, 0] <= 0
+    evidence[empty] = np.broadcast_to(fallback, evidence.shape)[empty]
+    return evidence
+
+
+class Evidence(NamedTuple):
+    """Non-negative rows, those of them that a label reached, and each class's unlabelled mass."""
+
+    rows: np.ndarray
+    reached: np.ndarray
+    masses: np.ndarray
+
+    @classmethod
+    def of(cls, method: Method, task: Task, solution: Solution) -> "Evidence":
+        weights, unknown = method.nonnegative(solution.scores), task.targets.unknown
+        rows = weights if solution.evidence is None else solution.evidence
+        reached = reached_from(task.graph.components, task.targets.rows)
+        reached &= (rows @ np.ones(rows.shape[1]) > 0) | ~unknown
+        return cls(rows, reached, (reached & unknown) @ weights)
+
+
+@stored("decision")
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """One of `RULES`, and the classes' shares if the user knows them.
+
+    In its methods `counts` are the labels in each class, for one fit or for one fold in each row.
+    """
+
+    rule: str
+    prior: np.ndarray | None = None
+
+    @property
+    def uses_masses(self) -> bool:
+        return self.rule != "argmax"
+
+    def factors(self, masses: Any, counts: np.ndarray) -> np.ndarray:
+        """What each class's scores are multiplied by, so that its mass comes to its share."""
+        if not self.uses_masses:
+            return (counts > 0).astype(float)
+        # On a large graph the scores are nearly flat, and the shares then decide alone. Shares
+        # from a few random labels are too noisy for that, so "auto" takes them to be equal.
+        shares = self.prior if self.prior is not None else counts + 1 if self.rule == "cmn" else 1
+        present = (masses > _LEAST_MASS) & (counts > 0)
+        return np.where(present, shares / np.where(present, masses, 1), counts > 0)
+
+    def fallback(self, counts: np.ndarray) -> np.ndarray:
+        """The distribution of a row that no label reaches."""
+        shares = counts if self.prior is None else self.prior * (counts > 0)
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+    def distributions(self, evidence: Evidence, counts: np.ndarray) -> np.ndarray:
+        weighted = evidence.rows * self.factors(evidence.masses, counts)
+        weighted[~evidence.reached] = 0
+        return normalized(weighted, self.fallback(counts))
+
+
+def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:
+    """A user's `class_prior` in the order of `classes`."""
+    if prior is None:
+        return None
+    names = classes.tolist()
+    if isinstance(prior, pd.Series) and set(prior.index) == set(names):
+        prior = prior.to_dict()
+    if isinstance(prior, Mapping):
+        if set(prior) != set(names):
+            raise ValueError(f"class_prior must name exactly the classes {names}.")
+        prior = [prior[name] for name in names]
+    if np.shape(prior) != (len(names),):
+        raise ValueError(f"class_prior must have {len(names)} values, one for each class.")
+    return positive_vector("class_prior", prior, len(names), "class")

@@ -1,0 +1,84 @@
+"""The shell round a method. A subclass lists its parameters, and makes its method of them."""
+
+import warnings
+from copy import deepcopy
+from typing import Any
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.parameters import check_choice
+from labelgraph._estimator import Job, check_parameters, fitted, result_of
+from labelgraph.graph.builder import GraphBuilder
+from labelgraph.graph.public import Graph
+from labelgraph.inference.classifier import Classifier, is_precomputed
+from labelgraph.inference.decision import RULES, Decision, read_prior
+from labelgraph.inference.leave_one_out import LeaveOneOut
+from labelgraph.inference.method import Method
+from labelgraph.inference.method_fit import MethodFit
+from labelgraph.storage.checkpoint import resumes_format_1
+
+
+class MethodEstimator(Classifier):
+    decision: str
+    class_prior: Any
+
+    importance_used_ = fitted("importance_used")
+
+    def _method(self) -> Method:
+        """The method that the parameters describe. Making it checks them."""
+        raise NotImplementedError
+
+    def __labelgraph_method__(self) -> Method:
+        return self._method()
+
+    def _check_parameters(self) -> None:
+        check_choice("decision", self.decision, RULES)
+        self._method()
+        graph = self._graph
+        if isinstance(graph, GraphBuilder):
+            check_parameters(graph)
+        elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
+            raise ValueError(
+                "graph must be None, 'precomputed', 'precomputed_distances', a Graph or a graph "
+                f"builder such as KNNGraph(); got {graph!r}. Pass a matrix as Graph(matrix)."
+            )
+
+    def _classify(self, job: Job) -> MethodFit:
+        rule = self.decision
+        if rule == "auto" and resumes_format_1():
+            warnings.warn(
+                "This checkpoint was begun when the default decision was 'cmn', and the fit keeps "
+                "that rule. For decision='auto', name another folder.",
+                stacklevel=4,
+            )
+            rule = "cmn"
+        decision = Decision(rule, read_prior(self.class_prior, job.labels.classes))
+        parameters = self.get_params(deep=False)
+        parameters.pop("graph", None)
+        settings = type(self)(**deepcopy(parameters))
+        return MethodFit.of(settings, decision, self._graph_in_use(job), job.labels)
+
+    @with_shared_entries
+    def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:
+        """Predict each label without it, on the fitted graph and with the fit's parameters.
+
+        Parameters
+        ----------
+        exact : bool, optional
+            Exact folds cost one column of a solve for each label. By default they are estimated by
+            groups once that is dear. Methods with no closed form refit, and are always exact.
+
+        Returns
+        -------
+        LeaveOneOut
+            It has the labelled rows as `indices`, their held-out `scores` and `predictions`, the
+            `accuracy`, the `stability` of the other rows, and whether the folds were `exact`.
+
+        Examples
+        --------
+        {example_iris}
+        >>> folds = lg.Harmonic().fit(X, y).leave_one_out()
+        >>> len(folds.predictions), folds.accuracy > 0.8
+        (15, True)
+        """
+        with self._running():
+            return result_of(self).leave_one_out(exact)

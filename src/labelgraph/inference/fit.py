@@ -1,0 +1,110 @@
+"""The typed result of a classifier's fit, which plots, files, advice and the command line read."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.exceptions import UnreachedWarning
+from labelgraph._core.labels import Labels, encode, read_labels
+from labelgraph._core.lazy import Lazy
+from labelgraph._core.validation import Table
+from labelgraph._estimator import result_of
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.placement import ByFeatures, Placement
+
+
+def warn_unreached(reached: np.ndarray, rows: str, hint: str = "") -> None:
+    if count := np.count_nonzero(~reached):
+        warnings.warn(
+            f"{count} of {len(reached)} {rows} are reached by no label, and get only the class "
+            f"frequencies.{hint}",
+            UnreachedWarning,
+            stacklevel=4,
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class Fit(Lazy):
+    labels: Labels
+    # What the user sees as `graph_`, and the graph or the anchors behind it.
+    public_graph: Any
+    graph: Any
+    placement: Placement
+    scores: np.ndarray
+    reached: np.ndarray
+    n_iter: int
+    residual: float
+    nonsmoothness: float
+    nonsmoothness_edges: int
+
+    if TYPE_CHECKING:
+        # Each kind of fit has these, either as fields or computed on first use.
+
+        @property
+        def held_out(self) -> np.ndarray:
+            """The distribution of each labelled row, as predicted without its label."""
+
+        @property
+        def estimated_accuracy(self) -> float: ...
+
+        @property
+        def learned(self) -> LearnedMetric | None: ...
+
+    @cached_property
+    def distributions(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The distributions of checked new rows, and whether any label reaches them."""
+        raise NotImplementedError
+
+    @property
+    def predictions(self) -> np.ndarray:
+        return self.labels.classes[self.distributions.argmax(axis=1)]
+
+    @property
+    def row_importance(self) -> np.ndarray:
+        return np.ones(len(self.reached))
+
+    @cached_property
+    def table(self) -> Table:
+        """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
+        if not isinstance(self.placement, ByFeatures):
+            raise ValueError("This model was loaded without its rows; fit it again.")
+        return self.placement.table
+
+    def predict_rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """`extend`, with a check of the width, and a warning about rows that no label reaches."""
+        if table.shape[1] != self.placement.n_columns:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but the model is expecting "
+                f"{self.placement.n_columns} features as input."
+            )
+        distributions, reached = self.extend(table)
+        warn_unreached(reached, "new rows")
+        return distributions, reached
+
+    def accuracy(
+        self, distributions: np.ndarray, y: Any, unlabeled: Any, sample_weight: Any = None
+    ) -> float:
+        """The share of the labels in y that these distributions predict."""
+        truth = read_labels(encode(y, unlabeled), len(distributions), unlabeled)
+        if len(truth.indices) == 0:
+            raise ValueError("y has no label to score on.")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
+        classes = pd.Index(self.labels.classes, dtype=object)
+        position = classes.get_indexer(truth.classes.astype(object))
+        predicted = distributions[truth.indices].argmax(axis=1)
+        return float(np.average(predicted == position[truth.given], weights=weights))
+
+
+def fit_of(model: Any) -> Fit:
+    """The result of a fitted classifier."""
+    fit = result_of(model) if hasattr(model, "__labelgraph_result__") else None
+    if not isinstance(fit, Fit):
+        raise ValueError(f"Expected a fitted labelgraph classifier; got {type(model).__name__}.")
+    return fit

@@ -1,0 +1,138 @@
+"""The result of one method on one graph, under one decision rule."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.targets import Targets
+from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import Table
+from labelgraph._estimator import result_of
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.inference.classifier import GraphInUse
+from labelgraph.inference.decision import Decision, Evidence, normalized
+from labelgraph.inference.fit import Fit
+from labelgraph.inference.gate import Gate
+from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
+from labelgraph.inference.method import Method, Task
+from labelgraph.storage.records import stored
+
+# Distributions that differ by less than this are the same but for rounding.
+_ROUNDING = 1e-12
+
+
+def method_of(estimator: Any) -> Method:
+    """The plain method that an estimator's parameters describe."""
+    return estimator.__labelgraph_method__()
+
+
+@stored("method_fit")
+@dataclass(eq=False, kw_only=True)
+class MethodFit(Fit):
+    # An unfitted copy of the estimator, so that a later `set_params` cannot change the folds.
+    settings: Any
+    decision: Decision
+    class_factors: np.ndarray
+    # The rows whose scores are too faint to give their distributions. The others' follow from them.
+    faint_rows: np.ndarray
+    faint_distributions: np.ndarray
+    importance: np.ndarray | None
+    anchor_scores: np.ndarray | None
+
+    @classmethod
+    def of(cls, settings: Any, decision: Decision, used: GraphInUse, labels: Labels) -> "MethodFit":
+        method, task = method_of(settings), Task(used.graph, Targets.of(labels))
+        solution, gate = task.solution(method), Gate.of(task)
+        if solution.caveat:
+            warnings.warn(solution.caveat, stacklevel=5)
+        evidence = Evidence.of(method, task, solution)
+        fit = cls(
+            labels=labels,
+            public_graph=used.public,
+            graph=used.graph,
+            placement=used.placement,
+            scores=solution.scores,
+            reached=evidence.reached,
+            n_iter=max(1, solution.n_iter),
+            residual=solution.residual,
+            nonsmoothness=gate.nonsmoothness,
+            nonsmoothness_edges=gate.n_edges,
+            settings=settings,
+            decision=decision,
+            class_factors=decision.factors(evidence.masses, labels.counts),
+            faint_rows=np.empty(0, np.int64),
+            faint_distributions=np.empty((0, len(labels.classes))),
+            importance=solution.importance,
+            anchor_scores=solution.anchor_scores,
+        )
+        if solution.evidence is not None:
+            true, plain = decision.distributions(evidence, labels.counts), fit._from_scores()
+            differ = np.abs(true - plain).max(axis=1) > _ROUNDING
+            fit.faint_rows = np.flatnonzero(differ | (true.argmax(axis=1) != plain.argmax(axis=1)))
+            fit.faint_distributions = true[fit.faint_rows]
+        return fit.knowing(task=task)
+
+    @cached_property
+    def method(self) -> Method:
+        return method_of(self.settings)
+
+    @cached_property
+    def task(self) -> Task:
+        return Task(self.graph, Targets.of(self.labels))
+
+    @property
+    def importance_used(self) -> bool:
+        return self.importance is not None
+
+    @property
+    def row_importance(self) -> np.ndarray:
+        return super().row_importance if self.importance is None else self.importance
+
+    def _from_scores(self) -> np.ndarray:
+        evidence = self.method.nonnegative(self.scores) * self.class_factors
+        evidence[~self.reached] = 0
+        return normalized(evidence, self.decision.fallback(self.labels.counts))
+
+    @cached_property
+    def distributions(self) -> np.ndarray:
+        distributions = self._from_scores()
+        distributions[self.faint_rows] = self.faint_distributions
+        if self.decision.uses_masses or not self.method.overrules_labels:
+            distributions[self.labels.indices] = self.labels.one_hot
+        return distributions
+
+    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        shares = self.placement.place(table).shares
+        if self.anchor_scores is None:
+            shares.data *= self.reached[shares.indices]
+            evidence = shares @ self.distributions
+        else:
+            evidence = np.maximum(shares @ (self.anchor_scores * self.class_factors), 0)
+        reached = evidence.any(axis=1)
+        return normalized(evidence, self.decision.fallback(self.labels.counts)), reached
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        with using_threads(self.settings.n_jobs):
+            return held_out(self.method, self.task, self.decision)[1]
+
+    @property
+    def estimated_accuracy(self) -> float:
+        return float(np.mean(self.held_out.argmax(axis=1) == self.labels.given))
+
+    @property
+    def learned(self) -> LearnedMetric | None:
+        return result_of(self.public_graph).learned if isinstance(self.graph, RowGraph) else None
+
+    def leave_one_out(self, exact: bool | None) -> LeaveOneOut:
+        labels = self.labels
+        folds, distributions = held_out(self.method, self.task, self.decision, exact)
+        mean = (folds.mean() * self.reached[:, None])[labels.unlabeled]
+        steadiness = stability(normalized(mean, labels.frequencies))
+        predicted = distributions.argmax(axis=1)
+        return LeaveOneOut.of(labels, folds.scores, predicted, steadiness, folds.exact)

@@ -1,0 +1,150 @@
+"""Keeps the finished stages of a fit in a folder, so that the same fit resumes after them.
+
+A folder belongs to one table, one set of labels and one set of settings. Within it, a stage is
+named by what it holds, so the order in which stages run does not matter.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from labelgraph._core.atomic import PARTIAL_PREFIX
+from labelgraph._core.progress import say
+from labelgraph._core.threads import chunks
+from labelgraph.storage import format_1
+from labelgraph.storage.archive import read_archive, read_versioned, write_archive
+from labelgraph.storage.schema import FORMAT_VERSION
+from labelgraph.storage.tree import Packer
+
+Result = TypeVar("Result")
+
+_IDENTITY = "checkpoint.lgz"
+# Values to digest at a time, so that a memory map is never copied whole.
+_BLOCK_VALUES = 2**22
+# Hexadecimal digits of a stage's digest: enough that no two of a fit's stages will share them.
+_STAGE_DIGITS = 16
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder of results, the format that it was begun in, and the stages that enclose a call."""
+
+    path: Path
+    version: int
+    stages: tuple[str, ...] = ()
+    digests: tuple[str, ...] = ()
+
+
+_current: ContextVar[Folder | None] = ContextVar("labelgraph_checkpoint", default=None)
+
+
+def fingerprint(value: Any, version: int = FORMAT_VERSION) -> str:
+    """A digest of anything that can be stored."""
+    packer = Packer()
+    tree = packer.pack(value)
+    tree = format_1.identity_tree(tree) if version == 1 else tree
+    digest = hashlib.sha256(json.dumps(tree, sort_keys=True).encode())
+    for array in map(np.atleast_1d, packer.arrays):
+        digest.update(f"{array.dtype.str}{array.shape}".encode())
+        for part in chunks(len(array), max(1, _BLOCK_VALUES // max(1, array[:1].size))):
+            digest.update(array[part].tobytes())
+    return digest.hexdigest()
+
+
+def claim_folder(folder: str | os.PathLike, identity: dict[str, Any]) -> Folder:
+    """Make or reopen a folder of results, refusing one that was made for another `identity`."""
+    path = Path(folder)
+    if (path / _IDENTITY).exists():
+        found, version = read_versioned(path / _IDENTITY)
+        other = [key for key in identity if found.get(key) != fingerprint(identity[key], version)]
+        if other:
+            raise ValueError(
+                f"The checkpoint in {path} was made with other {' and '.join(other)}, and is left "
+                "as it is. Name another folder, or delete that one."
+            )
+        return Folder(path, version)
+    if any(not file.name.startswith(".") for file in path.glob("*.lgz")):
+        raise ValueError(f"The checkpoint in {path} has lost its {_IDENTITY}. Name another folder.")
+    digests = {key: fingerprint(value) for key, value in identity.items()}
+    path.mkdir(parents=True, exist_ok=True)
+    write_archive(path / _IDENTITY, digests)
+    return Folder(path, FORMAT_VERSION)
+
+
+@contextmanager
+def _entering(folder: Folder | None) -> Iterator[None]:
+    token = _current.set(folder)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator[None]:
+    """Keep stages in `folder`. None carries on with an enclosing fit's folder, if any."""
+    if folder is None:
+        yield
+        return
+    claimed = claim_folder(folder, identity)
+    for abandoned in claimed.path.glob(f"{PARTIAL_PREFIX}*.lgz"):
+        abandoned.unlink(missing_ok=True)
+    with _entering(claimed):
+        yield
+
+
+def resumes_format_1() -> bool:
+    """Whether the running fit was begun by a release that wrote format 1."""
+    folder = _current.get()
+    return folder is not None and folder.version == 1
+
+
+def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:
+    digest = fingerprint([*folder.digests, stage, about()])
+    return replace(folder, stages=(*folder.stages, stage), digests=(digest,))
+
+
+@contextmanager
+def within(stage: str, about: Callable[[], Any] = tuple) -> Iterator[None]:
+    """Mark the stages inside as parts of one that keeps nothing itself."""
+    folder = _current.get()
+    with _entering(folder and _inside(folder, stage, about)):
+        yield
+
+
+def remember(
+    stage: str,
+    compute: Callable[[], Result],
+    about: Callable[[], Any] = tuple,
+    *,
+    nested: bool = True,
+    recognize: Callable[[Result], bool] = lambda _: True,
+) -> Result:
+    """`compute()`, or its kept result.
+
+    `about()` gives whatever the result depends on that may differ within one fit. Without `nested`,
+    no stage inside this one is kept. `recognize` picks the result among files of format 1.
+    """
+    outer = _current.get()
+    if outer is None:
+        return compute()
+    folder = _inside(outer, stage, about)
+    path = folder.path / f"{stage}-{folder.digests[0][:_STAGE_DIGITS]}.lgz"
+    older = format_1.stage_files(folder.path, folder.stages) if folder.version == 1 else []
+    for kept in [path] if path.exists() else older:
+        result = read_archive(kept)
+        if kept == path or recognize(result):
+            say(f"resumed {kept.stem} from the checkpoint")
+            return result
+    with _entering(folder if nested else None):
+        result = compute()
+    write_archive(path, result)
+    return result

@@ -1,0 +1,182 @@
+"""Every kind of record that a file of the current format can hold, with its fields.
+
+Changing a tag or a field changes the format, and needs a migration; adding a tag does not.
+
+Sizes in capitals must agree throughout a model: N rows, M features, C classes and L labels. Sizes
+in lower case must agree within their record.
+"""
+
+from dataclasses import dataclass
+
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Array:
+    """A dense or sparse array, or None. If it holds positions, they are less than `below`."""
+
+    kinds: str
+    shape: tuple[str, ...]
+    below: str | None = None
+
+
+def numbers(*shape: str) -> Array:
+    return Array("fiub", shape)
+
+
+def positions(*shape: str, below: str | None = None) -> Array:
+    return Array("iu", shape, below)
+
+
+def names(*shape: str) -> Array:
+    return Array("fiubOUSmM", shape)
+
+
+# A number, text, a table, a list or another record.
+VALUE = "value"
+# The same, but its sizes need not be the model's: a parameter may be a graph of other rows.
+UNRELATED = "unrelated"
+
+_CLASSIFICATION: dict[str, Array | str] = {
+    "labels": VALUE,
+    "public_graph": VALUE,
+    "graph": VALUE,
+    "placement": VALUE,
+    "scores": numbers("N", "C"),
+    "reached": numbers("N"),
+    "n_iter": VALUE,
+    "residual": VALUE,
+    "nonsmoothness": VALUE,
+    "nonsmoothness_edges": VALUE,
+}
+
+RECORDS: dict[str, dict[str, Array | str]] = {
+    # What users hold.
+    "estimator": {
+        "name": VALUE,
+        "parameters": UNRELATED,
+        "n_features": VALUE,
+        "feature_names": names("M"),
+        "result": VALUE,
+    },
+    "graph": {"built": VALUE},
+    "table_schema": {"numeric": VALUE, "categories": VALUE, "medians": VALUE, "ids": VALUE},
+    "labels": {"classes": names("C"), "codes": positions("N", below="C")},
+    # Graphs.
+    "built_graph": {
+        "graph": VALUE,
+        "learned": VALUE,
+        "nodes": names("N"),
+        "feature_names": names("M"),
+    },
+    "learned_metric": {
+        "bandwidths": numbers("M"),
+        "importances": numbers("M"),
+        "history": VALUE,
+        "n_iter": VALUE,
+    },
+    "neighbor_graph": {
+        "placement": VALUE,
+        "neighbors": positions("N", "k", below="N"),
+        "extra_sources": positions("extra", below="N"),
+        "extra_targets": positions("extra", below="N"),
+        "recall": VALUE,
+    },
+    "matrix_graph": {"weights": numbers("N", "N"), "placement": VALUE},
+    "anchors": {
+        "anchors_": numbers("A", "M"),
+        "memberships_": numbers("N", "A"),
+        "metric": VALUE,
+        "n_nearest": VALUE,
+        "width": VALUE,
+    },
+    "metric": {
+        "kind": VALUE,
+        "scale": numbers("M"),
+        "center": numbers("M"),
+        "axes": numbers("M", "axes"),
+    },
+    "kernel": {"sharpness": VALUE, "widths": numbers("N")},
+    # How new rows find their place among the fitted ones.
+    "by_features": {
+        "table": numbers("N", "M"),
+        "metric": VALUE,
+        "index": VALUE,
+        "kernel": VALUE,
+        "n_neighbors": VALUE,
+    },
+    "by_distances": {"kernel": VALUE},
+    "by_weights": {"n_columns": VALUE},
+    # Searches. An index leaves out rows that are empty, so its own rows may be fewer than N.
+    "neighbors": {
+        "ids": positions("n", "k", below="n"),
+        "squared": numbers("n", "k"),
+        "recall": VALUE,
+        "index": VALUE,
+    },
+    "exact_index": {},
+    "tree_index": {},
+    "descent_index": {"graph": positions("n", "width", below="n"), "seed": VALUE},
+    "cell_index": {
+        "frame": VALUE,
+        "axes": numbers("columns", "axes"),
+        "partition": VALUE,
+        "n_probes": VALUE,
+        "n_candidates": VALUE,
+        "quantized": VALUE,
+    },
+    "frame": {"center": numbers("columns"), "gain": numbers("columns"), "unit": VALUE},
+    "partition": {
+        "centers": VALUE,
+        "members": positions("n", below="n"),
+        "starts": positions("cells"),
+    },
+    "centers": {"points": numbers("cells", "columns"), "cells": VALUE},
+    # What a method found.
+    "method_fit": {
+        **_CLASSIFICATION,
+        "settings": UNRELATED,
+        "decision": VALUE,
+        "class_factors": numbers("C"),
+        "faint_rows": positions("faint", below="N"),
+        "faint_distributions": numbers("faint", "C"),
+        "importance": numbers("N"),
+        "anchor_scores": numbers("A", "C"),
+    },
+    "decision": {"rule": VALUE, "prior": numbers("C")},
+    # What GraphClassifier found.
+    "blend_fit": {
+        **_CLASSIFICATION,
+        "ensemble": VALUE,
+        "closeness": numbers("N"),
+        "held_out": numbers("L", "C"),
+        "estimated_accuracy": VALUE,
+        "accuracy_interval": VALUE,
+        "candidates": VALUE,
+        "learned": VALUE,
+    },
+    "ensemble": {"graph_votes": VALUE, "model_votes": VALUE, "exponent": VALUE},
+    "graph_vote": {"placement": VALUE, "votes": numbers("N", "C")},
+    "model_vote": {"standardizer": VALUE, "model": VALUE, "factor": VALUE, "weight": VALUE},
+    "standardizer": {
+        "metric": VALUE,
+        "scale": numbers("M"),
+        "center": numbers("M"),
+        "columns": positions("kept", below="M"),
+    },
+    "linear": {"weights": numbers("D", "C"), "intercept": numbers("C")},
+    "kernel_ridge": {
+        "rows": numbers("labels", "D"),
+        "coefficients": numbers("labels", "C"),
+        "width": VALUE,
+    },
+    "forest": {
+        "roots": positions("trees", below="nodes"),
+        "children": positions("nodes", "two", below="nodes"),
+        "features": positions("nodes", below="used"),
+        "thresholds": numbers("nodes"),
+        "shares": numbers("nodes", "C"),
+        "columns": positions("used"),
+        "depth": VALUE,
+    },
+}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelgraph._core.exceptions import LowRecallWarning
-from labelgraph.graph.search import cells, descent
+from labelgraph.graph.search import cells, descent, sparse
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Index, rank
@@ -18,10 +18,9 @@ from labelgraph.storage.records import stored
 SEARCHES = ("auto", "exact", "nndescent", "cells")
 _TREE_COLUMNS = 6
 _TREE_ROWS = 5_000
-# Exact search is the faster up to about here, and for wide sparse rows until numba has compiled.
+# Exact search is the faster up to about here.
 _EXACT_ROWS = 8_000
 _EXACT_WORK = 1e10
-_EXACT_SPARSE_ROWS = 150_000
 # The axes of a projection are dense.
 _PROJECTED_COLUMNS = 2**17
 _LOW_RECALL = 0.9
@@ -97,7 +96,8 @@ def _find(space: Space, k: int, search: str, seed: int) -> Neighbors:
         return Neighbors(*exact.query_all(space, k), 1.0, exact)
     rng = np.random.default_rng(seed)
     sample = RecallSample(space, k, rng)
-    tuned = (cells if search == "cells" else descent).tuned_index(space, k, sample, rng)
+    method = {"cells": cells, "nndescent": descent, "sparse": sparse}[search]
+    tuned = method.tuned_index(space, k, sample, rng)
     ids, squared = tuned.query_all(space, k)
     recall = 1.0 if tuned.is_exact else sample.recall(squared[sample.ids])
     return Neighbors(ids, squared, recall, tuned)
@@ -105,7 +105,7 @@ def _find(space: Space, k: int, search: str, seed: int) -> Neighbors:
 
 def _fastest(space: Space) -> str:
     if space.is_wide_sparse:
-        return "exact" if space.n <= _EXACT_SPARSE_ROWS else "nndescent"
+        return "exact" if space.n <= _EXACT_ROWS else "sparse"
     small = space.n <= _EXACT_ROWS or space.n**2 * (space.n_columns + 16) <= _EXACT_WORK
     return "exact" if small or space.n_columns <= _TREE_COLUMNS else "cells"
 

@@ -1,9 +1,9 @@
 """Exact search: every pair, in tiles."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from labelgraph._core.threads import n_threads
+from labelgraph.graph.search.inverted import InvertedLists
 from labelgraph.graph.search.scanner import Found, Frame, Index, Shortlists, in_chunks, rank
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
@@ -25,7 +25,7 @@ class ExactIndex(Index):
 
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         if space.is_wide_sparse:
-            return _query_sparse(space, queries, ids, k)
+            return InvertedLists(space, tiered=False).query(space, queries, ids, k)
         frame, everyone, m = Frame.of(space), space.ids(), space.n_columns
         try_int16 = m >= _INT16_COLUMNS and space.n * m >= _INT16_VALUES
         keep = k + 1 + (_INT16_SPARE if try_int16 else _SPARE)
@@ -80,16 +80,3 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
         doubtful = (dropped - error < kth_squared) & (error > 1e-4 * kth_squared)
         doubtful &= kth_squared > 0
     return doubtful | (length > 1e29)
-
-
-def _query_sparse(space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
-    points = space.read(space.ids())
-    half_lengths, columns = (points * points).sum(axis=1) / 2, sp.csr_array(points.T)
-    keep = min(space.n, k + 1 + _SPARE)
-
-    def search(part: np.ndarray) -> Found:
-        scores = half_lengths - (queries.read(part) @ columns).toarray()
-        candidates = np.argpartition(scores, keep - 1, axis=1)[:, :keep].astype(np.int32)
-        return rank(space, queries, part, candidates, k)
-
-    return in_chunks(search, ids, k, _task_rows(len(ids), 2**21 / space.n), "neighbours")

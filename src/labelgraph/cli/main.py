@@ -15,7 +15,7 @@ from labelgraph.cli.options import note
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
 _COMMANDS = {"fit": fit, "predict": predict, "graph": graph, "sweep": sweep, "info": info}
 _EXTRAS = {
-    "io": ("pyarrow", "openpyxl", "anndata"),
+    "io": ("openpyxl", "anndata"),
     "plot": ("matplotlib",),
     "cluster": ("dask", "distributed"),
 }

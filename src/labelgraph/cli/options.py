@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from labelgraph.io.columns import Roles
     from labelgraph.io.datasets import Dataset
-    from labelgraph.io.frames import Dialect
+    from labelgraph.io.files import Dialect
 
 
 def note(options: Namespace, message: str, kind: str = "note") -> None:
@@ -64,7 +64,7 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     add("--ignore", help="leave this column out; may be repeated", **many)
     if labelled:
         add("--label", metavar="COLUMN", help="the column of labels; an empty cell is no label")
-        add("--labels", type=Path, metavar="FILE", help="take the labels from a file of their own")
+        add("--labels", type=Path, metavar="FILE", help="a file of labels, in order or by --id")
         add(
             "--unlabeled", action="append", metavar="TEXT", help="also means no label (default: -1)"
         )
@@ -75,12 +75,12 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     add("--impute", action="store_true", help="fill cells that hold no number with the median")
     add("--use", metavar="KEY", help="for .h5ad: features in obsm or layers, such as X_pca")
     add = parser.add_argument_group("text and sheets").add_argument
-    add("--sep", type=_separator, help="the separator, or 'tab'; naming it also reads faster")
+    add("--sep", type=_separator, help="the separator, or 'tab' or 'space'")
     add("--decimal", default=".", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--thousands", metavar="MARK", help="the thousands separator")
     add("--encoding", type=_encoding, default="utf-8", help="default: utf-8")
     add("--skip-rows", type=_at_least(0), default=0, metavar="N", help="lines above the header")
-    add("--sheet", metavar="NAME", help="for xlsx (default: the first)")
+    add("--sheet", metavar="NAME", help="for xlsx (default: the first visible one)")
 
 
 def add_running(parser: ArgumentParser) -> None:
@@ -107,7 +107,7 @@ def method_settings(options: Namespace) -> dict[str, Any]:
 
 def describe_table(options: Namespace) -> tuple["Dialect", "Roles"]:
     from labelgraph.io.columns import Roles
-    from labelgraph.io.frames import Dialect
+    from labelgraph.io.files import Dialect
 
     if options.thousands == options.decimal:
         raise ValueError("--thousands and --decimal must differ.")
@@ -122,7 +122,9 @@ def describe_table(options: Namespace) -> tuple["Dialect", "Roles"]:
 def read_labelled(options: Namespace, *, required: bool = True) -> tuple["Dataset", Any]:
     """The table, and its labels with None for a blank."""
     from labelgraph._core.validation import count_rows
-    from labelgraph.io.datasets import read_for_fit, read_label_file
+    from labelgraph.io.datasets import SVMLIGHT, read_for_fit
+    from labelgraph.io.files import kind_of
+    from labelgraph.io.label_files import read_label_file
     from labelgraph.io.label_text import clean_labels
 
     dialect, roles = describe_table(options)
@@ -134,12 +136,20 @@ def read_labelled(options: Namespace, *, required: bool = True) -> tuple["Datase
     dataset = read_for_fit(options.table, dialect, roles, options.use, tell)
     cells = dataset.labels
     if options.labels is not None:
-        cells = read_label_file(options.labels, options.label, dialect, count_rows(dataset.X))
-    if cells is None and required:
+        rows = dataset.ids, count_rows(dataset.X)
+        cells = read_label_file(options.labels, options.label, dialect, *rows, tell)
+    if not required:
+        return dataset, None
+    if cells is None:
         raise ValueError(
             f"{options.table} gave no labels. Name their column with --label, or their file with "
             "--labels."
         )
-    return dataset, clean_labels(
-        cells, options.unlabeled, tell
-    ) if required and cells is not None else None
+    is_svmlight = options.labels is None and kind_of(options.table) in SVMLIGHT
+    if is_svmlight and options.unlabeled is None and set(cells) == {-1, 0, 1}:
+        advice = (
+            "-1 is taken as no label, so the classes are 0 and 1. If they are -1 and +1, and 0 is "
+            "no label as in SVMlight, set --unlabeled 0; if not, --unlabeled -1 says so."
+        )
+        tell(advice, "warning")
+    return dataset, clean_labels(cells, options.unlabeled, tell)

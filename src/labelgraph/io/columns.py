@@ -1,25 +1,41 @@
 """From a table's columns to features. No column is dropped, retyped or filled in silently."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from labelgraph.io.frames import LAYOUT_HINT, Dialect
+from labelgraph._core.threads import chunks
+from labelgraph.io.cells import as_numbers, as_text, gap_error, spelling_key, words_in
+from labelgraph.io.files import LAYOUT_HINT, Dialect, Note
+from labelgraph.io.frames import find_column, unnamed_column
 from labelgraph.storage.records import stored
 
-MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "?")
-_TRUTH = {"true": "1", "false": "0"}
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
 )
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d[,' \u00a0\u202f]\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?")
+# Each category becomes a dense column, and a column with more of them is most likely ids.
 _MOST_CATEGORIES = 1000
+# Whole numbers under a name such as "id" are ids if this share are distinct; a few may repeat.
+_DISTINCT_SHARE = 0.9
+# Fewer measurements than this could count up by one by chance.
 _LEAST_COUNTER = 20
+# A message lists this many columns for each cause, which is about a screenful.
+_MOST_LISTED = 30
+# Columns are copied into the rows this many at a time, which fills whole lines of the cache.
+_COLUMNS_AT_ONCE = 16
+_ADVICE = {
+    "text": "Copy text to the output with --id, leave it out with --ignore, or encode it with "
+    "--categorical.",
+    "ids": "Copy ids to the output with --id, leave them out with --ignore, or use them as a "
+    "feature with --numeric.",
+    "no values": "Leave an empty column out with --ignore.",
+    "no name": "Name such a column, or give it to --id, --ignore or --numeric.",
+    "categories": f"The limit is {_MOST_CATEGORIES:,}; give such a column to --id or --ignore.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,21 @@ class Roles:
     numeric: Sequence[str] = ()
     impute: bool = False
 
+    def found_in(self, frame: pd.DataFrame) -> "Roles":
+        """The same, with each name spelled as the table has it."""
+
+        def find(names: Sequence[str], flag: str) -> list[str]:
+            return [find_column(frame, name, f"for {flag}") for name in names]
+
+        return replace(
+            self,
+            label=None if self.label is None else find([self.label], "--label")[0],
+            ids=find(self.ids, "--id"),
+            ignored=find(self.ignored, "--ignore"),
+            categorical=find(self.categorical, "--categorical"),
+            numeric=find(self.numeric, "--numeric"),
+        )
+
 
 @stored("table_schema")
 @dataclass(eq=False)
@@ -45,228 +76,174 @@ class Schema:
     ids: list[str] = field(default_factory=list)
 
 
-def as_text(cells: Iterable) -> np.ndarray:
-    """Cells as typed, less surrounding spaces. A typed whole number has no ".0"."""
-
-    def text(cell: object) -> str:
-        if isinstance(cell, str):
-            return cell.strip()
-        if pd.isna(cell):
-            return ""
-        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-    return np.array([text(cell) for cell in cells], dtype=object)
-
-
-class _Numbers:
-    """One column's values so far, and the first cells that were not numbers."""
-
-    def __init__(self, name: str, dialect: Dialect) -> None:
-        self.name, self.dialect = name, dialect
-        self.parts: list[np.ndarray] = []
-        self.first_gap: tuple[int, str] | None = None
-        self.n_words = 0
-
-    def add(self, cells: pd.Series) -> None:
-        plain = self.dialect.decimal == "." and not self.dialect.thousands
-        try:
-            # float() would read a code such as 2024_01 as a number.
-            unusual = cells.dtype == object and (not plain or "_" in "".join(cells.to_numpy()))
-            if unusual or cells.dtype.kind in "mMc":
-                raise ValueError
-            values = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
-        except (TypeError, ValueError):
-            values = np.array([self._parse(cell) for cell in cells], dtype=float)
-        gaps = ~np.isfinite(values)
-        values[gaps] = np.nan
-        self.parts.append(values)
-        for line, text in zip(cells.index[gaps], as_text(cells[gaps]), strict=True):
-            self.first_gap = self.first_gap or (line, text)
-            self.n_words += bool(text) and text.lower() not in MISSING_WORDS
-            if _COMMA_NUMBER.fullmatch(text.replace(".", ",") if not plain else text):
-                raise ValueError(
-                    f"Line {line}, column {self.name!r}: {text!r} is not a plain number. Name its "
-                    "decimal mark with --decimal, as in --decimal ',', or its thousands separator "
-                    "with --thousands."
-                )
-
-    def _parse(self, cell: object) -> float:
-        if isinstance(cell, str):
-            text = cell.strip().replace("\u2212", "-").replace(self.dialect.thousands or "\0", "")
-            if "_" in text or (self.dialect.decimal != "." and "." in text):
-                return np.nan
-            cell = _TRUTH.get(text.lower(), text.replace(self.dialect.decimal, "."))
-        try:
-            return float(cell)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
-            return np.nan
-
-    def finish(self) -> np.ndarray:
-        values, self.parts = np.concatenate(self.parts), []
-        return values
-
-    def gap_error(self) -> ValueError:
-        assert self.first_gap is not None
-        line, text = self.first_gap
-        what = f"{text!r} is not a finite number" if text else "the cell is empty"
-        return ValueError(
-            f"Line {line}, column {self.name!r}: {what}. Mend it, or fill such cells with the "
-            "column's median by --impute, or leave the column out by --ignore."
-        )
-
-
 class Columns:
-    """A table's columns, read once: some as text, the others as numbers."""
+    """A table's columns, and the numbers that have been read from them."""
 
-    def __init__(self, frames: Iterator[pd.DataFrame], dialect: Dialect) -> None:
-        self._dialect, first = dialect, next(frames)
-        # R and pandas write row names under an empty heading, and spreadsheets add empty columns.
-        self.names = [name or f"(column {at})" for at, name in enumerate(first.columns, 1)]
-        self.unnamed = [new for new, old in zip(self.names, first.columns, strict=True) if not old]
-        self._frames = (frame.set_axis(self.names, axis=1) for frame in chain([first], frames))
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise ValueError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
+    def __init__(self, frame: pd.DataFrame, dialect: Dialect) -> None:
+        self.n_rows, self.dialect = len(frame), dialect
+        self.cells: dict[str, pd.Series] = dict(frame.items())
+        self.numbers: dict[str, np.ndarray] = {}
 
-    def find(self, name: str, purpose: str) -> str:
-        wanted = " ".join(name.split())
-        alike = [found for found in self.names if found.casefold() == wanted.casefold()]
-        if wanted in self.names or len(alike) == 1:
-            return wanted if wanted in self.names else alike[0]
-        shown = ", ".join(repr(found[:40]) for found in self.names[:8])
-        more = f" and {len(self.names) - 8} more" if len(self.names) > 8 else ""
-        hint = "For UTF-16, set --encoding utf-16." if "\0" in "".join(self.names) else LAYOUT_HINT
-        raise ValueError(f"There is no column {name!r} {purpose}; found {shown}{more}. {hint}")
+    def spread_lists(self, name: str) -> list[str]:
+        """Turn a column of lists, such as embeddings, into the columns name[0], name[1] and so on.
 
-    def read(self, kept: Iterable[str], numeric: Iterable[str]) -> None:
-        cells: dict[str, list[pd.Series]] = {name: [] for name in kept}
-        self.numbers = {name: _Numbers(name, self._dialect) for name in numeric}
-        lines = []
-        for frame in self._frames:
-            lines.append(frame.index.to_numpy())
-            for name, parts in cells.items():
-                parts.append(frame[name].copy())
-            for name, column in self.numbers.items():
-                column.add(frame[name])
-        self.lines = np.concatenate(lines)
-        if len(self.lines) == 0:
-            raise ValueError("The table has a header, but no rows.")
-        self.cells = {name: pd.concat(parts) for name, parts in cells.items()}
+        Returns their names, or the name itself for any other column.
+        """
+        cells = self.cells[name]
+        if cells.dtype != object:
+            return [name]
+        sizes = np.array([len(cell) if isinstance(cell, np.ndarray) else 0 for cell in cells])
+        if not sizes.any() or cells.iloc[sizes.argmax()].dtype.kind not in "iufb":
+            return [name]
+        width = int(np.bincount(sizes[sizes > 0]).argmax())
+        if len(odd := np.flatnonzero((sizes != width) & (sizes > 0))):
+            raise ValueError(
+                f"Line {cells.index[odd[0]]}, column {name!r}: the list has {sizes[odd[0]]} "
+                f"numbers, and most have {width}. Mend it, or leave the column out by --ignore."
+            )
+        table = np.full((self.n_rows, width), np.nan, order="F")
+        table[sizes > 0] = np.stack(cells[sizes > 0].tolist())
+        names = [f"{name}[{at}]" for at in range(width)]
+        self.cells |= dict(pd.DataFrame(table, cells.index, names, copy=False).items())
+        return names
+
+    def read_numbers(self, name: str) -> pd.Series | None:
+        """Read a column into `numbers`. If it has gaps, returns the words among them."""
+        self.numbers[name] = values = as_numbers(self.cells[name], self.dialect)
+        gaps = np.isnan(values)
+        return words_in(self.cells[name][gaps], self.dialect) if gaps.any() else None
 
     def id_frame(self, names: Iterable[str]) -> pd.DataFrame:
         texts = {name: as_text(self.cells[name]) for name in names}
-        return pd.DataFrame(texts, index=range(len(self.lines)))
+        return pd.DataFrame(texts, index=range(self.n_rows))
 
 
 def _looks_like_ids(name: str, values: np.ndarray) -> bool:
-    if (values != np.round(values)).any():
-        return False
     if _ID_NAME.search(name):
-        return len(np.unique(values)) > 0.9 * len(values)
-    return len(values) >= _LEAST_COUNTER and bool((np.diff(values) == 1).all())
+        is_ids = len(np.unique(values)) > _DISTINCT_SHARE * len(values)
+    else:
+        is_ids = len(values) >= _LEAST_COUNTER and values[-1] - values[0] == len(values) - 1
+        is_ids = is_ids and bool((np.diff(values) == 1).all())
+    return is_ids and bool((values == np.round(values)).all())
 
 
-def learn_schema(
-    columns: Columns, roles: Roles, note: Callable[[str], None]
-) -> tuple[Schema, dict[str, np.ndarray], pd.Series | None]:
-    """Read a table for a fit: its schema, its numeric columns, and its labels."""
-    label = [columns.find(roles.label, "for --label")] if roles.label is not None else []
-    ids, ignored, categorical, trusted = (
-        [columns.find(name, f"for {flag}") for name in names]
-        for flag, names in (
-            ("--id", roles.ids),
-            ("--ignore", roles.ignored),
-            ("--categorical", roles.categorical),
-            ("--numeric", roles.numeric),
+def _categories(cells: pd.Series, note: Note) -> list[str]:
+    spellings = defaultdict(list)
+    for text in dict.fromkeys(as_text(cells)):
+        spellings[spelling_key(text)].append(text)
+    if merged := [texts for texts in spellings.values() if len(texts) > 1]:
+        note(
+            f"In column {cells.name!r}, spellings that differ only in case, spaces or Unicode "
+            f"form are one category, such as {' and '.join(map(repr, merged[0][:2]))}."
         )
-    )
-    numbers = pd.to_numeric(pd.Series(columns.names), errors="coerce")
-    if numbers.notna().all() and not numbers.is_monotonic_increasing:
+    return sorted(spellings)
+
+
+def _refuse_undecided(undecided: dict[str, list[str]]) -> None:
+    """One message for all columns that need a flag, so that one more run is enough."""
+    sentences = []
+    for cause, findings in undecided.items():
+        more = f"; and {count} more" if (count := len(findings) - _MOST_LISTED) > 0 else ""
+        sentences.append(f"Column {'; '.join(findings[:_MOST_LISTED])}{more}. {_ADVICE[cause]}")
+    if sentences:
+        raise ValueError(" ".join(sentences))
+
+
+def learn_schema(columns: Columns, roles: Roles, note: Note) -> Schema:
+    """Decide what each column is for, and read the numeric ones. `roles` has the table's names."""
+    names = list(columns.cells)
+    as_header = pd.to_numeric(pd.Series(names), errors="coerce")
+    if as_header.notna().all() and not as_header.is_monotonic_increasing:
         raise ValueError("The first line holds numbers; a table needs a header of column names.")
-    if set(label) & {*ids, *categorical, *trusted}:
-        raise ValueError(f"The label column {label[0]!r} cannot also be an id or a feature.")
-    spoken_for = {*label, *ids, *ignored, *categorical}
-    unnamed = [name for name in columns.unnamed if name not in {*spoken_for, *trusted}]
-    numeric = [name for name in columns.names if name not in {*spoken_for, *unnamed}]
-    columns.read([*label, *ids, *categorical, *unnamed], numeric)
+    if roles.label in {*roles.ids, *roles.categorical, *roles.numeric}:
+        raise ValueError(f"The label column {roles.label!r} cannot also be an id or a feature.")
+    spoken_for = {roles.label, *roles.ids, *roles.ignored, *roles.categorical}
+    schema, undecided = Schema([], ids=list(roles.ids)), defaultdict(list)
 
-    for name in unnamed:
+    for position, name in enumerate(names):
+        if name in spoken_for:
+            continue
+        if name != unnamed_column(position) or name in roles.numeric:
+            schema.numeric += columns.spread_lists(name)
+            continue
         texts = as_text(columns.cells[name])
-        if name == columns.names[0] and len(set(texts)) == len(texts):
+        if position == 0 and len(set(texts)) == len(texts):
             note("The first column has no name, and is kept as the rows' ids.")
-            ids.insert(0, name)
+            schema.ids.insert(0, name)
         elif any(texts):
-            raise ValueError(
-                f"{name} has no name. Name it, or give it to --id, --ignore or --numeric."
-            )
-    schema, values = Schema(numeric, ids=ids), {}
-    for name, column in columns.numbers.items():
-        values[name] = found = column.finish()
-        known = found[~np.isnan(found)]
-        if column.n_words >= len(known):
-            example = column.first_gap[1] if column.first_gap else ""
-            holds = f"holds text, such as {example!r}" if column.n_words else "has no values"
-            raise ValueError(
-                f"Column {name!r} {holds}. Copy it to the output with --id, leave it out with "
-                "--ignore, or encode it with --categorical."
-            )
-        if name not in trusted and len(numeric) > 1 and _looks_like_ids(name, known):
-            raise ValueError(
-                f"Column {name!r} looks like row ids. Copy it to the output with --id, leave it "
-                "out with --ignore, or use it as a feature with --numeric."
-            )
-        schema.medians[name] = float(np.median(known))
-    for name in categorical:
-        schema.categories[name] = sorted({text.casefold() for text in as_text(columns.cells[name])})
-        if len(schema.categories[name]) > _MOST_CATEGORIES:
-            raise ValueError(
-                f"Column {name!r} has {len(schema.categories[name]):,} categories, above the limit "
-                f"of {_MOST_CATEGORIES:,}. Give it to --id or --ignore."
-            )
-    if not numeric and not categorical:
+            undecided["no name"].append(f"{name!r} has no name")
+    for name in schema.numeric:
+        words, known = columns.read_numbers(name), columns.numbers[name]
+        if words is not None:
+            known = known[~np.isnan(known)]
+        if words is not None and len(words) >= max(1, len(known)):
+            undecided["text"].append(f"{name!r} holds text, such as {words.iloc[0][:40]!r}")
+        elif len(known) == 0:
+            undecided["no values"].append(f"{name!r} has no values")
+        elif name not in roles.numeric and len(schema.numeric) > 1 and _looks_like_ids(name, known):
+            undecided["ids"].append(f"{name!r} looks like row ids")
+        else:
+            schema.medians[name] = float(np.median(known))
+    for name in roles.categorical:
+        schema.categories[name] = levels = _categories(columns.cells[name], note)
+        if len(levels) > _MOST_CATEGORIES:
+            undecided["categories"].append(f"{name!r} has {len(levels):,} categories")
+    _refuse_undecided(undecided)
+    if not schema.numeric and not schema.categories:
         raise ValueError(f"The table has no feature column. {LAYOUT_HINT}")
-    return schema, values, columns.cells[label[0]] if label else None
+    return schema
 
 
-def read_by_schema(columns: Columns, schema: Schema, ids: Sequence[str]) -> tuple[dict, list[str]]:
-    """Read new rows: the numeric columns of a fit, matched by name, and the id columns present."""
-    found = {
-        name: columns.find(name, "of the model's")
-        for name in chain(schema.numeric, schema.categories)
-    }
-    id_names = [columns.find(name, "for --id") for name in ids]
-    id_names = id_names or [name for name in schema.ids if name in columns.names]
-    columns.read(
-        [*id_names, *(found[name] for name in schema.categories)],
-        [found[name] for name in schema.numeric],
-    )
-    columns.cells |= {name: columns.cells[found[name]] for name in schema.categories}
-    columns.numbers = {name: columns.numbers[found[name]] for name in schema.numeric}
-    return {name: column.finish() for name, column in columns.numbers.items()}, id_names
+def read_by_schema(frame: pd.DataFrame, dialect: Dialect, schema: Schema) -> Columns:
+    """New rows' columns under the names that a fit gave them, with the numeric ones read."""
+    columns, numeric = Columns(frame, dialect), set(schema.numeric)
+    for name in frame.columns:
+        if f"{name}[0]" in numeric and name not in numeric:
+            parts = columns.spread_lists(name)
+            if f"{name}[{len(parts)}]" in numeric or parts[-1] not in numeric:
+                raise ValueError(f"Column {name!r} must hold lists as long as those of the fit.")
+    for name in (*schema.numeric, *schema.categories):
+        if name not in columns.cells:
+            columns.cells[name] = columns.cells[find_column(frame, name, "of the model's")]
+    for name in schema.numeric:
+        columns.read_numbers(name)
+    return columns
 
 
-def features(
-    columns: Columns,
-    schema: Schema,
-    values: dict[str, np.ndarray],
-    impute: bool,
-    note: Callable[[str], None],
-) -> pd.DataFrame:
+def _filled(columns: Columns, name: str, median: float | None, note: Note) -> np.ndarray:
+    """A column's numbers, with its gaps filled if there is a median to fill them with."""
+    values = columns.numbers.pop(name)
+    if not (gaps := np.isnan(values)).any():
+        return values
+    if median is None:
+        raise gap_error(columns.cells[name][gaps])
+    note(f"{gaps.sum()} cells of column {name!r} were filled with {median:g}.")
+    return np.where(gaps, median, values)
+
+
+def _category_codes(cells: pd.Series, levels: list[str]) -> np.ndarray:
+    """Each cell's position among the levels, or -1.
+
+    Older models have levels that differ only in spaces or Unicode form. Each keeps its own cells.
+    """
+    exact = {level: at for at, level in enumerate(levels)}
+    alike = {spelling_key(level): at for level, at in exact.items()}
+    codes, texts = pd.factorize(as_text(cells))
+    found = [exact.get(text.casefold(), alike.get(spelling_key(text), -1)) for text in texts]
+    return np.array(found)[codes]
+
+
+def features(columns: Columns, schema: Schema, impute: bool, note: Note) -> pd.DataFrame:
     """The numeric columns with their gaps filled, and one column for each category."""
     indicators = [(name, level) for name, levels in schema.categories.items() for level in levels]
-    table = np.empty((len(columns.lines), len(schema.numeric) + len(indicators)))
-    for position, name in enumerate(schema.numeric):
-        column = values.pop(name)
-        if (gaps := np.isnan(column)).any():
-            if not impute or name not in schema.medians:
-                raise columns.numbers[name].gap_error()
-            column[gaps] = schema.medians[name]
-            note(
-                f"{gaps.sum()} cells of column {name!r} were filled with {schema.medians[name]:g}."
-            )
-        table[:, position] = column
+    table = np.empty((columns.n_rows, len(schema.numeric) + len(indicators)))
+    medians = schema.medians if impute else {}
+    for part in chunks(len(schema.numeric), _COLUMNS_AT_ONCE):
+        block = [_filled(columns, name, medians.get(name), note) for name in schema.numeric[part]]
+        table[:, part] = np.array(block).T
     position = len(schema.numeric)
     for name, levels in schema.categories.items():
-        codes = pd.Index(levels).get_indexer([t.casefold() for t in as_text(columns.cells[name])])
+        codes = _category_codes(columns.cells[name], levels)
         if (codes < 0).any():
             note(f"{(codes < 0).sum()} cells of column {name!r} hold a new category.")
         table[:, position : position + len(levels)] = codes[:, None] == np.arange(len(levels))

@@ -1,106 +1,112 @@
-"""Tables with named columns, read by pandas a run of rows at a time.
+"""Any table with named columns as one frame, whose index has the rows' lines in the file."""
 
-Each frame's index is the number of its line, or row, in the file.
-"""
-
-import csv
-import gzip
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
 
+import numpy as np
 import pandas as pd
 
-_CHUNK_ROWS = 4096
-LAYOUT_HINT = "If the separator was misread, set --sep; for a title above the header, --skip-rows."
+from labelgraph.io.cells import as_text, is_arrow_text, spelling_key, text_of
+from labelgraph.io.delimited import read_delimited
+from labelgraph.io.files import LAYOUT_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of
+from labelgraph.io.workbooks import read_sheet
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+# Names that fit on a line or two of a message.
+_NAMES_SHOWN, _NAME_LETTERS = 8, 40
 
 
-@dataclass(frozen=True)
-class Dialect:
-    sep: str | None = None
-    decimal: str = "."
-    thousands: str | None = None
-    encoding: str = "utf-8-sig"
-    skip_rows: int = 0
-    sheet: str | None = None
-
-
-def kind_of(path: Path) -> str:
-    """The suffix that names a file's format."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def open_text(path: Path, encoding: str) -> IO[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding=encoding)
-
-
-def encoding_error(path: Path, encoding: str) -> ValueError:
-    return ValueError(
-        f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding, as in "
-        "--encoding cp1252 or --encoding utf-16."
-    )
-
-
-def read_frames(path: Path, dialect: Dialect) -> Iterator[pd.DataFrame]:
-    if kind_of(path) in (".parquet", ".pq"):
-        frame = pd.read_parquet(path)
-        frame = frame.reset_index(drop=frame.index.names == [None])
-        yield frame.set_axis(frame.index + 1).set_axis(_names(frame.columns), axis=1)
-        return
-    if kind_of(path) in (".xlsx", ".xlsm"):
-        sheet = pd.read_excel(path, dialect.sheet or 0, header=None, dtype=object, na_filter=False)
-        chunks: Iterator[pd.DataFrame] = iter(
-            [sheet.set_axis(sheet.index + 1)[dialect.skip_rows :]]
-        )
+def read_frame(
+    path: Path, dialect: Dialect, note: Note, *, keep_blank_column: bool = False
+) -> pd.DataFrame:
+    """The rows that are not blank. With `keep_blank_column`, all rows of a single column."""
+    if kind_of(path) in PARQUET:
+        return _with_names(_read_parquet(path))
+    if kind_of(path) in WORKBOOKS:
+        frame = _under_header(read_sheet(path, dialect.sheet, note)[dialect.skip_rows :], path)
     else:
-        chunks = _text_chunks(path, dialect)
-    filled = (chunk for chunk in map(_without_blank_rows, chunks) if len(chunk))
-    if (first := next(filled, None)) is None:
-        raise ValueError(f"{path} is empty.")
-    names = _names(first.iloc[0])
-    for chunk in chain([first[1:]], filled):
-        yield chunk.set_axis(names, axis=1)
+        frame = read_delimited(path, dialect, note)
+    if not (keep_blank_column and frame.shape[1] == 1):
+        frame = frame[~blank] if (blank := _blank_rows(frame)).any() else frame
+        if len(frame) and not any(map(text_of, frame.columns)):
+            # A spreadsheet writes an empty row above the header as a line of separators.
+            frame = _under_header(frame, path)
+    return _with_names(frame)
 
 
-def _names(header: pd.Series | pd.Index) -> list[str]:
-    return [" ".join(str(name).replace("\ufeff", "").split()) for name in header]
+def unnamed_column(position: int) -> str:
+    """What a column with an empty heading is called, counted from 0."""
+    return f"(column {position + 1})"
 
 
-def _without_blank_rows(chunk: pd.DataFrame) -> pd.DataFrame:
-    chunk = chunk.where(chunk.notna(), "")
-    suspects = chunk[chunk.iloc[:, :1].map(lambda cell: not str(cell).strip()).all(axis=1)]
-    blank = suspects.map(lambda cell: not str(cell).strip()).all(axis=1)
-    return chunk.drop(index=suspects.index[blank])
+def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
+    """The column that a user means by a name, which may differ in spaces or case."""
+    wanted = " ".join(name.split())
+    if wanted in frame.columns:
+        return wanted
+    if len(alike := [found for found in frame if found.casefold() == wanted.casefold()]) == 1:
+        return alike[0]
+    shown = ", ".join(repr(found[:_NAME_LETTERS]) for found in frame.columns[:_NAMES_SHOWN])
+    more = f" and {count} more" if (count := frame.shape[1] - _NAMES_SHOWN) > 0 else ""
+    raise ValueError(f"There is no column {name!r} {purpose}; found {shown}{more}. {LAYOUT_HINT}")
 
 
-def _text_chunks(path: Path, dialect: Dialect) -> Iterator[pd.DataFrame]:
-    try:
-        with open_text(path, dialect.encoding) as file:
-            # pandas takes the separator and the width from the first line that it is given.
-            lines = enumerate(file)
-            filled = (n for n, line in lines if n >= dialect.skip_rows and line.strip())
-            if (skipped := next(filled, None)) is None:
-                return
-            file.seek(0)
-            for _ in range(skipped):
-                file.readline()
-            for chunk in pd.read_csv(
-                file,
-                sep=dialect.sep,
-                engine="c" if dialect.sep and len(dialect.sep) == 1 else "python",
-                header=None,
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                chunksize=_CHUNK_ROWS,
-            ):
-                yield chunk.set_axis(chunk.index + skipped + 1)
-    except UnicodeError:
-        raise encoding_error(path, dialect.encoding) from None
-    except (pd.errors.ParserError, csv.Error) as error:
-        cause = str(error).split(". Error could")[0].strip()
-        raise ValueError(f"{path} is not a regular table: {cause}. {LAYOUT_HINT}") from None
+def note_total_row(columns: Iterable[pd.Series], note: Note) -> None:
+    """Say so if the last row seems to sum up the others."""
+    for cells in columns:
+        last = cells.iloc[-1]
+        is_total = isinstance(last, str) and spelling_key(last).rstrip(":") in _TOTALS
+        if is_total and (as_text(cells) == last.strip()).sum() == 1:
+            note(
+                f"The last row, line {cells.index[-1]}, has {last.strip()!r} in column "
+                f"{cells.name!r}, and is used as data. If it sums up the others, delete it."
+            )
+            return
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    # Nullable types keep long integers exact beside a null, where floats would round them.
+    frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+    index = frame.index
+    if index.names != [None]:
+        frame = frame.reset_index()
+    elif index.inferred_type == "string" and index.is_unique:
+        frame = frame.reset_index(names="", allow_duplicates=True)
+    return frame.set_axis(range(1, len(frame) + 1))
+
+
+def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The rows below the first that is not blank, which names their columns."""
+    if (blank := _blank_rows(cells)).all():
+        hint = " If the data is on another sheet, name it with --sheet."
+        raise ValueError(f"{path} is empty.{hint if kind_of(path) in WORKBOOKS else ''}")
+    header = int(np.argmin(blank))
+    names = [text_of(cell) for cell in cells.iloc[header]]
+    # A sheet records cells that were only formatted, far to the right of its data.
+    while not names[-1] and not as_text(cells.iloc[:, len(names) - 1]).any():
+        names.pop()
+    return cells.iloc[header + 1 :, : len(names)].set_axis(names, axis=1)
+
+
+def _blank_rows(frame: pd.DataFrame) -> np.ndarray:
+    blank = np.ones(len(frame), bool)
+    for _, column in frame.items():
+        cells = column if blank.all() else column[blank]
+        if is_arrow_text(cells):
+            blank[blank] = (cells.str.strip() == "").to_numpy(bool)
+        else:
+            blank[blank] = as_text(cells) == ""
+        if not blank.any():
+            break
+    return blank
+
+
+def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
+    names = [" ".join(str(name).replace("\ufeff", "").split()) for name in frame.columns]
+    # R and pandas write row names under an empty heading, and spreadsheets add empty columns.
+    names = [name or unnamed_column(at) for at, name in enumerate(names)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
+    frame.columns = names
+    return frame

@@ -1,47 +1,62 @@
 """Labels as people type them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from unicodedata import normalize
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.labels import is_blank, refuse_ids
-from labelgraph.io.columns import MISSING_WORDS, as_text
-
-
-def _key(text: str) -> str:
-    return " ".join(normalize("NFKC", text).casefold().split())
+from labelgraph.io.cells import MISSING_WORDS, as_text, spelling_key
+from labelgraph.io.files import Note
+from labelgraph.io.workbooks import FaultyCell
 
 
 def _marks(marker: str, text: str) -> bool:
     number = pd.to_numeric(marker.replace(",", "."), errors="coerce")
     if np.isfinite(number):
         return is_blank(text.replace(",", ".").replace("\u2212", "-"), number)
-    return _key(text) == _key(marker)
+    return spelling_key(text) == spelling_key(marker)
 
 
-def clean_labels(
-    cells: pd.Series, unlabeled: Sequence[str] | None, note: Callable[[str], None]
-) -> np.ndarray:
-    """The labels as objects, with None for a blank. Text stays as typed; numbers stay numbers."""
-    codes, found = pd.factorize(cells)
+def _distinct(cells: pd.Series, markers: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's position among the distinct labels, or -1, and those labels."""
+    if cells.dtype == object:
+        for cell in cells[[isinstance(cell, FaultyCell) for cell in cells]]:
+            if cell.text not in markers:
+                raise ValueError(
+                    f"Cell {cell.place} holds {cell.text}, not a label. Mend it, or calculate the "
+                    "workbook and save it again; if it marks a row with no label, set --unlabeled "
+                    f"{cell.text!r}."
+                )
+        cells = cells.mask([isinstance(cell, FaultyCell) for cell in cells])
+    try:
+        codes, found = pd.factorize(cells)
+    except TypeError:
+        raise ValueError("The labels are lists or records; a row takes a single label.") from None
     refuse_ids(len(found))
-    texts, markers = as_text(found), ["-1"] if unlabeled is None else unlabeled
+    # Blanks are gone by now, so nullable and categorical numbers become plain ones.
+    return codes, np.asarray(found) if found.dtype.kind not in "mM" else found.to_numpy(object)
+
+
+def clean_labels(cells: pd.Series, unlabeled: Sequence[str] | None, note: Note) -> np.ndarray:
+    """The labels as objects, with None for a blank. Text stays as typed; numbers stay numbers."""
+    markers = ["-1"] if unlabeled is None else unlabeled
+    codes, found = _distinct(cells, markers)
+    texts = as_text(found)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     kept = [
         at for at, text in enumerate(texts) if text and not any(_marks(m, text) for m in markers)
     ]
     spellings: dict[str, Counter] = defaultdict(Counter)
     for at in kept:
-        if _key(texts[at]) in MISSING_WORDS and "" not in markers:
+        if spelling_key(texts[at]) in MISSING_WORDS and "" not in markers:
             raise ValueError(
                 f"Line {cells.index[np.argmax(codes == at)]} has the label {texts[at]!r}. If that "
                 f"marks a row with no label, set --unlabeled {texts[at]!r}; if it is a class, set "
                 "--unlabeled ''."
             )
-        spellings[_key(texts[at])][texts[at]] += counts[at]
+        spellings[spelling_key(texts[at])][texts[at]] += counts[at]
     if len(spellings) < 2:
         have = f"only one class, {texts[kept[0]]!r}" if kept else "no label"
         raise ValueError(
@@ -49,12 +64,12 @@ def clean_labels(
             "mark rows with no label; to make that a class, name the real marker with --unlabeled."
         )
 
-    typed = isinstance(found.dtype, np.dtype) and found.dtype.kind in "iufb"
+    typed = found.dtype.kind in "iufb"
     if typed and found.dtype.kind == "f" and (found % 1 == 0).all():
         found = found.astype(np.int64)  # they are floats only for the sake of their blanks
     classes, raw_spellings = np.full(len(texts) + 1, None), defaultdict(list)
     for at in kept:
-        usual = spellings[_key(texts[at])].most_common(1)[0][0]
+        usual = spellings[spelling_key(texts[at])].most_common(1)[0][0]
         classes[at] = found[at].item() if typed else usual
         raw_spellings[usual].append(found[at] if isinstance(found[at], str) else texts[at])
     for usual, variants in raw_spellings.items():
@@ -63,7 +78,9 @@ def clean_labels(
             note(
                 f"The labels {listed} differ only in case or spaces, and are one class, {usual!r}."
             )
-    alike = pd.Series([_key(name).rstrip(".") for name in raw_spellings], list(raw_spellings))
+    alike = pd.Series(
+        [spelling_key(name).rstrip(".") for name in raw_spellings], list(raw_spellings)
+    )
     alike = pd.to_numeric(alike, errors="coerce").astype(object).where(lambda n: n.notna(), alike)
     if len(twins := alike[alike.duplicated(keep=False)]):
         note(

@@ -1,9 +1,11 @@
 """Tables of results, written so that a user's text stays text and no older file is lost."""
 
-import glob
+import gzip
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,13 +15,16 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.atomic import PARTIAL_PREFIX, replacing
-from labelgraph.io.frames import kind_of
+from labelgraph.io.files import is_gzipped, kind_of
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _WRITERS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".parquet": "pyarrow", ".xlsx": "openpyxl"}
+# A sheet has 2**20 rows, and the header takes one.
 _SHEET_ROWS = 1_048_575
+# A temporary file that nobody has written to for an hour was left by a job that was killed.
+_ABANDONED_SECONDS = 3600
 
 
 def result_frame(
@@ -57,13 +62,25 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
             TemporaryFile(dir=target.parent).close()
         except OSError as error:
             raise ValueError(f"Cannot write {path}: {error.strerror}.") from None
-        for abandoned in target.parent.glob(f"{PARTIAL_PREFIX}*-{glob.escape(target.name)}"):
-            abandoned.unlink(missing_ok=True)
+        _remove_abandoned(target)
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Remove this output's old temporary files, and none that another job may still be writing."""
+    own = re.compile(f"{re.escape(PARTIAL_PREFIX)}[0-9a-f]+-{re.escape(target.name)}")
+    for partial in target.parent.glob(f"{PARTIAL_PREFIX}*"):
+        # Another job may rename or remove it first, or it may be another user's.
+        with suppress(FileNotFoundError, PermissionError):
+            is_old = time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
+            if is_old and own.fullmatch(partial.name):
+                partial.unlink()
 
 
 def check_table_format(path: Path, n_rows: int = 0, texts: Iterable = ()) -> None:
     if (kind := kind_of(path)) not in _WRITERS:
         raise ValueError(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
+    if is_gzipped(path) and _WRITERS[kind] != "csv":
+        raise ValueError(f"Cannot write {path}: {kind} is compressed already. Leave out the .gz.")
     import_module(_WRITERS[kind])
     if kind == ".xlsx" and n_rows > _SHEET_ROWS:
         raise ValueError(
@@ -81,7 +98,16 @@ def write_table(frame: pd.DataFrame, path: Path, note: Callable[[str], None]) ->
         elif kind == ".xlsx":
             _write_sheet(frame, partial)
         else:
-            _defused(frame, note).to_csv(partial, sep="," if kind == ".csv" else "\t", index=False)
+            _write_text(_defused(frame, note), partial, path)
+
+
+def _write_text(frame: pd.DataFrame, partial: Path, path: Path) -> None:
+    sep = "," if kind_of(path) == ".csv" else "\t"
+    with partial.open("wb") as file:
+        # A gzip file records a name, which must be the final one.
+        stream = gzip.GzipFile(path.name, "wb", fileobj=file) if is_gzipped(path) else file
+        with stream:
+            frame.to_csv(stream, sep=sep, index=False, mode="wb")
 
 
 def _write_sheet(frame: pd.DataFrame, path: Path) -> None:

@@ -1,0 +1,342 @@
+"""Tables that are irregular, or that hold more than numbers: the right values, or the cause."""
+
+import csv
+import gzip
+import os
+import zipfile
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from scipy.io import mmwrite
+from sklearn.datasets import dump_svmlight_file
+
+from labelgraph._core.atomic import replacing
+from labelgraph.io import delimited
+from labelgraph.io.columns import Roles, Schema
+from labelgraph.io.datasets import read_for_fit, read_for_predict
+from labelgraph.io.files import Dialect
+from labelgraph.io.results import check_writable
+
+FIT = "fit in.csv --label kind --output out.csv"
+
+
+@pytest.fixture
+def clean(table, predictions):
+    table.to_csv("clean.csv", index=False)
+    return predictions("clean.csv --label kind")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Reads a text as `fit` would, and keeps the notes."""
+
+    def call(text, roles=None, **dialect):
+        call.notes, path = [], tmp_path / "in.csv"
+        path.write_text(text, encoding="utf-8")
+        return read_for_fit(path, Dialect(**dialect), roles or Roles(), None, call.notes.append)
+
+    return call
+
+
+def test_numbers_are_read_to_the_last_bit_across_blocks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 4096)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((700, 20)) * 10.0 ** rng.integers(-30, 30, (700, 20))
+    lines = [",".join(f"c{at}" for at in range(20)), *(",".join(map(repr, r)) for r in X.tolist())]
+    assert_array_equal(read("\n".join(lines)).X, X)
+    lines[650] = lines[650].replace(",", ",,", 1)
+    with pytest.raises(ValueError, match="Line 651 has 21 cells, not 20"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("cells", "dialect", "expected"),
+    [
+        (["+1", ".5", "2.", "1E3"], {}, [1, 0.5, 2, 1000]),
+        ([" 1", "2\t", "\u22123", "TRUE", "false"], {}, [1, 2, -3, 1, 0]),
+        (["1.234,5", "-0,25"], {"decimal": ",", "thousands": "."}, [1234.5, -0.25]),
+        (["1 234.5", "7"], {"thousands": " "}, [1234.5, 7]),
+    ],
+)
+def test_spellings_of_numbers(read, cells, dialect, expected):
+    text = "a;b\n" + "".join(f"{cell};0\n" for cell in cells)
+    assert read(text, **dialect).X["a"].tolist() == expected
+
+
+@pytest.mark.parametrize("sep", [",", "\t", " ", "§", "::"])
+@pytest.mark.parametrize("named", [True, False])
+def test_quotes_mean_the_same_with_any_separator(read, sep, named):
+    labels = ["red ant", "", f"a{sep} b", 'say "hi", "ho"', "two\nlines"]
+    quoted = ['"{}"'.format(label.replace('"', '""')) for label in labels]
+    text = f'"x"{sep}"kind"\n' + "".join(f"{at}{sep}  {cell}\n" for at, cell in enumerate(quoted))
+    given = {" ": r"\s+"}.get(sep, sep) if named or sep == "::" else None
+    found = read(text, Roles("kind"), sep=given)
+    assert (found.labels.tolist(), found.X["x"].tolist()) == (labels, [0, 1, 2, 3, 4])
+
+
+@pytest.mark.parametrize(("sep", "flag"), [("\t", "--sep tab"), (",", ""), (" ", "--sep space")])
+@pytest.mark.parametrize("second", ['"small', 'small"', "small"])
+@pytest.mark.parametrize(("position", "gap"), [(0, 30), (4, 30), (4, 1)])
+def test_a_stray_quote_never_swallows_rows(table, refusal, sep, flag, second, position, gap):
+    table = table.rename(columns={"wet mass": "mass"}).replace("", "-1")
+    table.insert(position, "remark", "none")
+    table.loc[[10, 10 + gap], "remark"] = '"big', second
+    Path("in.csv").write_text("\n".join(sep.join(map(str, r)) for r in [table, *table.values]))
+    assert "Line 12 has a stray quote" in refusal(f"{FIT} --ignore remark {flag}")
+
+
+def test_a_quote_left_open_on_the_last_line(read):
+    with pytest.raises(ValueError, match=r"Line 3 has a quote .* never closed"):
+        read('a,b,c\n1,2,3\n4,"5,6\n')
+
+
+def test_prose_may_hold_quotes_commas_and_lines(read):
+    prose = ['5" tall', "Dear Ann, hi\nthanks, Bob", "a, b, c, d\n" * 5, "end"]
+    text = 'x,prose,y\n1,5" tall,2\n' + "".join(f'3,"{cell}",5\n' for cell in prose[1:])
+    assert read(text, Roles(ids=["prose"])).ids["prose"].tolist() == [p.strip() for p in prose]
+    with pytest.raises(ValueError, match="Line 13, column 'y': 'oops'"):
+        read(text + "\n4,z,oops\n", Roles(ids=["prose"]))
+
+
+@pytest.mark.parametrize("line", [2, 3, 4097, 5001])
+def test_a_row_of_another_width_is_named(read, line):
+    lines = ["a,b,kind", *["1.5,2.5,7"] * 5000]
+    lines[line - 1] = "1.5,2.5,7,8"
+    with pytest.raises(ValueError, match=f"Line {line} has 4 cells, not 3"):
+        read("\n".join(lines), Roles("kind"))
+    lines[line - 1] = "1.5,7"
+    labels = read("\n".join(lines), Roles("kind")).labels
+    assert labels.index[labels == ""].tolist() == [line]
+    assert read.notes[0].startswith(f"Line {line} has 2 cells, not 3")
+    with pytest.raises(ValueError, match=f"Line {line}, column 'kind'"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize("sep", [" ", "\t"])
+def test_r_writes_row_names_with_no_heading(table, clean, predictions, sep):
+    table.index = [f"plot {at}" for at in range(90)]
+    table.to_csv("in.txt", sep=sep, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+    found = predictions("in.txt --label kind")
+    assert found[clean.columns].equals(clean)
+    assert found.iloc[:, 0].tolist() == table.index.tolist()
+
+
+def test_a_separator_after_each_row_is_not_taken_for_row_names(read):
+    with pytest.raises(ValueError, match="Line 2 has 3 cells, not 2"):
+        read("a,b\n1,2,\n3,4,\n")
+
+
+def test_one_message_names_every_column_that_needs_a_flag(table, clean, refusal, predictions):
+    table.assign(town="Rome", n=range(90), note="", land="Peru").to_csv("in.csv", index=False)
+    message = refusal(FIT)
+    for part in ("'town' holds text", "'land' holds text", "'n' looks like", "'note' has no val"):
+        assert part in message
+    assert all(flag in message for flag in ("--id", "--ignore", "--categorical", "--numeric"))
+    flags = "--ignore town --ignore land --ignore note --ignore n"
+    assert predictions(f"in.csv --label kind {flags}").equals(clean)
+
+
+def test_a_last_row_called_total_is_noted(read):
+    read("name,x\nann,1\nbob,2\nTotal:,3\n", Roles(ids=["name"]))
+    assert "line 4, has 'Total:'" in read.notes[0]
+    read("name,x\ntotal,1\npartial,2\ntotal,3\n", Roles(categorical=["name"]))
+    assert not read.notes
+
+
+def test_spellings_of_a_category_are_one(read):
+    found = read("town\nSão Paulo\nsa\u0303o  paulo\nRome\n", Roles(categorical=["town"]))
+    assert found.X.to_dict("list") == {"town=rome": [0, 0, 1], "town=são paulo": [1, 1, 0]}
+    assert "one category" in read.notes[0]
+
+
+def test_an_older_model_keeps_the_categories_that_it_split(tmp_path):
+    schema = Schema([], {"town": ["new  york", "new york", "sa\u0303o"]})
+    (path := tmp_path / "new.csv").write_text("town\nNew York\nNew  York\nSa\u0303o\nSão\nOslo\n")
+    X = read_for_predict(path, Dialect(), Roles(), None, print, schema, 3).X
+    assert_array_equal(X, np.eye(4)[[1, 0, 2, 2, 3], :3])
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_code_in_parquet_is_text(table, refusal, dtype):
+    table.assign(month=pd.Series(["2024_01", "2024_02"] * 45, dtype=dtype)).to_parquet("in.parquet")
+    assert "'month' holds text, such as '2024_01'" in refusal(FIT.replace("in.csv", "in.parquet"))
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "float64", "category"])
+def test_parquet_keeps_ids_and_integer_labels(table, clean, command, dtype):
+    codes = {"ant": 10, "bee": 2, "crème": 3}
+    ids = [None, *range(2**62, 2**62 + 89)]
+    table = table.assign(kind=table["kind"].map(codes).astype(dtype), n=pd.array(ids, "Int64"))
+    table.rename(index="cell {}".format).to_parquet("in.parquet")
+    assert (
+        command("fit in.parquet --label kind --id n --method Harmonic --output o.parquet")[0] == 0
+    )
+    found = pd.read_parquet("o.parquet")
+    assert found["n"].tolist() == ["", *map(str, ids[1:])]
+    assert found.iloc[:, 0].tolist() == [f"cell {at}" for at in range(90)]
+    assert found["prediction"].dtype.kind == "i"
+    assert found["prediction"].tolist() == clean["prediction"].map(codes).tolist()
+
+
+def test_a_parquet_column_of_lists_is_features(table, clean, predictions, command, refusal):
+    vectors = table.iloc[:, :3].to_numpy().tolist()
+    frame = pd.DataFrame({"vector": vectors, "tags": [["a", "b"]] * 90, "kind": table["kind"]})
+    frame.to_parquet("in.parquet")
+    assert predictions("in.parquet --label kind --ignore tags --model m.lgz").equals(clean)
+    assert command("predict m.lgz in.parquet --output new.csv")[0] == 0
+    assert pd.read_csv("new.csv")["prediction"].tolist() == clean["prediction"].tolist()
+    assert "'tags' holds text" in refusal("fit in.parquet --label kind --output o.csv")
+    frame.assign(vector=[[*row, 1.0] for row in vectors]).to_parquet("in.parquet")
+    assert "as long as those of the fit" in refusal("predict m.lgz in.parquet --output o.csv")
+    frame.assign(vector=[*vectors[:89], [1.0]]).to_parquet("in.parquet")
+    assert "Line 90, column 'vector'" in refusal("fit in.parquet --label kind --output o.csv")
+
+
+def workbook(table, *before):
+    book = openpyxl.Workbook()
+    book.active.title = "data"
+    for row in [list(table), *table.replace("", None).to_numpy().tolist()]:
+        book.active.append(row)
+    for title in before:
+        book.create_sheet(title, 0)
+    return book
+
+
+def test_the_first_visible_sheet_is_read_and_the_others_named(table, clean, predictions, refusal):
+    book = workbook(table, "lookup")
+    book.save("in.xlsx")
+    line = "fit in.xlsx --label kind --output o.csv"
+    assert all(part in refusal(line) for part in ("is empty", "--sheet"))
+    assert "found 'lookup', 'data'" in refusal(line, "--sheet", "Data1")
+    assert predictions("in.xlsx --label kind --sheet data").equals(clean)
+    book["lookup"].append(["code", "kind"])
+    book["lookup"].sheet_state, book.active = "hidden", 1
+    book.save("in.xlsx")
+    assert predictions("in.xlsx --label kind").equals(clean)
+    assert "also has 'lookup'; --sheet" in predictions.log
+
+
+def test_an_error_or_a_bare_formula_is_no_label(table, clean, predictions, refusal):
+    book, row = workbook(table), table.index[table["kind"] == ""][0] + 2
+    for content, shown in (("=A1", "a formula with no"), ("#REF!", "#REF!"), ("#N/A", "#N/A")):
+        book.active[f"D{row}"] = content
+        book.save("in.xlsx")
+        assert f"Cell D{row} holds {shown}" in refusal(FIT.replace("in.csv", "in.xlsx"))
+    assert predictions("in.xlsx --label kind --unlabeled #N/A").equals(clean)
+    book.active["B7"] = "#DIV/0!"
+    book.save("in.xlsx")
+    assert "cell B7 holds #DIV/0!" in refusal(FIT.replace("in.csv", "in.xlsx"))
+
+
+def test_a_formula_gives_its_stored_value(table, clean, predictions):
+    book, row = workbook(table), table.index[table["kind"] == ""][0] + 2
+    book.active["A2"], book.active[f"D{row}"] = "=1", "=2"
+    book.save("bare.xlsx")
+    with zipfile.ZipFile("bare.xlsx") as bare, zipfile.ZipFile("in.xlsx", "w") as calculated:
+        for name in bare.namelist():
+            xml = bare.read(name).decode().replace("<v />", "<v></v>").replace("<v/>", "<v></v>")
+            xml = xml.replace("<f>1</f><v>", f"<f>1</f><v>{table.iloc[0, 0]}")
+            calculated.writestr(name, xml.replace("><f>2</f>", ' t="str"><f>2</f>'))
+    assert predictions("in.xlsx --label kind").equals(clean)
+
+
+def test_a_sheet_of_labels_keeps_its_blank_rows(table, clean, predictions):
+    assert table["kind"].iloc[-1] == ""
+    workbook(table[["kind"]]).save("y.xlsx")
+    assert predictions("clean.csv --ignore kind --labels y.xlsx").equals(clean)
+
+
+@pytest.mark.parametrize("name", ["y.csv", "y.xlsx", "y.parquet"])
+def test_labels_are_joined_on_the_id(table, clean, predictions, refusal, name):
+    table = table.assign(plot=np.arange(90) * 7)
+    table.drop(columns="kind").to_csv("in.csv", index=False)
+    write = getattr(pd.DataFrame, {"y.csv": "to_csv", "y.xlsx": "to_excel"}.get(name, "to_parquet"))
+    shuffled = table[["kind", "plot"]].sample(frac=1, random_state=0)
+    for labels, flag in ((shuffled, "--label kind"), (shuffled[shuffled["kind"] != ""], "")):
+        write(labels, name, index=False)
+        assert predictions(f"in.csv --id plot --labels {name} {flag}")[clean.columns].equals(clean)
+    line = f"fit in.csv --id plot --labels {name} --output o.csv"
+    write(shuffled.replace({"plot": {14: 15}}), name, index=False)
+    assert "are not in the table: '15'" in refusal(line)
+    write(shuffled.replace({"plot": {14: 21}}), name, index=False)
+    assert "are repeated: '21'" in refusal(line)
+
+
+def test_ids_that_repeat_match_only_in_the_same_order(table, clean, predictions, refusal):
+    table = table.assign(site=["north", "south"] * 45)
+    table.drop(columns="kind").to_csv("in.csv", index=False)
+    table[["site", "kind"]].to_csv("y.csv", index=False)
+    assert predictions("in.csv --id site --labels y.csv --label kind")[clean.columns].equals(clean)
+    table[["site", "kind"]][:2].to_csv("y.csv", index=False)
+    assert "several rows" in refusal("fit in.csv --id site --labels y.csv --output o.csv")
+
+
+def test_row_names_are_joined_but_mere_counts_are_not(table, clean, predictions):
+    X, y = table.drop(columns="kind"), table[["kind"]]
+    X.rename(index="c{}".format).to_csv("in.csv")
+    y.rename(index="c{}".format)[::-1].to_csv("y.csv")
+    assert predictions("in.csv --labels y.csv --label kind")[clean.columns].equals(clean)
+    X.set_axis(X.index[::-1]).to_csv("in.csv")
+    y.to_csv("y.csv")
+    assert predictions("in.csv --labels y.csv --label kind")[clean.columns].equals(clean)
+    assert "matched by position" in predictions.log
+
+
+def test_labels_are_joined_on_the_names_of_cells(table, clean, predictions):
+    obs = table[["kind"]].rename(index="c{}".format)
+    anndata.AnnData(table.iloc[:, :3].to_numpy(), obs[[]]).write_h5ad("in.h5ad")
+    obs[::-1].to_csv("y.csv", index_label="obs_names")
+    assert predictions("in.h5ad --labels y.csv")[clean.columns].equals(clean)
+
+
+def test_other_formats_of_cells_are_named_with_their_conversion(refusal):
+    Path("run").mkdir()
+    mmwrite("run/matrix.mtx", sp.eye(3))
+    for name in ("run", "run/matrix.mtx"):
+        assert "read_10x_mtx" in refusal(f"fit {name} --label kind --output o.csv")
+    for name in ("in.h5", "in.h5ad"):
+        with h5py.File(name, "w") as file:
+            file["matrix/data"] = [1, 2]
+        assert "read_10x_h5" in refusal(f"fit {name} --label kind --output o.csv")
+
+
+def test_svmlight_signs_and_unknown_indices(table, predictions, command):
+    X, y = table.iloc[:, :3].to_numpy(), table["kind"].map({"ant": 1, "bee": -1}).fillna(0)
+    dump_svmlight_file(X, y, "in.svm")
+    predictions("in.svm")
+    assert "--unlabeled 0" in predictions.log
+    fitted = predictions("in.svm --unlabeled 0 --model m.lgz")["prediction"]
+    assert (set(fitted), "warning" in predictions.log) == ({"1", "-1"}, False)
+    dump_svmlight_file(np.c_[X, np.arange(90) * 100], y, "new.svm")
+    status, log = command("predict m.lgz new.svm --output new.csv")
+    assert (status, "89 values have an index above" in log) == (0, True)
+    assert pd.read_csv("new.csv", dtype=str)["prediction"].tolist() == fitted.tolist()
+
+
+def test_gzipped_outputs(clean, command, refusal):
+    line = "fit clean.csv --label kind --method Harmonic --output"
+    assert "Leave out the .gz" in refusal(line, "x.parquet.gz")
+    assert command(line, "x.csv.gz")[0] == 0
+    packed = Path("x.csv.gz").read_bytes()
+    assert gzip.decompress(packed) == Path("out.csv").read_bytes()
+    assert packed[10:].startswith(b"x.csv\0")
+
+
+@pytest.mark.parametrize("other", ["out.csv", "run2-out.csv"])
+def test_a_job_removes_only_its_own_abandoned_output(tmp_path, other):
+    old = [tmp_path / f".partial-0123abcd-{name}" for name in ("out.csv", "run2-out.csv")]
+    for path in old:
+        path.touch()
+        os.utime(path, (0, 0))
+    with replacing(tmp_path / other) as partial:
+        partial.write_text("in progress")
+        check_writable([tmp_path / "out.csv"], [])
+    assert (tmp_path / other).read_text() == "in progress"
+    assert [path.exists() for path in old] == [False, True]

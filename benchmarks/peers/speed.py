@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import jobs
+from benchmarks.peers import jobs, text_jobs
 from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
 
 PLOTTED = ("solve", "solve-3d", "neighbors", "labels", "folds", "objective")
@@ -78,6 +78,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             "SecStr: RobustHL, labels, leave-one-out",
             {"two threads": (2, jobs.secstr, 9000 if quick else 2_000_000)},
         ),
+        **text_jobs.works(quick),
         "fashion": ("", {"": (2, jobs.prepare, folder, "fashion", n)}),
         "cube": ("", {"": (2, jobs.prepare, folder, "cube", large)}),
     }

@@ -11,6 +11,8 @@ import h5py
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
@@ -97,6 +99,17 @@ def test_a_quote_left_open_on_the_last_line(read):
         read('a,b,c\n1,2,3\n4,"5,6\n')
 
 
+def test_a_quote_left_open_for_longer_than_a_block(read, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 256)
+    with pytest.raises(ValueError, match=r"Line 3 .* stray quote"):
+        read('a,b\n1,2\n3,"4\n' + "5,6\n" * 1000)
+
+
+def test_the_first_row_may_hold_a_long_text(read):
+    found = read(f"x,prose\n1,{'a' * 200_000}\n", Roles(ids=["prose"]))
+    assert len(found.ids["prose"][0]) == 200_000
+
+
 def test_prose_may_hold_quotes_commas_and_lines(read):
     prose = ['5" tall', "Dear Ann, hi\nthanks, Bob", "a, b, c, d\n" * 5, "end"]
     text = 'x,prose,y\n1,5" tall,2\n' + "".join(f'3,"{cell}",5\n' for cell in prose[1:])
@@ -154,6 +167,8 @@ def test_spellings_of_a_category_are_one(read):
     found = read("town\nSão Paulo\nsa\u0303o  paulo\nRome\n", Roles(categorical=["town"]))
     assert found.X.to_dict("list") == {"town=rome": [0, 0, 1], "town=são paulo": [1, 1, 0]}
     assert "one category" in read.notes[0]
+    assert read("town\nOslo\nOslo.\n", Roles(categorical=["town"])).X.shape == (2, 2)
+    assert "look alike" in read.notes[0]
 
 
 def test_an_older_model_keeps_the_categories_that_it_split(tmp_path):
@@ -183,6 +198,14 @@ def test_parquet_keeps_ids_and_integer_labels(table, clean, command, dtype):
     assert found.iloc[:, 0].tolist() == [f"cell {at}" for at in range(90)]
     assert found["prediction"].dtype.kind == "i"
     assert found["prediction"].tolist() == clean["prediction"].map(codes).tolist()
+
+
+def test_nan_among_parquets_labels_is_a_blank(table, clean, predictions):
+    codes = {"ant": 10, "bee": 2, "crème": 3}
+    columns = {name: table[name].to_numpy() for name in table.columns[:3]}
+    pq.write_table(pa.table(columns | {"kind": table["kind"].map(codes).to_numpy()}), "in.parquet")
+    expected = clean["prediction"].map(codes).astype(str)
+    assert predictions("in.parquet --label kind")["prediction"].tolist() == expected.tolist()
 
 
 def test_a_parquet_column_of_lists_is_features(table, clean, predictions, command, refusal):

@@ -136,6 +136,11 @@ def _categories(cells: pd.Series, note: Note) -> list[str]:
             f"In column {cells.name!r}, spellings that differ only in case, spaces or Unicode "
             f"form are one category, such as {' and '.join(map(repr, merged[0][:2]))}."
         )
+    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
+        note(
+            f"In column {cells.name!r}, {twins[0]!r} and {twins[0][:-1]!r} look alike, but stay "
+            "separate categories."
+        )
     return sorted(spellings)
 
 

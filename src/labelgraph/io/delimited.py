@@ -23,8 +23,8 @@ _UNIT = "\x1f"
 # Stands in for a quoted cell while the text round it is rewritten. No decoded text holds it.
 _HELD = "\ud800"
 _QUOTED = r'[^"]*(?:""[^"]*)*"'  # the rest of a quoted cell, after its first quote
-# pyarrow cuts the text into blocks, each of which must hold a whole row. This size suits tables of
-# 100,000 columns, and narrow ones are no slower for it.
+# pyarrow cuts the text into blocks, each of which must hold a whole row. This size holds a row
+# of a million numbers, and narrow tables were at most a tenth slower than with small blocks.
 _BLOCK_BYTES = 2**24
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
@@ -40,12 +40,16 @@ def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
     text, sep = _plain(text, written_sep)
     data = text.encode()
     del text
+    # The csv module, which reads the header and the first row, stops at cells of 128 kB otherwise.
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     try:
         return _Rows(data, sep, _pattern(written_sep), first_line).frame(note)
     except (csv.Error, pa.ArrowInvalid) as error:
-        raise ValueError(
-            f'{path} is not a regular table: {error}. Is a quote (") left open? {LAYOUT_HINT}'
-        ) from None
+        # Both fail on a cell that is longer than a block, as one with an open quote may be.
+        for number, line in enumerate(io.BytesIO(data), first_line):
+            if line.count(b'"') % 2:
+                raise ValueError(f'Line {number} may have a stray quote ("): {error}') from None
+        raise ValueError(f"{path} is not a regular table: {error}. {LAYOUT_HINT}") from None
 
 
 def _line_at(text: str, start: int) -> str:
@@ -178,9 +182,8 @@ class _Rows:
         try:
             # A quote that closes a cell stands at its end, but for spaces.
             list(csv.reader([re.sub('" +', '"', record)], delimiter=self.sep, strict=True))
-        except csv.Error as error:
-            if "field limit" not in str(error):
-                return len(lines) > 1
+        except csv.Error:
+            return len(lines) > 1
         rows = [self.any_sep.split(line) for line in lines]
         if len(rows) < 2 or any(len(row) != self.width for row in rows):
             return False

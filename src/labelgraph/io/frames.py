@@ -68,7 +68,9 @@ def note_total_row(columns: Iterable[pd.Series], note: Note) -> None:
 def _read_parquet(path: Path) -> pd.DataFrame:
     # Nullable types keep long integers exact beside a null, where floats would round them.
     frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    index = frame.index
+    # Floats need no such type, and in it NaN would not count as a null.
+    floats = {name: dtype.type for name, dtype in frame.dtypes.items() if dtype.kind == "f"}
+    frame, index = frame.astype(floats), frame.index
     if index.names != [None]:
         frame = frame.reset_index()
     elif index.inferred_type == "string" and index.is_unique:

@@ -22,14 +22,15 @@ def _marks(marker: str, text: str) -> bool:
 def _distinct(cells: pd.Series, markers: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's position among the distinct labels, or -1, and those labels."""
     if cells.dtype == object:
-        for cell in cells[[isinstance(cell, FaultyCell) for cell in cells]]:
+        is_faulty = np.array([isinstance(cell, FaultyCell) for cell in cells], bool)
+        for cell in cells[is_faulty]:
             if cell.text not in markers:
                 raise ValueError(
                     f"Cell {cell.place} holds {cell.text}, not a label. Mend it, or calculate the "
                     "workbook and save it again; if it marks a row with no label, set --unlabeled "
                     f"{cell.text!r}."
                 )
-        cells = cells.mask([isinstance(cell, FaultyCell) for cell in cells])
+        cells = pd.Series(np.where(is_faulty, np.nan, cells.to_numpy()), dtype=object)
     try:
         codes, found = pd.factorize(cells)
     except TypeError:

@@ -36,6 +36,8 @@ def read_sheet(path: Path, name: str | None, note: Note) -> pd.DataFrame:
                 for column, cell in enumerate(cells, 1):
                     if (number, column) in formulas:
                         rows[number - 1][column - 1] = _stored_value(cell)
+    width = max(map(len, rows), default=0)
+    rows = [row + [None] * (width - len(row)) for row in rows]
     return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)
 
 

@@ -116,6 +116,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     },
     "exact_index": {},
     "tree_index": {},
+    "sparse_index": {"budget": VALUE, "n_candidates": VALUE},
     "descent_index": {"graph": positions("n", "width", below="n"), "seed": VALUE},
     "cell_index": {
         "frame": VALUE,

@@ -15,6 +15,7 @@ from labelgraph.graph.search.inverted import Effort, InvertedLists
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Found, Index
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 # The sample's recall to reach with a budget of up to such a share of what the exact search reads.
 # The first is a little high, since the first budget to reach it may have been lucky on the sample.
@@ -27,6 +28,7 @@ _CANDIDATE_COST, _CANDIDATE_COST_PER_ENTRY = 70, 1.3
 _GROWTH = 4 / 3
 
 
+@stored("sparse_index")
 @dataclass(eq=False)
 class SparseIndex(Index):
     """The tuned effort. The lists are made from the rows when they are first needed."""

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.metrics.pairwise import cosine_distances
 
 import labelgraph as lg
 from labelgraph.inference.fit import fit_of
@@ -14,6 +15,14 @@ from labelgraph.inference.fit import fit_of
 FIXTURES = Path(__file__).parent / "format_1"
 FITS = dict(np.load(FIXTURES / "fits.npz"))
 MODELS = pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.lgz")))
+
+
+def tied_at_the_tenth(new, fitted):
+    """Of sparse rows that are equally far, the release took any; now the first is taken."""
+    distances = np.sort(cosine_distances(new.astype(float), fitted.astype(float)), axis=1)
+    tied = distances[:, 10] - distances[:, 9] < 1e-12
+    assert tied.mean() <= 0.5
+    return tied
 
 
 @MODELS
@@ -24,7 +33,10 @@ def test_a_model_opens_whole_and_predicts_as_it_did(name, saved_again, tmp_path)
         lg.save(model, tmp_path / "model")
         model = lg.load(tmp_path / "model")
     new = sp.csr_array(recorded["new"]) if name == "distances" else recorded["new"]
-    assert_allclose(model.predict_proba(new), recorded["distributions"], atol=1e-6)
+    decided = ~tied_at_the_tenth(new, FITS["words.X"]) if name == "words" else slice(None)
+    assert_allclose(
+        model.predict_proba(new)[decided], recorded["distributions"][decided], atol=1e-6
+    )
     assert_allclose(fit_of(model).held_out, recorded["held_out"], atol=1e-5)
     for attribute in ("label_distributions_", "scores_", "reached_", "importance_"):
         assert_allclose(getattr(model, attribute), FITS[f"{name}.{attribute}"], atol=1e-12)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -6,6 +8,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.semi_supervised import LabelSpreading
 
 import labelgraph as lg
+from labelgraph._core.labels import read_labels
+from labelgraph._core.targets import Targets
+from labelgraph.graph.row_graph import MatrixGraph
+from labelgraph.inference import matern
+from labelgraph.inference.method import Task
+from labelgraph.inference.method_fit import method_of
+from labelgraph.linalg.krylov import Krylov
+from labelgraph.linalg.polynomial import resolvent_series
+from labelgraph.linalg.walk import Walk
 from tests.reference import harmonic as dense
 from tests.reference import methods
 from tests.samples import blobs, each, weights
@@ -137,3 +148,23 @@ def test_matern_folds_keep_the_kernels_scale(problem):
 def test_an_iteration_that_runs_out_of_steps_warns(model):
     with pytest.warns(ConvergenceWarning, match="residual"):
         clone(model).set_params(max_iter=3).fit(*blobs()[:2])
+
+
+@pytest.mark.parametrize(("power", "tau"), [(2, 0.02), (4, 0.1), (8, 0.3)])
+@pytest.mark.parametrize("held_whole", [True, False])
+def test_materns_polynomial_gives_the_literal_scores(power, tau, held_whole, monkeypatch):
+    X, y, _ = blobs(400, 3, 7)
+    W = weights(X)
+    monkeypatch.setattr(Krylov, "solve", Mock(side_effect=AssertionError))
+    monkeypatch.setattr(matern, "_HALF_POWER_BYTES", 1e9 * held_whole)
+    method = method_of(lg.Matern(power=power, tau=tau, noise=0.1, tol=1e-5))
+    found = method.solve(Task(MatrixGraph.of(W), Targets.of(read_labels(y, 400, -1))))
+    assert_allclose(
+        found.scores, methods.matern(W.toarray(), y, power, tau, 0.1, y >= 0), atol=1e-3
+    )
+    assert found.residual <= 1e-5
+
+
+@pytest.mark.parametrize("tau", [1e-12, 1e-6, 1e-3])
+def test_a_kernel_of_long_reach_is_not_taken_for_a_polynomial(tau):
+    assert resolvent_series(Walk.from_weights(weights(blobs()[0])), 1 / (1 + tau), 1, 1e-4) is None

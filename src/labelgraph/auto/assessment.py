@@ -55,8 +55,8 @@ def blended(finalists: Finalists) -> Verdict:
     table = {
         "features": [one.site.view for one in judged],
         "n_neighbors": [one.site.n_neighbors for one in judged],
-        "method": [one.candidate.key.method for one in judged],
-        "accuracy": [np.mean(one.held_out.argmax(axis=1) == one.given) for one in judged],
+        "method": [one.method for one in judged],
+        "accuracy": [one.accuracy for one in judged],
         "brier": [one.calibration.loss for one in judged],
         "weight": blend.weights,
     }

@@ -1,5 +1,6 @@
 """What a candidate offers, and its two kinds: a method on a graph, and a model of the labels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -9,9 +10,9 @@ from scipy.special import softmax
 
 from labelgraph._core.labels import Labels
 from labelgraph.auto import supervised
-from labelgraph.auto.arena import Arena, Site
+from labelgraph.auto.arena import NARROW, Arena, Site
 from labelgraph.auto.blend import Calibration, Scoreboard
-from labelgraph.auto.catalog import Variant, variants
+from labelgraph.auto.catalog import EXACT_LABELS, Variant, variants
 from labelgraph.auto.ensemble import GraphVote, ModelVote
 from labelgraph.inference.decision import Decision, Evidence
 from labelgraph.inference.gate import THRESHOLD, Gate
@@ -68,7 +69,10 @@ class GraphCandidate:
 
     @property
     def cost(self) -> float:
-        return self.variant.solves * len(self.arena.labels.codes) * len(self.arena.labels.indices)
+        labels = self.arena.labels
+        columns = self.variant.columns(len(labels.indices), len(labels.classes))
+        # On the usual graph, half of a solve's time goes to its edges.
+        return len(labels.codes) * columns * (1 + max(1, self.key.site.n_neighbors / NARROW)) / 2
 
     def _about(self) -> list:
         return [list(self.key.site), self.key.method, self.arena.signature(self.key.site)]
@@ -78,7 +82,9 @@ class GraphCandidate:
 
     def _held_out(self) -> np.ndarray:
         method, task, labels = self.method, self.task, self.arena.labels
-        if folds := method.folds(task, None, self.decision.uses_masses):
+        if folds := method.folds(
+            task, len(labels.indices) <= EXACT_LABELS, self.decision.uses_masses
+        ):
             if method.signed:
                 return folds.scores
             return decided(task, self.decision, method.nonnegative(folds.scores), folds.masses)
@@ -133,8 +139,7 @@ class ModelCandidate:
 
     @property
     def cost(self) -> float:
-        n_labels, n_features = self.arena.labelled_rows.shape
-        return self.recipe.cost(n_labels, n_features, len(self.arena.labels.classes))
+        return self.recipe.cost(self.arena.labelled_rows, len(self.arena.labels.classes))
 
     @cached_property
     def _trained(self) -> tuple[supervised.Model, np.ndarray]:
@@ -148,6 +153,17 @@ class ModelCandidate:
     def held_out(self) -> np.ndarray:
         return self._trained[1]
 
+    def pilot_accuracy(self) -> float:
+        """The held-out accuracy of the recipe's quick version."""
+        arena, pilot = self.arena, self.recipe.pilot
+        assert pilot is not None
+        scores = remember(
+            "pilot",
+            lambda: pilot(arena.labelled_rows, arena.labels, arena.seed)[1],
+            lambda: [self.key.method, arena.labels.codes],
+        )
+        return float(np.mean(scores.argmax(axis=1) == arena.labels.given))
+
     def fit(self, factor: float, weight: float) -> Fitted:
         return Fitted(ModelVote(self.arena.standardizer, self._trained[0], factor, weight))
 
@@ -159,6 +175,15 @@ def on_labels(arena: Arena) -> dict[str, ModelCandidate]:
         for name, recipe in sorted(supervised.MODELS.items())
         if recipe.applies(arena.labelled_rows)
     }
+
+
+def within_budget(candidates: Iterable[Candidate], budget: float) -> list[Candidate]:
+    """The cheapest candidates whose costs add up to no more than the budget."""
+    by_cost = sorted(candidates, key=lambda one: (one.cost, one.key))
+    spent = np.cumsum([one.cost for one in by_cost])
+    # Equal costs share their work, so they are taken together.
+    dearest = max((one.cost for one in by_cost[: np.sum(spent <= budget)]), default=-1)
+    return [one for one in by_cost if one.cost <= dearest]
 
 
 @dataclass(eq=False)
@@ -177,9 +202,22 @@ class Scored:
     def site(self) -> Site:
         return self.candidate.key.site
 
+    @property
+    def method(self) -> str:
+        return self.candidate.key.method
+
     @cached_property
     def calibration(self) -> Calibration:
         return Calibration.of(self.held_out, self.given)
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.held_out.argmax(axis=1) == self.given))
+
+    def lag_behind(self, other: "Scored") -> float:
+        """How much higher its loss is than another's on the same labels, in standard errors."""
+        behind = self.calibration.best_losses - other.calibration.best_losses
+        return float(behind.mean() / (behind.std() / np.sqrt(len(behind)) + 1e-9))
 
     def on(self, positions: np.ndarray) -> "Scored":
         """The scores of some of the labels."""

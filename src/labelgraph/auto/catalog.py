@@ -1,9 +1,9 @@
 """The one list of methods. An entry here makes a method a candidate, and a `--method`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from math import inf
+from math import inf, sqrt
 from typing import Any
 
 from labelgraph.inference.anchor import AnchorGraph
@@ -14,9 +14,24 @@ from labelgraph.inference.measure import MeasurePropagation
 from labelgraph.inference.pgp import PGP
 from labelgraph.inference.poisson import Poisson
 from labelgraph.inference.spreading import Spreading
+from labelgraph.linalg.probes import N_GROUPS
 
 # A residual that is far finer than a few labels can tell apart.
 _ROUGH = {"tol": 1e-5}
+# The error of a polynomial is bounded on every row, so it can be larger than a residual.
+_POLYNOMIAL = {"tol": 1e-4}
+# With more labels than this, candidates estimate their folds by groups.
+EXACT_LABELS = 256
+
+
+def _closed_form(n_labels: int, n_classes: int) -> float:
+    """A column for each class, and one for each label or group of labels."""
+    return n_classes + (n_labels if n_labels <= EXACT_LABELS else N_GROUPS)
+
+
+def _refitted(n_labels: int, n_classes: int) -> float:
+    """Ten refits, each of which took about three times as long as a plain solve on banking77."""
+    return 30 * n_classes
 
 
 class Breadth(Enum):
@@ -35,8 +50,8 @@ class Variant:
     shown: dict[str, Any] = field(default_factory=dict)
     hidden: dict[str, Any] = field(default_factory=dict)
     breadth: Breadth = Breadth.BEST_GRAPH
-    # The time of its held-out scores, in solves of one column for each label.
-    solves: float = 1
+    # The time of its held-out scores, as the columns of a linear solve, given labels and classes.
+    columns: Callable[[int, int], float] = _closed_form
     most_rows: float = inf
     most_labels: float = inf
     most_rows_by_labels: float = inf
@@ -53,14 +68,16 @@ class Variant:
 
 
 def _matern(power: int, tau: float, noise: float) -> Variant:
+    # The two noises share one column for each label. From the power 2 on that is no solve but a
+    # polynomial, whose degree falls as τ grows.
+    share = 0.5 if power == 1 else 0.03 / sqrt(tau)
     return Variant(
         {"power": power, "tau": tau, "noise": noise},
-        _ROUGH,
-        Breadth.EVERY_GRAPH if power == 2 else Breadth.GOOD_GRAPHS,
-        # An even power is the square of half of it, and the two noises share their solves.
-        solves=max(1, power / 2) / 2,
-        # Beyond these, its solve for each label takes minutes, and it gains little over the others.
-        most_labels=1500,
+        _ROUGH if power == 1 else _POLYNOMIAL,
+        Breadth.EVERY_GRAPH if power == 4 else Breadth.GOOD_GRAPHS,
+        columns=lambda n_labels, _: share * n_labels,
+        # Beyond these, its column for each label takes minutes, and it gains little over others.
+        most_labels=3000 if power >= 4 else 1500,
         most_rows_by_labels=3e8,
         scale_free=True,
     )
@@ -73,7 +90,7 @@ METHODS: dict[type[MethodEstimator], list[Variant]] = {
         Variant(
             {"importance": "ambiguity"},
             {"importance_threshold": None, "tol": 1e-4},
-            solves=8,
+            columns=_refitted,
             most_rows=20_000,
             needs_rough_graph=True,
         ),

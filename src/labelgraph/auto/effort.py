@@ -19,6 +19,7 @@ class Effort:
     budget: float
 
 
+# A budget of 4e6 is about a second. It affords every candidate at 1,000 rows and 100 labels.
 EFFORTS = {
     "low": Effort(1500, 300, (NARROW,), 0, 0, 1, 2e6),
     "medium": Effort(2000, 400, (NARROW, 30), 4, 4, 2, 4e6),

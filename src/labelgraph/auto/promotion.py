@@ -14,6 +14,7 @@ from labelgraph.auto.candidates import (
     on_graph,
     on_labels,
     scoreboard,
+    within_budget,
 )
 from labelgraph.auto.catalog import WITHOUT_COMPARING, Breadth, variants
 from labelgraph.auto.effort import Effort
@@ -24,8 +25,8 @@ from labelgraph.graph.space import Space
 from labelgraph.inference.classifier import GraphInUse
 
 GIVEN = Site("given", 0)
-# Up to this many rows × labels, a promoted graph gets every kernel, not only those that led.
-_ALL_KERNELS_SCORES = 1e7
+# How many of the best graph's methods go on to all rows whatever they cost. Other graphs send one.
+_LEADERS = 2
 # A graph with less of the sample's blend than this is not worth a search of all rows.
 _FAINT_WEIGHT = 0.05
 # Columns whose spreads differ by more than this factor are taken to be in different units.
@@ -81,7 +82,7 @@ def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) 
         for one in kept:
             candidate: Candidate | None = one.candidate
             if one.site != LABELS_ONLY:
-                candidate = on_graph(arena, one.site).get(one.candidate.key.method)
+                candidate = on_graph(arena, one.site).get(one.method)
             if candidate is not None:
                 moved.append(replace(one.on(np.argsort(seen)), candidate=candidate))
         return moved
@@ -91,54 +92,67 @@ def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) 
         return Finalists(arena, carried_over(screening.scored), seen, base, screening.history)
 
     weights = scoreboard(screening.scored, labels.classes).blend().weights
-    ranked = [screening.scored[at] for at in np.argsort(-weights, kind="stable") if weights[at]]
-    sites = _leading_sites(screening.scored, weights, effort.n_graphs) or [base]
+    order = np.argsort(-weights, kind="stable")
+    ranked = [(screening.scored[at], weights[at]) for at in order if weights[at]]
+    # Folds on the final metric would flatter it, unless other labels judge it. So its scores must
+    # stay those of the sample, which only suits methods whose scale does not depend on the rows.
+    sizes = len(labels.codes), len(labels.indices)
+    portable = {name for name, one, _ in variants() if one.scale_free and one.allows(*sizes)}
+    if saw_all_labels:
+        ranked = [one for one in ranked if one[0].site != LEARNED or one[0].method in portable]
+    sites = _leading_sites(ranked, effort.n_graphs) or [base]
+    if screening.deferred and sites[0] != LEARNED:
+        # The wide graph shares the search of the best one, and takes the place of the weakest.
+        sites = [Site(sites[0].view, screening.deferred[0]), *sites][: max(2, effort.n_graphs)]
     for view in dict.fromkeys(site.view for site in (base, *sites)):
         counts = {site.n_neighbors for site in (base, *sites) if site.view == view}
         arena.add_view(view, trial.views[view], counts)
 
     scored = []
-    for site in sites:
+    for place, site in enumerate(sites):
+        leading = [one for one, _ in ranked if one.site.view == site.view]
         if site == LEARNED and saw_all_labels:
-            # Folds on the final metric would flatter it, so its scores stay those of the sample.
-            portable = {name for name, variant, _ in variants() if variant.scale_free}
-            there = [one for one in screening.scored if one.site == site]
-            scored += carried_over([one for one in there if one.candidate.key.method in portable])
-        else:
-            leading = [one.candidate.key.method for one in ranked if one.site == site]
-            scored += scored_in(arena, _on_all_rows(arena, site, leading))
+            scored += carried_over(leading[:_LEADERS])
+            continue
+        names = list(dict.fromkeys(one.method for one in leading))
+        chosen = _on_all_rows(arena, site, names, 1 if place else _LEADERS, effort.budget)
+        scored += scored_in(arena, chosen)
     if saw_all_labels:
         scored += carried_over([one for one in screening.scored if one.site == LABELS_ONLY])
         return Finalists(arena, scored, seen, base, screening.history)
     # Models of the labels alone gain the most from the labels that the sample left out.
-    names = [one.candidate.key.method for one in ranked if one.site == LABELS_ONLY][:3]
-    models = on_labels(arena)
-    scored += scored_in(
-        arena, [models[name] for name in models if name in (*names, "random forest")]
-    )
+    names = [one.method for one, _ in ranked if one.site == LABELS_ONLY][:3]
+    screened = {one.method for one in screening.scored}
+    names, models = [*names, *screened & {"random forest"}], on_labels(arena)
+    scored += scored_in(arena, [models[name] for name in models if name in names])
     judges = np.delete(np.arange(len(labels.indices)), seen)
     return Finalists(arena, scored, judges, base, screening.history)
 
 
-def _leading_sites(scored: list[Scored], weights: np.ndarray, most: int) -> list[Site]:
+def _leading_sites(ranked: list[tuple[Scored, float]], most: int) -> list[Site]:
     totals: dict[Site, float] = {}
-    for one, weight in zip(scored, weights, strict=True):
+    for one, weight in ranked:
         if one.site != LABELS_ONLY:
             totals[one.site] = totals.get(one.site, 0) + weight
-    ranked = sorted(totals, key=lambda site: -totals[site])[:most]
-    return [site for site in ranked if totals[site] > _FAINT_WEIGHT]
+    sites = sorted(totals, key=lambda site: -totals[site])[:most]
+    return [site for site in sites if totals[site] > _FAINT_WEIGHT]
 
 
-def _on_all_rows(arena: Arena, site: Site, leading: list[str]) -> list[Candidate]:
-    """The methods that led on the sample, and stand-ins for those that are now too dear."""
-    listed, labels = on_graph(arena, site), arena.labels
-    wanted = {WITHOUT_COMPARING, *leading[:2]}
-    if len(labels.codes) * len(labels.indices) <= _ALL_KERNELS_SCORES:
-        kernels = [name for name, one, _ in variants() if one.breadth is not Breadth.BEST_GRAPH]
-        wanted = {*kernels, *leading}
-    too_dear = not wanted <= set(listed)
-    return [
+def _on_all_rows(
+    arena: Arena, site: Site, leading: list[str], n_sure: int, budget: float
+) -> list[Candidate]:
+    """The first `n_sure` methods that led on the sample, and as many others as the budget allows.
+
+    All rows can favour another kernel than the sample did, so those that had no weight get a
+    second chance. Where a leader is past its limit, the stand-ins take its place.
+    """
+    listed = on_graph(arena, site)
+    chosen = {name for name in leading[:n_sure] if name in listed}
+    if len(chosen) < len(leading[:n_sure]) or not leading:
+        chosen |= {name for name, one in listed.items() if one.variant.stands_in}
+    others = [
         one
         for name, one in listed.items()
-        if name in wanted or (too_dear and one.variant.stands_in)
+        if name not in chosen and (name in leading or one.variant.breadth is not Breadth.BEST_GRAPH)
     ]
+    return [listed[name] for name in sorted(chosen)] + within_budget(others, budget)

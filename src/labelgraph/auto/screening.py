@@ -9,16 +9,30 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.auto.arena import NARROW, Arena, Site
-from labelgraph.auto.candidates import Candidate, Scored, on_graph, on_labels
+from labelgraph.auto.candidates import (
+    Candidate,
+    ModelCandidate,
+    Scored,
+    on_graph,
+    on_labels,
+    within_budget,
+)
 from labelgraph.auto.catalog import Breadth
 from labelgraph.auto.effort import Effort
 from labelgraph.auto.learned import try_learning
+from labelgraph.auto.supervised import PILOT_SHARE
 from labelgraph.auto.views import plain_views, principal_view
 from labelgraph.graph.space import Space
 from labelgraph.learning.learner import sample_rows
 
 # A graph is hopeless if its loss is above the leader's by this many standard errors.
 _HOPELESS = 3
+# A graph needs this many times as many rows as neighbours, or its edges say little.
+_ROWS_PER_NEIGHBOR = 4
+# Models are the only help where graphs fail, so each of them may cost several budgets.
+_MODEL_BUDGETS = 3
+# A pilot forest loses about a third of its accuracy to its few trees, so it passes at this share.
+_PILOT_PASS = 0.6
 
 
 @dataclass(eq=False)
@@ -30,13 +44,21 @@ class Screening:
     scored: list[Scored]
     # The best view that needs no projection and no learning.
     base: str
+    # Counts of neighbours that can only be tried on all rows.
+    deferred: list[int]
     history: list[dict]
 
 
 def screen(table: Table, labels: Labels, effort: Effort, seed: int) -> Screening:
     rows, sample_labels = _sample(table, labels, effort, seed)
     arena = Arena(table[rows], sample_labels, seed)
-    counts = [k for k in effort.neighbor_counts if k == NARROW or 4 * k < len(rows)]
+    counts = [
+        k for k in effort.neighbor_counts if k == NARROW or _ROWS_PER_NEIGHBOR * k < len(rows)
+    ]
+    # A sample with few rows to a class would condemn a wide graph that suits all rows.
+    room = np.array([len(rows), len(labels.codes)]) / (_ROWS_PER_NEIGHBOR * len(labels.classes))
+    deferred = [k for k in counts if max(NARROW, room[0]) < k <= room[1]]
+    counts = [k for k in counts if k not in deferred]
 
     def probe(sites: list[Site]) -> list[Scored]:
         return scored_in(arena, [one for site in sites for one in _probes(arena, site)])
@@ -47,12 +69,15 @@ def screen(table: Table, labels: Labels, effort: Effort, seed: int) -> Screening
     if principal := principal_view(arena.table, views[base]):
         scored += probe(arena.add_view("principal", principal, counts))
     scored += scored_in(arena, _on_good_graphs(arena, scored, effort.budget))
-    scored += scored_in(arena, _on_best_graph(arena, scored, effort.budget))
+    best = Site(_leader(scored).site.view, NARROW)
+    others = _untried(arena, best, Breadth.BEST_GRAPH, scored)
+    scored += scored_in(arena, within_budget(others, effort.budget))
+    start = Site("standardized" if "standardized" in views else base, NARROW)
     learned, history = try_learning(
-        arena, "standardized" if "standardized" in views else base, effort
+        arena, _leader([one for one in scored if one.site == start]), effort
     )
-    scored += learned + scored_in(arena, on_labels(arena).values())
-    return Screening(rows, arena, scored, base, history)
+    scored += learned + scored_in(arena, _worthwhile_models(arena, scored, effort.budget))
+    return Screening(rows, arena, scored, base, deferred, history)
 
 
 def scored_in(arena: Arena, candidates: Iterable[Candidate]) -> list[Scored]:
@@ -77,11 +102,6 @@ def _leader(scored: Sequence[Scored]) -> Scored:
     return min(scored, key=lambda one: one.calibration.loss)
 
 
-def _is_hopeless(one: Scored, leader: Scored) -> bool:
-    behind = one.calibration.best_losses - leader.calibration.best_losses
-    return bool(behind.mean() > _HOPELESS * behind.std() / np.sqrt(len(behind)) + 1e-9)
-
-
 def _probes(arena: Arena, site: Site) -> list[Candidate]:
     listed = on_graph(arena, site).values()
     probes: list[Candidate] = [one for one in listed if one.variant.breadth is Breadth.EVERY_GRAPH]
@@ -99,17 +119,23 @@ def _on_good_graphs(arena: Arena, probed: list[Scored], budget: float) -> list[C
     sites = dict.fromkeys(one.site for one in probed)
     bests = [_leader([one for one in probed if one.site == site]) for site in sites]
     leader, *others = sorted(bests, key=lambda one: one.calibration.loss)
-    chosen = _untried(arena, leader.site, Breadth.GOOD_GRAPHS, probed)
+    chosen = within_budget(_untried(arena, leader.site, Breadth.GOOD_GRAPHS, probed), budget)
     for other in others:
-        more = _untried(arena, other.site, Breadth.GOOD_GRAPHS, probed)
-        budget -= 0 if _is_hopeless(other, leader) else sum(one.cost for one in more)
-        chosen += more if budget >= 0 and not _is_hopeless(other, leader) else []
+        if other.lag_behind(leader) <= _HOPELESS:
+            more = _untried(arena, other.site, Breadth.GOOD_GRAPHS, probed)
+            chosen += within_budget(more, budget - sum(one.cost for one in chosen))
     return chosen
 
 
-def _on_best_graph(arena: Arena, scored: list[Scored], budget: float) -> list[Candidate]:
-    """The remaining methods on the best view, the cheapest first, while the budget lasts."""
-    site = Site(_leader(scored).site.view, NARROW)
-    listed = sorted(_untried(arena, site, Breadth.BEST_GRAPH, scored), key=lambda one: one.cost)
-    spent = np.cumsum([one.cost for one in listed])
-    return listed[: max(1, int(np.sum(spent <= budget)))]
+def _worthwhile_models(arena: Arena, scored: list[Scored], budget: float) -> list[Candidate]:
+    """The models that are cheap, and the dear ones whose pilots come near the best so far."""
+    best = max(one.accuracy for one in scored)
+
+    def is_worthwhile(one: ModelCandidate) -> bool:
+        if one.cost <= _MODEL_BUDGETS * budget:
+            return True
+        if one.recipe.pilot is None or PILOT_SHARE * one.cost > _MODEL_BUDGETS * budget:
+            return False
+        return one.pilot_accuracy() >= _PILOT_PASS * best
+
+    return [one for one in on_labels(arena).values() if is_worthwhile(one)]

@@ -6,7 +6,8 @@ scikit-learn fits them. What is kept is plain arrays, which can be stored withou
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf
+from functools import partial
+from math import inf, log2, sqrt
 
 import numpy as np
 import scipy.linalg
@@ -20,6 +21,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from labelgraph._core.labels import Labels
 from labelgraph._core.threads import chunks, n_threads
 from labelgraph._core.validation import Table, as_csr
+from labelgraph._kernels import forest
 from labelgraph.inference.matern import Regression
 from labelgraph.storage.records import stored
 
@@ -135,14 +137,11 @@ class Forest(Model):
     def leaves(self, rows: Table) -> np.ndarray:
         used = rows[:, self.columns]
         values = (used if isinstance(used, np.ndarray) else used.toarray()).astype(np.float32)
-        nodes = np.tile(self.roots, len(values))
-        moving, offsets = np.arange(len(nodes)), np.arange(len(values)) * values.shape[1]
-        for _ in range(self.depth):
-            here = nodes[moving]
-            value = values.ravel()[offsets[moving // len(self.roots)] + self.features[here]]
-            nodes[moving] = following = self.children[here, (value > self.thresholds[here]) * 1]
-            moving = moving[following != here]
-        return nodes.reshape(len(values), -1)
+        nodes = (
+            np.ascontiguousarray(part, np.int64)
+            for part in (self.roots, self.children, self.features)
+        )
+        return forest.leaves(np.ascontiguousarray(values), *nodes, self.thresholds, self.depth)
 
     def votes(self, rows: Table, voters: np.ndarray | None = None) -> np.ndarray:
         leaves = self.leaves(rows)
@@ -156,11 +155,12 @@ class Forest(Model):
         return np.sqrt(self.votes(rows))
 
 
-def _forest(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
+def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[Model, np.ndarray]:
+    n_trees = round(share * _TREES)
     n_labels, n_classes = labels.one_hot.shape
     most_leaves = max(16, int(_MOST_NODE_SCORES / (2 * _TREES * n_classes)))
     fit = RandomForestClassifier(
-        _TREES,
+        n_trees,
         max_leaf_nodes=most_leaves if most_leaves < n_labels else None,
         random_state=seed,
         n_jobs=n_threads() if n_labels > 1000 else 1,
@@ -181,40 +181,66 @@ def _forest(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
     shares = np.zeros((len(children), n_classes), np.float32)
     shares[:, fit.classes_] = joined("value")[:, 0]
     depth = max(tree.max_depth for tree in trees)
-    forest = Forest(roots, children, features, joined("threshold"), shares, columns, depth)
-    out_of_bag = np.ones((n_labels, _TREES), bool)
+    model = Forest(roots, children, features, joined("threshold"), shares, columns, depth)
+    out_of_bag = np.ones((n_labels, n_trees), bool)
     for tree, drawn in enumerate(fit.estimators_samples_):
         out_of_bag[drawn, tree] = False
-    votes = [forest.votes(rows[part], out_of_bag[part]) for part in chunks(n_labels, 2048)]
-    return forest, np.sqrt(np.vstack(votes))
+    votes = [model.votes(rows[part], out_of_bag[part]) for part in chunks(n_labels, 2048)]
+    return model, np.sqrt(np.vstack(votes))
+
+
+Trainer = Callable[[Table, Labels, int], tuple[Model, np.ndarray]]
+# A pilot forest has this share of the trees.
+PILOT_SHARE = 1 / 8
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How to get a model, with each label's held-out scores, from standardised rows."""
 
-    train: Callable[[Table, Labels, int], tuple[Model, np.ndarray]]
+    train: Trainer
+    # The time of that, in a candidate's unit of cost, given the rows and the number of classes.
+    cost: Callable[[Table, int], float]
     most_labels: float = inf
     most_dense_features: float = inf
+    # A much quicker and rougher version, which shows whether the model is worth its time.
+    pilot: Trainer | None = None
 
     def applies(self, rows: Table) -> bool:
         width = rows.shape[1] if isinstance(rows, np.ndarray) else inf
         return rows.shape[0] <= self.most_labels and width <= self.most_dense_features
 
-    def cost(self, n_labels: int, n_features: int, n_classes: int) -> float:
-        return n_labels * n_features * n_classes
+
+# The factors of these costs were fitted to timings on sentence embeddings with 77 and 150 classes.
+def _logistic_cost(rows: Table, n_classes: int) -> float:
+    # The size of sparse rows is their count of entries. The optimiser also keeps dense weights.
+    return (rows.size + 100 * sum(rows.shape)) * n_classes / 8
+
+
+def _discriminant_cost(rows: Table, n_classes: int) -> float:
+    return rows.shape[1] * (rows.shape[0] + rows.shape[1]) * (rows.shape[1] + n_classes) / 200
+
+
+def _kernel_cost(rows: Table, n_classes: int) -> float:
+    return rows.shape[0] ** 2 * (rows.shape[0] + n_classes) / 2000
+
+
+def _forest_cost(rows: Table, n_classes: int) -> float:
+    n_labels = rows.shape[0]
+    return 7 * n_labels * log2(n_labels) * sqrt(rows.size / n_labels) * (n_classes + 10)
 
 
 def _discriminant_recipe(trust: float) -> Recipe:
-    return Recipe(_by_folds(_discriminant, trust), most_dense_features=_DISCRIMINANT_FEATURES)
+    train = _by_folds(_discriminant, trust)
+    return Recipe(train, _discriminant_cost, most_dense_features=_DISCRIMINANT_FEATURES)
 
 
 MODELS = {
-    "logistic regression": Recipe(_by_folds(_logistic)),
+    "logistic regression": Recipe(_by_folds(_logistic), _logistic_cost),
     "discriminant, shrunk": _discriminant_recipe(1),
     "discriminant": _discriminant_recipe(30),
     "discriminant, unshrunk": _discriminant_recipe(1e5),
-    "kernel ridge, narrow": Recipe(_kernel_ridge(0.4, 0.03), _KERNEL_LABELS),
-    "kernel ridge, wide": Recipe(_kernel_ridge(2, 0.03), _KERNEL_LABELS),
-    "random forest": Recipe(_forest),
+    "kernel ridge, narrow": Recipe(_kernel_ridge(0.4, 0.03), _kernel_cost, _KERNEL_LABELS),
+    "kernel ridge, wide": Recipe(_kernel_ridge(2, 0.03), _kernel_cost, _KERNEL_LABELS),
+    "random forest": Recipe(_forest, _forest_cost, pilot=partial(_forest, share=PILOT_SHARE)),
 }

@@ -32,14 +32,16 @@ class Evidence(NamedTuple):
     rows: np.ndarray
     reached: np.ndarray
     masses: np.ndarray
+    follows_scores: bool
 
     @classmethod
     def of(cls, method: Method, task: Task, solution: Solution) -> "Evidence":
         weights, unknown = method.nonnegative(solution.scores), task.targets.unknown
-        rows = weights if solution.evidence is None else solution.evidence
+        stand_in = method.evidence(task, solution)
+        rows = weights if stand_in is None else stand_in
         reached = reached_from(task.graph.components, task.targets.rows)
         reached &= (rows @ np.ones(rows.shape[1]) > 0) | ~unknown
-        return cls(rows, reached, (reached & unknown) @ weights)
+        return cls(rows, reached, (reached & unknown) @ weights, stand_in is None)
 
 
 @stored("decision")

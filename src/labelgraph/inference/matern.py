@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse as sp
 
 from labelgraph._core import limits
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._core.targets import Targets
 from labelgraph._estimator import Job
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.linalg.damped import ClampedSystem
+from labelgraph.linalg.polynomial import Polynomials, resolvent_series
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
-from labelgraph.linalg.walk import Walk
 
-# Up to this many rows × labels (240 MB), half the power is held whole, which saves half the solves.
-_HALF_POWER_SCORES = 30_000_000
+# Up to this size, half the power is held for all rows and labels, which saves half the work.
+_HALF_POWER_BYTES = 240e6
 # A row beyond the kernel's reach leans this little to its class, so that it shows no confidence.
 _FAINT_LEAN = 0.01
 
@@ -28,52 +28,102 @@ _FAINT_LEAN = 0.01
 class MaternKernel:
     """G = D^-½ (N + τI)^-p D^-½ less its θ-weighted mean, up to a factor."""
 
-    def __init__(self, walk: Walk, targets: Targets, tau: float, solver: Solver) -> None:
-        self.walk, self.targets = walk, targets
+    def __init__(self, task: Task, power: int, tau: float, solver: Solver) -> None:
+        self.task, self.power, walk = task, power, task.walk
+        self.degree = walk.degree / walk.degree.max()
         self.linear = LinearSystem(walk, 1 / (1 + tau), np.ones(walk.n, bool), solver)
+        # Where a rough answer will do, half the power may be a short polynomial.
+        self.series = None
+        if power % 2 == 0 and solver == Solver(tol=solver.tol) and not self.linear.direct:
+            self.series = resolvent_series(walk, self.linear.damping, power // 2, solver.tol)
 
-    def apply(self, values: np.ndarray, power: int) -> np.ndarray:
+    @property
+    def _polynomials(self) -> Polynomials:
+        return self.task.shared(Polynomials, lambda: Polynomials(self.task.walk))
+
+    @property
+    def far_value(self) -> float:
+        """G between rows that are far apart."""
+        return -1 / self.degree.sum()
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
         """G @ values, over all rows."""
-        degree = self.walk.degree / self.walk.degree.max()
-        result = self.targets.scatter(values / degree[self.targets.rows, None])
-        result -= values.sum(axis=0) / degree.sum()
+        if self.series is None:
+            return self._solved(values, self.power)
+        half, polynomials = self._half_by_series(values), self._polynomials
+        whole = polynomials.apply(
+            self.series, half.shape[1], lambda panel, part: np.copyto(panel, half[:, part])
+        )
+        result = whole[polynomials.position] / np.sqrt(self.degree)[:, None]
+        result += self.far_value * values.sum(axis=0)
+        return result
+
+    def _solved(self, values: np.ndarray, power: int) -> np.ndarray:
+        targets = self.task.targets
+        result = targets.scatter(values / self.degree[targets.rows, None])
+        result += self.far_value * values.sum(axis=0)
         for _ in range(power):
             result = (1 - self.linear.damping) * self.linear.solve(result)
         return result
 
-    def far_value(self) -> float:
-        """G between rows that are far apart."""
-        return -self.walk.degree.max() / self.walk.degree.sum()
+    def _half_by_series(self, values: np.ndarray) -> np.ndarray:
+        """(N + τI)^(-p/2) D^-½ values, in the polynomials' order of rows."""
+        assert self.series is not None
+        rows, polynomials = self.task.targets.rows, self._polynomials
 
-    def gram(self, power: int) -> np.ndarray:
+        def fill(panel: np.ndarray, part: slice) -> None:
+            panel[polynomials.position[rows]] = values[:, part] / np.sqrt(self.degree[rows, None])
+
+        return polynomials.apply(self.series, values.shape[1], fill)
+
+    def gram(self) -> np.ndarray:
         """G_LL, in bounded panels, or as the square of half the power if memory allows."""
-        rows = self.targets.rows
-        probes = Probes(self.walk, rows, exact=True)
-        if power % 2 or self.walk.n * len(rows) > _HALF_POWER_SCORES:
-            return np.hstack([self.apply(values, power)[rows] for values, _ in probes.panels()])
-        half = np.hstack([self.apply(values, power // 2) for values, _ in probes.panels()])
-        half *= np.sqrt(self.walk.degree / self.walk.degree.max())[:, None]
+        rows, n_rows = self.task.targets.rows, len(self.degree)
+        panels = (values for values, _ in Probes(self.task.walk, rows, exact=True).panels())
+        n_bytes = n_rows * len(rows) * (8 if self.series is None else 4)
+        if self.power % 2 or n_bytes > _HALF_POWER_BYTES:
+            return np.hstack([self.apply(values)[rows] for values in panels])
+        if self.series is not None:
+            half = self._half_by_series(np.eye(len(rows)))
+            return (half.T @ half).astype(float) + self.far_value
+        half = np.hstack([self._solved(values, self.power // 2) for values in panels])
+        half *= np.sqrt(self.degree)[:, None]
         return half.T @ half
+
+    def effort(self) -> tuple[int, float]:
+        """The steps that were taken, and the error that was reached."""
+        if self.series is None:
+            return self.linear.n_iter, self.linear.residual
+        return 2 * (len(self.series) - 1), abs(1 - self.series.sum())
 
 
 class Regression:
     """Kernel regression on the labels, with the kernel scaled to a mean diagonal of 1, plus 1."""
 
     def __init__(self, gram: np.ndarray, targets: np.ndarray, noise: float) -> None:
+        self.gram, self.noise = gram, noise
         self.scale = 1 / max(gram.diagonal().mean(), 1e-300)
-        kernel = (gram + gram.T) * (self.scale / 2) + 1
-        kernel.flat[:: len(kernel) + 1] += noise
-        self.precision = scipy.linalg.inv(kernel, overwrite_a=True, check_finite=False)
-        self.coefficients = self.precision @ targets
-        self.errors = self.coefficients / self.precision.diagonal()[:, None]
-        self.held_out = targets - self.errors
+        precision = self._precision()
+        # One-hot targets of many classes are mostly zeros.
+        self.coefficients = np.ascontiguousarray((sp.csr_array(targets.T) @ precision).T)
+        self.held_out = targets - self.coefficients / precision.diagonal()[:, None]
 
-    def predict(self, kernel: MaternKernel, power: int, coefficients: np.ndarray) -> np.ndarray:
-        return self.scale * kernel.apply(coefficients, power) + coefficients.sum(axis=0)
+    def _precision(self) -> np.ndarray:
+        """The inverse is as large as the kernel, and seldom needed twice, so it is not kept."""
+        kernel = self.gram + self.gram.T
+        kernel *= self.scale / 2
+        kernel += 1
+        kernel.flat[:: len(kernel) + 1] += self.noise
+        return scipy.linalg.inv(kernel, overwrite_a=True, check_finite=False)
+
+    def predict(self, kernel: MaternKernel, coefficients: np.ndarray) -> np.ndarray:
+        return self.scale * kernel.apply(coefficients) + coefficients.sum(axis=0)
 
     def mean_coefficients(self) -> np.ndarray:
         """The mean over folds of the coefficients."""
-        return self.coefficients - self.precision @ self.errors / len(self.errors)
+        precision = self._precision()
+        errors = self.coefficients / precision.diagonal()[:, None]
+        return self.coefficients - precision @ errors / len(errors)
 
 
 @dataclass(frozen=True)
@@ -87,26 +137,25 @@ class MaternMethod(Method):
 
     def _regression(self, task: Task) -> tuple[MaternKernel, Regression]:
         """The kernel's matrix on the labels is the dear part, and every `noise` shares it."""
-        kernel = MaternKernel(task.walk, task.targets, self.tau, self.solver)
-        gram = task.shared(replace(self, noise=0), lambda: kernel.gram(self.power))
+        kernel = MaternKernel(task, self.power, self.tau, self.solver)
+        gram = task.shared(replace(self, noise=0), kernel.gram)
         kernel.linear.free_workspace()
         make = partial(Regression, gram, task.targets.values, self.noise)
         return kernel, task.shared(("regression", self), make)
 
     def solve(self, task: Task) -> Solution:
         kernel, fit = self._regression(task)
-        scores, linear = fit.predict(kernel, self.power, fit.coefficients), kernel.linear
-        linear.free_workspace()
-        far = (kernel.far_value() * fit.scale + 1) * fit.coefficients.sum(axis=0)
-        evidence = self._with_faint_rows(task, scores, far) if task.targets.are_shares else None
-        return Solution(scores, linear.n_iter, linear.residual, evidence)
+        scores = fit.predict(kernel, fit.coefficients)
+        kernel.linear.free_workspace()
+        far = (kernel.far_value * fit.scale + 1) * fit.coefficients.sum(axis=0)
+        return Solution(scores, *kernel.effort(), system=far)
 
-    def _with_faint_rows(self, task: Task, scores: np.ndarray, far: np.ndarray) -> np.ndarray:
-        """Beyond the kernel's reach the scores are `far` plus noise, which must pick no class.
+    def evidence(self, task: Task, solution: Solution) -> np.ndarray:
+        """Beyond the kernel's reach the scores are a constant plus noise, which must pick no class.
 
         Such rows take the direction of the nearest rows that the labels do move.
         """
-        evidence, signal = self.nonnegative(scores), scores - far
+        evidence, signal = self.nonnegative(solution.scores), solution.scores - solution.system
         signal -= signal.mean(axis=1, keepdims=True)
         size = np.abs(signal).max(axis=1)
         clear = np.flatnonzero(size > min(1e-3, 1e3 * self.solver.tol) * size.max())
@@ -122,7 +171,7 @@ class MaternMethod(Method):
         kernel, fit = self._regression(task)
 
         def mean() -> np.ndarray:
-            scores = fit.predict(kernel, self.power, fit.mean_coefficients())
+            scores = fit.predict(kernel, fit.mean_coefficients())
             kernel.linear.free_workspace()
             return self.nonnegative(scores)
 

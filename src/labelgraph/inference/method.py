@@ -89,6 +89,10 @@ class Method:
         """Leave-one-out in closed form, or None if it takes a refit for each target."""
         return None
 
+    def evidence(self, task: Task, solution: Solution) -> np.ndarray | None:
+        """Non-negative rows that stand in for the scores, if some of those are too faint."""
+        return solution.evidence
+
     def nonnegative(self, scores: np.ndarray) -> np.ndarray:
         """Scores as evidence for the classes, in the same order within each row."""
         if not self.signed:

@@ -70,7 +70,7 @@ class MethodFit(Fit):
             importance=solution.importance,
             anchor_scores=solution.anchor_scores,
         )
-        if solution.evidence is not None:
+        if not evidence.follows_scores:
             true, plain = decision.distributions(evidence, labels.counts), fit._from_scores()
             differ = np.abs(true - plain).max(axis=1) > _ROUNDING
             fit.faint_rows = np.flatnonzero(differ | (true.argmax(axis=1) != plain.argmax(axis=1)))

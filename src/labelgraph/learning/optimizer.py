@@ -78,8 +78,9 @@ class Problem:
             gradient += np.append(by_penalty, by_penalty.sum() * (self.kernel == "gaussian"))
         return value, gradient
 
-    def minimize(self, n_rounds: int, max_iter: int) -> np.ndarray:
-        point = self.start()
+    def minimize(self, n_rounds: int, max_iter: int, least_gain: float | None = None) -> np.ndarray:
+        """With `least_gain`, stop once a round lowers the objective by less than that share."""
+        point, reached = self.start(), np.inf
         for number in track(range(1, n_rounds + 1), "learning"):
             work = partial(self._round, point, max_iter)
             point, values = remember(f"round-{number}", work, self.space.signature, nested=False)
@@ -88,6 +89,9 @@ class Problem:
                 for step, value in enumerate(values)
             ]
             say(f"round {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
+            if least_gain is not None and values[-1] > (1 - least_gain) * reached:
+                break
+            reached = values[-1]
         return point
 
     def _round(self, point: np.ndarray, max_iter: int) -> tuple[np.ndarray, list[float]]:

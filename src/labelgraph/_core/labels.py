@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.utils import column_or_1d
 
 from labelgraph._core import limits
+from labelgraph._core.holdout import Holdout
 from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
@@ -21,10 +22,14 @@ _STRINGIFIED_BLANKS = ("nan", "None", "<NA>")
 
 @dataclass(eq=False)
 class Labels(Lazy):
-    """`codes[i]` is row i's position in `classes`, or -1 if the row has no label."""
+    """`codes[i]` is row i's position in `classes`, or -1 if the row has no label.
+
+    Rows with the same number in `groups`, such as copies, are always held out together.
+    """
 
     classes: np.ndarray
     codes: np.ndarray
+    groups: np.ndarray | None = None
 
     @cached_property
     def indices(self) -> np.ndarray:
@@ -55,17 +60,19 @@ class Labels(Lazy):
         """The same classes, with the labels of some rows hidden."""
         codes = self.codes.copy()
         codes[rows] = -1
-        return Labels(self.classes, codes)
+        return Labels(self.classes, codes, self.groups)
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.classes, self.codes[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return Labels(self.classes, self.codes[rows], groups)
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        return Holdout(self.given, None if self.groups is None else self.groups[self.indices])
 
     def folds(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Positions among the labels, dealt class by class into at most `count` folds."""
-        shuffled = rng.permutation(len(self.given))
-        # Classes in their order of appearance, so that renaming them changes no fold.
-        dealt = shuffled[np.argsort(pd.factorize(self.given)[0][shuffled], kind="stable")]
-        return [np.sort(dealt[start::count]) for start in range(min(count, len(dealt)))]
+        return self.holdout.dealt(count, rng)
 
 
 def _as_number(value: Any) -> float | None:

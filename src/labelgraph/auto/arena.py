@@ -37,7 +37,8 @@ class Arena:
         self._placements: dict[Site, Placement] = {}
 
     def add_graph(self, site: Site, graph: RowGraph, placement: Placement) -> None:
-        self._tasks[site], self._placements[site] = Task(graph, self._targets), placement
+        self._tasks[site] = Task(graph, self._targets, self.labels.holdout.blocks)
+        self._placements[site] = placement
 
     def add_view(self, name: str, metric: Metric, counts: Iterable[int] = ()) -> list[Site]:
         """Name a view, and build its graphs with these counts of neighbours from one search."""
@@ -67,7 +68,7 @@ class Arena:
         """What tells a graph and its labels from the others of one fit, for a checkpoint."""
         graph = self.task(site).graph
         edges = graph.neighbors if isinstance(graph, NeighborGraph) else None
-        return [self.labels.codes, edges]
+        return [self.labels.codes, self.labels.groups, edges]
 
     @cached_property
     def standardizer(self) -> Standardizer:

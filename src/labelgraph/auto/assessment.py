@@ -43,7 +43,8 @@ def blended(finalists: Finalists) -> Verdict:
         judges = np.random.default_rng(seed).choice(judges, _MOST_JUDGES, replace=False)
     judged = [one.on(judges) for one in finalists.scored]
     if can_compare(labels):
-        blend, distributions = scoreboard(judged, labels.classes).judged_blend(seed)
+        board = scoreboard(judged, labels.take(labels.indices[judges]))
+        blend, distributions = board.judged_blend(seed)
         held_out = sharpened(blend.mix(scores) + 1e-100, blend.exponent)
         held_out[judges] = distributions
         accuracy = float(np.mean(distributions.argmax(axis=1) == labels.given[judges]))

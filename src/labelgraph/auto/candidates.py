@@ -49,7 +49,7 @@ class Candidate(Protocol):
         """The work of `held_out`, in rows × columns of a linear solve, or as much time."""
 
     def held_out(self) -> np.ndarray:
-        """Each label's scores from a fit without it."""
+        """Each label's scores from a fit without it, or without its fold of `Labels.holdout`."""
 
     def fit(self, factor: float, weight: float) -> Fitted:
         """Fit on all labels, to vote with `weight` × softmax(`factor` × scores)."""
@@ -71,8 +71,14 @@ class GraphCandidate:
     def cost(self) -> float:
         labels = self.arena.labels
         columns = self.variant.columns(len(labels.indices), len(labels.classes))
+        if not self._has_closed_form:
+            columns = max(columns, len(labels.holdout.for_refits(_REFITS)) * len(labels.classes))
         # On the usual graph, half of a solve's time goes to its edges.
         return len(labels.codes) * columns * (1 + max(1, self.key.site.n_neighbors / NARROW)) / 2
+
+    @property
+    def _has_closed_form(self) -> bool:
+        return self.method.holds_out_blocks or self.arena.labels.holdout.blocks is None
 
     def _about(self) -> list:
         return [list(self.key.site), self.key.method, self.arena.signature(self.key.site)]
@@ -82,14 +88,13 @@ class GraphCandidate:
 
     def _held_out(self) -> np.ndarray:
         method, task, labels = self.method, self.task, self.arena.labels
-        if folds := method.folds(
-            task, len(labels.indices) <= EXACT_LABELS, self.decision.uses_masses
-        ):
+        exact, with_masses = len(labels.indices) <= EXACT_LABELS, self.decision.uses_masses
+        if self._has_closed_form and (folds := method.folds(task, exact, with_masses)):
             if method.signed:
                 return folds.scores
             return decided(task, self.decision, method.nonnegative(folds.scores), folds.masses)
         scores = np.empty(task.targets.values.shape)
-        for fold in labels.folds(_REFITS, np.random.default_rng(0)):
+        for fold in labels.holdout.for_refits(_REFITS):
             scores[fold] = self._scores(task.without(fold))[0][labels.indices[fold]]
         return scores
 
@@ -147,7 +152,7 @@ class ModelCandidate:
         return remember(
             "model",
             lambda: self.recipe.train(arena.labelled_rows, arena.labels, arena.seed),
-            lambda: [self.key.method, arena.labels.codes],
+            lambda: [self.key.method, arena.labels.codes, arena.labels.groups],
         )
 
     def held_out(self) -> np.ndarray:
@@ -160,7 +165,7 @@ class ModelCandidate:
         scores = remember(
             "pilot",
             lambda: pilot(arena.labelled_rows, arena.labels, arena.seed)[1],
-            lambda: [self.key.method, arena.labels.codes],
+            lambda: [self.key.method, arena.labels.codes, arena.labels.groups],
         )
         return float(np.mean(scores.argmax(axis=1) == arena.labels.given))
 
@@ -224,7 +229,7 @@ class Scored:
         return replace(self, held_out=self.held_out[positions], given=self.given[positions])
 
 
-def scoreboard(scored: list[Scored], classes: np.ndarray) -> Scoreboard:
-    """The candidates on one kind of features are a family."""
+def scoreboard(scored: list[Scored], labels: Labels) -> Scoreboard:
+    """The candidates on one kind of features are a family. `labels` are those that were scored."""
     calibrations, families = [one.calibration for one in scored], [one.site.view for one in scored]
-    return Scoreboard(calibrations, Labels(classes, scored[0].given), families)
+    return Scoreboard(calibrations, labels, families)

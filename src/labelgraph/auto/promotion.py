@@ -91,7 +91,7 @@ def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) 
         arena.views = trial.views
         return Finalists(arena, carried_over(screening.scored), seen, base, screening.history)
 
-    weights = scoreboard(screening.scored, labels.classes).blend().weights
+    weights = scoreboard(screening.scored, trial.labels).blend().weights
     order = np.argsort(-weights, kind="stable")
     ranked = [(screening.scored[at], weights[at]) for at in order if weights[at]]
     # Folds on the final metric would flatter it, unless other labels judge it. So its scores must

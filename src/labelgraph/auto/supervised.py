@@ -86,7 +86,7 @@ def _by_folds(fit: Callable[..., Model], *extra: float) -> Callable:
     def fit_and_hold_out(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
         codes, n_classes = labels.given, len(labels.classes)
         held_out = np.empty(labels.one_hot.shape)
-        for fold in labels.folds(_FOLDS if len(codes) < 2000 else 3, np.random.default_rng(seed)):
+        for fold in labels.holdout.for_refits(_FOLDS if len(codes) < 2000 else 3):
             rest = np.setdiff1d(np.arange(len(codes)), fold)
             held_out[fold] = fit(rows[rest], codes[rest], n_classes, *extra).scores(rows[fold])
         return fit(rows, codes, n_classes, *extra), held_out
@@ -110,7 +110,8 @@ def _kernel_ridge(factor: float, noise: float) -> Callable:
     def fit(rows: Table, labels: Labels, seed: int) -> tuple[Model, np.ndarray]:
         squared = euclidean_distances(rows, squared=True)
         width = factor * float(np.median(squared) or 1)
-        regression = Regression(np.exp(-squared / width), labels.one_hot, noise)
+        kernel = np.exp(-squared / width)
+        regression = Regression(kernel, labels.one_hot, noise, labels.holdout.blocks)
         return KernelRidge(rows, regression.coefficients, width), regression.held_out
 
     return fit
@@ -155,9 +156,10 @@ class Forest(Model):
         return np.sqrt(self.votes(rows))
 
 
-def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[Model, np.ndarray]:
-    n_trees = round(share * _TREES)
-    n_labels, n_classes = labels.one_hot.shape
+def _grown(
+    rows: Table, codes: np.ndarray, n_classes: int, n_trees: int, seed: int
+) -> tuple[Forest, RandomForestClassifier]:
+    n_labels = len(codes)
     most_leaves = max(16, int(_MOST_NODE_SCORES / (2 * _TREES * n_classes)))
     fit = RandomForestClassifier(
         n_trees,
@@ -167,7 +169,7 @@ def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[M
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
-        trees = [tree.tree_ for tree in fit.fit(rows, labels.given).estimators_]
+        trees = [tree.tree_ for tree in fit.fit(rows, codes).estimators_]
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum(sizes) - sizes
 
@@ -181,7 +183,21 @@ def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[M
     shares = np.zeros((len(children), n_classes), np.float32)
     shares[:, fit.classes_] = joined("value")[:, 0]
     depth = max(tree.max_depth for tree in trees)
-    model = Forest(roots, children, features, joined("threshold"), shares, columns, depth)
+    return Forest(roots, children, features, joined("threshold"), shares, columns, depth), fit
+
+
+def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[Model, np.ndarray]:
+    n_trees, (n_labels, n_classes) = round(share * _TREES), labels.one_hot.shape
+    model, fit = _grown(rows, labels.given, n_classes, n_trees, seed)
+    if labels.holdout.has_groups:
+        # A tree that lacks a label has still seen the rest of its group. So each fold gets a
+        # forest of its own, with as many trees as would have voted.
+        held_out = np.empty((n_labels, n_classes))
+        for fold in labels.holdout.for_refits(_FOLDS // 2):
+            rest = np.delete(np.arange(n_labels), fold)
+            smaller, _ = _grown(rows[rest], labels.given[rest], n_classes, n_trees // 3, seed)
+            held_out[fold] = smaller.scores(rows[fold])
+        return model, held_out
     out_of_bag = np.ones((n_labels, n_trees), bool)
     for tree, drawn in enumerate(fit.estimators_samples_):
         out_of_bag[drawn, tree] = False

@@ -100,13 +100,22 @@ class MaternKernel:
 class Regression:
     """Kernel regression on the labels, with the kernel scaled to a mean diagonal of 1, plus 1."""
 
-    def __init__(self, gram: np.ndarray, targets: np.ndarray, noise: float) -> None:
+    def __init__(
+        self,
+        gram: np.ndarray,
+        targets: np.ndarray,
+        noise: float,
+        blocks: list[np.ndarray] | None = None,
+    ) -> None:
         self.gram, self.noise = gram, noise
         self.scale = 1 / max(gram.diagonal().mean(), 1e-300)
         precision = self._precision()
         # One-hot targets of many classes are mostly zeros.
         self.coefficients = np.ascontiguousarray((sp.csr_array(targets.T) @ precision).T)
         self.held_out = targets - self.coefficients / precision.diagonal()[:, None]
+        for block in blocks or ():
+            errors = np.linalg.solve(precision[np.ix_(block, block)], self.coefficients[block])
+            self.held_out[block] = targets[block] - errors
 
     def _precision(self) -> np.ndarray:
         """The inverse is as large as the kernel, and seldom needed twice, so it is not kept."""
@@ -134,13 +143,14 @@ class MaternMethod(Method):
     solver: Solver
 
     signed = True
+    holds_out_blocks = True
 
     def _regression(self, task: Task) -> tuple[MaternKernel, Regression]:
         """The kernel's matrix on the labels is the dear part, and every `noise` shares it."""
         kernel = MaternKernel(task, self.power, self.tau, self.solver)
         gram = task.shared(replace(self, noise=0), kernel.gram)
         kernel.linear.free_workspace()
-        make = partial(Regression, gram, task.targets.values, self.noise)
+        make = partial(Regression, gram, task.targets.values, self.noise, task.blocks)
         return kernel, task.shared(("regression", self), make)
 
     def solve(self, task: Task) -> Solution:

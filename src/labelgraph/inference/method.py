@@ -53,6 +53,8 @@ class Task:
 
     graph: Any
     targets: Targets
+    # Positions of targets that are held out together, by the methods that can do so.
+    blocks: list[np.ndarray] | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -81,6 +83,8 @@ class Method:
     signed: ClassVar[bool] = False
     # Whether a labelled row's own scores may point to another class than its label.
     overrules_labels: ClassVar[bool] = False
+    # Whether its `folds` follow the task's `blocks`.
+    holds_out_blocks: ClassVar[bool] = False
 
     def solve(self, task: Task) -> Solution:
         raise NotImplementedError

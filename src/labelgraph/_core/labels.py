@@ -30,6 +30,8 @@ class Labels(Lazy):
     classes: np.ndarray
     codes: np.ndarray
     groups: np.ndarray | None = None
+    # The classes' shares among the unlabelled rows, if the user knows them.
+    prior: np.ndarray | None = None
 
     @cached_property
     def indices(self) -> np.ndarray:
@@ -60,11 +62,11 @@ class Labels(Lazy):
         """The same classes, with the labels of some rows hidden."""
         codes = self.codes.copy()
         codes[rows] = -1
-        return Labels(self.classes, codes, self.groups)
+        return Labels(self.classes, codes, self.groups, self.prior)
 
     def take(self, rows: np.ndarray) -> "Labels":
         groups = None if self.groups is None else self.groups[rows]
-        return Labels(self.classes, self.codes[rows], groups)
+        return Labels(self.classes, self.codes[rows], groups, self.prior)
 
     @cached_property
     def holdout(self) -> Holdout:

@@ -31,6 +31,7 @@ class Arena:
 
     def __init__(self, table: Table, labels: Labels, seed: int) -> None:
         self.table, self.labels, self.seed = table, labels, seed
+        self.prior = labels.prior
         self.views: dict[str, Metric] = {}
         self._targets = Targets.of(labels)
         self._tasks: dict[Site, Task] = {}

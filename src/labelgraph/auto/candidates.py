@@ -182,12 +182,18 @@ def on_labels(arena: Arena) -> dict[str, ModelCandidate]:
     }
 
 
+def candidate(arena: Arena, key: Key) -> Candidate | None:
+    """The candidate of this key, or None if it does not apply to the arena's labels."""
+    offered = on_labels(arena) if key.site == LABELS_ONLY else on_graph(arena, key.site)
+    return offered.get(key.method)
+
+
 def within_budget(candidates: Iterable[Candidate], budget: float) -> list[Candidate]:
     """The cheapest candidates whose costs add up to no more than the budget."""
     by_cost = sorted(candidates, key=lambda one: (one.cost, one.key))
     spent = np.cumsum([one.cost for one in by_cost])
     # Equal costs share their work, so they are taken together.
-    dearest = max((one.cost for one in by_cost[: np.sum(spent <= budget)]), default=-1)
+    dearest = max((one.cost for one in by_cost[: int(np.sum(spent <= budget))]), default=-1)
     return [one for one in by_cost if one.cost <= dearest]
 
 

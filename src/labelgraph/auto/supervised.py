@@ -138,11 +138,13 @@ class Forest(Model):
     def leaves(self, rows: Table) -> np.ndarray:
         used = rows[:, self.columns]
         values = (used if isinstance(used, np.ndarray) else used.toarray()).astype(np.float32)
-        nodes = (
+        roots, children, features = (
             np.ascontiguousarray(part, np.int64)
             for part in (self.roots, self.children, self.features)
         )
-        return forest.leaves(np.ascontiguousarray(values), *nodes, self.thresholds, self.depth)
+        return forest.leaves(
+            np.ascontiguousarray(values), roots, children, features, self.thresholds, self.depth
+        )
 
     def votes(self, rows: Table, voters: np.ndarray | None = None) -> np.ndarray:
         leaves = self.leaves(rows)

@@ -5,6 +5,7 @@ the work starts, since the eigenvalues of S lie in [-1, 1].
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebinterpolate
@@ -26,9 +27,11 @@ def resolvent_series(walk: Walk, damping: float, power: int, error: float) -> np
     """Chebyshev's series of ((1 - damping)/(1 - damping·x))^power, or None if a solve is better."""
     if error < _LEAST_ERROR or walk.degree.max() > _MOST_DEGREE_SPREAD * walk.degree.min():
         return None
-    series = chebinterpolate(
-        lambda x: ((1 - damping) / (1 - damping * x)) ** power, 2 * _MOST_DEGREE
-    )
+
+    def resolvent(x: Any) -> Any:
+        return ((1 - damping) / (1 - damping * x)) ** power
+
+    series = chebinterpolate(resolvent, 2 * _MOST_DEGREE)
     left_out = np.cumsum(np.abs(series[::-1]))[::-1]
     length = np.count_nonzero(left_out > error)
     # The function is 1 at x = 1. A peak too sharp for the interpolation to see would miss that.

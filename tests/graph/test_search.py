@@ -9,7 +9,9 @@ from sklearn.neighbors import NearestNeighbors
 import labelgraph as lg
 from benchmarks.data import clusters
 from labelgraph._estimator import result_of
-from labelgraph.graph.search import cells, partition
+from labelgraph._kernels import pairs
+from labelgraph.graph.search import cells, forecast, joint, partition
+from labelgraph.graph.search.code_index import CodeIndex
 
 
 def nearest_of(distances, k):
@@ -69,17 +71,26 @@ def test_sparse_rows_with_empty_ones(n_columns, metric):
         assert graph.neighbors_.min() >= 0
 
 
+@pytest.fixture
+def row_by_row(monkeypatch):
+    """Search as for rows that codes do not suit."""
+    monkeypatch.setattr(joint, "suits", lambda space: False)
+
+
+@pytest.mark.parametrize("kind", [CodeIndex, cells.CellIndex])
 @pytest.mark.parametrize("n_features", [24, 200])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_cells_reach_their_recall_and_report_it(n_features, metric):
+def test_cells_reach_their_recall_and_report_it(n_features, metric, kind, request):
+    if kind is cells.CellIndex:
+        request.getfixturevalue("row_by_row")
     X, y = clusters(12_000, n_features)
     if metric == "cosine":
         X /= np.linalg.norm(X, axis=1, keepdims=True)
-    model = lg.Harmonic(lg.KNNGraph(search="cells", metric=metric)).fit(X, np.where(y < 2, y, -1))
+    model = lg.Harmonic(lg.KNNGraph(search="cells", metric=metric)).fit(X, y)
     graph = model.graph_
     if metric == "cosine":
         graph.distances_ = np.sqrt(2 * graph.distances_)
-    assert isinstance(result_of(graph).graph.placement.index, cells.CellIndex)
+    assert isinstance(result_of(graph).graph.placement.index, kind)
     assert true_recall(graph, X) > 0.96
     assert graph.recall_ == pytest.approx(true_recall(graph, X), abs=0.02)
     # Rows that are not copies of fitted ones, so that the index must find their neighbours.
@@ -89,7 +100,7 @@ def test_cells_reach_their_recall_and_report_it(n_features, metric):
 
 
 @pytest.mark.parametrize(("offset", "quantized"), [(0, True), (30, False)])
-def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized):
+def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized, row_by_row):
     X, y = clusters(12_000, 24)
     X[y % 2 == 0] += offset
     graph = lg.KNNGraph(search="cells").fit(X)
@@ -97,7 +108,7 @@ def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized)
     assert true_recall(graph, X) > 0.96
 
 
-def test_nested_cells(monkeypatch):
+def test_nested_cells(monkeypatch, row_by_row):
     monkeypatch.setattr(cells, "_CELL_SIZE", 16)
     monkeypatch.setattr(partition, "_FLAT_CENTERS", 100)
     X, _ = clusters(12_000, 16, 4)
@@ -106,15 +117,20 @@ def test_nested_cells(monkeypatch):
     assert true_recall(graph, X) > 0.96
 
 
-def test_rows_of_more_dimensions_make_the_search_work_harder():
-    probes = []
+def test_rows_of_more_dimensions_make_the_search_work_harder(monkeypatch):
+    visit, visits = pairs.visit, []
+
+    def counting(*arguments):
+        visits[-1] += np.count_nonzero(arguments[-1] >= 0)
+        visit(*arguments)
+
+    monkeypatch.setattr(pairs, "visit", counting)
     for intrinsic in (2, 12):
+        visits.append(0)
         X = np.random.default_rng(0).standard_normal((20_000, intrinsic))
-        graph = lg.KNNGraph(search="cells").fit(X)
-        assert true_recall(graph, X) > 0.95
-        # An exact search would pass as well, but has no probes.
-        probes.append(result_of(graph).graph.placement.index.n_probes)
-    assert probes[1] > 3 * probes[0]
+        assert true_recall(lg.KNNGraph(search="cells", n_jobs=1).fit(X), X) > 0.95
+    # A search of all pairs would have the recall as well, but makes no visits.
+    assert visits[1] > 3 * visits[0] > 0
 
 
 def test_rows_with_no_structure_still_get_their_neighbours():
@@ -123,7 +139,7 @@ def test_rows_with_no_structure_still_get_their_neighbours():
 
 
 def test_a_recall_that_stays_low_warns(monkeypatch):
-    monkeypatch.setattr(cells, "_TARGETS", ((500, 0.98),))
+    monkeypatch.setattr(forecast, "_TARGETS", ((500, 0.98),))
     X = np.random.default_rng(0).standard_normal((6000, 60))
     with pytest.warns(lg.LowRecallWarning, match="search='exact'"):
         graph = lg.KNNGraph(search="cells").fit(X)
@@ -146,6 +162,18 @@ def test_nndescent_builds_and_answers_queries(monkeypatch, container):
     model = lg.Harmonic(lg.KNNGraph(search="nndescent")).fit(container(X), y)
     assert true_recall(model.graph_, X) > 0.95
     assert np.mean(model.predict(X[:200] + 1e-3) == y[:200]) > 0.97
+
+
+@pytest.mark.numba
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
+@pytest.mark.slow
+def test_nndescent_leads_new_rows_to_their_own_island(monkeypatch):
+    monkeypatch.setattr("labelgraph.graph.search.descent._EXACT_PAIRS", 0)
+    rng, y = np.random.default_rng(0), np.arange(5000) % 100
+    X = 20 * rng.standard_normal((100, 10))[y] + rng.standard_normal((5000, 10))
+    model = lg.Harmonic(lg.KNNGraph(search="nndescent")).fit(X, y)
+    # So few rows are not checked against the exact search, which would hide a fault of the index.
+    assert_array_equal(model.predict(X[:30] + 0.1), y[:30])
 
 
 def test_sparse_rows_too_wide_to_make_dense():

@@ -18,6 +18,7 @@ BITS = {"SSE2": 128, "AVX2 and FMA": 256, "AVX-512": 512}
 COVERING = (
     "a_scan or the_cap or (finds_the_nearest and not 5100) or (trusts_int16 and 30) or leave_int16"
     " or ((every_solver or across_blocks) and (cg or multilevel)) or (orders_of_magnitude and 30)"
+    " or test_pairs"
 )
 
 
@@ -46,7 +47,14 @@ def test_the_cap_is_obeyed():
 def test_narrower_registers_pass_the_kernel_tests(bits):
     if BITS.get(build_info.vector_instructions(), 128) <= bits:
         pytest.skip("the other tests run at this width, or the processor lacks it")
-    tests = [__file__, "tests/linalg", "tests/graph/test_search.py", "-k", COVERING]
+    tests = [
+        __file__,
+        "tests/linalg",
+        "tests/graph/test_search.py",
+        "tests/kernels/test_pairs.py",
+        "-k",
+        COVERING,
+    ]
     command = [sys.executable, "-m", "pytest", "-qx", "-m", "not numba", *tests]
     environment = os.environ | {"LABELGRAPH_VECTOR_BITS": str(bits)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)

@@ -7,6 +7,7 @@ named by what it holds, so the order in which stages run does not matter.
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,8 @@ _IDENTITY = "checkpoint.lgz"
 _BLOCK_VALUES = 2**22
 # Hexadecimal digits of a stage's digest: enough that no two of a fit's stages will share them.
 _STAGE_DIGITS = 16
+# A draft is written once a minute, or less often if writing would take over a tenth of the time.
+_DRAFT_SECONDS, _DRAFT_SHARE = 60.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Folder:
     version: int
     stages: tuple[str, ...] = ()
     digests: tuple[str, ...] = ()
+
+    def file(self, kind: str) -> Path:
+        """A file that belongs to the innermost stage."""
+        return self.path / f"{kind}-{self.digests[0][:_STAGE_DIGITS]}.lgz"
 
 
 _current: ContextVar[Folder | None] = ContextVar("labelgraph_checkpoint", default=None)
@@ -137,7 +144,7 @@ def remember(
     if outer is None:
         return compute()
     folder = _inside(outer, stage, about)
-    path = folder.path / f"{stage}-{folder.digests[0][:_STAGE_DIGITS]}.lgz"
+    path = folder.file(stage)
     older = format_1.stage_files(folder.path, folder.stages) if folder.version == 1 else []
     for kept in [path] if path.exists() else older:
         result = read_archive(kept)
@@ -147,4 +154,34 @@ def remember(
     with _entering(folder if nested else None):
         result = compute()
     write_archive(path, result)
+    folder.file("draft").unlink(missing_ok=True)
     return result
+
+
+class Draft:
+    """The unfinished work of the stage that `remember` is running, in one file that is replaced.
+
+    `about()` gives whatever the work depends on, beyond what names the stage. Without a checkpoint
+    a draft keeps nothing.
+    """
+
+    def __init__(self, about: Callable[[], Any]) -> None:
+        folder = _current.get()
+        self._path = folder.file("draft") if folder and folder.digests else None
+        self._digest = fingerprint(about()) if self._path else None
+        self._due = time.monotonic() + _DRAFT_SECONDS
+
+    def read(self) -> Any:
+        """The work that was last written, or None."""
+        if self._path is None or not self._path.exists():
+            return None
+        digest, work = read_archive(self._path)
+        if digest != self._digest:
+            return None
+        say(f"resumed {self._path.stem} from the checkpoint")
+        return work
+
+    def write_if_due(self, work: Any) -> None:
+        if self._path and (start := time.monotonic()) >= self._due:
+            write_archive(self._path, (self._digest, work))
+            self._due = start + max(_DRAFT_SECONDS, (time.monotonic() - start) / _DRAFT_SHARE)

@@ -126,6 +126,16 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "n_candidates": VALUE,
         "quantized": VALUE,
     },
+    "code_index": {
+        "frame": VALUE,
+        "tree": VALUE,
+        "order": positions("n", below="n"),
+        "starts": positions("cells"),
+        "n_probes": VALUE,
+        "n_candidates": VALUE,
+    },
+    "cell_tree": {"levels": VALUE},
+    "cell_level": {"centers": numbers("nodes", "words"), "starts": positions("parents")},
     "frame": {"center": numbers("columns"), "gain": numbers("columns"), "unit": VALUE},
     "partition": {
         "centers": VALUE,

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelgraph._core.exceptions import LowRecallWarning
-from labelgraph.graph.search import cells, descent, sparse
+from labelgraph.graph.search import cells, descent, joint, sparse
 from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.search.recall import RecallSample
+from labelgraph.graph.search.queries import checked_query
+from labelgraph.graph.search.recall import LOW_RECALL, RecallSample
 from labelgraph.graph.search.scanner import Found, Index, rank
 from labelgraph.graph.search.tree import TreeIndex
 from labelgraph.graph.space import Space
@@ -16,14 +17,16 @@ from labelgraph.storage.checkpoint import remember
 from labelgraph.storage.records import stored
 
 SEARCHES = ("auto", "exact", "nndescent", "cells")
-_TREE_COLUMNS = 6
-_TREE_ROWS = 5_000
-# Exact search is the faster up to about here.
-_EXACT_ROWS = 8_000
-_EXACT_WORK = 1e10
-# The axes of a projection are dense.
+# With up to so many columns and over so many rows, a k-d tree is quicker than comparing all pairs.
+_TREE_COLUMNS, _TREE_ROWS = 6, 5_000
+# Up to so many rows, or so many multiply-adds, exact search takes a fraction of a second.
+_EXACT_ROWS, _EXACT_WORK = 8_000, 1e10
+# Keeping the lists costs the exact search, for each pair, about as much as so many more columns.
+_EXACT_OVERHEAD_COLUMNS = 16
+# The axes of a projection are dense, and for this many columns they take 80 MB.
 _PROJECTED_COLUMNS = 2**17
-_LOW_RECALL = 0.9
+# Two different tables will differ in the distances of at least one of so many rows.
+_RECOGNIZED_ROWS = 64
 
 
 @stored("neighbors")
@@ -39,11 +42,10 @@ def query_neighbors(index: Index, space: Space, queries: Space, k: int) -> Found
     """The k rows of `space`, on which the index was built, nearest to each of some other rows."""
     filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
     if len(filled) == space.n:
-        return index.query(space, queries, queries.ids(), k)
+        return checked_query(index, space, queries, k)
     found = np.empty((queries.n, 0), np.int32)
     if len(filled):
-        count = min(k, len(filled))
-        found = filled[index.query(space.subset(filled), queries, queries.ids(), count)[0]]
+        found = filled[checked_query(index, space.subset(filled), queries, min(k, len(filled)))[0]]
     return _with_empty_rows(space, queries, found, k)
 
 
@@ -51,62 +53,72 @@ def find_neighbors(space: Space, k: int, search: str, seed: int) -> Neighbors:
     """Each row's k nearest other rows, for k < n."""
     neighbors = remember(
         "neighbors",
-        lambda: _find(space, k, search, seed),
+        lambda: search_rows(space, k, search, seed),
         lambda: [space.signature(), k, search, seed],
-        nested=False,
         recognize=lambda kept: _are_of(space, k, kept),
     )
-    if neighbors.recall < _LOW_RECALL:
+    warn_if_low(neighbors.recall)
+    return neighbors
+
+
+def warn_if_low(recall: float) -> None:
+    if recall < LOW_RECALL:
         warnings.warn(
-            f"The neighbour search found only {neighbors.recall:.0%} of the true neighbours of a "
+            f"The neighbour search found only {recall:.0%} of the true neighbours of a "
             "sample. search='exact' finds them all, in time that grows as n².",
             LowRecallWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    return neighbors
 
 
 def _are_of(space: Space, k: int, kept: Neighbors) -> bool:
     """Whether some kept neighbours were found in this space, judged by a few of their distances."""
     if kept.ids.shape != (space.n, k):
         return False
-    rows = np.linspace(0, space.n - 1, 64).astype(np.int32)
+    rows = np.linspace(0, space.n - 1, _RECOGNIZED_ROWS).astype(np.int32)
     squared = rank(space, space, rows, kept.ids[rows], k)[1]
     return bool(np.allclose(squared, kept.squared[rows], rtol=1e-9, atol=0))
 
 
-def _find(space: Space, k: int, search: str, seed: int) -> Neighbors:
+def search_rows(space: Space, k: int, search: str, seed: int) -> Neighbors:
+    """`find_neighbors` without its warning, for a caller that judges the recall itself."""
     filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
-    if len(filled) < space.n:
-        found = np.full((space.n, k), -1, np.int32)
-        found[:, : len(filled)] = filled[:k]
-        recall, index = 1.0, ExactIndex()
-        if len(filled) <= k:
-            return Neighbors(*_with_empty_rows(space, space, found, k), recall, index)
-        rest = _find(space.subset(filled), k, search, seed)
-        found[filled] = filled[rest.ids]
-        return Neighbors(*_with_empty_rows(space, space, found, k), rest.recall, rest.index)
+    if len(filled) == space.n:
+        return _search_filled(space, k, _fastest(space) if search == "auto" else search, seed)
+    found = np.full((space.n, k), -1, np.int32)
+    found[:, : len(filled)] = filled[:k]
+    if len(filled) <= k:
+        return Neighbors(*_with_empty_rows(space, space, found, k), 1.0, ExactIndex())
+    rest = search_rows(space.subset(filled), k, search, seed)
+    found[filled] = filled[rest.ids]
+    return Neighbors(*_with_empty_rows(space, space, found, k), rest.recall, rest.index)
 
-    too_wide = space.n_columns > _PROJECTED_COLUMNS
-    if search == "auto":
-        search = _fastest(space)
-    if search == "exact" or (search == "cells" and space.is_wide_sparse and too_wide):
+
+def _search_filled(space: Space, k: int, search: str, seed: int) -> Neighbors:
+    too_wide = space.is_wide_sparse and space.n_columns > _PROJECTED_COLUMNS
+    if search == "exact" or (search == "cells" and too_wide):
         few_columns = space.n_columns <= _TREE_COLUMNS and space.n > _TREE_ROWS
         exact = TreeIndex() if few_columns else ExactIndex()
         return Neighbors(*exact.query_all(space, k), 1.0, exact)
     rng = np.random.default_rng(seed)
-    sample = RecallSample(space, k, rng)
-    method = {"cells": cells, "nndescent": descent, "sparse": sparse}[search]
-    tuned = method.tuned_index(space, k, sample, rng)
-    ids, squared = tuned.query_all(space, k)
-    recall = 1.0 if tuned.is_exact else sample.recall(squared[sample.ids])
-    return Neighbors(ids, squared, recall, tuned)
+    jointly = search == "cells" and joint.suits(space)
+    sample = RecallSample(space, k, rng, joint.spare_neighbors(k) if jointly else 0)
+    if jointly and (result := joint.search_all(space, sample, rng)):
+        (ids, squared), index = result
+    else:
+        method = {"cells": cells, "nndescent": descent, "sparse": sparse}[search]
+        index = method.tuned_index(space, k, sample, rng)
+        ids, squared = index.query_all(space, k)
+    recall = 1.0 if index.is_exact else sample.recall(squared[sample.ids])
+    return Neighbors(ids, squared, recall, index)
 
 
 def _fastest(space: Space) -> str:
+    if space.n <= _EXACT_ROWS:
+        return "exact"
     if space.is_wide_sparse:
-        return "exact" if space.n <= _EXACT_ROWS else "sparse"
-    small = space.n <= _EXACT_ROWS or space.n**2 * (space.n_columns + 16) <= _EXACT_WORK
+        return "sparse"
+    small = space.n**2 * (space.n_columns + _EXACT_OVERHEAD_COLUMNS) <= _EXACT_WORK
     return "exact" if small or space.n_columns <= _TREE_COLUMNS else "cells"
 
 

@@ -15,7 +15,12 @@ from labelgraph.graph.search.scanner import Found, Frame, Index, rank
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
+# Lower than the other searches' target, since each further try is a whole descent.
 _TARGET_RECALL = 0.95
+# The first lists have so many places beyond k; with fewer, descent stalls well short of the target.
+_SPARE = 10
+# How far a query strays beyond its k-th distance. pynndescent's manual suggests 0 to 0.3.
+_EPSILON = 0.2
 # Below this many pairs, exact search is done before numba has compiled a query.
 _EXACT_PAIRS = 2e9
 
@@ -39,9 +44,11 @@ class DescentIndex(Index):
         if len(ids) * space.n <= _EXACT_PAIRS:
             return ExactIndex().query(space, queries, ids, k)
         if not self._built:
-            self._built.append(_descend(space, self.graph.shape[1], self.seed, self.graph))
+            # Starting from `graph` would be quicker, but pynndescent then grows no tree, and its
+            # queries begin at random rows, which may have no path to the right cluster.
+            self._built.append(_descend(space, self.graph.shape[1], self.seed))
         rows = _float32_rows(space, queries, ids)
-        candidates = self._built[0].query(rows, self.graph.shape[1], epsilon=0.2)[0]
+        candidates = self._built[0].query(rows, self.graph.shape[1], epsilon=_EPSILON)[0]
         return rank_in_full(space, queries, ids, candidates.astype(np.int32), k)
 
 
@@ -53,7 +60,7 @@ def _float32_rows(space: Space, queries: Space, ids: np.ndarray) -> Any:
     return rows
 
 
-def _descend(space: Space, width: int, seed: int, start: np.ndarray | None = None) -> Any:
+def _descend(space: Space, width: int, seed: int) -> Any:
     say("pynndescent compiles on its first use, which can take minutes", important=True)
     import numba
     from pynndescent import NNDescent
@@ -63,7 +70,6 @@ def _descend(space: Space, width: int, seed: int, start: np.ndarray | None = Non
         # Its Euclidean trees split sparse unit rows poorly.
         metric="cosine" if space.is_wide_sparse and space.metric == "cosine" else "euclidean",
         n_neighbors=width,
-        init_graph=None if start is None else start.copy(),
         random_state=seed,
         n_jobs=min(n_threads(), numba.get_num_threads()),
     )
@@ -73,7 +79,7 @@ def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Gener
     """Descend with longer lists while the recall is low."""
     seed = int(rng.integers(2**31))
     for factor in (1, 2, 4):
-        width = factor * (k + 10)
+        width = factor * (k + _SPARE)
         if width >= space.n:
             return ExactIndex()
         graph = _descend(space, width, seed).neighbor_graph[0].astype(np.int32)

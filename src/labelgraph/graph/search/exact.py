@@ -10,9 +10,17 @@ from labelgraph.storage.records import stored
 
 # Multiply-adds in one task, which Ctrl-C has to wait for.
 _WORK_PER_TASK = 2e10
+# Places beyond k on a list. They set the last one far enough off to prove most results, and the
+# coarser the scan, the more that takes.
 _SPARE, _INT16_SPARE = 4, 20
 # Below either of these, int16 saves less than its longer lists cost.
 _INT16_COLUMNS, _INT16_VALUES = 64, 1e6
+# Once int16 leaves this share of a task's queries to be scanned again, it no longer saves time.
+_MOST_UNSURE = 0.3
+# Each task lays out all the rows anew, which fewer queries do not pay for. More gain nothing.
+_FEWEST_QUERIES, _MOST_QUERIES = 48, 2040
+# A task's queries hold at most this many float32 values, which are 8 MB.
+_VALUES_PER_TASK = 2**21
 
 
 def _task_rows(n_queries: int, most: float) -> int:
@@ -43,7 +51,7 @@ class ExactIndex(Index):
             found, squared, unsure = attempt(part, quantized)
             if quantized and unsure.any():
                 # With lists of one length both give one answer, so threads may race for this.
-                try_int16 &= bool(unsure.mean() < 0.3)
+                try_int16 &= bool(unsure.mean() < _MOST_UNSURE)
                 again = np.flatnonzero(unsure)
                 found[again], squared[again], unsure[again] = attempt(part[again], False)
             if unsure.any():
@@ -51,7 +59,8 @@ class ExactIndex(Index):
                 found[unsure], squared[unsure] = rank(space, queries, part[unsure], all_rows, k)
             return found, squared
 
-        most = min(np.clip(_WORK_PER_TASK / (space.n * m), 48, 2040), 2**21 / m)
+        brief = np.clip(_WORK_PER_TASK / (space.n * m), _FEWEST_QUERIES, _MOST_QUERIES)
+        most = min(brief, _VALUES_PER_TASK / m)
         return in_chunks(search, ids, k, _task_rows(len(ids), most), "neighbours")
 
 
@@ -69,6 +78,8 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
     """Queries for which the scan may have dropped a true neighbour: tight clusters far out."""
     length = np.einsum("ij,ij->i", lists.queries, lists.queries, dtype=float)
     root = np.sqrt(lists.queries.shape[1])
+    # A float32 rounding is 1e-7 of its value. A few come before the sum, whose own grow as the root
+    # of its length. The last term covers values so small that they underflow.
     error = 1e-7 * (4 + root) * (length + kth_squared) + 1e-30
     dropped = 2.0 * lists.worst_score + length
     if lists.quantized:
@@ -79,4 +90,5 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
         # Where the error is a sliver of the distance, what it can swap is a tie.
         doubtful = (dropped - error < kth_squared) & (error > 1e-4 * kth_squared)
         doubtful &= kth_squared > 0
+    # A query this long had values clamped, to keep its square within float32.
     return doubtful | (length > 1e29)

@@ -15,11 +15,16 @@ from labelgraph.graph.search.scanner import Frame, Shortlists
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
-_TRAINING_ROWS_PER_CELL = 24
-_TRAINING_STEPS = 3
+# Rough centres do: on Fashion-MNIST, more training cost more than the probes that it saved.
+_TRAINING_ROWS_PER_CELL, _TRAINING_STEPS = 24, 3
 # Beyond this many cells, their centres get cells of their own, so that time grows as n, not n².
 _FLAT_CENTERS = 768
+# Those cells are small, since a row seeks far fewer centres than a search scans rows.
 _CENTERS_PER_CELL = 48
+# Rows in one task: enough to pay for laying out the centres that they meet.
+_CHUNK = 4096
+# Cells are put in order in groups of this many, whose rows about fill the second-level cache.
+_CELLS_PER_GROUP = 16
 
 
 @stored("centers")
@@ -48,11 +53,12 @@ class Centers(Lazy):
         if self.cells is None:
             lists.scan(self.space, self.frame, self.space.ids())
         else:
+            # The centres that are sought lie in few cells, since near centres share them.
             self.cells.scan(self.space, self.frame, lists, 3 + count // 2)
         return lists.ids[:, :count]
 
     def assign(self, read: Callable[[slice], np.ndarray], n: int, quantized: bool) -> np.ndarray:
-        parts = chunks(n, 4096)
+        parts = chunks(n, _CHUNK)
         homes = parallel_map(
             lambda part: self.nearest(read(part), 1, quantized)[:, 0].copy(), parts
         )
@@ -110,7 +116,7 @@ class Partition:
         cells = self.centers.cells
         if cells is None:
             rng = np.random.default_rng(0)
-            cells = Partition.of(self.centers.space, self.centers.frame, 16, rng)
+            cells = Partition.of(self.centers.space, self.centers.frame, _CELLS_PER_GROUP, rng)
         return np.concatenate(
             [self.members[self.starts[cell] : self.starts[cell + 1]] for cell in cells.members]
         )

@@ -5,13 +5,40 @@ import numpy as np
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.space import Space
 
+# With 192 rows, a recall of 0.98 is known to about 0.005. More are taken, up to 480, while their
+# exact search stays under this many multiply-adds, which is a fraction of a second.
+_FEWEST_ROWS, _MOST_ROWS, _WORK = 192, 480, 1e10
+# Squared distances this close are a tie, whatever the order in which they were summed.
+_TIE = 1e-9
+# Every search aims higher than this, so a recall below it means that the search has failed.
+LOW_RECALL = 0.9
+
+
+def sample_rows(n: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows of a table on which to measure recall, in ascending order."""
+    size = min(n, int(np.clip(_WORK / (n * n_columns), _FEWEST_ROWS, _MOST_ROWS)))
+    return np.sort(rng.choice(n, size, replace=False)).astype(np.int32)
+
+
+def is_near(squared: np.ndarray, kth_squared: np.ndarray) -> np.ndarray:
+    """Which distances are those of true neighbours. One that ties with the k-th counts."""
+    return squared <= kth_squared * (1 + _TIE)
+
 
 class RecallSample:
-    def __init__(self, space: Space, k: int, rng: np.random.Generator) -> None:
-        size = min(space.n, int(np.clip(1e10 / (space.n * space.n_columns), 192, 480)))
-        self.ids = np.sort(rng.choice(space.n, size, replace=False)).astype(np.int32)
-        self.kth_squared = ExactIndex().query(space, space, self.ids, k)[1][:, -1:]
+    """Some rows with their k exact neighbours, and up to `spare` of the next nearest."""
+
+    def __init__(self, space: Space, k: int, rng: np.random.Generator, spare: int = 0) -> None:
+        self.k, self.ids = k, sample_rows(space.n, space.n_columns, rng)
+        count = min(k + spare, space.n - 1)
+        self.nearest, squared = ExactIndex().query(space, space, self.ids, count)
+        self.kth_squared = squared[:, k - 1 : k]
+        self.is_neighbor = is_near(squared, self.kth_squared)
 
     def recall(self, squared: np.ndarray) -> float:
-        """The share of the sample's found neighbours that are as near as true ones; ties count."""
-        return float(np.mean(squared <= self.kth_squared * (1 + 1e-9)))
+        """The share of the sample's found neighbours that are as near as true ones."""
+        return float(np.mean(is_near(squared, self.kth_squared)))
+
+    def recall_among(self, seen: np.ndarray) -> float:
+        """The recall of a search that sees only the marked entries of `nearest`."""
+        return float(np.minimum((seen & self.is_neighbor).sum(axis=1), self.k).mean() / self.k)

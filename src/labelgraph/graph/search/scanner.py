@@ -13,6 +13,8 @@ from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
 Found = tuple[np.ndarray, np.ndarray]  # ids and squared distances, nearest first
+# A rough median does for a frame. It takes so many rows, or three at least within 8 MB of values.
+_FRAME_ROWS, _FRAME_VALUES = 255, 2**20
 
 
 class Index(Lazy):
@@ -35,6 +37,10 @@ class Index(Lazy):
         position[order] = space.ids()
         return found[position], squared[position]
 
+    def widened(self) -> "Index | None":
+        """An index of the same rows that works harder on each query, if there is one."""
+        return None
+
     def local_order(self, space: Space) -> np.ndarray:
         """The rows, with near ones together, so that their queries share the cache."""
         return space.ids()
@@ -51,7 +57,7 @@ class Frame:
 
     @classmethod
     def of(cls, space: Space) -> "Frame":
-        count = min(space.n, 255, max(3, 2**20 // space.n_columns))
+        count = min(space.n, _FRAME_ROWS, max(3, _FRAME_VALUES // space.n_columns))
         sample = space.read_dense(np.linspace(0, space.n - 1, count).astype(int), scaled=False)
         center = np.partition(sample, count // 2, axis=0)[count // 2].copy()
         extents = np.abs((sample - center) * space.scale).max(axis=1)
@@ -71,6 +77,7 @@ class Shortlists:
 
     def __init__(self, queries: np.ndarray, keep: int, *, quantized: bool = False) -> None:
         self.queries, self.quantized = queries, quantized
+        # The kernel moves 8 entries of a list at a time.
         shape = len(queries), -(-keep // 8) * 8
         self._scores = np.full(shape, np.inf, np.float32)
         self.ids = np.full(shape, -1, np.int32)
@@ -108,7 +115,11 @@ def in_chunks(
     def fill(part: slice) -> None:
         found[part], squared[part] = search(ids[part])
 
-    parts = chunks(len(ids), size)
-    for _ in track(parallel_map(fill, parts), stage, len(parts)):
-        pass
+    run_parts(fill, chunks(len(ids), size), stage)
     return found, squared
+
+
+def run_parts(work: Callable[[slice], None], parts: list[slice], stage: str) -> None:
+    """Do the work of each part, on all threads, and show the stage's progress."""
+    for _ in track(parallel_map(work, parts), stage, len(parts)):
+        pass

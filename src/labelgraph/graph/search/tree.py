@@ -9,6 +9,9 @@ from labelgraph.graph.search.scanner import Found, Index, in_chunks, rank
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
+# Queries in one task: some hundredths of a second, so that Ctrl-C need not wait.
+_CHUNK = 8192
+
 
 @stored("tree_index")
 class TreeIndex(Index):
@@ -30,7 +33,7 @@ class TreeIndex(Index):
             candidates = tree.query(queries.read_dense(part), range(1, min(space.n, k + 1) + 1))[1]
             return rank(space, queries, part, candidates.astype(np.int32), k)
 
-        return in_chunks(search, ids, k, 8192, "neighbours")
+        return in_chunks(search, ids, k, _CHUNK, "neighbours")
 
     def local_order(self, space: Space) -> np.ndarray:
         return self._tree(space).indices.astype(np.int32)

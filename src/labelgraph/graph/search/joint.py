@@ -1,0 +1,185 @@
+"""Approximate search of all dense rows at once.
+
+Rows are coded in one byte a column and sorted into small cells. Each row meets the rows of its
+nearest cells, and every pair serves both its ends. Rounds of descent then try the neighbours of
+neighbours. Last, each row's best candidates are ranked exactly. A sample with known neighbours
+decides how far each of these steps goes.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from labelgraph._core.threads import chunks
+from labelgraph._kernels import pairs
+from labelgraph.graph.search.code_index import CodeIndex
+from labelgraph.graph.search.codes import empty_lists, encode, list_length, rows_in
+from labelgraph.graph.search.exact import rank_in_full
+from labelgraph.graph.search.forecast import Forecast, Reach
+from labelgraph.graph.search.pairing import Cells, work_of
+from labelgraph.graph.search.recall import RecallSample
+from labelgraph.graph.search.routing import Layout
+from labelgraph.graph.search.scanner import Found, Frame, Index, rank, run_parts
+from labelgraph.graph.space import Space
+from labelgraph.storage.checkpoint import Draft
+
+# On embeddings and images, cells of 64 to 256 rows did equally well, and rough centres sufficed.
+_QUICK = Layout(cell_size=128, n_children=128, training_rows=24, training_steps=3)
+# Rows with little structure need half the pairs if the centres are well trained and in one level.
+# Growing such a tree costs about `_THOROUGH_PAIRS` pairs a row, so it is for rows that need more.
+_THOROUGH = Layout(cell_size=192, n_children=1536, training_rows=64, training_steps=6)
+_THOROUGH_PAIRS = 6_000
+# Descent left a quarter of the missed neighbours on embeddings and images, and far more on noise.
+_EXPECTED_LEFT = 0.25
+# A round of descent takes as long as visits to so many more rows, times the square of its width.
+_DESCENT_COST = 3.5
+# Descent stops when a round finds less than this share of the neighbours that were still missing.
+_LEAST_GAIN = 0.15
+# Descent looks at this many places beyond k, and its work grows as their square, so up to a limit.
+_DESCENT_SPARE, _DESCENT_WIDTH = 6, 32
+# A shortfall within the sample's own error is not worth another pass over all rows.
+_TOLERATED_SHORTFALL = 0.003
+# A pass over all pairs has n / 2 for each row, and they are about twice as quick as a visit's.
+_ALL_PAIRS_SHARE = 0.25
+# Ranking only the front of each list may cost this much recall, which is within the sample's error.
+_RANKING_LOSS = 0.002
+# Rows ranked in one task, times their columns and neighbours: some hundredths of a second.
+_RANKED_VALUES = 2**23
+# A checkpoint can follow each step. This many products of bytes take a core about 15 seconds.
+_WORK_PER_STEP = 2e12
+
+
+class _Steps:
+    """Runs the steps that improve the lists, and keeps the lists in any checkpoint meanwhile.
+
+    The same rows always take the same steps. So a search resumes by walking through them again,
+    without doing those that were done, and with the recalls that were measured at the time.
+    """
+
+    def __init__(self, cells: Cells, keep: int) -> None:
+        self._draft = Draft(lambda: [cells.order, cells.starts, keep])
+        start: Any = self._draft.read() or (empty_lists(len(cells.order), keep), 0, [])
+        self.lists: np.ndarray = start[0]
+        self._n_done: int = start[1]
+        self._recalls: list[float] = start[2]
+        self._n_steps = self._n_measured = 0
+
+    def improve(self, step: Callable[[np.ndarray], None]) -> None:
+        self._n_steps += 1
+        if self._n_steps > self._n_done:
+            step(self.lists)
+            self._draft.write_if_due((self.lists, self._n_steps, self._recalls))
+
+    def measure(self, recall: Callable[[], float]) -> float:
+        if self._n_measured == len(self._recalls):
+            self._recalls.append(recall())
+        self._n_measured += 1
+        return self._recalls[self._n_measured - 1]
+
+
+class _Search:
+    """The passes that improve the lists of all rows, until the sample is satisfied."""
+
+    def __init__(self, space: Space, forecast: Forecast, keep: int) -> None:
+        self.space, self.forecast = space, forecast
+        self.cells, self.sample = forecast.cells, forecast.sample
+        self.steps = _Steps(self.cells, keep)
+        self.width = min(self.sample.k + _DESCENT_SPARE, _DESCENT_WIDTH, keep)
+
+    def recall(self, n_ranked: int | None = None) -> float:
+        keys = self.steps.lists[self.forecast.asking, :n_ranked]
+        candidates, sample = _candidates(keys, self.cells.order), self.sample
+        return sample.recall(rank(self.space, self.space, sample.ids, candidates, sample.k)[1])
+
+    def run(self) -> None:
+        self.steps.improve(self.cells.pair_within)
+        n_probed, left = 0, _EXPECTED_LEFT
+        while n_probed < self.forecast.most_probes:
+            reach = self._next_reach(n_probed, left)
+            if reach.pairs_each > _ALL_PAIRS_SHARE * self.space.n:
+                self._pass(self.space.n / 2, self.cells.pair_all)
+                break
+            ranks = slice(n_probed, reach.n_probes)
+            visit = partial(self.cells.pair_across, ranks=ranks, pairs_each=reach.pairs_each)
+            self._pass(reach.pairs_each, visit)
+            missed = self._descend(reach.allowed + _TOLERATED_SHORTFALL)
+            if missed <= reach.allowed + _TOLERATED_SHORTFALL:
+                break
+            n_probed, left = reach.n_probes, missed / max(reach.missed, missed)
+
+    def _next_reach(self, n_probed: int, left: float) -> Reach:
+        forecast = self.forecast
+        reach = forecast.enough(n_probed, left) or forecast.reach(forecast.most_probes)
+        # A few more probes may be cheaper than the descent that they make needless.
+        with_descent = reach.pairs_each + _DESCENT_COST * self.width**2
+        return forecast.enough(n_probed, 1, with_descent) or reach
+
+    def _descend(self, allowed: float) -> float:
+        """Run rounds while they pay, and return the share of the neighbours still missed."""
+        missed, before = 1 - self.steps.measure(self.recall), np.inf
+        while allowed < missed < (1 - _LEAST_GAIN) * before:
+            self.steps.improve(partial(self.cells.descend, width=self.width))
+            missed, before = 1 - self.steps.measure(self.recall), missed
+        return missed
+
+    def _pass(self, pairs_each: float, compare: Callable[..., None]) -> None:
+        """Run `compare(lists, rows)` over all rows, a step at a time."""
+        size = max(1, int(_WORK_PER_STEP / work_of(self.cells.codes, max(1, pairs_each))))
+        for rows in chunks(self.space.n, size):
+            self.steps.improve(partial(compare, rows=rows))
+
+
+def _candidates(keys: np.ndarray, order: np.ndarray) -> np.ndarray:
+    rows = rows_in(keys)
+    return np.where(rows < 0, -1, order[rows])
+
+
+def _shortlist(
+    space: Space, frame: Frame, sample: RecallSample, keep: int, rng: np.random.Generator
+) -> tuple[np.ndarray, CodeIndex]:
+    """The keys that are worth ranking, for the rows in the order of the index."""
+    cells = Cells.of(encode(space, frame, space.ids()), space.ids(), _QUICK, rng)
+    forecast = Forecast(cells, sample)
+    may_visit_more = _ALL_PAIRS_SHARE * space.n > _THOROUGH_PAIRS
+    if may_visit_more and not forecast.enough(0, _EXPECTED_LEFT, _THOROUGH_PAIRS):
+        cells = Cells.of(cells.codes, cells.order, _THOROUGH, rng)
+        forecast = Forecast(cells, sample)
+    search = _Search(space, forecast, keep)
+    search.run()
+    enough = search.recall() - _RANKING_LOSS
+    n_ranked = next(n for n in range(sample.k, keep + 1) if search.recall(n) >= enough)
+    n_probes = forecast.probes_for_new_rows()
+    index = CodeIndex(frame, cells.tree, cells.order, cells.starts, n_probes, keep)
+    return search.steps.lists[:, :n_ranked], index
+
+
+def search_all(
+    space: Space, sample: RecallSample, rng: np.random.Generator
+) -> tuple[Found, Index] | None:
+    """Every row's `sample.k` neighbours and an index, or None if codes are too coarse for them."""
+    frame = Frame.of(space)
+    if (keep := list_length(space, frame, sample)) is None:
+        return None
+    keys, index = _shortlist(space, frame, sample, keep, rng)
+    found, squared = np.empty((space.n, sample.k), np.int32), np.empty((space.n, sample.k))
+
+    def fill(part: slice) -> None:
+        ids, candidates = index.order[part], _candidates(keys[part], index.order)
+        found[ids], squared[ids] = rank_in_full(space, space, ids, candidates, sample.k)
+
+    size = max(1, _RANKED_VALUES // (space.n_columns * sample.k))
+    run_parts(fill, chunks(space.n, size), "ranking")
+    return (found, squared), index
+
+
+def suits(space: Space) -> bool:
+    """Whether these rows can be coded. The codes of wide sparse rows would outweigh the table."""
+    return not space.is_wide_sparse and space.n_columns <= pairs.MOST_COLUMNS
+
+
+def spare_neighbors(k: int) -> int:
+    """How many rows beyond its k neighbours the sample must know, to judge the codes by."""
+    # Three times k, or 40 rows, leaves room for lists of 16, 24 or 32 at the default k of 10.
+    return max(30, 2 * k)

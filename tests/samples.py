@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -55,3 +56,33 @@ def wait_until(condition, patience=180, pause=0.2):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(pause)
+
+
+def mixed_table(n=200, informative=("income", "town", "remark", "vector", "seen"), seed=0):
+    """A column of each kind, with gaps, and two classes that the `informative` ones show."""
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(2, size=n)
+
+    def side(name):
+        return truth if name in informative else rng.integers(2, size=n)
+
+    topics = np.array([["card", "fee", "loan", "cash"], ["rain", "wind", "snow", "fog"]])
+    common = ["the", "a", "my", "is", "very", "today"]
+    remarks = [
+        " ".join([*rng.choice(topics[k], 3), *rng.choice(common, 3)]) for k in side("remark")
+    ]
+    days = 800 * side("seen") + rng.integers(400, size=n)
+    frame = pd.DataFrame(
+        {
+            "age": rng.normal(40, 10, n).round(),
+            "income": np.exp(rng.normal(10 + 1.5 * side("income"), 0.3)),
+            "town": np.array(["Oslo", "Rome", "Lima", "Pune"])[2 * side("town") + np.arange(n) % 2],
+            "member": rng.random(n) < 0.3,
+            "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"),
+            "remark": remarks,
+            "vector": list(rng.normal(size=(n, 5)) + 2 * side("vector")[:, None]),
+        }
+    )
+    for name in ("age", "town", "seen", "remark"):
+        frame.loc[rng.random(n) < 0.04, name] = None
+    return frame, truth

@@ -1,5 +1,6 @@
 """Input on which other tools give NaN, or the first class, without a word."""
 
+import re
 import subprocess
 import sys
 import warnings
@@ -201,6 +202,10 @@ def with_cell(value, container=np.asarray):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_names_its_cause(kind, rows, y, cause):
+    if kind is lg.GraphClassifier and re.search(r"NaN|'c'|town", cause):
+        # It takes gaps and categories.
+        assert np.mean(kind(effort="low").fit(rows, y).transduction_ == TRUTH) > 0.9
+        return
     with pytest.raises(ValueError, match=cause):
         kind().fit(rows, y)
 

@@ -21,5 +21,6 @@ from .learning.gradient import robust_objective as robust_objective
 from .learning.robust import LOOHL as LOOHL
 from .learning.robust import MinEnt as MinEnt
 from .learning.robust import RobustHL as RobustHL
+from .tables.encoder import TableEncoder as TableEncoder
 
 __version__: str

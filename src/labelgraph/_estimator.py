@@ -20,6 +20,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.frames import as_pandas, by_index_of, column_names
 from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
@@ -28,6 +29,9 @@ from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows
 from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
+from labelgraph.tables import frames
+from labelgraph.tables.encoder import TableEncoder, encoder_holding
+from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
 
 Model = TypeVar("Model", bound="Estimator")
 
@@ -62,6 +66,7 @@ class Estimator(BaseEstimator):
     random_state: Any
     verbose: int | None
     n_features_in_: int
+    _inputs = Inputs()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -102,7 +107,9 @@ class Estimator(BaseEstimator):
         try:
             with self._running():
                 self._check_parameters()
-                job = replace(self._read(X, y), seed=seed_of(self.random_state))
+                job = replace(
+                    self._read(as_pandas(X), as_pandas(y)), seed=seed_of(self.random_state)
+                )
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
                 identity = {"data": job.table, "labels": job.labels, "settings": settings}
                 with checkpointing(checkpoint, **identity):
@@ -122,11 +129,31 @@ class Estimator(BaseEstimator):
         """The result of the fit."""
         raise NotImplementedError
 
+    @property
+    def _encodes_tables(self) -> bool:
+        """Whether X may hold categories, text and gaps."""
+        return False
+
     def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
-        self._check_size(count_rows(X))
-        table = check(X)
-        labels = self._read_labels(y, table.shape[0])
-        self._check_columns(X, table, reset=True)
+        if is_anndata(X):
+            X, y = features_of(X, None), by_index_of(X.obs, y)
+        self._check_size(n_rows := count_rows(X))
+        y = by_index_of(X, y) if self.__sklearn_tags__().target_tags.required else y
+        X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
+        if self._encodes_tables:
+            table, encoding = frames.features_for_fit(X)
+            inputs = replace(inputs, encoding=encoding or inputs.encoding)
+        else:
+            table = check(X)
+        labels = self._read_labels(y, n_rows)
+        self._inputs = inputs
+        if inputs.encoding is None:
+            self._check_columns(X, table, reset=True)
+        else:
+            names = inputs.encoding.names
+            is_named = all(isinstance(name, str) for name in names)
+            header = pd.DataFrame(columns=names if is_named else range(len(names)))
+            self._check_columns(header, table, reset=True)
         return Job(table, labels)
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels | None:
@@ -143,8 +170,11 @@ class Estimator(BaseEstimator):
             return self._with_own_columns(clone(part), part._fit(job))
 
     def _with_own_columns(self, part: Model, result: Any) -> Model:
+        if (encoding := self._inputs.encoding) is not None:
+            # A part sees only the features.
+            return with_result(part, result, len(encoding.sources), None)
         names = getattr(self, "feature_names_in_", None)
-        return with_result(part, result, self.n_features_in_, names)
+        return with_result(part, result, self.n_features_in_, names, self._inputs)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -156,13 +186,43 @@ class Estimator(BaseEstimator):
         validate_data(self, X if named else table, reset=reset, skip_check_array=True)
 
     def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> Table:
-        if isinstance(X, pd.DataFrame):
+        """The features of new rows, made as the fit's were, with columns matched by name."""
+        inputs, X = self._inputs, as_pandas(X)
+        if is_anndata(X):
+            X = features_of(X, inputs.layer)
+        if is_prepared := isinstance(X, Prepared):
+            X = inputs.matched(X.table, X.inputs.names, self._fitted_rows)
+        if inputs.encoding is not None and not (is_prepared and inputs.layer is None):
+            return check(frames.apply_to_frame(inputs.encoding, X))
+        if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
             # Columns that do not match explain a bad value better than the value does.
-            self._check_columns(X, X, reset=False)
-            return check(X)
-        table = check(X)
-        self._check_columns(X, table, reset=False)
+            self._check_columns(X := inputs.in_order(X), X, reset=False)
+        table = check_features(X, gaps=True) if self._encodes_tables else check(X)
+        if not (is_named or is_prepared):
+            self._check_columns(X, table, reset=False)
+        if self._encodes_tables and frames.has_gaps(table):
+            table = frames.without_gaps(table, self._fitted_rows())
         return table
+
+    def _fitted_rows(self) -> Table | None:
+        placement = getattr(result_of(self), "placement", None)
+        return getattr(placement, "table", None)
+
+    def _encoder(self) -> TableEncoder | None:
+        encoding = inputs_of(self).encoding
+        return None if encoding is None else encoder_holding(encoding)
+
+    def _by_column(self, shares: np.ndarray | None) -> np.ndarray | None:
+        """Values of the features, such as importances, summed for each of the user's columns."""
+        encoding = self._inputs.encoding
+        return shares if shares is None or encoding is None else encoding.by_column(shares)
+
+    def __labelgraph_rows__(self, X: Any) -> Table:
+        return self._check_new_rows(X, result_of(self).placement.check)
+
+    def __labelgraph_inputs__(self) -> Inputs:
+        check_is_fitted(self)
+        return self._inputs
 
     def __labelgraph_result__(self) -> Any:
         check_is_fitted(self)
@@ -180,6 +240,7 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._encodes_tables
         return tags
 
 
@@ -188,13 +249,30 @@ def result_of(model: Any) -> Any:
     return model.__labelgraph_result__()
 
 
+def inputs_of(model: Estimator) -> Inputs:
+    """What a fitted estimator remembers of the columns of X."""
+    return model.__labelgraph_inputs__()
+
+
+def new_rows_of(model: Estimator, X: Any) -> Table:
+    """A user's new rows as the checked features that a fitted model's placement takes."""
+    return model.__labelgraph_rows__(X)
+
+
 def check_parameters(model: Estimator) -> None:
     model.__labelgraph_check__()
 
 
-def with_result(model: Model, result: Any, n_features: int, names: np.ndarray | None) -> Model:
+def with_result(
+    model: Model,
+    result: Any,
+    n_features: int,
+    names: np.ndarray | None,
+    inputs: Inputs | None = None,
+) -> Model:
     """Make an unfitted estimator the holder of a result that was computed or loaded elsewhere."""
-    model.__dict__.update(_result=result, n_features_in_=n_features)
+    inputs = inputs or Inputs(None if names is None else names.tolist())
+    model.__dict__.update(_result=result, n_features_in_=n_features, _inputs=inputs)
     if names is not None:
         model.feature_names_in_ = names
     return model
@@ -216,13 +294,21 @@ def _fields_of(model: Estimator) -> dict[str, Any]:
         "parameters": model.get_params(deep=False),
         "n_features": getattr(model, "n_features_in_", None),
         "feature_names": getattr(model, "feature_names_in_", None),
+        "inputs": inputs_of(model) if model.__sklearn_is_fitted__() else None,
         "result": result_of(model) if model.__sklearn_is_fitted__() else None,
     }
 
 
 def _rebuilt(
-    name: str, parameters: dict[str, Any], n_features: int, feature_names: Any, result: Any
+    name: str,
+    parameters: dict[str, Any],
+    n_features: int,
+    feature_names: Any,
+    inputs: Inputs | None,
+    result: Any,
 ) -> Estimator:
     """Through the constructor, so that a parameter added since the save gets its default."""
     model = _BY_NAME[name](**parameters)
-    return model if result is None else with_result(model, result, n_features, feature_names)
+    return (
+        model if result is None else with_result(model, result, n_features, feature_names, inputs)
+    )

@@ -17,6 +17,7 @@ from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import track
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import count_rows
+from labelgraph._estimator import new_rows_of
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.public import Graph
 from labelgraph.inference.estimator import MethodEstimator
@@ -117,10 +118,8 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
     fit = fit_of(estimator)
     if isinstance(getattr(estimator, "graph", None), Graph):
         raise ValueError("A Graph cannot take more rows. Use graph='precomputed' with its weights.")
-    if hasattr(estimator, "feature_names_in_") and isinstance(X, pd.DataFrame):
-        X = X[estimator.feature_names_in_]
     with using_threads(estimator.n_jobs):
-        fitted, hidden = fit.table, fit.placement.check(X)
+        fitted, hidden = fit.table, new_rows_of(estimator, X)
     if not fit.placement.takes_features:
         rows = sp.block_array([[fitted, hidden.T], [hidden, None]], format="csr")
     elif sp.issparse(fitted) or sp.issparse(hidden):

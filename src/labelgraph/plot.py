@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
 from sklearn.decomposition import PCA
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._estimator import result_of
+from labelgraph._estimator import inputs_of, result_of
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import NeighborGraph
@@ -71,6 +71,8 @@ def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) ->
     >>> ax = lg.plot.feature_importances(lg.RobustHL().fit(X, y))
     """
     shares = _learned(model).importances
+    if encoding := inputs_of(model).encoding:
+        shares = encoding.by_column(shares)
     names = getattr(model, "feature_names_in_", None)
     order = np.argsort(-shares, kind="stable")[:top]
     title = "Feature importances"

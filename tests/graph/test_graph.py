@@ -45,8 +45,9 @@ def test_a_builders_graph_keeps_its_metric_and_its_columns_names(kind, tmp_path)
     lg.save(expected.graph_.to_graph(), tmp_path / "graph")
     model = lg.Harmonic(lg.load(tmp_path / "graph")).fit(None, Y)
     assert_allclose(model.predict_proba(frame + 0.1), expected.predict_proba(frame + 0.1))
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(frame.iloc[:, ::-1])
+    assert_allclose(model.predict_proba(frame.iloc[:, ::-1]), expected.predict_proba(frame))
+    with pytest.raises(ValueError, match="x3"):
+        model.predict(frame.rename(columns={"x3": "other"}))
 
 
 @each(ON_GRAPHS)

@@ -1,4 +1,4 @@
-"""The warnings that labelgraph gives, beside scikit-learn's ConvergenceWarning."""
+"""The errors and warnings that labelgraph gives, beside scikit-learn's ConvergenceWarning."""
 
 
 class UnreachedWarning(UserWarning):
@@ -26,3 +26,14 @@ class LowRecallWarning(UserWarning):
     ...     lg.KNNGraph(1).fit([[0], [1], [3]]).recall_
     1.0
     """
+
+
+class InputError(ValueError):
+    """The user's data or settings are at fault, and not labelgraph.
+
+    Advice that names a parameter is no use on the command line, which shows `with_flags` instead.
+    """
+
+    def __init__(self, cause: str, in_python: str = "", *, flags: str | None = None) -> None:
+        super().__init__(f"{cause} {in_python}".rstrip())
+        self.with_flags = f"{cause} {in_python if flags is None else flags}".rstrip()

@@ -11,6 +11,8 @@ import scipy.sparse as sp
 from sklearn.utils import column_or_1d
 
 from labelgraph._core import limits
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_pandas
 from labelgraph._core.holdout import Holdout
 from labelgraph._core.lazy import Lazy
 
@@ -101,9 +103,12 @@ def is_blank(value: Any, unlabeled: Any) -> bool:
 
 def _column(y: Any) -> Any:
     if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None.")
+        raise InputError("fit requires y to be passed, but the target y is None.")
     if sp.issparse(y):
-        raise ValueError("y must be one label per row, not a sparse matrix.")
+        raise InputError("y must be one label per row, not a sparse matrix.")
+    y = as_pandas(y)
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        return y.iloc[:, 0]
     if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return y
     if isinstance(y, np.ma.MaskedArray):
@@ -128,11 +133,11 @@ def refuse_ids(n_values: int) -> None:
 def encode(y: Any, unlabeled: Any) -> Labels:
     """Labels of any kind as codes, with no demand on how many there are."""
     if np.ndim(unlabeled) != 0:
-        raise ValueError(f"unlabeled must be a single value; got {unlabeled!r}.")
+        raise InputError(f"unlabeled must be a single value; got {unlabeled!r}.")
     codes, found = pd.factorize(_column(y))
     values = np.asarray(found)
     if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported in y.")
+        raise InputError("Complex data not supported in y.")
     refuse_ids(len(values))
     marker = None if pd.isna(unlabeled) else unlabeled
     kept = np.flatnonzero([not is_blank(value, marker) for value in values])
@@ -140,7 +145,7 @@ def encode(y: Any, unlabeled: Any) -> Labels:
     if classes.dtype == object:
         kinds = {isinstance(value, str) for value in classes}
         if len(kinds) > 1:
-            raise ValueError("y mixes text and numbers; give all labels one type.")
+            raise InputError("y mixes text and numbers; give all labels one type.")
         if kinds == {False}:
             classes = np.array(classes.tolist())
     order = np.argsort(classes, kind="stable")
@@ -153,7 +158,7 @@ def read_labels(y: Any, n_rows: int, unlabeled: Any) -> Labels:
     """The labels of a fit. Blanks, and the value `unlabeled`, mark rows with no label."""
     labels = y if isinstance(y, Labels) else encode(y, unlabeled)
     if len(labels.codes) != n_rows:
-        raise ValueError(
+        raise InputError(
             f"X and y differ in length: X has {n_rows} rows, y has {len(labels.codes)} labels."
         )
     if not isinstance(y, Labels):
@@ -164,20 +169,20 @@ def read_labels(y: Any, n_rows: int, unlabeled: Any) -> Labels:
 def _check_classes(labels: Labels, unlabeled: Any) -> None:
     classes, n_rows = labels.classes, len(labels.codes)
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
-        raise ValueError("y contains infinity, which is not a class.")
+        raise InputError("y contains infinity, which is not a class.")
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
-        raise ValueError("Unknown label type: y is continuous. Give classes as integers or text.")
+        raise InputError("Unknown label type: y is continuous. Give classes as integers or text.")
     if len(classes) == 0:
-        raise ValueError(f"y has no label: every row is blank or unlabeled={unlabeled!r}.")
+        raise InputError(f"y has no label: every row is blank or unlabeled={unlabeled!r}.")
     if len(classes) == 1:
-        raise ValueError(
+        raise InputError(
             f"y has only one class, {classes.tolist()[0]!r}, and at least two are needed. Rows "
             f"equal to unlabeled={unlabeled!r} count as having no label; if that value is a "
             "class, set unlabeled= to the value that marks a blank."
         )
     if _as_number(unlabeled) == -1:
         for blank in set(_STRINGIFIED_BLANKS).intersection(classes.tolist()):
-            raise ValueError(
+            raise InputError(
                 f"y holds the text {blank!r}. If that is a blank, set unlabeled={blank!r}; "
                 "if it is a class, set unlabeled=None."
             )

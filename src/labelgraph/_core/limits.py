@@ -1,5 +1,7 @@
 """The stated limits. Input past one is refused before any large allocation."""
 
+from labelgraph._core.exceptions import InputError
+
 # Rows and columns are numbered in int32, and each column has a dense float64 scale.
 MAX_ROWS = 1_000_000_000
 MAX_FEATURES = 100_000_000
@@ -21,4 +23,4 @@ MAX_MAGNITUDE = 1e100
 
 def refuse_above(limit: int, count: int, what: str, advice: str = "") -> None:
     if count > limit:
-        raise ValueError(f"{count:,} {what} is above the limit of {limit:,}. {advice}".rstrip())
+        raise InputError(f"{count:,} {what} is above the limit of {limit:,}. {advice}".rstrip())

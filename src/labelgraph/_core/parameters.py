@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.exceptions import InputError
+
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     if not (value is None or isinstance(value, str)) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def check_count(name: str, value: Any, least: int = 1, *, optional: bool = False) -> None:
@@ -18,7 +20,7 @@ def check_count(name: str, value: Any, least: int = 1, *, optional: bool = False
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         either = "None or " if optional else ""
-        raise ValueError(f"{name} must be {either}an integer of at least {least}; got {value!r}.")
+        raise InputError(f"{name} must be {either}an integer of at least {least}; got {value!r}.")
 
 
 def check_number(name: str, value: Any, interval: str, *, optional: bool = False) -> None:
@@ -31,7 +33,7 @@ def check_number(name: str, value: Any, interval: str, *, optional: bool = False
     below = number <= high if interval[-1] == "]" else number < high
     if not (above and below):
         either = "None or " if optional else ""
-        raise ValueError(f"{name} must be {either}a number in {interval}; got {value!r}.")
+        raise InputError(f"{name} must be {either}a number in {interval}; got {value!r}.")
 
 
 def positive_vector(name: str, value: Any, length: int, unit: str) -> np.ndarray:
@@ -39,11 +41,11 @@ def positive_vector(name: str, value: Any, length: int, unit: str) -> np.ndarray
     try:
         vector = np.array(np.broadcast_to(np.asarray(value, dtype=float), length))
     except (TypeError, ValueError):
-        raise ValueError(
+        raise InputError(
             f"{name} must be a number, or {length} numbers: one for each {unit}."
         ) from None
     if not (np.isfinite(vector) & (vector > 0)).all():
-        raise ValueError(f"{name} must be positive and finite; got {value!r}.")
+        raise InputError(f"{name} must be positive and finite; got {value!r}.")
     return vector
 
 

@@ -8,6 +8,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from labelgraph._core import limits
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_pandas
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels.distances import DTYPES
 
@@ -15,9 +17,14 @@ Table: TypeAlias = np.ndarray | sp.csr_array
 
 
 def count_rows(X: Any) -> int:
+    if hasattr(X, "number_of_edges") or type(X).__name__ == "Graph":
+        raise InputError(
+            "X is a network, not a table. Give it as the graph, as in "
+            "GraphClassifier(Graph(network)).fit(None, y)."
+        )
     shape = X.shape if hasattr(X, "shape") else np.shape(np.asarray(X, dtype=object))
     if not shape:
-        raise ValueError(f"X must be a table with one row per item; got {type(X).__name__}.")
+        raise InputError(f"X must be a table with one row per item; got {type(X).__name__}.")
     limits.refuse_above(limits.MAX_ROWS, shape[0], "rows")
     return shape[0]
 
@@ -50,11 +57,11 @@ def _is_well_formed(matrix: Any) -> bool:
 def as_csr(matrix: Any) -> sp.csr_array:
     """A CSR view of any sparse matrix, checked first: scipy's own loops trust their indices."""
     if matrix.ndim != 2:
-        raise ValueError(f"Expected a 2D sparse matrix; got shape {matrix.shape}.")
+        raise InputError(f"Expected a 2D sparse matrix; got shape {matrix.shape}.")
     if not _is_well_formed(matrix):
-        raise ValueError("The sparse matrix is malformed: its indices do not fit its shape.")
+        raise InputError("The sparse matrix is malformed: its indices do not fit its shape.")
     if matrix.dtype.kind == "c":
-        raise ValueError("Complex data not supported.")
+        raise InputError("Complex data not supported.")
     return sp.csr_array(matrix)
 
 
@@ -80,25 +87,33 @@ def locate(table: Table, is_bad: Any, names: Any = None) -> tuple[Any, str]:
     return value, f"row {row}, column {column}{named}"
 
 
-def check_values(table: Table, what: str, names: Any = None, bounded: bool = True) -> None:
-    """Refuse NaN and infinity and, if `bounded`, values whose squares float64 cannot hold."""
+def check_values(
+    table: Table, what: str, names: Any = None, *, bounded: bool = True, gaps: bool = False
+) -> None:
+    """Refuse infinity, NaN unless `gaps`, and if `bounded` what float64 cannot square."""
     values = table if isinstance(table, np.ndarray) else table.data
     if values.dtype.kind != "f" or values.size == 0:
         return
     parts = chunks(len(values), max(1, 2**18 * len(values) // values.size))
-    largest = float(
-        np.max(np.abs(list(parallel_map(lambda s: (values[s].min(), values[s].max()), parts))))
-    )
+
+    def extremes(part: slice) -> tuple[Any, Any]:
+        block = values[part]
+        if np.isnan(least := block.min()) and gaps:
+            block = np.where(np.isnan(block), 0, block)
+            least = block.min()
+        return least, block.max()
+
+    largest = float(np.max(np.abs(list(parallel_map(extremes, parts)))))
     if not np.isfinite(largest):
-        value, place = locate(table, lambda block: ~np.isfinite(block), names)
-        raise ValueError(f"{what} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}.")
+        value, place = locate(table, np.isinf if gaps else lambda block: ~np.isfinite(block), names)
+        raise InputError(f"{what} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}.")
     if bounded and largest > limits.MAX_MAGNITUDE:
         value, place = locate(table, lambda block: abs(block) > limits.MAX_MAGNITUDE, names)
-        raise ValueError(
+        raise InputError(
             f"{what} contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}."
         )
     if bounded and 0 < largest < 1 / limits.MAX_MAGNITUDE:
-        raise ValueError(
+        raise InputError(
             f"All of {what} is below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it."
         )
 
@@ -113,17 +128,22 @@ def _frame_values(frame: pd.DataFrame) -> Any:
         try:
             if column.dtype.kind in "mM":
                 raise TypeError("it holds times")
+            # float() would read a code such as 2024_01 as a number.
+            texts = column if column.dtype.kind in "OU" else ()
+            if code := next((one for one in texts if isinstance(one, str) and "_" in one), None):
+                raise ValueError(f"it holds {code[:40]!r}")
             values[:, position] = column.to_numpy(dtype=float, na_value=np.nan)
         except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"Column {name!r} of X is not numeric ({error}). Drop it or encode it."
+            raise InputError(
+                f"Column {name!r} of X is not numeric ({error}). Drop it, or use TableEncoder or "
+                "GraphClassifier, which encode it."
             ) from None
     return values
 
 
-def check_features(X: Any) -> Table:
+def check_features(X: Any, *, gaps: bool = False) -> Table:
     """X as an array or CSR matrix that the kernels can read, copied only if they cannot."""
-    count_rows(X)
+    count_rows(X := as_pandas(X))
     names = None
     if isinstance(X, pd.DataFrame):
         names, X = list(X.columns), _frame_values(X)
@@ -138,5 +158,5 @@ def check_features(X: Any) -> Table:
         table = table.view(np.uint8)
     if table.dtype not in DTYPES or (not sp.issparse(table) and not table.flags.aligned):
         table = table.astype(np.float32 if table.dtype.itemsize <= 2 else np.float64)
-    check_values(table, "X", names)
+    check_values(table, "X", names, gaps=gaps)
     return table

@@ -27,6 +27,7 @@ from labelgraph.graph.public import Graph
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.inference.classifier import Classifier, GraphInUse, is_precomputed
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
+from labelgraph.tables.encoder import TableEncoder
 
 
 class GraphClassifier(Classifier):
@@ -61,7 +62,10 @@ class GraphClassifier(Classifier):
         The given graph, or the best one on plain or standardised features. In the last case its
         `bandwidth` holds what each feature was divided by.
     feature_importances_ : ndarray of shape (n_features,) or None
-        Each feature's share of the variance in the learned metric, if one is in use.
+        The share of each column of X in the variance of the learned metric, if one is in use.
+    encoder_ : TableEncoder or None
+        What turned X into features, if it held more than plain numbers: categories, dates, text or
+        gaps. Its `columns_` says what was done to each column.
     history_ : DataFrame or None
         The `objective` at each `step` of each `round` of learning that metric, for each `fold`.
     {classification}
@@ -85,8 +89,19 @@ class GraphClassifier(Classifier):
     accuracy_interval_ = fitted("accuracy_interval")
     far_from_labels_ = fitted("far_from_labels")
     candidates_ = fitted("candidates")
-    feature_importances_ = fitted("feature_importances")
     history_ = fitted("history")
+
+    @property
+    def feature_importances_(self) -> np.ndarray | None:
+        return self._by_column(result_of(self).feature_importances)
+
+    @property
+    def encoder_(self) -> TableEncoder | None:
+        return self._encoder()
+
+    @property
+    def _encodes_tables(self) -> bool:
+        return not is_precomputed(self.graph)
 
     def __init__(
         self,
@@ -259,6 +274,8 @@ class GraphClassifier(Classifier):
             f"reached by none: {np.count_nonzero(~fit.reached):,}.",
             f"The heaviest of {len(fit.candidates)} candidates:",
         ]
+        if encoding := self._inputs.encoding:
+            lines.insert(1, encoding.summary())
         for one in fit.candidates.query("weight > 0").head(4).itertuples():
             where = (
                 f"{one.features}, {one.n_neighbors} neighbours" if one.n_neighbors else one.features

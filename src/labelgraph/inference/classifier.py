@@ -19,6 +19,7 @@ from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
 from labelgraph.inference.fit import Fit, fit_of, warn_unreached
+from labelgraph.tables.inputs import Inputs
 
 
 class GraphInUse(NamedTuple):
@@ -78,8 +79,10 @@ class Classifier(ClassifierMixin, Estimator):
             return replace(super()._read(X, y), graph=graph)
         self.n_features_in_ = built.graph.placement.n_columns
         self.__dict__.pop("feature_names_in_", None)
+        self._inputs = Inputs()
         if built.feature_names is not None:
             self.feature_names_in_ = built.feature_names
+            self._inputs = Inputs(built.feature_names.tolist())
         return Job(None, self._read_labels(y, n_rows), graph=graph)
 
     def _graph_in_use(self, job: Job) -> GraphInUse:

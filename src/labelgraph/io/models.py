@@ -8,6 +8,7 @@ from labelgraph.graph.public import Graph
 from labelgraph.io.columns import Schema
 from labelgraph.io.settings import BUILDERS, classifiers
 from labelgraph.storage.archive import read_archive, write_archive
+from labelgraph.tables.encoder import TableEncoder
 
 
 @with_shared_entries
@@ -60,7 +61,7 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
 
 
 def _is_ours(model: Any) -> bool:
-    return type(model) in (*classifiers(), *BUILDERS, Graph)
+    return type(model) in (*classifiers(), *BUILDERS, Graph, TableEncoder)
 
 
 def save_with_schema(model: Any, schema: Schema | None, path: str | os.PathLike) -> None:

@@ -83,6 +83,7 @@ def _estimator(name: str, old: Fields, result: Callable[[Fields], Record] | None
         parameters=_parameters(old),
         n_features=old.get("n_features_in_"),
         feature_names=old.get("feature_names_in_"),
+        inputs=None,
         result=result(old) if result and "n_features_in_" in old else None,
     )
 

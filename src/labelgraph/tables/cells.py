@@ -1,0 +1,169 @@
+"""A column's cells as text, as numbers or as times."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, time, timedelta
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "nat", "?")
+_GAPS = pa.array(["", *MISSING_WORDS, *(word.upper() for word in MISSING_WORDS), "None"])
+_TRUTH = {"true": "1", "false": "0"}
+# A cast that fails is slow, so it is tried on this many cells first, which spares most columns of
+# words and of padded numbers the wait.
+_TRIAL_CELLS = 256
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Marks:
+    """How numbers are written."""
+
+    decimal: str = "."
+    thousands: str | None = None
+
+
+PLAIN = Marks()
+
+
+@dataclass(frozen=True)
+class FaultyCell:
+    """A cell of a sheet that shows an error such as #N/A, or a formula that was never run."""
+
+    place: str
+    text: str
+
+
+def text_of(cell: object) -> str:
+    """A cell as typed, less surrounding spaces. A typed whole number has no ".0"."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace").strip()
+    if isinstance(cell, list | tuple | np.ndarray):
+        return " ".join(map(text_of, cell))
+    if isinstance(cell, FaultyCell) or pd.isna(cell) is True:
+        return ""
+    return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
+
+
+def is_arrow_text(cells: object) -> bool:
+    """Whether these are cells of delimited text, which pyarrow can work on all at once."""
+    dtype = getattr(cells, "dtype", None)
+    return isinstance(dtype, pd.ArrowDtype) and dtype.kind == "U"
+
+
+def _arrow(cells: Any) -> pa.ChunkedArray:
+    return cells.array.__arrow_array__()
+
+
+def as_text(cells: Iterable) -> np.ndarray:
+    if is_arrow_text(cells):
+        return pc.utf8_trim_whitespace(_arrow(cells)).fill_null("").to_numpy()
+    return np.array([text_of(cell) for cell in cells], dtype=object)
+
+
+def spelling_key(text: str) -> str:
+    """Equal for texts that differ only in case, spaces or Unicode form."""
+    return " ".join(normalize("NFKC", text).casefold().split())
+
+
+def words_in(cells: pd.Series) -> pd.Series:
+    """The text of the cells that are neither empty nor a word for a gap, such as NA."""
+    texts = pd.Series(as_text(cells), cells.index, dtype=object)
+    return texts[~texts.isin([t for t in texts.unique() if t.lower() in ("", *MISSING_WORDS)])]
+
+
+def as_numbers(cells: pd.Series, marks: Marks = PLAIN) -> np.ndarray:
+    """The cells as floats, with NaN for each that holds no finite number."""
+    if is_arrow_text(cells):
+        values = _cast(cells, marks)
+    elif cells.dtype == np.float32:
+        values = cells.to_numpy()
+    elif cells.dtype.kind in "iufb":
+        values = cells.to_numpy(dtype=float, na_value=np.nan)
+    elif cells.dtype.kind in "mMc":
+        values = np.full(len(cells), np.nan)
+    else:
+        values = _parse_each(cells, marks)
+    return np.where(infinite, np.nan, values) if (infinite := np.isinf(values)).any() else values
+
+
+def _cast(cells: pd.Series, marks: Marks) -> np.ndarray:
+    """A whole column of text at once. Only if that fails are its cells looked at one by one."""
+    texts = _arrow(cells)
+    if marks.thousands:
+        texts = pc.replace_substring(texts, marks.thousands, "")
+    if marks.decimal != ".":
+        # A point is then no part of a number, and the cast must fail on it.
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), marks.decimal, ".")
+    with suppress(pa.ArrowInvalid):
+        return _floats(texts)
+    texts = pc.utf8_trim_whitespace(texts)
+    with suppress(pa.ArrowInvalid):
+        return _floats(pc.if_else(pc.is_in(texts, _GAPS), None, texts))
+    return _parse_each(cells, marks)
+
+
+def _floats(texts: pa.ChunkedArray) -> np.ndarray:
+    texts.slice(0, _TRIAL_CELLS).cast(pa.float64())
+    return texts.cast(pa.float64()).to_numpy()
+
+
+def _parse_each(cells: pd.Series, marks: Marks) -> np.ndarray:
+    objects = cells.to_numpy(object)
+    if pd.api.types.infer_dtype(objects) != "string":
+        return np.array([_parse(cell, marks) for cell in objects], dtype=float)
+    codes, distinct = pd.factorize(objects)
+    return np.array([*(_parse(cell, marks) for cell in distinct), np.nan])[codes]
+
+
+def _parse(cell: object, marks: Marks) -> float:
+    if isinstance(cell, str):
+        text = cell.strip().replace("\u2212", "-").replace(marks.thousands or "\0", "")
+        # float() would read a code such as 2024_01 as a number.
+        if "_" in text or (marks.decimal != "." and "." in text):
+            return np.nan
+        cell = _TRUTH.get(text.lower(), text.replace(marks.decimal, "."))
+    elif isinstance(cell, np.ndarray):
+        return np.nan
+    try:
+        return float(cell)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def as_days(cells: pd.Series) -> np.ndarray:
+    """Dates as days since 1970, by their local clock, with NaN for each cell that holds none.
+
+    Of dates in text only ISO 8601 is read, since 01/02/2024 is two different days.
+    """
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
+    if cells.dtype.kind == "M" and not isinstance(cells.dtype, pd.ArrowDtype):
+        moments = cells.dt.tz_localize(None)
+    else:
+        typed = [str(cell) if isinstance(cell, date | np.datetime64) else cell for cell in cells]
+        pattern = rf"^({_ISO_DATE}(?:[T ]\d\d:\d\d(?::\d\d)?)?)(?:[.,]\d+)? ?(?:Z|UTC|[-+][\d:]+)?$"
+        texts = pd.Series(as_text(typed), dtype=object).str.extract(pattern)[0]
+        moments = pd.to_datetime(texts, format="ISO8601", errors="coerce")
+    seconds = moments.to_numpy("datetime64[s]") - np.datetime64(0, "s")
+    return seconds / np.timedelta64(_SECONDS_A_DAY, "s")
+
+
+def as_seconds(cells: pd.Series) -> np.ndarray:
+    """Durations and times of day in seconds, with NaN for each cell that holds neither."""
+
+    def seconds(cell: object) -> float:
+        if isinstance(cell, time):
+            return 3600 * cell.hour + 60 * cell.minute + cell.second
+        return cell.total_seconds() if isinstance(cell, timedelta) else np.nan
+
+    return np.array([seconds(cell) for cell in cells], dtype=float)

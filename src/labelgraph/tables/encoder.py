@@ -1,0 +1,203 @@
+"""`TableEncoder`, the public transformer round an `Encoding`."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_name
+from labelgraph._core.validation import Table
+from labelgraph.storage.records import register
+from labelgraph.tables.columns import CATEGORY, NUMBER, TEXT, UNUSED
+from labelgraph.tables.encoding import Encoding
+from labelgraph.tables.frames import apply_to_frame, as_frame, encode_frame
+
+_KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
+
+
+@with_shared_entries
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a table of numbers, categories, dates, text and gaps into features.
+
+    `GraphClassifier` does this by itself for a frame that needs it. Use the encoder to say what a
+    column holds, or to give such a table to any other estimator. It takes frames of pandas, polars
+    and pyarrow, matches the columns of new rows by name, and never looks at the labels.
+
+    Numbers are standardised, with long tails drawn in, and a gap gets the median. Each category is
+    a feature, and one that the fit did not see is equally far from all others. A date gives the
+    time, and its place in the day, the week and the year. Text gives TF-IDF. A list of numbers,
+    such as an embedding, keeps its shape. A table that holds only numbers keeps its units.
+
+    Parameters
+    ----------
+    numeric : list of column names, optional
+        Columns to read as numbers, even if they look like row ids.
+    categorical : list of column names, optional
+        Columns to read as categories, such as numeric codes.
+    text : list of column names, optional
+        Columns to read as text, however short.
+    ignore : list of column names, optional
+        Columns to leave out. Ids and empty columns are left out anyway, with a warning.
+
+    Attributes
+    ----------
+    columns_ : DataFrame
+        For each `column`: its `kind`, its counts of `gaps` and of `features`, and its `treatment`.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names. It is defined only if X was a frame with text for names.
+
+    References
+    ----------
+    G. Salton and C. Buckley, "Term-weighting approaches in automatic text retrieval", Information
+    Processing & Management 24, 1988.
+
+    Examples
+    --------
+    >>> import pandas as pd, labelgraph as lg
+    >>> table = pd.DataFrame({"age": [31, None, 58], "town": ["Oslo", "Rome", "Oslo"]})
+    >>> lg.TableEncoder().fit(table).get_feature_names_out().tolist()
+    ['age', 'age is missing', 'town=oslo', 'town=rome']
+    """
+
+    _encoding: Encoding
+
+    def __init__(
+        self, *, numeric: Any = None, categorical: Any = None, text: Any = None, ignore: Any = None
+    ) -> None:
+        self.numeric = numeric
+        self.categorical = categorical
+        self.text = text
+        self.ignore = ignore
+
+    def _kinds(self) -> dict[Any, str]:
+        kinds: dict[Any, str] = {}
+        for parameter, kind in _KINDS.items():
+            names = getattr(self, parameter)
+            for name in () if names is None else [names] if np.isscalar(names) else names:
+                if kinds.setdefault(as_name(name), kind) != kind:
+                    raise InputError(f"The column {name!r} is named in two parameters.")
+        return kinds
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Decide what each column holds, and learn its medians, categories or words.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_rows, n_columns)
+            All rows, labelled or not.
+        y : ignored
+            It is accepted for the sake of pipelines.
+
+        Returns
+        -------
+        self
+            The fitted encoder.
+
+        Examples
+        --------
+        >>> import pandas as pd, labelgraph as lg
+        >>> table = pd.DataFrame({"zip": [10115, 80331], "day": ["2024-01-31", "2024-02-01"]})
+        >>> lg.TableEncoder(categorical=["zip"]).fit(table).columns_["kind"].tolist()
+        ['category', 'date']
+        """
+        self._encoding = encode_frame(as_frame(X), self._kinds())[1]
+        return self
+
+    def transform(self, X: Any) -> Table:
+        """Give the features of some rows.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_rows, n_columns)
+            The rows. A frame's columns may be in any order, and others are passed over.
+
+        Returns
+        -------
+        ndarray or csr_array of shape (n_rows, n_features)
+            The features. They are sparse if the table holds only text.
+
+        Examples
+        --------
+        >>> import pandas as pd, labelgraph as lg
+        >>> encoder = lg.TableEncoder().fit(pd.DataFrame({"town": ["Oslo", "Rome"]}))
+        >>> encoder.transform(pd.DataFrame({"town": ["rome", "Lima"]})) > 0
+        array([[False,  True],
+               [False, False]])
+        """
+        check_is_fitted(self)
+        return apply_to_frame(self._encoding, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Give the features' names. Each begins with the name of its column.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_columns,), optional
+            Names for the columns, if the fit had none.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            The names, in the order of the features.
+
+        Examples
+        --------
+        >>> import labelgraph as lg
+        >>> lg.TableEncoder().fit([["a"], ["b"]]).get_feature_names_out(["kind"]).tolist()
+        ['kind=a', 'kind=b']
+        """
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", input_features)
+        if names is None:
+            names = [f"x{at}" for at in range(self.n_features_in_)]
+        if input_features is not None and list(input_features) != list(names):
+            raise InputError("input_features is not equal to feature_names_in_.")
+        if len(names) != self.n_features_in_:
+            raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
+        return np.array(self._encoding.feature_names(names), dtype=object)
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        return self._encoding.report()
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._encoding.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not all(isinstance(name, str) for name in self._encoding.names):
+            raise AttributeError("The columns of the fit had no names.")
+        return np.array(self._encoding.names, dtype=object)
+
+    def __labelgraph_result__(self) -> Encoding | None:
+        return vars(self).get("_encoding")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_encoding" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def encoder_holding(encoding: Encoding | None, parameters: dict | None = None) -> TableEncoder:
+    encoder = TableEncoder(**parameters or {})
+    if encoding is not None:
+        encoder.__dict__.update(_encoding=encoding)
+    return encoder
+
+
+register(
+    "table_encoder",
+    TableEncoder,
+    lambda one: {"parameters": one.get_params(), "encoding": one.__labelgraph_result__()},
+    encoder_holding,
+)

@@ -1,0 +1,192 @@
+"""A whole table's parts, put together: the stored value behind `TableEncoder`."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.lazy import Lazy
+from labelgraph._core.threads import chunks
+from labelgraph._core.validation import Table
+from labelgraph.storage.records import stored
+from labelgraph.tables.columns import (
+    CATEGORY,
+    DATE,
+    DURATION,
+    NUMBER,
+    TEXT,
+    UNUSED,
+    VECTOR,
+    Column,
+    Reading,
+    read_as,
+)
+from labelgraph.tables.parts import Category, Date, Note, Number, Part, Vector
+from labelgraph.tables.text import Text
+
+# Gaps get a feature of their own if this share of a column is missing, in at most this many
+# columns. Gaps that are strewn over more columns than that seldom mean anything.
+_MARKED_SHARE, _MOST_MARKED = 0.02, 10
+# A text or an embedding has the say of all the plain columns together, and at least of this many.
+_LEAST_BLOCK_VARIANCE = 8
+# Columns are copied into the rows this many at a time, which fills whole lines of the cache.
+_COLUMNS_AT_ONCE = 16
+# Fewer new rows than this may well be mostly of new categories.
+_MANY_ROWS = 20
+
+
+@stored("unused_part")
+@dataclass(eq=False)
+class Unused:
+    reason: str
+
+    kind = UNUSED
+
+    def suffixes(self) -> list[str]:
+        return []
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return np.empty((len(values), 0))
+
+    def describe(self) -> str:
+        return f"left out: it {self.reason}"
+
+
+@stored("encoding")
+@dataclass(eq=False)
+class Encoding(Lazy):
+    """Each column's name, part and count of gaps. `order` is that of their features."""
+
+    names: list
+    parts: list[Part]
+    n_gaps: list[int]
+    order: list[int]
+    # Whether the features have been brought to a like spread, and so need no standardising.
+    is_weighed: bool
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The column that each feature came from."""
+        return np.repeat(self.order, [len(self.parts[at].suffixes()) for at in self.order])
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether the fit's table was all plain numbers."""
+        plain = all(part.kind == NUMBER for part in self.parts)
+        return plain and not self.is_weighed and not any(self.n_gaps)
+
+    def feature_names(self, names: Sequence | None = None) -> list[str]:
+        names = self.names if names is None else names
+        return [f"{names[at]}{end}" for at in self.order for end in self.parts[at].suffixes()]
+
+    def by_column(self, shares: np.ndarray) -> np.ndarray:
+        """Values of the features, summed for each of the table's own columns."""
+        return np.bincount(self.sources, shares, minlength=len(self.names))
+
+    def report(self) -> pd.DataFrame:
+        rows = [
+            (name, part.kind, n_gaps, len(part.suffixes()), part.describe())
+            for name, part, n_gaps in zip(self.names, self.parts, self.n_gaps, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
+
+    def summary(self) -> str:
+        """One line that counts the columns of each kind, and names those that were left out."""
+        report = self.report()
+        counts = report["kind"].value_counts(sort=False).drop(UNUSED, errors="ignore")
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+        unused = report["column"][report["kind"] == UNUSED].tolist()
+        left_out = f"; left out: {', '.join(map(repr, unused))}" if unused else ""
+        return f"Columns: {kinds}; {sum(self.n_gaps):,} gaps{left_out}."
+
+    def apply(self, cells: dict[int, pd.Series], reading: Reading) -> Table:
+        """The features of new rows, from the cells of each column that is in `order`."""
+        values = {at: read_as(self.parts[at].kind, cells[at], reading) for at in self.order}
+        for at, column in values.items():
+            part, name = self.parts[at], self.names[at]
+            if isinstance(part, Category) and not part.n_left_out:
+                _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
+            elif isinstance(part, Number) and (n_gaps := count_gaps(column)):
+                reading.note(f"{n_gaps} cells of column {name!r} were filled with {part.median:g}.")
+        return self.features(values)
+
+    def features(self, values: dict[int, np.ndarray]) -> Table:
+        parts = [(self.parts[at], values[at]) for at in self.order]
+        if all(isinstance(part, Text) and part.axes is None for part, _ in parts):
+            return sp.csr_array(sp.hstack([part.encode(one) for part, one in parts], format="csr"))
+        is_single = self.is_weighed or all(one.dtype == np.float32 for _, one in parts)
+        table = np.empty((len(parts[0][1]), len(self.sources)), "f4" if is_single else float)
+        start = 0
+        for some in chunks(len(parts), _COLUMNS_AT_ONCE):
+            block = np.vstack([part.encode(one).T for part, one in parts[some]])
+            table[:, start : start + len(block)] = block.T
+            start += len(block)
+        return table
+
+
+def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
+    message = f"{is_new.sum()} cells of column {name!r} hold a new category."
+    if len(is_new) >= _MANY_ROWS and is_new.mean() > 0.5:
+        warnings.warn(f"{message} Is it written as it was in the fit?", stacklevel=2)
+    elif is_new.any():
+        note(message)
+
+
+def count_gaps(values: np.ndarray | None) -> int:
+    if values is None:
+        return 0
+    gaps = values == "" if values.dtype == object else np.isnan(values)
+    return int(np.count_nonzero(gaps if gaps.ndim == 1 else gaps.any(axis=1)))
+
+
+def encode(
+    names: list, columns: list[Column], reading: Reading, weigh: bool = True
+) -> tuple[Table, Encoding]:
+    """Learn each column's part, and make the features. Without `weigh`, units are kept."""
+    n_gaps = [count_gaps(column.values) for column in columns]
+    used = [at for at, column in enumerate(columns) if column.kind != UNUSED]
+    kinds = [columns[at].kind for at in used]
+    is_one_block = kinds == [VECTOR] or set(kinds) <= {TEXT}
+    weighed = weigh and not is_one_block and set(kinds) != {NUMBER}
+    gappy = [
+        at
+        for at in used
+        if columns[at].kind in (NUMBER, DURATION, DATE)
+        and _MARKED_SHARE <= n_gaps[at] / len(columns[at].values) < 1
+    ]
+    marked = set() if reading.impute or len(gappy) > _MOST_MARKED else set(gappy)
+    n_plain = sum(kind not in (TEXT, VECTOR) for kind in kinds)
+    variance = max(n_plain, _LEAST_BLOCK_VARIANCE) if weighed else None
+
+    def part_of(at: int) -> Part:
+        kind, values = columns[at].kind, columns[at].values
+        if kind == UNUSED:
+            return Unused(columns[at].doubt or "was not wanted")
+        if kind == CATEGORY:
+            return Category.of(names[at], values, weighed, reading.note)
+        if kind == DATE:
+            return Date.of(values, at in marked)
+        if kind == VECTOR:
+            return Vector.of(values, variance)
+        if kind == TEXT:
+            return Text.of(values, variance) or Unused("has no words")
+        return Number.of(kind, values, weighed, at in marked)
+
+    parts = [part_of(at) for at in range(len(columns))]
+    order = [at for at in used if parts[at].kind != UNUSED]
+    if not order:
+        raise InputError(
+            "The table has no feature column.",
+            "; ".join(f"{n!r} is {p.describe()}" for n, p in zip(names, parts[:5], strict=False)),
+        )
+    if weighed:
+        # By name, so that the order of the table's columns changes nothing.
+        order.sort(key=lambda at: str(names[at]))
+    encoding = Encoding(names, parts, n_gaps, order, weighed)
+    return encoding.features({at: columns[at].values for at in order}), encoding

@@ -1,0 +1,100 @@
+"""What a model remembers of its fit's columns, so that new rows are read alike."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import column_names, find_names, some_of
+from labelgraph._core.validation import Table, check_features
+from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import Encoding
+
+# With more of the fit's genes missing than this share, the query is of another panel or species.
+_MOST_MISSING_SHARE = 0.25
+
+
+@stored("inputs")
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The columns' names, how they became features, and the layer of AnnData that held them."""
+
+    names: list | None = None
+    encoding: Encoding | None = None
+    layer: str | None = None
+
+    def in_order(self, X: Any) -> Any:
+        """A frame's columns in the fit's order, if it has them all. Anything else is kept."""
+        if self.names is None or (own := column_names(X)) is None or own == self.names:
+            return X
+        found = find_names(own, self.names)
+        return X.iloc[:, found] if (found >= 0).all() else X
+
+    def matched(self, X: Any, names: list | None, fitted: Callable[[], Table | None]) -> Any:
+        """A matrix whose columns have `names`, such as genes, with the fit's columns instead.
+
+        A few that it lacks get their mean over the `fitted` rows, or 0 if the rows are sparse.
+        """
+        if self.names is None or names is None or names == self.names:
+            return X
+        wanted = pd.Index(self.names)
+        if (repeated := pd.Index(names).duplicated() & pd.Index(names).isin(wanted)).any():
+            raise InputError(
+                f"The feature {some_of(pd.Index(names)[repeated])} is named more than once, so it "
+                "cannot be matched. AnnData's var_names_make_unique() mends that."
+            )
+        found = find_names(names, self.names)
+        table, missing = check_features(X, gaps=True)[:, np.maximum(found, 0)], found < 0
+        if not missing.any():
+            return table
+        lack = f"The new rows lack {missing.sum():,} of the model's {len(found):,} features"
+        if missing.mean() > _MOST_MISSING_SHARE:
+            raise InputError(
+                f"{lack}: {some_of(wanted[missing])}. They have names such as {names[0]!r}."
+            )
+        warnings.warn(f"{lack}, which are filled in: {some_of(wanted[missing])}.", stacklevel=4)
+        if not isinstance(table, np.ndarray):
+            return sp.csr_array(table.multiply(~missing))
+        rows, table = fitted(), table.astype(np.result_type(table.dtype, np.float32))
+        table[:, missing] = 0 if rows is None else rows[:, np.flatnonzero(missing)].mean(axis=0)
+        return table
+
+
+class Prepared(NamedTuple):
+    """Features that a fit takes in place of X, and what its model should remember of them."""
+
+    table: Any
+    inputs: Inputs
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape
+
+
+def is_anndata(X: Any) -> bool:
+    return hasattr(X, "obsm") and hasattr(X, "var_names")
+
+
+def features_of(adata: Any, use: str | None) -> Prepared:
+    """The features of an AnnData object that `use` names, with their names if they have any."""
+    genes = column_names(pd.DataFrame(columns=adata.var_names))
+    if use in (None, "X"):
+        if adata.X is None:
+            raise InputError("The AnnData object has no X; name an entry of obsm, layers or obsp.")
+        X = adata.X.to_memory() if hasattr(adata.X, "to_memory") else adata.X[:]
+        return Prepared(X, Inputs(genes, layer="X"))
+    if use in adata.obsm:
+        return Prepared(adata.obsm[use], Inputs(column_names(adata.obsm[use]), layer=use))
+    if use in adata.layers:
+        return Prepared(adata.layers[use], Inputs(genes, layer=use))
+    names = ["X", *adata.obsm, *adata.layers, *adata.obsp]
+    raise InputError(
+        f"The AnnData object has no {use!r}.",
+        f"use must be one of {names}.",
+        flags=f"--use must be one of {names}.",
+    )

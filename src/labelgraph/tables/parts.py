@@ -1,0 +1,222 @@
+"""How one column becomes features. A part is learned from the values of a fit, and holds arrays.
+
+In a `weighed` table, columns of different kinds are brought to a like spread, so that each has a
+like say in a distance. Otherwise numbers keep their units.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.exceptions import InputError
+from labelgraph.storage.records import stored
+from labelgraph.tables import columns
+from labelgraph.tables.cells import spelling_key
+
+Note = Callable[[str], None]
+
+# The step between two categories, or from no to yes, in standard deviations of a number.
+_STEP = 1.0
+# Tails are drawn in from this many typical distances to the median.
+_KNEE = 2.0
+# Each category is a dense feature, so a column keeps at most this many, and this many values.
+MOST_CATEGORIES, _MOST_CATEGORY_VALUES, _LEAST_ROOM = 1000, 2**27, 32
+# The length of each cycle in days. It is used if the dates span two of them.
+_CYCLES = {"time of day": 1.0, "day of the week": 7.0, "time of year": 365.2425}
+
+
+class Part(Protocol):
+    @property
+    def kind(self) -> str: ...
+
+    def suffixes(self) -> list[str]:
+        """What follows the column's name in the name of each of its features."""
+
+    def encode(self, values: np.ndarray) -> Any:
+        """The features, as a dense or sparse matrix with a row for each value."""
+
+    def describe(self) -> str: ...
+
+
+@stored("number_part")
+@dataclass(eq=False)
+class Number:
+    """Gaps get the `median`. With a `knee`, x is (asinh((x - median) / knee) - center) × scale."""
+
+    kind: str
+    median: float
+    knee: float | None = None
+    center: float = 0.0
+    scale: float = 1.0
+    # The value of a second feature on rows with a gap, or None for no such feature.
+    mark: float | None = None
+
+    @classmethod
+    def of(cls, kind: str, values: np.ndarray, weighed: bool, marked: bool) -> "Number":
+        known = values[~gaps] if (gaps := np.isnan(values)).any() else values
+        part = cls(kind, float(np.median(known)) if len(known) else 0.0)
+        if marked:
+            part.mark = _STEP * (1 if weighed else float(known.std()) or 1)
+        if not weighed:
+            return part
+        # Sorted, so that no sum depends on the order of the rows.
+        offsets = np.sort(known).astype(float) - part.median
+        if offsets.any():
+            part.knee = _KNEE * float(np.median(np.abs(offsets[offsets != 0])))
+            drawn_in = np.arcsinh(offsets / part.knee)
+            is_binary = np.isin(drawn_in, drawn_in[[0, -1]]).all()
+            part.center = float(drawn_in.mean())
+            part.scale = float(_STEP / np.ptp(drawn_in) if is_binary else 1 / drawn_in.std())
+        else:
+            part.scale = 0.0
+        return part
+
+    def suffixes(self) -> list[str]:
+        return [""] if self.mark is None else ["", " is missing"]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(values)
+        filled = np.where(gaps, self.median, values) if gaps.any() else values
+        if self.knee is not None:
+            filled = np.arcsinh((filled.astype(float) - self.median) / self.knee) - self.center
+        filled = filled if self.scale == 1 else filled * self.scale
+        return filled[:, None] if self.mark is None else np.column_stack([filled, self.mark * gaps])
+
+    def describe(self) -> str:
+        scaled = "kept as it is" if self.knee is None else "standardised, with its tails drawn in"
+        marked = "" if self.mark is None else ", and a feature that marks them"
+        return f"{scaled}; gaps get the median, {self.median:g}{marked}"
+
+
+@stored("category_part")
+@dataclass(eq=False)
+class Category:
+    """A feature for each of the `levels`, where "" is a gap. Any other category is all zeros."""
+
+    levels: list[str]
+    step: float = 1.0
+    n_left_out: int = 0
+
+    kind: ClassVar[str] = columns.CATEGORY
+
+    @classmethod
+    def of(cls, name: Any, texts: np.ndarray, weighed: bool, note: Note) -> "Category":
+        spellings, counts = defaultdict(list), defaultdict[str, int](int)
+        for text, count in pd.Series(texts, dtype=object).value_counts(sort=False).items():
+            spellings[key := spelling_key(text)].append(text)
+            counts[key] += count
+        _note_spellings(name, spellings, note)
+        room = np.clip(_MOST_CATEGORY_VALUES // len(texts), _LEAST_ROOM, MOST_CATEGORIES)
+        kept = sorted(sorted(counts), key=lambda key: -counts[key])[: room if weighed else None]
+        return cls(sorted(kept), _STEP if weighed else 1.0, len(counts) - len(kept))
+
+    def codes(self, texts: np.ndarray) -> np.ndarray:
+        """Each cell's position among the levels, or -1.
+
+        Older models have levels that differ only in spaces or Unicode form. Each keeps its cells.
+        """
+        exact = {level: at for at, level in enumerate(self.levels)}
+        alike = {spelling_key(level): at for level, at in exact.items()}
+        codes, distinct = pd.factorize(texts)
+        found = [exact.get(one.casefold(), alike.get(spelling_key(one), -1)) for one in distinct]
+        return np.array(found)[codes]
+
+    def suffixes(self) -> list[str]:
+        return [f"={level}" for level in self.levels]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return np.float32(self.step) * (self.codes(values)[:, None] == np.arange(len(self.levels)))
+
+    def describe(self) -> str:
+        gap = ", of which one is the gap" if "" in self.levels else ""
+        rare = f"; the {self.n_left_out:,} rarest others count as none" if self.n_left_out else ""
+        return f"a feature for each of {len(self.levels):,} categories{gap}{rare}"
+
+
+def _note_spellings(name: Any, spellings: dict[str, list[str]], note: Note) -> None:
+    if merged := [texts for texts in spellings.values() if len(texts) > 1]:
+        note(
+            f"In column {name!r}, spellings that differ only in case, spaces or Unicode form are "
+            f"one category, such as {' and '.join(map(repr, merged[0][:2]))}."
+        )
+    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
+        note(
+            f"In column {name!r}, {twins[0]!r} and {twins[0][:-1]!r} look alike, but stay separate "
+            "categories."
+        )
+
+
+@stored("date_part")
+@dataclass(eq=False)
+class Date:
+    """The time as a number, and a point on a circle for each of the `cycles`, by their lengths."""
+
+    trend: Number
+    cycles: dict[str, float]
+
+    kind: ClassVar[str] = columns.DATE
+
+    @classmethod
+    def of(cls, days: np.ndarray, marked: bool) -> "Date":
+        known = days[~np.isnan(days)]
+        cycles = {
+            name: length
+            for name, length in _CYCLES.items()
+            if np.ptp(known) >= 2 * length and np.ptp(known % length) > length / 10
+        }
+        return cls(Number.of(columns.NUMBER, days, True, marked), cycles)
+
+    def suffixes(self) -> list[str]:
+        circles = [f" ({name}, {axis})" for name in self.cycles for axis in ("sine", "cosine")]
+        return [*self.trend.suffixes(), *circles]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        angles = [2 * np.pi * values / length for length in self.cycles.values()]
+        circles = [np.nan_to_num(wave(angle)) for angle in angles for wave in (np.sin, np.cos)]
+        return np.column_stack([self.trend.encode(values), *circles])
+
+    def describe(self) -> str:
+        return ", and the ".join(["the time as a number", *self.cycles])
+
+
+@stored("vector_part")
+@dataclass(eq=False)
+class Vector:
+    """A list of numbers, such as an embedding. One factor scales it all, so its shape is kept."""
+
+    means: np.ndarray
+    scale: float | None
+
+    kind: ClassVar[str] = columns.VECTOR
+
+    @classmethod
+    def of(cls, values: np.ndarray, variance: float | None) -> "Vector":
+        """`variance` is the total that the features should have, or None to keep their units."""
+        counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
+        part = cls((np.nansum(values, axis=0, dtype=float) / counts).astype(values.dtype), None)
+        if variance is not None:
+            own = part.encode(values).var(axis=0, dtype=float).sum()
+            part.scale = float(np.sqrt(variance / own)) if own else 0.0
+        return part
+
+    def suffixes(self) -> list[str]:
+        return [f"[{at}]" for at in range(len(self.means))]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1] == 0:
+            values = np.full((len(values), len(self.means)), np.nan)
+        if values.shape[1] != len(self.means):
+            raise InputError(
+                f"The lists have {values.shape[1]} numbers, but must be as long as those of the "
+                f"fit, {len(self.means)}."
+            )
+        filled = np.where(np.isnan(values), self.means, values)
+        return filled if self.scale is None else (filled - self.means) * self.scale
+
+    def describe(self) -> str:
+        scaled = "kept as they are" if self.scale is None else "scaled by one factor"
+        return f"lists of {len(self.means):,} numbers, {scaled}; gaps get the mean"

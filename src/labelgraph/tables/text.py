@@ -1,0 +1,80 @@
+"""A column of text as TF-IDF: each word's count, weighed by how rare the word is."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+from labelgraph.storage.records import stored
+from labelgraph.tables import columns
+from labelgraph.tables.cells import spelling_key
+
+_WORD = rf"[{columns.IDEOGRAPHS}]|[^\W{columns.IDEOGRAPHS}]+"
+# Beside dense columns, text is cut to this many axes, so that the whole table stays dense.
+_AXES = 100
+# The axes are dense, so only the commonest words are projected: 20 MB of them.
+_MOST_PROJECTED_WORDS = 50_000
+
+
+def _counter(words: list[str] | None = None) -> CountVectorizer:
+    return CountVectorizer(
+        preprocessor=spelling_key, token_pattern=_WORD, vocabulary=words, dtype=np.float32
+    )
+
+
+@stored("text_part")
+@dataclass(eq=False)
+class Text:
+    """Sparse TF-IDF rows of length 1 or, with `axes`, their scaled projections of length 1."""
+
+    words: list[str]
+    rarity: np.ndarray
+    axes: np.ndarray | None = None
+    scale: float = 1.0
+
+    kind: ClassVar[str] = columns.TEXT
+
+    @classmethod
+    def of(cls, texts: np.ndarray, variance: float | None) -> "Text | None":
+        """With a total `variance`, the features are dense. None if the texts share no word."""
+        # Each text counts once, and in sorted order, so the order of the rows changes nothing.
+        distinct, counter = np.unique(texts), _counter()
+        if not any(map(counter.build_analyzer(), distinct)):
+            return None
+        counts = counter.fit_transform(distinct)
+        n_texts = np.bincount(counts.indices)
+        # A word of a single text joins no two rows.
+        least = 2 if n_texts.max() > 1 else 1
+        kept = np.argsort(-n_texts, kind="stable")[: np.count_nonzero(n_texts >= least)]
+        kept = np.sort(kept if variance is None else kept[:_MOST_PROJECTED_WORDS])
+        rarity = 1 + np.log((1 + len(distinct)) / (1 + n_texts[kept]))
+        part = cls(counter.get_feature_names_out()[kept].tolist(), rarity.astype(np.float32))
+        if variance is not None:
+            rows = part._weighted(counts[:, kept])
+            part.axes = randomized_svd(rows, min(_AXES, *rows.shape), random_state=0)[2].T.copy()
+            spread = normalize(rows @ part.axes).var(axis=0).sum()
+            part.scale = float(np.sqrt(variance / spread)) if spread > 1e-9 else 0.0
+        return part
+
+    def _weighted(self, counts: Any) -> sp.csr_array:
+        rows = sp.csr_array(counts)
+        rows.sort_indices()
+        rows.data = (1 + np.log(rows.data)) * self.rarity[rows.indices]
+        return normalize(rows)
+
+    def suffixes(self) -> list[str]:
+        if self.axes is None:
+            return [f": {word}" for word in self.words]
+        return [f"[{at}]" for at in range(self.axes.shape[1])]
+
+    def encode(self, values: np.ndarray) -> Any:
+        rows = self._weighted(_counter(self.words).transform(values))
+        return rows if self.axes is None else self.scale * normalize(rows @ self.axes)
+
+    def describe(self) -> str:
+        cut = "" if self.axes is None else f", on its {self.axes.shape[1]} leading axes"
+        return f"TF-IDF of {len(self.words):,} words{cut}"

@@ -4,16 +4,21 @@ import gzip
 import os
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy import ndimage
 from scipy.io import loadmat
 from sklearn.preprocessing import scale
 
+from labelgraph._core.atomic import replacing
+
 Data = tuple[np.ndarray, np.ndarray]
 
+CACHE = Path.home() / ".cache" / "labelgraph-benchmarks"
 BOOK = {
     "Digit1": 1,
     "USPS": 2,
@@ -86,17 +91,53 @@ def named(name: str) -> Data:
     return book(name) if name in BOOK else keel(name)
 
 
+def _fashion_bytes(kind: str, header: int) -> np.ndarray:
+    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    files = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+    parts = [np.frombuffer(gzip.decompress(f.read_bytes()), "u1", offset=header) for f in files]
+    return np.concatenate(parts)
+
+
+def _fashion_classes() -> np.ndarray:
+    return _fashion_bytes("labels-idx1", 8).astype(int)
+
+
 def fashion_mnist() -> Data:
     """70,000 × 784 float32 pixels, from the folder FASHION_MNIST or Debian's package."""
-    folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+    pixels = _fashion_bytes("images-idx3", 16).reshape(-1, 784)
+    return pixels.astype(np.float32), _fashion_classes()
 
-    def read(kind: str, header: int) -> np.ndarray:
-        files = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
-        parts = [np.frombuffer(gzip.decompress(f.read_bytes()), "u1", offset=header) for f in files]
-        return np.concatenate(parts)
 
-    pixels = read("images-idx3", 16).reshape(-1, 784)
-    return pixels.astype(np.float32), read("labels-idx1", 8).astype(int)
+def fashion_10m(n_transforms: int = 147) -> Data:
+    """Fashion-MNIST under small shifts and rotations, on its first 96 principal axes, mapped.
+
+    Each transform gives 70,000 rows, and the smallest come first. All 147 give 10.29 million rows
+    and a file of 4 GB, which is written on first use.
+    """
+    path = CACHE / f"fashion-{n_transforms}-transforms.npy"
+    if not path.exists():
+        pixels, y = fashion_mnist()
+        mean = pixels.mean(axis=0)
+        centered = pixels - mean
+        axes = np.linalg.eigh(centered.T @ centered)[1][:, ::-1][:, :96]
+        # Shifts of up to 3 pixels each way, at three angles. A turn of 8° moves the rim 2 pixels.
+        moves = product(range(-3, 4), range(-3, 4), (0, -8, 8))
+        moves = sorted(moves, key=lambda move: move[0] ** 2 + move[1] ** 2 + (move[2] / 4) ** 2)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as partial, partial.open("wb") as file:
+            shape = n_transforms * len(y), axes.shape[1]
+            header = {"descr": pixels.dtype.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for move in moves[:n_transforms]:
+                (pixels @ (_moving(*move) @ axes) - mean @ axes).tofile(file)
+    return np.load(path, mmap_mode="r"), np.tile(_fashion_classes(), n_transforms)
+
+
+def _moving(down: int, right: int, degrees: float) -> np.ndarray:
+    """The matrix that turns and then shifts rows of 28 × 28 pixels."""
+    single_pixels = np.eye(784, dtype=np.float32).reshape(784, 28, 28)
+    turned = ndimage.rotate(single_pixels, degrees, axes=(1, 2), reshape=False, order=1)
+    return ndimage.shift(turned, (0, down, right), order=0).reshape(784, 784)
 
 
 def clusters(n: int, n_features: int = 48, intrinsic: int = 6, seed: int = 0) -> Data:
@@ -110,6 +151,14 @@ def clusters(n: int, n_features: int = 48, intrinsic: int = 6, seed: int = 0) ->
         rows = np.flatnonzero(y == label)
         X[rows] += rng.standard_normal((len(rows), intrinsic)) @ shape + center
     return X, y
+
+
+def many_classes(n_classes: int, seed: int = 0) -> Data:
+    """Ten float32 rows for each of many overlapping classes, in 64 dimensions."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.repeat(np.arange(n_classes), 10))
+    X = rng.standard_normal((n_classes, 64))[y] + 1.2 * rng.standard_normal((len(y), 64))
+    return X.astype(np.float32), y
 
 
 def cube(n: int, seed: int = 0) -> Data:

@@ -19,7 +19,7 @@ from labelgraph._core.atomic import replacing
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS = Path("results")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
 def timed(work: Callable[[], Any], repeats: int = 15) -> tuple[float, Any]:
@@ -46,7 +46,7 @@ def peak_gigabytes() -> float:
 def isolated(work: Callable, *arguments: Any, limit: float, threads: int = 1) -> Any:
     """`work(*arguments)` in a new process on so many threads, or None if it runs out of time."""
     before = os.environ.copy()
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
     try:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             return pool.apply_async(work, arguments).get(limit)

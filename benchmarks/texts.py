@@ -12,10 +12,10 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks.data import CACHE
 from labelgraph._core.atomic import replacing
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
-_CACHE = Path.home() / ".cache" / "labelgraph-benchmarks"
 
 
 def _wordnet() -> pd.DataFrame:
@@ -50,10 +50,10 @@ def tfidf(name: str) -> tuple[sp.csr_array, np.ndarray]:
 def embeddings(name: str) -> tuple[np.ndarray, np.ndarray]:
     """MiniLM's 384 numbers for each text, at length 1. They take minutes, and are cached."""
     texts, y = labelled(name)
-    path = _CACHE / f"{name}.npy"
+    path = CACHE / f"{name}.npy"
     if not path.exists():
         vectors = _embed(texts)
-        _CACHE.mkdir(parents=True, exist_ok=True)
+        CACHE.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial, partial.open("wb") as file:
             np.save(file, vectors)
     return np.load(path), y

@@ -10,10 +10,45 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import jobs, text_jobs
+from benchmarks.peers import fits, jobs, release, text_jobs
 from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
 
 PLOTTED = ("solve", "solve-3d", "neighbors", "labels", "folds", "objective")
+
+
+def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
+    n, n_classes, transforms = (1000, 30, 1) if quick else (None, 1000, 147)
+    first, whole = (7000 if quick else 1_000_000), 70_000 * transforms
+
+    def beside_release(*job: object) -> dict[str, tuple]:
+        return dict.fromkeys(("labelgraph", release.NAME), (1, *job))
+
+    def mapped(rows: int, who: str) -> tuple:
+        return 2, fits.mapped_rows, transforms, rows, who
+
+    return {
+        "learning": ("RobustHL on all rows", beside_release(fits.learned_graph, n)),
+        **{
+            f"classifier-{name.lower()}": (
+                f"GraphClassifier, {name}",
+                beside_release(fits.classifier, name, n),
+            )
+            for name in ("clinc150", "banking77", "Fashion-MNIST")
+        },
+        "many-classes": (
+            f"{n_classes:,} classes, {10 * n_classes:,} rows, {3 * n_classes:,} labels",
+            {w: (1, fits.many_classes, n_classes, w) for w in ("Harmonic", "GraphClassifier")},
+        ),
+        "ten-million": (
+            "Fashion-10M to labels, two threads",
+            {
+                f"Harmonic, {first:,} rows": mapped(first, "Harmonic"),
+                f"Harmonic, {whole:,} rows": mapped(whole, "Harmonic"),
+                f'GraphClassifier(effort="low"), {whole:,} rows': mapped(whole, "GraphClassifier"),
+            },
+        ),
+        "fashion-10m": ("", {"": (2, fits.write_fashion_10m, transforms)}),
+    }
 
 
 def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
@@ -73,6 +108,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
                 for name, threads in (("two threads", 2), ("one thread", 1))
             },
         ),
+        **_whole_fits(quick),
         "bandwidth": ("Sparse product, 3-D points", {"10 columns": (1, jobs.bandwidth, folder)}),
         "secstr": (
             "SecStr: RobustHL, labels, leave-one-out",
@@ -119,12 +155,13 @@ def main() -> None:
     parser = experiment_parser(__doc__)
     names = [name for name, (title, _) in works(Path(), True).items() if title]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORK")
-    parser.add_argument("--limit", type=float, default=600, help="seconds for each row")
+    parser.add_argument("--limit", type=float, default=3600, help="seconds for each row")
     options = parser.parse_args()
     cells = Cells(options.results, "speed-quick" if options.quick else "speed")
 
-    def run(threads: int, *job: object) -> dict:
-        result = isolated(*job, limit=options.limit, threads=threads)
+    def run(who: str, threads: int, *job: object) -> dict:
+        isolate = release.isolated if who == release.NAME else isolated
+        result = isolate(*job, limit=options.limit, threads=threads)
         return result or {"seconds": options.limit, "note": "stopped at the time limit"}
 
     with TemporaryDirectory() as folder:
@@ -134,8 +171,11 @@ def main() -> None:
             graph = "cube" if name in ("solve-3d", "bandwidth") else "fashion"
             needs_graph = any(Path(folder) in row for row in rows.values())
             if needs_graph and not Path(folder, f"{graph}.npz").exists():
-                run(*plan[graph][1][""])
-            cells.put(name, {"title": title, "rows": {who: run(*row) for who, row in rows.items()}})
+                run("", *plan[graph][1][""])
+            if name == "ten-million":
+                run("", *plan["fashion-10m"][1][""])
+            measured = {who: run(who, *row) for who, row in rows.items()}
+            cells.put(name, {"title": title, "rows": measured})
             print(markdown(table(cells.kept, [name]), "Work"), flush=True)
     publish(markdown(table(cells.kept, names), "Work"), "performance.md", "speed", options.write)
     if set(PLOTTED) & set(cells.kept):

@@ -1,4 +1,4 @@
-"""Every method, from rows to labels, on Fashion-MNIST with 10 labels a class."""
+"""Whole fits: every method on Fashion-MNIST with 10 labels a class, and the dear cases."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 
 import labelgraph as lg
 from benchmarks import data
+from benchmarks.peers import fits
 from labelgraph.model_selection import draw_labels
 
 from . import QUICK
@@ -45,3 +46,51 @@ class Methods:
 
     def peakmem_fit(self, path: str, method: str) -> None:
         self.time_fit(path, method)
+
+
+class LearningOnAllRows:
+    number, repeat, warmup_time = 1, 1, 0
+
+    def setup(self) -> None:
+        self.X, _, self.y = fits.few_labels("Fashion-MNIST", 280 if QUICK else None)
+
+    def time_fit(self) -> None:
+        lg.RobustHL(max_unlabeled=None).fit(self.X, self.y)
+
+
+class Embeddings:
+    """`GraphClassifier` from 5 labels a class."""
+
+    params, param_names = [["clinc150", "banking77"]], ["texts"]
+    number, repeat, warmup_time = 1, (1, 3, 20.0), 0
+
+    def setup(self, name: str) -> None:
+        try:
+            self.X, self.truth, self.y = fits.few_labels(name, 1000 if QUICK else None)
+        except FileNotFoundError as error:
+            # This is how asv is told to skip a benchmark.
+            raise NotImplementedError(error) from error
+
+    def time_fit(self, name: str) -> None:
+        lg.GraphClassifier().fit(self.X, self.y)
+
+    def track_error(self, name: str) -> float:
+        predicted = lg.GraphClassifier().fit(self.X, self.y).transduction_
+        return data.error(predicted, self.truth, self.y)
+
+
+class ManyClasses:
+    """1,000 classes, 10,000 rows and 3,000 labels."""
+
+    params, param_names = [["Harmonic", "GraphClassifier"]], ["method"]
+    number, repeat, warmup_time = 1, (1, 3, 20.0), 0
+
+    def setup(self, method: str) -> None:
+        self.X, y = data.many_classes(10 if QUICK else 1000)
+        self.y = draw_labels(y, per_class=3)
+
+    def time_fit(self, method: str) -> None:
+        MODELS[method].fit(self.X, self.y)
+
+    def peakmem_fit(self, method: str) -> None:
+        self.time_fit(method)

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import labelgraph as lg
 from benchmarks import data
+from benchmarks.peers import fits
 from labelgraph.model_selection import draw_labels
 
 from . import QUICK
@@ -68,3 +69,26 @@ class Stages:
 
     def peakmem_learned_graph(self, *_: object) -> None:
         self.time_learned_graph()
+
+
+class MappedRows:
+    """`Harmonic` on the first rows of Fashion-10M, from a memory map.
+
+    Past two million rows the graph and the solver trade time for memory, as they do at ten million.
+    """
+
+    transforms = 1 if QUICK else 30
+    params, param_names = [[3000] if QUICK else [1_000_000, 2_100_000]], ["rows"]
+    number, repeat, warmup_time = 1, 1, 0
+
+    def setup_cache(self) -> None:
+        fits.write_fashion_10m(self.transforms)
+
+    def setup(self, n: int) -> None:
+        self.X, _, self.y = fits.mapped(self.transforms, n)
+
+    def time_fit(self, n: int) -> None:
+        lg.Harmonic().fit(self.X, self.y)
+
+    def track_bytes_a_row(self, n: int) -> float:
+        return fits.mapped_rows(self.transforms, n, "Harmonic")["bytes a row"]

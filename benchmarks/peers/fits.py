@@ -1,0 +1,68 @@
+"""Timed jobs that fit a whole estimator. The release runs some, so they use only public names."""
+
+import numpy as np
+
+import labelgraph as lg
+from benchmarks import data, texts
+from benchmarks.runner import peak_gigabytes, timed
+from labelgraph.model_selection import draw_labels
+
+
+def _accuracy(predicted: np.ndarray, y: np.ndarray, partial: np.ndarray) -> str:
+    return f"accuracy {1 - data.error(predicted, y, partial):.1%}"
+
+
+def few_labels(name: str, n: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first n rows, their classes, and 10 labels a class of images or 5 of texts."""
+    images = name == "Fashion-MNIST"
+    X, y = (part[:n] for part in (data.fashion_mnist() if images else texts.embeddings(name)))
+    return X, y, draw_labels(y, per_class=10 if images else 5, random_state=0)
+
+
+def learned_graph(n: int) -> dict:
+    X, y, partial = few_labels("Fashion-MNIST", n)
+    seconds, learner = timed(lambda: lg.RobustHL(max_unlabeled=None).fit(X, partial))
+    # The default decision has changed since the release, so both are judged by one that has not.
+    model = lg.Harmonic("precomputed", decision="cmn").fit(learner.weights_, partial)
+    note = f"{_accuracy(model.transduction_, y, partial)}, recall {learner.recall_:.3f}"
+    return {"seconds": seconds, "note": note}
+
+
+def classifier(name: str, n: int | None) -> dict:
+    X, y, partial = few_labels(name, n)
+    seconds, model = timed(lambda: lg.GraphClassifier().fit(X, partial))
+    note = f"{_accuracy(model.transduction_, y, partial)}, {peak_gigabytes():.1f} GB"
+    return {"seconds": seconds, "note": note}
+
+
+def many_classes(n_classes: int, who: str) -> dict:
+    X, y = data.many_classes(n_classes)
+    partial = draw_labels(y, per_class=3, random_state=0)
+    seconds, model = timed(lambda: getattr(lg, who)().fit(X, partial))
+    note = f"{_accuracy(model.transduction_, y, partial)}, {peak_gigabytes():.2f} GB"
+    return {"seconds": seconds, "note": note}
+
+
+def mapped(n_transforms: int, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first n rows of Fashion-10M, with 10 labels a class among the original images."""
+    X, y = (part[:n] for part in data.fashion_10m(n_transforms))
+    originals = draw_labels(y[:70_000], per_class=10, random_state=0)
+    return X, y, data.keep_labels(y, np.flatnonzero(originals >= 0))
+
+
+def mapped_rows(n_transforms: int, n: int, who: str) -> dict:
+    X, y, partial = mapped(n_transforms, n)
+    model = lg.Harmonic() if who == "Harmonic" else lg.GraphClassifier(effort="low")
+    # Reading X maps its pages now, so that the peak grows only by what the fit holds beside it.
+    X.max()
+    before = peak_gigabytes()
+    seconds, predicted = timed(lambda: model.fit(X, partial).transduction_, 1)
+    held = 1e9 * (peak_gigabytes() - before) / len(y)
+    note = f"recall {model.graph_.recall_:.3f}, {held:,.0f} bytes a row beside X"
+    note = f"{_accuracy(predicted, y, partial)}, {note}"
+    return {"seconds": seconds, "note": note, "bytes a row": held}
+
+
+def write_fashion_10m(n_transforms: int) -> None:
+    """In a process of its own, so that writing the file counts in no job's peak memory."""
+    data.fashion_10m(n_transforms)

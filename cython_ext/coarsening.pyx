@@ -11,13 +11,27 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from checks cimport require, require_csr, within
 
+
+cdef extern from "submatrix.h" nogil:
+    struct Submatrix:
+        int64_t n
+        const int64_t* indptr
+        const int32_t* indices
+        const double* values
+        const double* leak
+        const int32_t* order
+
+    void fetch_ahead(Submatrix, int64_t)
+    void prefetch "__builtin_prefetch"(const void*)
+
 cdef enum:
     LEFT_OUT = -1
     PENDING = -2
 
-# An edge is strong for a row if it has this share of the row's largest weight.
+# An edge is strong for a row if it has this share of the row's largest weight. A quarter is the
+# usual threshold of algebraic multigrid.
 cdef double STRONG = 0.25
-# Smoothing alone solves a row that loses this much at each step.
+# Smoothing alone solves a row that loses this much at each step, since its error then halves.
 cdef double LEAKY = 0.5
 
 
@@ -101,7 +115,7 @@ cdef class Level:
         return result, count
 
     def coarsen(self, const int32_t[::1] group not None, int64_t count):
-        """The Galerkin level on the aggregates, and the masses of its rows."""
+        """The Galerkin level on the aggregates: its indptr, indices, values, leak and mass."""
         cdef int64_t g, k, i, e, used = 0, first, target
         cdef double lost, total, factor
         require(group.shape[0] == self.n, "one aggregate per row")
@@ -117,12 +131,17 @@ cdef class Level:
         cdef double[::1] values = value_array, leak = leak_array, mass = mass_array
         # Slot 0 gathers the weight into rows that are left out.
         cdef double[::1] sums = np.zeros(count + 1)
+        cdef Submatrix rows = Submatrix(
+            members.shape[0], &self.indptr[0], &self.indices[0], &self.values[0], &self.leak[0],
+            &members[0],
+        )
         with nogil:
             for g in range(count):
                 first, lost = used, 0
                 seen[0] = seen[g + 1] = g
                 for k in range(starts[g], starts[g + 1]):
-                    self.fetch(&members[0], k, members.shape[0])
+                    fetch_ahead(rows, k)
+                    prefetch(&self.mass[members[min(k + 12, rows.n - 1)]])
                     i = members[k]
                     factor = self.mass[i] * self.damping
                     lost += self.mass[i] * self.leak[i]
@@ -143,60 +162,46 @@ cdef class Level:
                 for e in range(first, used):
                     values[e] /= total
                 indptr[g + 1], leak[g], mass[g] = used, lost / total, total
-        level = Level(
-            indptr_array, index_array[:used].copy(), value_array[:used].copy(), leak_array,
-            mass_array, 1,
-        )
-        return level, mass_array
+        matrix = indptr_array, index_array[:used].copy(), value_array[:used].copy()
+        return *matrix, leak_array, mass_array
 
-    def arrange(self, const int32_t[::1] order not None):
-        """The rows `order` as a level of their own: its indptr, indices, values and leak."""
-        cdef int64_t size = order.shape[0], row, i, e, j, used = 0
-        cdef double lost
-        require(within(&order[0], size, 0, self.n) and size <= self.n, "row out of range")
-        cdef int32_t[::1] position = np.full(self.n, -1, np.int32)
+
+def arrange(
+    const int64_t[::1] indptr not None, const int32_t[::1] indices not None,
+    const double[::1] values not None, const double[::1] leak not None, double damping,
+    const int32_t[::1] order not None,
+):
+    """The rows `order` of a level as a level of their own: its indptr, indices, values and leak."""
+    cdef int64_t n = indptr.shape[0] - 1, size = order.shape[0], row, i, e, j, used = 0
+    cdef double lost
+    require_csr(indptr, indices, values.shape[0], n)
+    require(leak.shape[0] == n, "one leak per row")
+    require(within(&order[0], size, 0, n) and size <= n, "row out of range")
+    cdef int32_t[::1] position = np.full(n, -1, np.int32)
+    for row in range(size):
+        if position[order[row]] >= 0:
+            require(False, "a repeated row")
+        position[order[row]] = row
+    indptr_array, leak_array = np.zeros(size + 1, np.int64), np.empty(size)
+    index_array, value_array = np.empty(values.shape[0], np.int32), np.empty(values.shape[0])
+    cdef int64_t[::1] new_indptr = indptr_array
+    cdef int32_t[::1] new_indices = index_array
+    cdef double[::1] new_values = value_array, new_leak = leak_array
+    cdef Submatrix rows = Submatrix(size, &indptr[0], &indices[0], &values[0], &leak[0], &order[0])
+    with nogil:
         for row in range(size):
-            if position[order[row]] >= 0:
-                require(False, "a repeated row")
-            position[order[row]] = row
-        indptr_array, leak_array = np.zeros(size + 1, np.int64), np.empty(size)
-        index_array = np.empty(self.values.shape[0], np.int32)
-        value_array = np.empty(self.values.shape[0])
-        cdef int64_t[::1] indptr = indptr_array
-        cdef int32_t[::1] indices = index_array
-        cdef double[::1] values = value_array, leak = leak_array
-        with nogil:
-            for row in range(size):
-                self.fetch(&order[0], row, size)
-                i = order[row]
-                lost = self.leak[i]
-                for e in range(self.indptr[i], self.indptr[i + 1]):
-                    j = position[self.indices[e]]
-                    if j < 0:
-                        lost += self.damping * self.values[e]
-                    else:
-                        indices[used], values[used] = j, self.damping * self.values[e]
-                        used += 1
-                indptr[row + 1], leak[row] = used, lost
-        return indptr_array, index_array[:used], value_array[:used], leak_array
-
-    cdef inline void fetch(self, const int32_t* rows, int64_t at, int64_t count) noexcept nogil:
-        """Ask for the rows that come soon after `rows[at]`; they lie anywhere in memory."""
-        cdef int64_t e
-        if at + 12 < count:
-            prefetch(&self.indptr[rows[at + 12]])
-            prefetch(&self.leak[rows[at + 12]])
-            prefetch(&self.mass[rows[at + 12]])
-            e = self.indptr[rows[at + 6]]
-            prefetch(&self.indices[e])
-            prefetch(&self.indices[e + 15])
-            prefetch(&self.values[e])
-            prefetch(&self.values[e + 8])
-            prefetch(&self.values[e + 15])
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
+            fetch_ahead(rows, row)
+            i = order[row]
+            lost = leak[i]
+            for e in range(indptr[i], indptr[i + 1]):
+                j = position[indices[e]]
+                if j < 0:
+                    lost += damping * values[e]
+                else:
+                    new_indices[used], new_values[used] = j, damping * values[e]
+                    used += 1
+            new_indptr[row + 1], new_leak[row] = used, lost
+    return indptr_array, index_array[:used], value_array[:used], leak_array
 
 
 def sort_by_group(const int32_t[::1] group not None, int64_t count):

@@ -5,22 +5,22 @@
 
 struct Grid {
     int64_t n, block_rows, n_blocks;
-    const int64_t* indptr;
-    const int32_t* indices;
-    const double *values, *leak;
+    Submatrix matrix;
     const void* mass;
     Quads quads;
     // Each row's aggregate in the next grid, ascending; rows in none come last, past its end.
     const int32_t* group;
     const void* restriction;
     const void* inverse;  // dense, on the last grid only
-    void *solution, *residual, *smoothed, *guess, *lag, *image, *direction, *direction_image;
+    void *residual, *guess, *image, *direction, *direction_image;
+    void* solution;  // null on the first grid, whose steps go straight to `Exact`
     double* sums;  // 3 x 16 per block
 };
 
 // What is solved, in float64, while the grids work on its correction.
 struct Exact {
     const double* rhs;
+    const int32_t* rhs_rows;  // the row of `rhs` that each row has, or null if each has its own
     double* solution;
 };
 
@@ -33,16 +33,24 @@ struct Exact {
     const int64_t start = block * g.block_rows, stop = std::min(g.n, start + g.block_rows)
 #define EACH_TILE for (int64_t top = start; top < stop; top += TILE)
 #define EACH_ROW for (int64_t i = top, end = std::min(g.n, top + TILE); i < end; i++)
-#define ADD(part, x, out) add_product<T, W, B>(g.quads, part, top, (const T*)(x), out)
+#define GUESS (OwnRows<T, W>{g.guess})
+#define ADD(part, ...) add_product<T, W, B, false>(g.quads, part, top, __VA_ARGS__)
+#define ADD_BACKWARD(part, ...) add_product<T, W, B, true>(g.quads, part, top, __VA_ARGS__)
+#define NEXT(vector) ROW(vector, top + TILE)
+#define PREVIOUS(vector) ROW(vector, top - TILE)
 
 // Row i of (I - P) x as a sum of differences, which stays accurate where x is nearly constant.
+// x has a last row of zeros, which stands for all the rows that the grid leaves out.
 template <class T, int W, int B>
 static INLINE PACK apply_row(const Grid& g, const void* x, int64_t i) {
+    const Submatrix& a = g.matrix;
+    const int64_t row = a.order[i];
     const auto own = AT(x, i);
-    auto sum = own * (T)g.leak[i];
-    for (int64_t e = g.indptr[i], stop = g.indptr[i + 1]; e < stop; e++)
-        sum = sum + (own - AT(x, g.indices[e])) * (T)g.values[e];
-    return sum;
+    PACK sum = {};
+    fetch_ahead(a, i);
+    for (int64_t e = a.indptr[row], stop = a.indptr[row + 1]; e < stop; e++)
+        sum = sum + (own - AT(x, a.position[a.indices[e]])) * (T)a.values[e];
+    return own * (T)a.leak[row] + sum * (T)a.damping;
 }
 
 PASS add_lanes(const PACK& sum, double* total) {
@@ -51,53 +59,54 @@ PASS add_lanes(const PACK& sum, double* total) {
     for (int k = 0; k < W; k++) total[k] += lane[k];
 }
 
-// One forward Gauss-Seidel sweep from zero, within the block.
+// The cycle splits P into E + L + O: the entries earlier in a row's block, later in it, and outside.
+// One forward Gauss-Seidel sweep from zero, within the block: guess = residual + E guess.
 PASS presmooth(const Grid g, int64_t block) {
     BLOCK_ROWS;
     EACH_TILE {
-        EACH_ROW AT(g.residual, i).store(ROW(g.smoothed, i));
-        ADD(EARLIER, g.smoothed, ROW(g.smoothed, top));
+        EACH_ROW AT(g.residual, i).store(ROW(g.guess, i));
+        ADD(EARLIER, GUESS, ROW(g.guess, top), NEXT(g.residual), NEXT(g.guess));
     }
 }
 
-// The residual that the sweep left is exactly the entries that it skipped. It is summed into the
-// coarse residual; a block takes the aggregates that start in it.
+// The residual that the sweep left is (L + O) guess. It is summed into the coarse residual, and a
+// block takes the aggregates that start in it. On the way, image = residual + (E + O) guess.
 PASS restrict_remainder(const Grid g, const Grid* coarse, int64_t block) {
     BLOCK_ROWS;
-    const int64_t first = start ? g.group[start - 1] + 1 : 0;
-    const int64_t last = std::min<int64_t>(g.group[stop - 1] + 1, coarse->n);
-    if (first >= last) return;
-    void* const sums = coarse->residual;
-    std::memset(ROW(sums, first), 0, (last - first) * W * sizeof(T));
-    alignas(64) T left[TILE * W] = {};
-    for (int64_t top = start; top < g.n && g.group[top] < last; top += TILE) {
-        ADD(LATER, g.smoothed, left);
-        ADD(OUTSIDE, g.smoothed, left);
+    const int64_t first = coarse && start ? g.group[start - 1] + 1 : 0;
+    const int64_t last = coarse ? std::min<int64_t>(g.group[stop - 1] + 1, coarse->n) : 0;
+    const bool has_aggregates = first < last;
+    void* const sums = has_aggregates ? coarse->residual : nullptr;
+    if (has_aggregates) std::memset(ROW(sums, first), 0, (last - first) * W * sizeof(T));
+    alignas(64) T left[TILE * W];
+    for (int64_t top = start; top < g.n; top += TILE) {
+        const bool restricts = has_aggregates && g.group[top] < last;
+        if (top >= stop && !restricts) break;
+        std::memset(left, 0, sizeof(left));
+        ADD(OUTSIDE, GUESS, left);
+        if (top < stop) EACH_ROW (AT(g.guess, i) + AT(left, i - top)).store(ROW(g.image, i));
+        if (!restricts) continue;
+        ADD(LATER, GUESS, left, NEXT(g.image), ROW(g.guess, top + 16 * TILE));
         EACH_ROW {
             const int64_t group = g.group[i];
             const auto share = AT(left, i - top) * SCALAR(g.restriction, i);
             if (first <= group && group < last) (AT(sums, group) + share).store(ROW(sums, group));
-            PACK{}.store(ROW(left, i - top));
         }
     }
 }
 
-PASS prolong(const Grid g, const Grid* coarse, int64_t block) {
-    BLOCK_ROWS;
-    for (int64_t i = start; i < stop && g.group[i] < coarse->n; i++)
-        (AT(g.smoothed, i) + AT(coarse->solution, g.group[i])).store(ROW(g.smoothed, i));
-}
-
-// One backward sweep. Other blocks are read as they were, so the thread count changes nothing.
-// After it, A guess = residual + (the entries read as they were) lag.
-PASS postsmooth(const Grid g, int64_t block) {
+// One backward sweep from the guess plus the coarse solution, which is read where it lies. No block
+// reads another's new rows, so the thread count changes nothing. After it, guess = image + L guess.
+PASS postsmooth(const Grid g, const Grid* coarse, int64_t block) {
     BLOCK_ROWS;
     for (int64_t top = (stop - 1) / TILE * TILE; top >= start; top -= TILE) {
-        EACH_ROW AT(g.residual, i).store(ROW(g.guess, i));
-        ADD(EARLIER, g.smoothed, ROW(g.guess, top));
-        ADD(OUTSIDE, g.smoothed, ROW(g.guess, top));
-        add_product<T, W, B, true>(g.quads, LATER, top, (const T*)g.guess, ROW(g.guess, top));
-        EACH_ROW (AT(g.smoothed, i) - AT(g.guess, i)).store(ROW(g.lag, i));
+        if (coarse) {
+            const GroupedRows<T, W> correction = {coarse->solution, g.group};
+            ADD_BACKWARD(EARLIER, correction, ROW(g.image, top), PREVIOUS(g.guess));
+            ADD_BACKWARD(OUTSIDE, correction, ROW(g.image, top));
+        }
+        EACH_ROW AT(g.image, i).store(ROW(g.guess, i));
+        ADD_BACKWARD(LATER, GUESS, ROW(g.guess, top), PREVIOUS(g.image));
     }
 }
 
@@ -111,14 +120,18 @@ PASS invert(const Grid g, void* out) {
 }
 
 // image = A guess, and the guess's products with it, the residual and the last direction's image.
-PASS measure(const Grid g, bool lagged, bool fresh, int64_t block) {
+// If the guess was `swept` by `postsmooth`, the image holds (I - L) guess already.
+PASS measure(const Grid g, bool swept, bool fresh, int64_t block) {
     BLOCK_ROWS;
     double* sums = (double*)std::memset(g.sums + 48 * block, 0, 48 * sizeof(double));
+    alignas(64) T rest[TILE * W];
     EACH_TILE {
-        if (lagged) {
-            EACH_ROW AT(g.residual, i).store(ROW(g.image, i));
-            ADD(EARLIER, g.lag, ROW(g.image, top));
-            ADD(OUTSIDE, g.lag, ROW(g.image, top));
+        if (swept) {
+            std::memset(rest, 0, sizeof(rest));
+            ADD(EARLIER, GUESS, rest, NEXT(g.guess), NEXT(g.image), NEXT(g.residual),
+                NEXT(g.direction_image));
+            ADD(OUTSIDE, GUESS, rest);
+            EACH_ROW (AT(g.image, i) - AT(rest, i - top)).store(ROW(g.image, i));
         } else {
             EACH_ROW apply_row<T, W, B>(g, g.guess, i).store(ROW(g.image, i));
         }
@@ -133,38 +146,41 @@ PASS measure(const Grid g, bool lagged, bool fresh, int64_t block) {
     }
 }
 
-// Turns the direction, steps along it, and sums the squares of the new residual.
-PASS advance(const Grid g, bool fresh, const double* turn, const double* length, int64_t block) {
+// Turns the direction, steps along it, and sums the squares of the new residual. The step is added
+// to the grid's own solution, or `scale` times it to `exact`, or to neither if both are null.
+PASS advance(const Grid g, bool fresh, const double* turn, const double* length, double* exact,
+             double scale, int64_t block) {
     BLOCK_ROWS;
     T narrowed[2][W];
-    for (int k = 0; k < W; k++) narrowed[0][k] = turn[k], narrowed[1][k] = length[k];
+    double exact_length[W];
+    for (int k = 0; k < W; k++) {
+        narrowed[0][k] = turn[k], narrowed[1][k] = length[k];
+        exact_length[k] = scale * narrowed[1][k];
+    }
     const auto beta = AT(narrowed, 0), alpha = AT(narrowed, 1);
     double* sums = (double*)std::memset(g.sums + 48 * block, 0, 16 * sizeof(double));
     EACH_TILE {
         PACK squares = {};
         EACH_ROW {
             auto direction = AT(g.guess, i), image = AT(g.image, i);
-            PACK solution = {};
             if (!fresh) {
                 direction = direction + AT(g.direction, i) * beta;
                 image = image + AT(g.direction_image, i) * beta;
-                solution = AT(g.solution, i);
             }
             const auto residual = AT(g.residual, i) - image * alpha;
             direction.store(ROW(g.direction, i));
             image.store(ROW(g.direction_image, i));
-            (solution + direction * alpha).store(ROW(g.solution, i));
             residual.store(ROW(g.residual, i));
             squares = squares + residual * residual;
+            if (g.solution)
+                ((fresh ? PACK{} : AT(g.solution, i)) + direction * alpha).store(ROW(g.solution, i));
+            if (exact) {
+#pragma omp simd
+                for (int k = 0; k < W; k++) exact[i * W + k] += exact_length[k] * ROW(g.direction, i)[k];
+            }
         }
         add_lanes(squares, sums);
     }
-}
-
-PASS accept(const Grid g, const Exact exact, double scale, int64_t block) {
-    BLOCK_ROWS;
-    for (int64_t at = start * W; at < stop * W; at++)
-        exact.solution[at] += scale * SCALAR(g.solution, at);
 }
 
 // The true residual in float64, its squares, and `gain` times it as the next right-hand side.
@@ -172,7 +188,8 @@ PASS refresh(const Grid g, const Exact exact, bool at_zero, double gain, int64_t
     BLOCK_ROWS;
     Pack<double, W, B> squares = {};
     for (int64_t i = start; i < stop; i++) {
-        auto residual = Pack<double, W, B>::load(exact.rhs + i * W);
+        const int64_t source = exact.rhs_rows ? exact.rhs_rows[i] : i;
+        auto residual = Pack<double, W, B>::load(exact.rhs + source * W);
         if (!at_zero) residual = residual - apply_row<double, W, B>(g, exact.solution, i);
         squares = squares + residual * residual;
         double lane[W];
@@ -206,10 +223,8 @@ template <class Work> static inline void run_pass(Work work) {
     }
 BY_LAYOUT(presmooth)
 BY_LAYOUT(restrict_remainder)
-BY_LAYOUT(prolong)
 BY_LAYOUT(postsmooth)
 BY_LAYOUT(invert)
 BY_LAYOUT(measure)
 BY_LAYOUT(advance)
-BY_LAYOUT(accept)
 BY_LAYOUT(refresh)

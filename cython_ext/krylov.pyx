@@ -18,12 +18,19 @@ cdef extern from "krylov.h" nogil:
         void* list[3]
         int64_t* starts
 
-    struct Grid:
-        int64_t n, block_rows, n_blocks
+    struct Submatrix:
+        int64_t n
         const int64_t* indptr
         const int32_t* indices
         const double* values
         const double* leak
+        double damping
+        const int32_t* order
+        const int32_t* position
+
+    struct Grid:
+        int64_t n, block_rows, n_blocks
+        Submatrix matrix
         const void* mass
         Quads quads
         const int32_t* group
@@ -31,9 +38,7 @@ cdef extern from "krylov.h" nogil:
         const void* inverse
         void* solution
         void* residual
-        void* smoothed
         void* guess
-        void* lag
         void* image
         void* direction
         void* direction_image
@@ -41,22 +46,32 @@ cdef extern from "krylov.h" nogil:
 
     struct Exact:
         const double* rhs
+        const int32_t* rhs_rows
         double* solution
 
-    void fill_quads[T](Quads, int64_t, int64_t, const int64_t*, const int32_t*, const double*)
+    void fill_quads[T](Quads, Submatrix, int64_t)
     void presmooth_rows(int, const Grid*, int64_t)
     void restrict_remainder_rows(int, const Grid*, const Grid*, int64_t)
-    void prolong_rows(int, const Grid*, const Grid*, int64_t)
-    void postsmooth_rows(int, const Grid*, int64_t)
+    void postsmooth_rows(int, const Grid*, const Grid*, int64_t)
     void invert_rows(int, const Grid*, void*)
     void measure_rows(int, const Grid*, bint, bint, int64_t)
-    void advance_rows(int, const Grid*, bint, double*, double*, int64_t)
-    void accept_rows(int, const Grid*, Exact, double, int64_t)
+    void advance_rows(int, const Grid*, bint, double*, double*, double*, double, int64_t)
     void refresh_rows(int, const Grid*, Exact, bint, double, int64_t)
+
+
+cdef enum:
+    PAGE = 4096
 
 
 cdef void* address(array) except? NULL:
     return <void*><uintptr_t>array.ctypes.data
+
+
+cdef inline void fetch_row(const double[:, :] array, int64_t row) noexcept nogil:
+    """Ask for a row of up to 16 values, which can reach into three cache lines."""
+    prefetch(&array[row, 0])
+    prefetch(&array[row, array.shape[1] // 2])
+    prefetch(&array[row, array.shape[1] - 1])
 
 
 cdef inline double column_sum(const Grid* grid, int at) noexcept nogil:
@@ -80,15 +95,11 @@ cdef class Grids:
         self.owners, self.dtype, self.preconditioned = [], np.dtype(dtype), preconditioned
         require(len(levels) > 0 and self.dtype in (np.float32, np.float64), "levels or dtype")
         for level, coarser in zip(levels, [*levels[1:], None]):
-            n = len(level.indptr) - 1
-            require_csr(level.indptr, level.indices, len(level.values), n)
+            n = len(level.order)
             require(n > 0 and 0 < level.block_rows <= n, "an empty level, or its blocks")
             grid.n, grid.block_rows = n, (level.block_rows + TILE - 1) // TILE * TILE
             grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
-            grid.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n + 1,))
-            grid.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
-            grid.values = <const double*>self.hold(level.values, float, level.indices.shape)
-            grid.leak = <const double*>self.hold(level.leak, float, (n,))
+            grid.matrix = self.submatrix(level)
             grid.mass = self.hold(level.mass, dtype, (n,))
             grid.group = NULL
             grid.restriction = NULL
@@ -98,30 +109,48 @@ cdef class Grids:
                 break
             if coarser is not None:
                 grid.group = <const int32_t*>self.hold(level.group, np.int32, (n,))
-                require(grid.group[0] >= 0 and (np.diff(level.group) >= 0).all(), "aggregates")
+                require(within(grid.group, grid.n, 0, len(coarser.order) + 1), "aggregates")
+                require((np.diff(level.group) >= 0).all(), "aggregates out of order")
                 grid.restriction = self.hold(level.restriction, dtype, (n,))
             elif level.inverse is not None:
                 grid.inverse = self.hold(level.inverse, dtype, (n, n))
-            self.add_quads(&grid)
+            self.add_quads(&grid, len(level.values))
             self.grids.push_back(grid)
 
-    cdef int add_quads(self, Grid* grid) except -1:
+    cdef Submatrix submatrix(self, level) except *:
+        cdef Submatrix matrix
+        cdef int64_t i, n = len(level.order), n_stored = len(level.indptr) - 1
+        require_csr(level.indptr, level.indices, len(level.values), n_stored)
+        matrix.n, matrix.damping = n, level.damping
+        matrix.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n_stored + 1,))
+        matrix.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
+        matrix.values = <const double*>self.hold(level.values, float, level.indices.shape)
+        matrix.leak = <const double*>self.hold(level.leak, float, (n_stored,))
+        matrix.order = <const int32_t*>self.hold(level.order, np.int32, (n,))
+        require(within(matrix.order, n, 0, n_stored), "row out of range")
+        cdef int32_t* position = <int32_t*>self.hold(
+            np.full(n_stored, n, np.int32), np.int32, (n_stored,)
+        )
+        for i in range(n):
+            if position[matrix.order[i]] != n:
+                require(False, "a repeated row")
+            position[matrix.order[i]] = i
+        matrix.position = position
+        return matrix
+
+    cdef int add_quads(self, Grid* grid, int64_t n_entries) except -1:
         cdef bint single = self.dtype == np.float32
         # Pages that are never written are never allocated.
-        size = (5 if single else 7) * (grid.indptr[grid.n] // 4 + grid.n + AHEAD + 1)
+        size = (5 if single else 7) * (n_entries // 4 + grid.n + AHEAD + 1)
         for part in range(3):
             grid.quads.list[part] = self.hold(np.empty(size), float, (size,))
         size = 3 * (grid.n // TILE + 2)
         grid.quads.starts = <int64_t*>self.hold(np.empty(size, np.int64), np.int64, (size,))
         with nogil:
             if single:
-                fill_quads[float](
-                    grid.quads, grid.n, grid.block_rows, grid.indptr, grid.indices, grid.values
-                )
+                fill_quads[float](grid.quads, grid.matrix, grid.block_rows)
             else:
-                fill_quads[double](
-                    grid.quads, grid.n, grid.block_rows, grid.indptr, grid.indices, grid.values
-                )
+                fill_quads[double](grid.quads, grid.matrix, grid.block_rows)
         return 0
 
     cdef void* hold(self, array, dtype, shape) except? NULL:
@@ -138,13 +167,16 @@ cdef class Panel:
     cdef vector[Grid] grids
     cdef Exact exact
     cdef list owners
+    cdef object rhs, rhs_rows, room
+    cdef int64_t rhs_room
     cdef int layout, n_threads
-    cdef bint preconditioned, fresh
+    cdef bint preconditioned, fresh, loaded
     cdef double gain
     cdef double[16] curvature
     cdef double[16] scale
+    cdef double[16] progress
     cdef readonly int width
-    cdef readonly object residual, correction
+    cdef readonly object residual
 
     def __cinit__(self, Grids source not None, int width, int n_threads):
         cdef Grid* grid
@@ -154,31 +186,37 @@ cdef class Panel:
         self.width, self.preconditioned, self.n_threads = width, source.preconditioned, n_threads
         self.layout = (width == 16) + 2 * (source.dtype == np.float64)
         self.gain, self.fresh = 1, True
+        # One allocation for all vectors is large enough to get huge pages, which random reads need.
+        size = width * 8 * (self.grids[0].n + 1) + PAGE
+        for level in range(self.grids.size()):
+            n_vectors = 4 + self.preconditioned + (level > 0)
+            size += n_vectors * (width * source.dtype.itemsize * (self.grids[level].n + 1) + PAGE)
+        self.room = np.empty(size, np.uint8)
         for level in range(self.grids.size()):
             grid = &self.grids[level]
             grid.residual = self.allocate(grid.n, source.dtype)
-            grid.solution = self.allocate(grid.n, source.dtype)
             if level == 0:
-                self.residual, self.correction = self.owners
+                self.residual = self.owners[0]
+            grid.solution = self.allocate(grid.n, source.dtype) if level else NULL
             grid.direction = self.allocate(grid.n, source.dtype)
             grid.direction_image = self.allocate(grid.n, source.dtype)
             grid.image = self.allocate(grid.n, source.dtype)
             grid.guess = grid.residual
             if self.preconditioned:
-                # The smoothed vector is spent by the time the image is written.
-                grid.smoothed = grid.image
-                grid.lag = self.allocate(grid.n, source.dtype)
                 grid.guess = self.allocate(grid.n, source.dtype)
-            grid.sums = <double*>self.allocate(6 * grid.n_blocks, np.dtype(float))
-        self.exact.rhs = <double*>self.allocate(self.grids[0].n, np.dtype(float))
+            self.owners.append(np.empty(48 * grid.n_blocks))
+            grid.sums = <double*>address(self.owners[len(self.owners) - 1])
         self.exact.solution = <double*>self.allocate(self.grids[0].n, np.dtype(float))
 
     cdef void* allocate(self, int64_t n, dtype) except? NULL:
         # A row never straddles two cache lines, and vectors start in different cache sets.
-        size = n * self.width * dtype.itemsize
-        raw = np.empty(size + 4096, np.uint8)
-        skip = (448 * len(self.owners) - raw.ctypes.data) % 4096
-        array = raw[skip:skip + size].view(dtype).reshape(n, self.width)
+        # A last row of zeros stands for the rows that a grid or its aggregates leave out.
+        size = (n + 1) * self.width * dtype.itemsize
+        skip = (448 * len(self.owners) - self.room.ctypes.data) % PAGE
+        padded = self.room[skip:skip + size].view(dtype).reshape(n + 1, self.width)
+        self.room = self.room[skip + size:]
+        padded[n] = 0
+        array = padded[:n]
         self.owners.append(array)
         return address(array)
 
@@ -186,46 +224,84 @@ cdef class Panel:
         require(array.shape[1] <= self.width and rows.shape[0] == self.grids[0].n, "panel's shape")
         return require(within(&rows[0], rows.shape[0], 0, array.shape[0]), "row out of range")
 
+    cdef double* room_for_rhs(self, int64_t n_rows) except NULL:
+        if n_rows > self.rhs_room:
+            self.rhs = np.empty((n_rows, self.width))
+            self.exact.rhs, self.rhs_room = <double*>address(self.rhs), n_rows
+        return <double*>self.exact.rhs
+
     def load(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
         """Start from zero on `rhs[rows]`, each column scaled to length 1."""
         cdef int64_t i, n = self.grids[0].n
         cdef int k, width = self.width, used = rhs.shape[1]
-        cdef double* target = <double*>self.exact.rhs
-        cdef double[16] top, squares
         self.require_columns(rhs, rows)
+        cdef double* target = self.room_for_rhs(n)
+        self.exact.rhs_rows = NULL
         with nogil:
-            for k in range(width):
-                top[k] = squares[k] = 0
             for i in range(n):
-                prefetch(&rhs[rows[min(i + 8, n - 1)], 0])
+                fetch_row(rhs, rows[min(i + 8, n - 1)])
                 for k in range(width):
                     target[i * width + k] = rhs[rows[i], k] if k < used else 0
-                    top[k] = max(top[k], abs(target[i * width + k]))
-            # Scaled before it is squared, since a column can be as faint as 1e-300.
-            for k in range(width):
-                top[k] = 1 / max(top[k], 1e-300)
-            for i in range(n):
+            self.start_on_rhs(n, NULL)
+
+    def load_repeated(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
+        """`load`, for an `rhs` of few rows that `rows` repeats. They are held only once."""
+        cdef int64_t i, n_rows = rhs.shape[0]
+        cdef int k, width = self.width, used = rhs.shape[1]
+        self.require_columns(rhs, rows)
+        cdef double* target = self.room_for_rhs(n_rows)
+        cdef int64_t[::1] repeats = np.zeros(n_rows, np.int64)
+        self.rhs_rows, self.exact.rhs_rows = rows, &rows[0]
+        with nogil:
+            for i in range(rows.shape[0]):
+                repeats[rows[i]] += 1
+            for i in range(n_rows):
                 for k in range(width):
-                    squares[k] += (target[i * width + k] * top[k]) ** 2
+                    target[i * width + k] = rhs[i, k] if k < used and repeats[i] else 0
+            self.start_on_rhs(n_rows, &repeats[0])
+
+    cdef void start_on_rhs(self, int64_t n_rows, const int64_t* repeats) noexcept nogil:
+        cdef int64_t i
+        cdef int k, width = self.width
+        cdef double* rhs = <double*>self.exact.rhs
+        cdef double count
+        cdef double[16] top, squares
+        for k in range(width):
+            top[k] = squares[k] = 0
+        for i in range(n_rows):
             for k in range(width):
-                top[k] = top[k] / sqrt(squares[k]) if squares[k] > 0 else 1
-                self.scale[k] = 1 / top[k]
-            for i in range(n):
-                for k in range(width):
-                    target[i * width + k] *= top[k]
-                    self.exact.solution[i * width + k] = 0
-            self.refresh(True, 1)
+                top[k] = max(top[k], abs(rhs[i * width + k]))
+        # Scaled before it is squared, since a column can be as faint as 1e-300.
+        for k in range(width):
+            top[k] = 1 / max(top[k], 1e-300)
+        for i in range(n_rows):
+            count = repeats[i] if repeats != NULL else 1
+            for k in range(width):
+                squares[k] += count * (rhs[i * width + k] * top[k]) ** 2
+        for k in range(width):
+            top[k] = top[k] / sqrt(squares[k]) if squares[k] > 0 else 1
+            self.scale[k] = 1 / top[k]
+        for i in range(n_rows):
+            for k in range(width):
+                rhs[i * width + k] *= top[k]
+        memset(self.exact.solution, 0, self.grids[0].n * width * sizeof(double))
+        self.loaded = True
+        self.refresh(True, 1)
 
     def start_from(self, const double[:, :] start not None, const int32_t[::1] rows not None):
         """After `load`, start from `start[rows]` instead of zero, and return its residual."""
         cdef int64_t i, n = self.grids[0].n
         cdef int k
+        cdef double[16] factor
         self.require_columns(start, rows)
+        require(self.loaded, "nothing is loaded")
         with nogil:
+            for k in range(self.width):
+                factor[k] = 1 / self.scale[k]
             for i in range(n):
-                prefetch(&start[rows[min(i + 8, n - 1)], 0])
+                fetch_row(start, rows[min(i + 8, n - 1)])
                 for k in range(start.shape[1]):
-                    self.exact.solution[i * self.width + k] = start[rows[i], k] / self.scale[k]
+                    self.exact.solution[i * self.width + k] = start[rows[i], k] * factor[k]
             self.refresh(False, 1)
         return self.worst_column()
 
@@ -236,14 +312,14 @@ cdef class Panel:
         self.require_columns(out, rows)
         with nogil:
             for i in range(n):
-                prefetch(&out[rows[min(i + 8, n - 1)], 0])
+                fetch_row(out, rows[min(i + 8, n - 1)])
                 for k in range(out.shape[1]):
                     out[rows[i], k] = self.exact.solution[i * self.width + k] * self.scale[k]
 
     def restart_on(
         self, const int32_t[::1] rows, const int32_t[::1] columns, const float[::1] values
     ):
-        """Start float32 work from zero on these entries, with no float64 solution behind it."""
+        """Start float32 work from zero on these entries, for `quadratic_forms` alone."""
         cdef int64_t e, count = values.shape[0]
         cdef float* residual = <float*>self.grids[0].residual
         require(self.layout < 2 and rows.shape[0] == columns.shape[0] == count, "entries")
@@ -252,7 +328,12 @@ cdef class Panel:
         memset(residual, 0, self.grids[0].n * self.width * sizeof(float))
         for e in range(count):
             residual[<int64_t>rows[e] * self.width + columns[e]] = values[e]
-        self.gain, self.fresh = 1, True
+        self.gain, self.fresh, self.loaded = 1, True, False
+        memset(self.progress, 0, sizeof(self.progress))
+
+    def quadratic_forms(self):
+        """2 bᵀMx - xᵀMAx for each column b of `restart_on`, as the sum of what each step gained."""
+        return np.array(self.progress)
 
     def iterate(self, int max_steps, double goal):
         """Step until the running residual is at most `goal`; return the steps and that residual."""
@@ -267,13 +348,9 @@ cdef class Panel:
         return steps, residual
 
     def restart(self, double expected):
-        """Add the correction in float64, and return the true residual, the next one to solve."""
-        cdef Grid* grid = &self.grids[0]
-        cdef int64_t block
+        """Return the true residual, in float64, which is the next one to solve."""
+        require(self.loaded, "nothing is loaded")
         with nogil:
-            if not self.fresh:
-                for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-                    accept_rows(self.layout, grid, self.exact, 1 / self.gain, block)
             self.refresh(False, 1 / expected)
         return self.worst_column()
 
@@ -304,24 +381,29 @@ cdef class Panel:
         cdef int k
         cdef double overlap
         cdef double[16] turn, length
+        cdef double* exact = self.exact.solution if level == 0 and self.loaded else NULL
         # Half a product will do in float32; float64 is for graphs that need the whole one.
-        cdef bint lagged = self.preconditioned and self.layout < 2 and grid.inverse == NULL
+        cdef bint swept = self.preconditioned and self.layout < 2 and grid.inverse == NULL
         if self.preconditioned:
             self.cycle(level)
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-            measure_rows(self.layout, grid, lagged, fresh, block)
+            measure_rows(self.layout, grid, swept, fresh, block)
         for k in range(self.width):
             overlap = column_sum(grid, 32 + k)
             turn[k] = -overlap / curvature[k] if not fresh and curvature[k] > 0 else 0
             curvature[k] = column_sum(grid, k) + turn[k] * overlap
             length[k] = column_sum(grid, 16 + k) / curvature[k] if curvature[k] > 0 else 0
+            if level == 0:
+                self.progress[k] += length[k] * length[k] * curvature[k]
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
-            advance_rows(self.layout, grid, fresh, &turn[0], &length[0], block)
+            advance_rows(
+                self.layout, grid, fresh, &turn[0], &length[0], exact, 1 / self.gain, block
+            )
 
     cdef void cycle(self, size_t level) noexcept nogil:
         """guess ≈ A⁻¹ residual: smooth, take two steps on the next level, smooth again."""
         cdef Grid* grid = &self.grids[level]
-        cdef Grid* coarse = grid + 1
+        cdef Grid* coarse = grid + 1 if grid.group != NULL else NULL
         cdef int64_t block, parts = grid.n_blocks
         cdef double[16] curvature
         if grid.inverse != NULL:
@@ -329,9 +411,9 @@ cdef class Panel:
             return
         for block in prange(parts, num_threads=self.threads(grid)):
             presmooth_rows(self.layout, grid, block)
-        if grid.group != NULL:
-            for block in prange(parts, num_threads=self.threads(grid)):
-                restrict_remainder_rows(self.layout, grid, coarse, block)
+        for block in prange(parts, num_threads=self.threads(grid)):
+            restrict_remainder_rows(self.layout, grid, coarse, block)
+        if coarse != NULL:
             if coarse.inverse != NULL:
                 invert_rows(self.layout, coarse, coarse.solution)
             else:
@@ -339,10 +421,8 @@ cdef class Panel:
                 # A second step on a level that hardly shrank would make the cycle exponential.
                 if 2 * coarse.n < grid.n:
                     self.step(level + 1, False, curvature)
-            for block in prange(parts, num_threads=self.threads(grid)):
-                prolong_rows(self.layout, grid, coarse, block)
         for block in prange(parts, num_threads=self.threads(grid)):
-            postsmooth_rows(self.layout, grid, block)
+            postsmooth_rows(self.layout, grid, coarse, block)
 
 
 cdef extern from * nogil:

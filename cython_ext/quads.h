@@ -1,11 +1,11 @@
 // A level's entries as flat lists of four. Rows are short and uneven, so a loop over each would
 // end in a mispredicted branch that costs as much as the row; a list of quads has no such branch.
 #pragma once
-#include "simd.h"
+#include "submatrix.h"
 
 // All the work on a tile of rows is done while they are in the first-level cache.
 static const int64_t TILE = 64;
-// How many quads ahead rows are fetched.
+// How many quads ahead rows are fetched: about as many as are summed while one read waits for memory.
 static const int64_t AHEAD = 40;
 
 template <class T> struct Quad {
@@ -23,8 +23,8 @@ struct Quads {
 
 // Each list needs room for nnz / 4 + n + AHEAD + 1 quads. A block is a whole number of tiles.
 template <class T>
-static void fill_quads(const Quads& quads, int64_t n, int64_t block_rows, const int64_t* indptr,
-                       const int32_t* indices, const double* values) {
+static void fill_quads(const Quads& quads, const Submatrix a, int64_t block_rows) {
+    const int64_t n = a.n;
     int64_t used[3] = {0, 0, 0}, *starts = quads.starts;
     auto write = [&](int part, int64_t slot, int32_t column, T value) {
         Quad<T>& quad = ((Quad<T>*)quads.list[part])[slot >> 2];
@@ -37,12 +37,14 @@ static void fill_quads(const Quads& quads, int64_t n, int64_t block_rows, const 
             if (i % TILE == 0)
                 for (int part = 0; part < 3; part++) *starts++ = used[part] / 4;
             int64_t earlier = used[EARLIER], later = used[LATER], outside = used[OUTSIDE];
-            for (int64_t e = indptr[i]; e < indptr[i + 1]; e++) {
-                const int64_t j = indices[e];
+            fetch_ahead(a, i);
+            for (int64_t e = a.indptr[a.order[i]], end = a.indptr[a.order[i] + 1]; e < end; e++) {
+                const int64_t j = a.position[a.indices[e]];
+                if (j == n) continue;
                 const int64_t far = (uint64_t)(j - first) >= (uint64_t)(stop - first);
                 const int64_t after = (1 - far) & (j > i), before = 1 - far - after;
                 const int64_t slot = before * earlier + after * later + far * outside;
-                write(after + 2 * far, slot, j, values[e])->row = i % TILE;
+                write(after + 2 * far, slot, j, a.damping * a.values[e])->row = i % TILE;
                 earlier += before, later += after, outside += far;
             }
             used[EARLIER] = earlier, used[LATER] = later, used[OUTSIDE] = outside;
@@ -58,22 +60,39 @@ static void fill_quads(const Quads& quads, int64_t n, int64_t block_rows, const 
     for (int64_t k = 0; k < 4 * AHEAD; k++) write(OUTSIDE, used[OUTSIDE] + k, 0, 0);
 }
 
+// The rows of a vector, or of one that is constant on aggregates and holds a row for each.
+template <class T, int W> struct OwnRows {
+    const void* x;
+    INLINE const T* operator[](int32_t i) const { return (const T*)x + (int64_t)i * W; }
+};
+
+template <class T, int W> struct GroupedRows {
+    const void* x;
+    const int32_t* group;
+    INLINE const T* operator[](int32_t i) const { return (const T*)x + (int64_t)group[i] * W; }
+};
+
 // out += (one part of P) x over the tile that starts at row `top`, where `out` points.
-// With `out` inside x this is a Gauss-Seidel sweep.
-template <class T, int W, int B, bool backward = false>
-static INLINE void add_product(const Quads& quads, Part part, int64_t top, const T* x, T* out) {
+// With `out` inside x this is a Gauss-Seidel sweep. A `backward` pass takes the last quad first.
+//
+// The processor fetches ahead only within one loop, and a tile's loops are short. So the tiles of
+// other vectors that are needed `soon` are asked for here, where waiting for them costs nothing.
+template <class T, int W, int B, bool backward, class Rows, class... Tiles>
+static INLINE void add_product(const Quads& quads, Part part, int64_t top, Rows x, T* out,
+                               Tiles... soon) {
     const int64_t* starts = quads.starts + 3 * (top / TILE) + part;
-    const Quad<T>* list = (const Quad<T>*)quads.list[part] + starts[0];
-    for (int64_t k = 0, count = starts[3] - starts[0]; k < count; k++) {
-        const Quad<T>& quad = list[backward ? count - 1 - k : k];
+    const int64_t count = starts[3] - starts[0], next = backward ? -1 : 1;
+    const Quad<T>* quad = (const Quad<T>*)quads.list[part] + (backward ? starts[3] - 1 : starts[0]);
+    for (int64_t k = 0; k < count; k++, quad += next) {
+        __builtin_prefetch(quad + next * 3 * AHEAD);
+        (__builtin_prefetch(soon + quad->row * W), ...);
         // Rows outside the block are the ones that wait for memory.
-        if (part == OUTSIDE)
-            UNROLLED for (int slot = 0; slot < 4; slot++)
-                __builtin_prefetch(x + (int64_t)list[k + AHEAD].column[slot] * W);
-#define TERM(slot) Pack<T, W, B>::load(x + (int64_t)quad.column[slot] * W) * quad.value[slot]
+        if (part == OUTSIDE && !backward)
+            UNROLLED for (int slot = 0; slot < 4; slot++) __builtin_prefetch(x[quad[AHEAD].column[slot]]);
+#define TERM(slot) Pack<T, W, B>::load(x[quad->column[slot]]) * quad->value[slot]
         const auto sum = (TERM(0) + TERM(1)) + (TERM(2) + TERM(3));
 #undef TERM
-        T* row = out + quad.row * W;
+        T* row = out + quad->row * W;
         (Pack<T, W, B>::load(row) + sum).store(row);
     }
 }

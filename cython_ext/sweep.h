@@ -61,22 +61,44 @@ CLONED double neumann_rows(const Csr a, const double* rhs, const double* x, int6
     return worst;
 }
 
-// out_ij += p_ij left_i . (right_j - (P right)_i), taken as differences from right_i.
-CLONED void sensitivity_rows(const Csr p, const double* left, const double* right, int64_t width,
+// out_ij += p_ij a_i . (right_j - (P right)_i), taken as differences from right_i, where
+// a_i = row_scale_i * left_i * column_scale. Scratch holds a_i, and a value for each entry of a row.
+CLONED void sensitivity_rows(const Csr p, const double* left, const double* row_scale,
+                             const double* column_scale, const double* right, int64_t width,
                              double* out, double* scratch, int64_t start, int64_t stop) {
+    double* __restrict adjoint = scratch;
+    scratch += width;
     for (int64_t i = start; i < stop; i++) {
         const int64_t first = p.indptr[i], count = p.indptr[i + 1] - first;
-        const double *adjoint = left + i * width, *own = right + i * width;
+        const double* own = right + i * width;
+        for (int64_t k = 0; k < width; k++)
+            adjoint[k] = row_scale[i] * (left[i * width + k] * column_scale[k]);
         double mean = 0;
-        for (int64_t e = 0; e < count; e++) {
-            const double* other = right + p.indices[first + e] * width;
-            if (first + e + 4 < p.indptr[stop]) __builtin_prefetch(right + p.indices[first + e + 4] * width);
-            double dot = 0;
-#pragma omp simd reduction(+ : dot)
-            for (int64_t k = 0; k < width; k++) dot += adjoint[k] * (other[k] - own[k]);
-            scratch[e] = dot;
-            mean += p.values[first + e] * dot;
+        // Four entries at a time share the reads of row i, and their sums do not wait for each other.
+        for (int64_t e = 0; e < count; e += 4) {
+            const double* other[4];
+            for (int slot = 0; slot < 4; slot++) {
+                other[slot] = right + p.indices[first + std::min(e + slot, count - 1)] * width;
+                const int64_t ahead = std::min(first + e + slot + 8, p.indptr[stop] - 1);
+                __builtin_prefetch(right + p.indices[ahead] * width);
+                __builtin_prefetch(right + p.indices[ahead] * width + 8);
+            }
+            typedef Simd<double>::vector doubles;
+            doubles sums[4] = {};
+            int64_t k = 0;
+            for (; k + 4 <= width; k += 4)
+                UNROLLED for (int slot = 0; slot < 4; slot++)
+                    sums[slot] += *(const doubles*)(adjoint + k) *
+                                  (*(const doubles*)(other[slot] + k) - *(const doubles*)(own + k));
+            double dots[4];
+            UNROLLED for (int slot = 0; slot < 4; slot++)
+                dots[slot] = (sums[slot][0] + sums[slot][1]) + (sums[slot][2] + sums[slot][3]);
+            for (; k < width; k++)
+                UNROLLED for (int slot = 0; slot < 4; slot++)
+                    dots[slot] += adjoint[k] * (other[slot][k] - own[k]);
+            std::memcpy(scratch + e, dots, sizeof(dots));
         }
+        for (int64_t e = 0; e < count; e++) mean += p.values[first + e] * scratch[e];
         for (int64_t e = 0; e < count; e++) out[first + e] += p.values[first + e] * (scratch[e] - mean);
     }
 }

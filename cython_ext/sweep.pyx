@@ -19,9 +19,11 @@ cdef extern from "sweep.h" nogil:
         Csr, const double*, const double*, int64_t, double*, double*, int64_t, int64_t
     )
     void sensitivity_rows(
-        Csr, const double*, const double*, int64_t, double*, double*, int64_t, int64_t
+        Csr, const double*, const double*, const double*, const double*, int64_t, double*, double*,
+        int64_t, int64_t
     )
 
+# Rows in one thread's share of a pass: enough to outweigh the cost of handing them out.
 cdef enum:
     BLOCK = 4096
 
@@ -93,18 +95,27 @@ cdef class Matrix:
 
     def add_sensitivity(
         self, const double[:, ::1] left not None, const double[:, ::1] right not None,
-        double[::1] out not None,
+        double[::1] out not None, const double[::1] row_scale=None,
+        const double[::1] column_scale=None,
     ):
-        """out_ij += p_ij left_i · (right_j - (P right)_i): the per-edge loop of Algorithm 1."""
+        """out_ij += p_ij left_i · (right_j - (P right)_i): the per-edge loop of Algorithm 1.
+
+        The scales multiply the rows and the columns of `left`, which saves a copy of it.
+        """
         cdef int64_t block, i, longest = 0, width = left.shape[1]
         self.require_rows(left, width)
         self.require_rows(right, width)
         require(out.shape[0] == self.csr.indptr[self.n], "one output per entry")
+        if row_scale is None:
+            row_scale = np.ones(self.n)
+        if column_scale is None:
+            column_scale = np.ones(width)
+        require(row_scale.shape[0] == self.n and column_scale.shape[0] == width, "scales")
         for i in range(self.n):
             longest = max(longest, self.csr.indptr[i + 1] - self.csr.indptr[i])
-        cdef double[:, ::1] scratch = np.empty((self.n_threads, longest + 8))
+        cdef double[:, ::1] scratch = np.empty((self.n_threads, width + longest + 12))
         for block in prange(self.n_blocks, nogil=True, num_threads=self.n_threads):
             sensitivity_rows(
-                self.csr, &left[0, 0], &right[0, 0], width, &out[0], &scratch[threadid(), 0],
-                block * BLOCK, self.stop(block),
+                self.csr, &left[0, 0], &row_scale[0], &column_scale[0], &right[0, 0], width,
+                &out[0], &scratch[threadid(), 0], block * BLOCK, self.stop(block),
             )

@@ -2,9 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import labelgraph as lg
 from benchmarks.data import clusters
+from labelgraph.graph import row_graph
+from labelgraph.linalg import krylov
 
 
 @pytest.mark.parametrize("search", ["exact", "cells"])
@@ -27,3 +30,27 @@ def test_a_fit_and_its_folds_hold_nothing_of_rows_by_labels():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 30_000 * 3000 / 4
+
+
+def test_a_huge_graph_keeps_less_and_gives_the_same(monkeypatch):
+    X, y = clusters(20_000, 3, 3)
+    labels = np.where(np.arange(20_000) < 200, y, -1)
+
+    def fit():
+        tracemalloc.start()
+        model = lg.Harmonic(n_jobs=1).fit(X, labels)
+        kept = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return model, kept / len(X)
+
+    usual, usually_kept = fit()
+    monkeypatch.setattr(row_graph, "_ROWS_FOR_SPARE_ARRAYS", 0)
+    monkeypatch.setattr(krylov, "_ROWS_FOR_WIDE_PANELS", 0)
+    huge, kept = fit()
+    assert kept < 600 < usually_kept
+    assert huge.residual_ <= 1e-8
+    assert_allclose(huge.scores_, usual.scores_, atol=1e-6)
+    assert_allclose(huge.leave_one_out().scores, usual.leave_one_out().scores, atol=1e-5)
+    assert huge.nonsmoothness_ == pytest.approx(usual.nonsmoothness_)
+    assert_allclose(huge.graph_.distances_, usual.graph_.distances_)
+    assert abs(huge.graph_.weights_ - usual.graph_.weights_).max() < 1e-12

@@ -102,7 +102,7 @@ def scan(members=IDS, starts=(0, N), probe=0, width=16, columns=4):
 
 
 def panel(**changes):
-    levels, _ = hierarchy.build(Walk.from_weights(W), 0.9, np.ones(N, bool))
+    levels = hierarchy.build(Walk.from_weights(W), 0.9, np.ones(N, bool))
     vars(levels[0]).update(changes)
     return krylov.Panel(krylov.Grids(levels, "f4", True), 8, 1)
 
@@ -132,8 +132,15 @@ def panel(**changes):
         lambda: sweep.Matrix(*csr_parts(W), 1).multiply(X[1:]),
         lambda: sweep.Matrix(*csr_parts(W), 1).add_sensitivity(X, X, np.zeros(3)),
         lambda: panel(group=-IDS),
+        lambda: panel(group=IDS + N),
         lambda: panel(mass=np.ones(3)),
         lambda: panel().load(np.ones((N, 9)), IDS),
+        lambda: panel(order=IDS + 1),
+        lambda: panel(order=IDS // 2),
+        lambda: panel().load_repeated(np.ones((3, 2)), IDS),
+        lambda: panel().restart(1.0),
+        lambda: coarsening.arrange(*csr_parts(W), np.zeros(N), 1, IDS + 1),
+        lambda: sweep.Matrix(*csr_parts(W), 1).add_sensitivity(X, X, np.zeros(W.nnz), np.ones(3)),
         lambda: panel().store(np.ones((N - 1, 2)), IDS),
         lambda: panel().restart_on(IDS, IDS, np.ones(N, "f4")),
     ],

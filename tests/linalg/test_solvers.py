@@ -178,3 +178,14 @@ def test_a_damped_system_starts_from_a_like_one(keep_basis):
     second = DampedSystem(*problem, keep_basis=keep_basis, start=first.as_start())
     assert second.linear.n_iter <= 2 < first.linear.n_iter
     assert_allclose(second.solution, first.solution, atol=1e-7)
+
+
+@pytest.mark.parametrize("damping", [0.3, 1.0])
+def test_quadratic_forms_equal_those_of_a_direct_solve(damping):
+    X, y, _ = blobs(20_000, 3, 7, n_features=2)
+    walk, U = Walk.from_weights(weights(X)), y < 0
+    columns = walk.columns(np.flatnonzero(~U))
+    rhs = columns.toarray()[U]
+    solved = spsolve((sp.eye_array(20_000) - damping * walk.matrix)[U][:, U].tocsc(), rhs)
+    found = LinearSystem(walk, damping, U, Solver()).quadratic_forms(columns)
+    assert_allclose(found, walk.degree[U] @ (rhs * solved), rtol=1e-5)

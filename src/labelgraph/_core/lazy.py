@@ -12,6 +12,11 @@ class Lazy:
         vars(self).update(values)
         return self
 
+    def forget(self, *names: str) -> None:
+        """Free the values of cached properties, which are computed again on their next use."""
+        for name in names:
+            vars(self).pop(name, None)
+
     def __getstate__(self) -> dict[str, Any]:
         return uncached(self)
 

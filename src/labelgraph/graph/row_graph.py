@@ -18,6 +18,10 @@ from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel, weight_matrix
 from labelgraph.linalg.walk import Walk
 from labelgraph.storage.records import stored
 
+# A graph of more rows than this keeps only its walk. Its distances and weights would take another
+# 200 bytes a row, so they are computed again if someone asks for them.
+_ROWS_FOR_SPARE_ARRAYS = 2_000_000
+
 
 class RowGraph(Lazy):
     """Symmetric weights with an empty diagonal, and the way in which new rows join them."""
@@ -39,6 +43,7 @@ class RowGraph(Lazy):
         return self.walk.components
 
     def weights_between(self, rows: np.ndarray) -> sp.csr_array:
+        """The weights among some rows, up to a common factor."""
         return self.weights[rows][:, rows]
 
 
@@ -99,6 +104,8 @@ class NeighborGraph(RowGraph):
         weigher, weights = Kernel.weighing(edges, squared, kernel, sharpness)
         placement = ByFeatures(table, metric, found.index, weigher, found.ids.shape[1])
         graph = cls(placement.knowing(space=space), found.ids, *extra, found.recall)
+        if graph.n > _ROWS_FOR_SPARE_ARRAYS:
+            return graph.knowing(weights=weights)
         return graph.knowing(weights=weights, squared=found.squared)
 
     @property
@@ -119,6 +126,18 @@ class NeighborGraph(RowGraph):
         extra = self.extra_sources, self.extra_targets
         edges, squared = neighbor_edges(self.placement.space, self.neighbors, self.squared, extra)
         return weight_matrix(edges, self.placement.kernel.log_weights(edges, squared))
+
+    @cached_property
+    def walk(self) -> Walk:
+        walk = Walk.from_weights(self.weights)
+        if self.n > _ROWS_FOR_SPARE_ARRAYS:
+            self.forget("weights", "squared")
+        return walk
+
+    def weights_between(self, rows: np.ndarray) -> sp.csr_array:
+        if self.n <= _ROWS_FOR_SPARE_ARRAYS:
+            return super().weights_between(rows)
+        return sp.diags_array(self.walk.degree[rows]) @ self.walk.matrix[rows][:, rows]
 
 
 @stored("built_graph")

@@ -7,11 +7,20 @@ import warnings
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from labelgraph._core.targets import Targets
+from labelgraph._core.threads import chunks
+from labelgraph.linalg.repeated import RepeatedRows
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
+
+# The transposed solve can be read off the basis while no row is this much heavier than a label.
+# That ratio multiplies the solver's error.
+_SYMMETRIC_SPREAD = 1e4
+# So many float64 values fit in the second-level cache.
+_CACHED_VALUES = 2**15
 
 
 def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -21,6 +30,12 @@ def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     if len(scales) == values.shape[1] and np.count_nonzero(scales) == np.count_nonzero(values):
         return basis[:, first : first + len(scales)] * scales
     return basis @ values
+
+
+def _add_outer(matrix: np.ndarray, column: np.ndarray, row: np.ndarray) -> None:
+    """`matrix += np.outer(column, row)`, with no temporary as large as the matrix."""
+    for part in chunks(len(matrix), 1 + _CACHED_VALUES // len(row)):
+        matrix[part] += column[part, None] * row
 
 
 class ClampedSystem:
@@ -38,11 +53,20 @@ class ClampedSystem:
         component = walk.components[rows]
         self.alone = np.bincount(component)[component] == 1
 
+    def _source(self, values: np.ndarray) -> RepeatedRows:
+        """`entering @ values`. All rows that have no labelled neighbour share one row of zeros."""
+        entering, index = self.entering, np.zeros(self.walk.n, np.int32)
+        touched = np.unique(entering.indices)
+        index[touched] = np.arange(1, len(touched) + 1)
+        parts = entering.data, index[entering.indices], entering.indptr
+        compact = sp.csc_array(parts, shape=(len(touched) + 1, len(self.rows)))
+        return RepeatedRows(compact @ values, index)
+
     def absorb(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """The solution over all rows, for some columns of values on the labels."""
         if self.basis is not None:
             return _combine(self.basis, values)
-        solution = self.linear.solve(self.entering @ values, tol)
+        solution = self.linear.solve(self._source(values), tol)
         solution[self.rows] = values
         return solution
 
@@ -74,6 +98,7 @@ class DampedSystem(ClampedSystem):
         if not self.are_shares:
             self.targets = np.column_stack([targets.values, np.ones(len(targets.rows))])
             self.unit = np.append(np.zeros(targets.width), 1)
+        self.transposed_start: np.ndarray | None = None
         absorbed, self.restart = self._solve_checked(keep_basis, start)
         self.n_absorbed = (absorbed @ self.unit).sum()
         if epsilon == 0:
@@ -82,9 +107,9 @@ class DampedSystem(ClampedSystem):
 
     def as_start(self) -> np.ndarray:
         """What the sparse solve found, as the `start` of a like system with as many columns."""
-        absorbed = self.basis
-        if absorbed is None:
-            absorbed = self.solution - np.outer(self.restart, self.solution.mean(axis=0))
+        if self.basis is not None:
+            return self._basis_and_restart
+        absorbed = self.solution - np.outer(self.restart, self.solution.mean(axis=0))
         return np.column_stack([absorbed, self.restart]) if self.epsilon > 0 else absorbed
 
     def _solve_checked(
@@ -96,9 +121,10 @@ class DampedSystem(ClampedSystem):
         """
         values = np.eye(len(self.rows)) if keep_basis else self.targets
         width, jumps = values.shape[1], int(self.epsilon > 0)
-        rhs = self.entering @ np.pad(values, ((0, 0), (0, jumps)))
-        rhs[:, width:] = self.epsilon
+        rhs = self._source(np.pad(values, ((0, 0), (0, jumps))))
+        rhs.table[:, width:] = self.epsilon
         total = np.append(np.ones(width) if keep_basis else self.unit, np.ones(jumps))
+        # On a sound graph, the error stays within a thousand times the residual.
         allowed = max(1e-6, 1e3 * self.linear.tol)
         while True:
             solution = self.linear.solve(rhs, start=start)
@@ -116,20 +142,24 @@ class DampedSystem(ClampedSystem):
         if keep_basis or self.are_shares:
             # These are probabilities, which the solver's error may have pushed just outside.
             np.clip(solution, 0, 1, out=solution)
-        absorbed, restart = np.ascontiguousarray(solution[:, :width]), np.zeros(self.walk.n)
-        absorbed[self.rows] = values
-        if self.epsilon > 0:
-            restart = np.where(self.reached, solution[:, width], 1)
-        if keep_basis:
-            self.basis, absorbed = absorbed, absorbed @ self.targets
-        return absorbed, restart
+        solution[self.rows, :width] = values
+        restart = np.where(self.reached, solution[:, width], 1) if jumps else np.zeros(self.walk.n)
+        if not keep_basis:
+            return np.ascontiguousarray(solution[:, :width]), restart
+        self._basis_and_restart, self.basis = solution, solution[:, :width]
+        return self.basis @ self.targets, restart
+
+    @cached_property
+    def _basis_means(self) -> np.ndarray:
+        """`_mean_of` the basis, and of the basis with each row times its degree."""
+        return np.stack([np.ones(self.walk.n), self.walk.degree]) @ self.basis / self.n_absorbed
 
     def _mean_of(self, absorbed: np.ndarray) -> np.ndarray:
         return np.ones(self.walk.n) @ absorbed / self.n_absorbed
 
     def _with_restarts(self, absorbed: np.ndarray) -> np.ndarray:
         if self.epsilon > 0:
-            absorbed += np.outer(self.restart, self._mean_of(absorbed))
+            _add_outer(absorbed, self.restart, self._mean_of(absorbed))
         return absorbed
 
     def extend(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
@@ -142,9 +172,15 @@ class DampedSystem(ClampedSystem):
 
     def respond(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """(P̃ H @ values) on the labels: where a walk that leaves a label next meets one."""
-        absorbed = self.absorb(values, tol) if self.basis is None else self.basis
-        response = self.leaving @ absorbed + np.outer(self._jumping, self._mean_of(absorbed))
-        return response if self.basis is None else response @ values
+        if self.basis is not None:
+            return _combine(self._basis_response, values)
+        absorbed = self.absorb(values, tol)
+        return self.leaving @ absorbed + np.outer(self._jumping, self._mean_of(absorbed))
+
+    @cached_property
+    def _basis_response(self) -> np.ndarray:
+        steps = (self.leaving @ self._basis_and_restart)[:, : len(self.rows)]
+        return steps + np.outer(self._jumping, self._basis_means[0])
 
     def solution_response(self) -> np.ndarray:
         """`respond(targets)`, with no solve."""
@@ -177,10 +213,31 @@ class DampedSystem(ClampedSystem):
         sums = self.entering.T @ self._visits
         return sums + (sums + 1) * self.restart[self.linear.free].sum() / self.n_absorbed
 
+    @cached_property
+    def basis_gives_transpose(self) -> bool:
+        """Whether Z follows from the kept basis, with no solve."""
+        degree = self.walk.degree
+        return self.basis is not None and degree.max() < _SYMMETRIC_SPREAD * degree[self.rows].min()
+
+    def add_basis_sensitivity(self, weights: np.ndarray, out: np.ndarray) -> None:
+        """`add_sensitivity(Z diag(weights), H, out)`, if `basis_gives_transpose`.
+
+        Z and H are both the basis, rescaled, plus a matrix of rank one. Neither is formed.
+        """
+        degree, basis, kernel = self.walk.degree, self._basis_and_restart, self.walk.kernel()
+        scale = weights / degree[self.rows]
+        kernel.add_sensitivity(basis, basis, out, degree, np.append(scale, 0)[: basis.shape[1]])
+        if self.epsilon > 0:
+            means, arrivals = self._basis_means[0], self.epsilon * scale * self._basis_means[1]
+            by_means, by_arrivals = np.stack([scale * means, arrivals]) @ basis[:, :-1].T
+            left = np.column_stack([degree * by_means, self._visits])
+            right = np.column_stack([self.restart, by_arrivals + arrivals @ means * self.restart])
+            kernel.add_sensitivity(left, right, out)
+
     def left_extend(self, values: np.ndarray) -> np.ndarray:
         """Z @ values: `values` on the labels, and M⁻ᵀ P̃_LUᵀ values on the other rows."""
         degree = self.walk.degree
-        if self.basis is not None and degree.max() < 1e4 * degree[self.rows].min():
+        if self.basis_gives_transpose:
             # θP is symmetric, so this is the forward solve between θ and 1/θ.
             solution = self.absorb(values / degree[self.rows, None])
             solution *= degree[:, None]
@@ -189,14 +246,23 @@ class DampedSystem(ClampedSystem):
             solution[self.rows] = values
         return self._with_arrivals(solution, 0)
 
-    def adjoint(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def adjoint(
+        self, source: np.ndarray, start: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Λ = M⁻ᵀ source on the unlabelled rows, and (P̃ᵀΛ) on the labels.
 
         Λ is left at 0 on rows that no label reaches: the solution is constant there, so their
-        edges do not matter.
+        edges do not matter. `start` is the `transposed_start` that this call left on a like system.
         """
         unreached = source[~self.reached].sum(axis=0) * (self.epsilon > 0)
-        solution = self.linear.solve_transposed(source)
+        width = source.shape[1]
+        if self.epsilon > 0:
+            # The visits are needed next, and one more column costs less than one more solve.
+            source = np.column_stack([source, np.ones(self.walk.n)])
+        self.transposed_start = self.linear.solve_transposed(source, start=start)
+        if self.epsilon > 0:
+            self._visits = self.transposed_start[:, width].copy()
+        solution = self.transposed_start[:, :width].copy()
         arrivals = self._arrivals(solution, unreached)
         solution = self._with_arrivals(solution, unreached)
         return solution, self.entering.T @ solution + arrivals
@@ -206,5 +272,5 @@ class DampedSystem(ClampedSystem):
 
     def _with_arrivals(self, solution: np.ndarray, unreached: np.ndarray | int) -> np.ndarray:
         if self.epsilon > 0:
-            solution += np.outer(self._visits, self._arrivals(solution, unreached))
+            _add_outer(solution, self._visits, self._arrivals(solution, unreached))
         return solution

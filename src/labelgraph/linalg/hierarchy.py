@@ -1,6 +1,6 @@
 """Set-up of the iterative solvers: levels of aggregates, and the order of rows they imply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,13 @@ from labelgraph.linalg.walk import Walk, square_csr
 
 # A level this small is inverted outright, which costs less than smoothing it.
 _DENSE_ROWS = 96
+# Coarsening stops at a level that keeps more than this share of the rows, which would cost nearly
+# as much as the level above it and solve little.
+_LEAST_SHRINKAGE = 0.8
+# float32 has seven digits, so a level may magnify errors by this much and still leave two.
+_FLOAT32_GAIN = 1e5
+# Masses multiply squares of small residuals, and lighter ones than this would underflow float32.
+_FLOAT32_MASS = 1e-15
 # Gauss-Seidel runs on blocks of rows, one thread to a block. Smaller blocks would smooth worse,
 # and more of them than this would serve no machine's cores.
 _BLOCK_ROWS = 8192
@@ -18,86 +25,102 @@ _MOST_BLOCKS = 256
 
 @dataclass(eq=False)
 class Level:
-    """One level, with the members of each aggregate adjacent. See cython_ext/krylov.h."""
+    """The system (I - damping·P) x = b on the rows `order` of a matrix P, in that order.
+
+    `leak` is each row's sum of I - damping·P, for all the rows of P. The finest level shares P with
+    its walk, since a copy would be a fifth of a fit's memory. See cython_ext/krylov.h.
+    """
 
     indptr: np.ndarray
     indices: np.ndarray
     values: np.ndarray
     leak: np.ndarray
+    damping: float
+    order: np.ndarray
+    # These follow `order`. Masses make the system symmetric, and `group` is each row's aggregate.
     mass: np.ndarray
-    block_rows: int
     group: np.ndarray | None = None
-    restriction: np.ndarray | None = None
+    coarse_mass: np.ndarray | None = None
     inverse: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, walk: Walk, damping: float) -> "Level":
+        leak, mass = (1 - damping) + damping * walk.leak, walk.degree / walk.degree.max()
+        order = np.arange(walk.n, dtype=np.int32)
+        return cls(walk.indptr, walk.indices, walk.probabilities, leak, damping, order, mass)
+
+    @property
+    def block_rows(self) -> int:
+        # A power of two of equal blocks divides evenly among threads.
+        n = len(self.order)
+        return -(-n // min(_MOST_BLOCKS, 1 << max(0, (n // _BLOCK_ROWS).bit_length() - 1)))
+
+    @property
+    def restriction(self) -> np.ndarray:
+        """Each row's weight in the residual of its aggregate."""
+        assert self.coarse_mass is not None
+        return self.mass / np.append(self.coarse_mass, 1)[self.group]
+
+    def on(self, rows: np.ndarray) -> "Level":
+        """The system on some of these rows."""
+        return replace(self, order=self.order[rows], mass=self.mass[rows])
+
+    def copied(self) -> "Level":
+        """The same system with a matrix of its own, which holds just its rows, in their order."""
+        parts = self.indptr, self.indices, self.values, self.leak
+        indptr, indices, values, leak = coarsening.arrange(*parts, self.damping, self.order)
+        matrix = {"indptr": indptr, "indices": indices, "values": values, "leak": leak}
+        return replace(self, **matrix, damping=1.0, order=np.arange(len(leak), dtype=np.int32))
+
     def dense_inverse(self) -> np.ndarray:
-        return invert(square_csr(self.indptr, self.indices, self.values).toarray(), self.leak)
-
-
-def _source(walk: Walk, damping: float) -> tuple[coarsening.Level, np.ndarray]:
-    mass = walk.degree / walk.degree.max()
-    leak = (1 - damping) + damping * walk.leak
-    parts = walk.indptr, walk.indices, walk.probabilities
-    return coarsening.Level(*parts, leak, mass, damping), mass
-
-
-def _arrange(source: coarsening.Level, mass: np.ndarray, order: np.ndarray) -> Level:
-    # A power of two of equal blocks divides evenly among threads.
-    n_blocks = min(_MOST_BLOCKS, 1 << max(0, (len(order) // _BLOCK_ROWS).bit_length() - 1))
-    block_rows = -(-len(order) // n_blocks)
-    return Level(*source.arrange(order), mass[order], block_rows)
+        own = self.copied()
+        return invert(square_csr(own.indptr, own.indices, own.values).toarray(), own.leak)
 
 
 def restricted(walk: Walk, damping: float, rows: np.ndarray) -> Level:
-    """The system on `rows` alone, in their order."""
-    return _arrange(*_source(walk, damping), rows.astype(np.int32))
+    """The system on `rows` alone, in their order, with a matrix of its own."""
+    return Level.of(walk, damping).on(rows).copied()
 
 
-def build(walk: Walk, damping: float, free: np.ndarray) -> tuple[list[Level], np.ndarray]:
-    """The levels of (I - damping·P) on the free rows, finest first, and those rows in order.
+def build(walk: Walk, damping: float, free: np.ndarray) -> list[Level]:
+    """The levels of (I - damping·P) on the free rows, finest first.
 
     Sorting rows by their aggregates, from the coarsest down, puts neighbours close in memory.
     """
-    source, mass = _source(walk, damping)
-    finer = []
+    level, finer = Level.of(walk, damping), []
     while np.count_nonzero(free) > _DENSE_ROWS:
+        parts = level.indptr, level.indices, level.values, level.leak
+        source = coarsening.Level(*parts, level.mass, level.damping)
         group, count = source.aggregate(free.view(np.uint8))
-        if not 0 < count < 0.8 * source.n:
+        if not 0 < count < _LEAST_SHRINKAGE * source.n:
             break
-        finer.append((source, mass, free, group))
-        source, mass = source.coarsen(group, count)
+        finer.append((level, free, group))
+        indptr, indices, values, leak, mass = source.coarsen(group, count)
+        level = Level(indptr, indices, values, leak, 1.0, np.arange(count, dtype=np.int32), mass)
         free = np.ones(count, bool)
 
-    order = np.flatnonzero(free).astype(np.int32)
-    levels = [_arrange(source, mass, order)]
-    if len(order) <= _DENSE_ROWS:
+    levels = [level.on(np.flatnonzero(free))]
+    if len(levels[0].order) <= _DENSE_ROWS:
         levels[0].inverse = levels[0].dense_inverse()
-    for source, mass, free, group in reversed(finer):
-        count = len(order)
+    for level, free, group in reversed(finer):
+        coarse, count = levels[0], len(levels[0].order)
         position = np.empty(count + 1, np.int32)
-        position[order] = np.arange(count)
+        position[coarse.order] = np.arange(count)
         position[-1] = count  # rows in no aggregate come last
         rank = np.where(free, position[group], -1)
         order, _ = coarsening.sort_by_group(rank, count + 1)
-        level = _arrange(source, mass, order)
-        level.group = rank[order]
-        level.restriction = level.mass / np.append(levels[0].mass, 1)[level.group]
-        levels.insert(0, level)
-    return levels, order
+        levels.insert(0, replace(level.on(order), group=rank[order], coarse_mass=coarse.mass))
+    return levels
 
 
 def local_order(walk: Walk, rows: np.ndarray) -> np.ndarray:
     """The rows of a mask, with neighbours together."""
-    return build(walk, 1.0, rows)[1]
+    return build(walk, 1.0, rows)[0].order
 
 
 def suits_float32(levels: list[Level]) -> bool:
     """Whether float32 will do: no level may magnify its rounding errors too much."""
-    finest, last = levels[0], levels[-1]
-    gain = 1.0
-    for level in levels[:-1]:
-        assert level.restriction is not None
-        gain = max(gain, level.restriction.max())
-    if last.inverse is not None:
-        gain = max(gain, last.inverse.max())
-    return gain < 1e5 and finest.mass.min() > 1e-15
+    gains = [level.restriction.max() for level in levels[:-1]]
+    if levels[-1].inverse is not None:
+        gains.append(levels[-1].inverse.max())
+    return max(gains, default=1) < _FLOAT32_GAIN and levels[0].mass.min() > _FLOAT32_MASS

@@ -16,16 +16,22 @@ from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph._kernels.krylov import Grids, Panel
 from labelgraph.linalg import hierarchy
+from labelgraph.linalg.repeated import RepeatedRows, RightHandSide
 from labelgraph.linalg.walk import Walk
 
 # Columns solved at once: 16 float32 values of a row fill one cache line.
 PANEL_WIDTH = 16
+# The kernels' other width. It takes half the memory, and more than half the time.
+_NARROW_WIDTH = 8
+# Above this many rows a wide panel takes over a gigabyte. Panels are then narrow, and are freed
+# after each solve.
+_ROWS_FOR_WIDE_PANELS = 2_000_000
 # The factor by which one round can shrink the residual before rounding makes its estimate wrong.
 _FLOAT32_REACH, _FLOAT64_REACH = 3e-5, 1e-11
 # A multilevel round normally takes under 20 steps. One that takes this many is stuck on rows of
 # tiny degree, which hardly count in its inner product, and is restarted.
 _MULTILEVEL_ROUND = 60
-# Matrix entries to visit between chances for Ctrl-C.
+# Matrix entries to visit between chances for Ctrl-C: a few tenths of a second.
 _WORK_PER_CALL = 2e7
 # Above this, a work space per thread costs too much memory, and threads share one panel's rows.
 _ROWS_FOR_PANEL_THREADS = 200_000
@@ -33,7 +39,9 @@ _ROWS_FOR_PANEL_THREADS = 200_000
 
 class Krylov:
     def __init__(self, walk: Walk, damping: float, free: np.ndarray, *, multilevel: bool) -> None:
-        self.levels, self.order = hierarchy.build(walk, damping, free)
+        self.levels = hierarchy.build(walk, damping, free)
+        self.order = self.levels[0].order
+        self._is_huge = len(self.order) > _ROWS_FOR_WIDE_PANELS
         self.multilevel = multilevel
         self.needs_float64 = not hierarchy.suits_float32(self.levels)
         self._lock = threading.Lock()
@@ -42,7 +50,7 @@ class Krylov:
 
     def solve(
         self,
-        rhs: np.ndarray,
+        rhs: RightHandSide,
         out: np.ndarray,
         tol: float,
         max_iter: int | None,
@@ -52,14 +60,23 @@ class Krylov:
     ) -> tuple[int, float]:
         """Write the free rows of `out`; return the most steps and the worst residual."""
         in_float64 |= self.needs_float64
+        # The multilevel solver has eight rounds. Plain CG ends in n steps, but for rounding.
         budget = max_iter or (500 if self.multilevel else max(10_000, 2 * len(self.order)))
+
+        source_rows = rhs.index[self.order] if isinstance(rhs, RepeatedRows) else self.order
+
+        def load(panel: Panel, part: slice) -> None:
+            if isinstance(rhs, RepeatedRows):
+                panel.load_repeated(rhs.table[:, part], source_rows)
+            else:
+                panel.load(rhs[:, part], source_rows)
 
         def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
             with self._panel(part, precise) as panel:
-                panel.load(rhs[:, part], self.order)
+                load(panel, part)
                 residual = 1.0 if start is None else panel.start_from(start[:, part], self.order)
                 if not residual <= 1:  # the start is worse than none
-                    panel.load(rhs[:, part], self.order)
+                    load(panel, part)
                     residual = 1.0
                 outcome = self._refine(panel, residual, tol, steps, precise)
                 panel.store(out[:, part], self.order)
@@ -73,6 +90,8 @@ class Krylov:
             return steps, residual
 
         steps, residuals = zip(*self._over_panels(solve_panel, rhs.shape[1]), strict=True)
+        if self._is_huge:
+            self._idle.clear()
         return max(steps), max(residuals)
 
     def quadratic_forms(self, rhs: sp.csc_array, tol: float) -> np.ndarray | None:
@@ -83,7 +102,7 @@ class Krylov:
         """
         if self.needs_float64 or not self.multilevel:
             return None
-        rows, mass = rhs.tocsr()[self.order].tocsc(), self.levels[0].mass
+        rows = rhs.tocsr()[self.order].tocsc()
         goal = max(2 * np.sqrt(tol), _FLOAT32_REACH)
 
         def forms(part: slice) -> np.ndarray:
@@ -95,11 +114,7 @@ class Krylov:
                 panel.restart_on(b.row.astype("i4"), b.col.astype("i4"), unit)
                 if not self._iterate(panel, goal, _MULTILEVEL_ROUND)[1] <= goal:
                     return np.full(width, np.nan)
-                # (b + r)ᵀ M x
-                x, left = panel.correction, panel.residual
-                first = np.bincount(b.col, mass[b.row] * unit * x[b.row, b.col], width)
-                second = mass.astype("f4") @ np.multiply(left, x, out=left)
-                return (first + second[:width]) * lengths**2
+                return panel.quadratic_forms()[:width] * lengths**2
 
         result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
         return None if np.isnan(result).any() else result
@@ -107,21 +122,26 @@ class Krylov:
     def free_workspace(self) -> None:
         """Free the panels' memory. The levels stay, for the next solve."""
         self._idle.clear()
+        if self._is_huge:
+            # They are as large as a panel, and take only as long to fill again as a few steps.
+            self._grids.clear()
 
     def _over_panels(self, work: Callable[[slice], Any], n_columns: int) -> Iterator:
         # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
-        parts = chunks(n_columns, PANEL_WIDTH)
+        parts = chunks(n_columns, _NARROW_WIDTH if self._is_huge else PANEL_WIDTH)
         return track((parallel_map if short else map)(work, parts), "solving", len(parts))
 
     @contextmanager
     def _panel(self, part: slice, precise: bool) -> Iterator[Panel]:
         with self._lock:
             if precise not in self._grids:
-                self._grids[precise] = Grids(
-                    self.levels, "f8" if precise else "f4", self.multilevel
-                )
-            width = 8 if part.stop - part.start <= 8 else PANEL_WIDTH
+                levels = self.levels
+                if precise or not self.multilevel:
+                    # Each of these steps reads the matrix itself, which is quicker in its order.
+                    levels = [level.copied() for level in levels]
+                self._grids[precise] = Grids(levels, "f8" if precise else "f4", self.multilevel)
+            width = _NARROW_WIDTH if part.stop - part.start <= _NARROW_WIDTH else PANEL_WIDTH
             idle = self._idle.setdefault((precise, width, n_threads()), [])
             panel = idle.pop() if idle else Panel(self._grids[precise], width, n_threads())
         yield panel
@@ -140,7 +160,10 @@ class Krylov:
     ) -> tuple[int, float]:
         per_round = _MULTILEVEL_ROUND if self.multilevel else budget
         steps, best, failures = 0, residual, 0
+        # A round fails if it does not halve the residual. float32 then gives way to float64, which
+        # has nothing to give way to, and so gets more tries.
         while residual > tol and steps < budget and failures < (4 if precise else 1):
+            # The goal is a little below tol, since the running residual is only an estimate.
             goal = max(0.9 * tol, residual * (_FLOAT64_REACH if precise else _FLOAT32_REACH))
             taken, running = self._iterate(panel, goal, min(per_round, budget - steps))
             steps += taken

@@ -5,6 +5,7 @@ import numpy as np
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels.sweep import Matrix
 from labelgraph.linalg import hierarchy
+from labelgraph.linalg.repeated import RightHandSide, rows_of
 from labelgraph.linalg.walk import Walk
 
 # Multiply-adds between chances for Ctrl-C: about a tenth of a second.
@@ -13,6 +14,7 @@ _WORK_PER_CALL = 5e7
 
 def default_sweeps(n_entries: int) -> int:
     """The budget of an iteration that may crawl: long chains need many sweeps, but cheap ones."""
+    # That is about 2e9 multiply-adds a column, which take seconds, within bounds for extreme sizes.
     return int(np.clip(2e9 / (n_entries + 1), 20_000, 1_000_000))
 
 
@@ -23,7 +25,7 @@ class Neumann:
 
     def solve(
         self,
-        rhs: np.ndarray,
+        rhs: RightHandSide,
         out: np.ndarray,
         tol: float,
         max_iter: int | None,
@@ -37,7 +39,7 @@ class Neumann:
         """
         level = self.level
         matrix = Matrix(level.indptr, level.indices, level.values, n_threads())
-        source = np.ascontiguousarray(rhs[self.order])
+        source = np.ascontiguousarray(rows_of(rhs, self.order))
         scale = np.abs(source).max(axis=None if rowwise else 0)
         scale = np.where(scale > 0, scale, 1)
         source /= scale
@@ -47,6 +49,7 @@ class Neumann:
         most = max(1, int(_WORK_PER_CALL / (len(level.values) + 1) / source.shape[1]))
         sweeps, residual = 0, np.inf
         while residual > tol and sweeps < budget:
+            # Runs grow with the sweeps so far, so at most an eighth of all are more than needed.
             count = min(most, 4 + sweeps // 8, budget - sweeps)
             change, row_change = matrix.neumann(source, solution, count)
             residual = row_change if rowwise else float((change / length).max())

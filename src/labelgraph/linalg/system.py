@@ -16,11 +16,18 @@ from labelgraph._core.parameters import check_choice, check_count, check_number
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.neumann import Neumann
+from labelgraph.linalg.repeated import RightHandSide, rows_of
 from labelgraph.linalg.walk import Walk
 
-# The dense inverse is the fastest solver up to one size, and the last resort up to the other.
+# Up to this many unknowns, the dense inverse is faster than setting up an iteration.
 _DIRECT_ROWS = 300
+# Up to this many it takes seconds and 128 MB, and is the last resort when an iteration fails.
 _RESCUE_ROWS = 4000
+# A transposed solve multiplies by the degrees. If the largest is within the first factor of the
+# least, that costs too few digits to matter. Beyond the second, only the dense inverse is reliable.
+_HARMLESS_SPREAD, _HOPELESS_SPREAD = 1e3, 1e30
+# Each repeat of a transposed solve gains about eight digits, and degrees span at most 280.
+_TRANSPOSED_REPEATS = 40
 # About the least residual that float64 can reach.
 _TIGHTEST = 1e-14
 
@@ -78,7 +85,7 @@ class LinearSystem:
         )
 
     def solve(
-        self, rhs: np.ndarray, tol: float | None = None, start: np.ndarray | None = None
+        self, rhs: RightHandSide, tol: float | None = None, start: np.ndarray | None = None
     ) -> np.ndarray:
         """x for each column of `rhs`, which has a row for every row of the graph.
 
@@ -88,9 +95,10 @@ class LinearSystem:
         if self.n_free == 0:
             return solution
         if self.direct:
-            solution[self.free] = self._inverse @ rhs[self.free]
+            source = rows_of(rhs, self.free)
+            solution[self.free] = self._inverse @ source
             if self.n_iter == 0:
-                self._record(1, self._residual_of(solution, rhs))
+                self._record(1, self._residual_of(solution, source))
             return solution
         goal = tol or self.tol
         precision = {"in_float64": True} if self._in_float64 else {}
@@ -107,7 +115,9 @@ class LinearSystem:
             self._record(steps, residual)
         return solution
 
-    def solve_transposed(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
+    def solve_transposed(
+        self, rhs: np.ndarray, tol: float | None = None, start: np.ndarray | None = None
+    ) -> np.ndarray:
         """x with (I - damping·P)ᵀ x = rhs: the same solve between θ and 1/θ.
 
         Multiplying by θ magnifies the error on rows of large degree. Where degrees differ widely,
@@ -115,23 +125,29 @@ class LinearSystem:
         """
         solution, degree = np.zeros(rhs.shape), self.walk.degree[:, None]
         spread = degree.max() / degree.min()
-        self.direct |= self._may_rescue and spread > 1e30
+        self.direct |= self._may_rescue and spread > _HOPELESS_SPREAD
         if self.direct and self.n_free:
             solution[self.free] = self._inverse.T @ rhs[self.free]
             return solution
-        if spread < 1e3:
-            return degree * self.solve(rhs / degree, tol)
+        start = None if start is None else start / degree
+        if spread < _HARMLESS_SPREAD:
+            solution = self.solve(rhs / degree, tol, start)
+            solution *= degree
+            return solution
         left = rhs * self.free[:, None]
         allowed = 100 * self.tol * np.linalg.norm(left, axis=0)
-        for _ in range(40):
+        for _ in range(_TRANSPOSED_REPEATS):
             left[np.abs(left) < allowed / (2 * np.sqrt(self.n_free + 1))] = 0
-            solution += degree * self.solve(left / degree)
+            solution += degree * self.solve(left / degree, start=start)
+            start = None
             left = rhs - solution + self.damping * (self.walk.matrix.T @ solution)
             left *= self.free[:, None]
             excess = np.linalg.norm(left, axis=0) / np.maximum(allowed, 1e-300)
             if excess.max() <= 1:
                 return solution
-        warn_unconverged("The transposed solve", 40, 100 * self.tol * excess.max(), self.tol)
+        warn_unconverged(
+            "The transposed solve", _TRANSPOSED_REPEATS, 100 * self.tol * excess.max(), self.tol
+        )
         return solution
 
     def quadratic_forms(self, rhs: sp.csc_array) -> np.ndarray | None:
@@ -165,8 +181,8 @@ class LinearSystem:
     def _record(self, steps: int, residual: float) -> None:
         self.n_iter, self.residual = max(self.n_iter, steps), max(self.residual, residual)
 
-    def _residual_of(self, solution: np.ndarray, rhs: np.ndarray) -> float:
-        left = (rhs - solution + self.damping * self.walk.step(solution))[self.free]
-        scale = np.maximum(np.abs(rhs[self.free]).max(axis=0), 1e-150)
-        lengths = np.maximum(np.linalg.norm(rhs[self.free] / scale, axis=0), 1)
+    def _residual_of(self, solution: np.ndarray, source: np.ndarray) -> float:
+        left = source + (self.damping * self.walk.step(solution) - solution)[self.free]
+        scale = np.maximum(np.abs(source).max(axis=0), 1e-150)
+        lengths = np.maximum(np.linalg.norm(source / scale, axis=0), 1)
         return float((np.linalg.norm(left, axis=0) / scale / lengths).max())

@@ -11,6 +11,7 @@ from labelgraph._core.labels import read_labels
 from labelgraph.graph.space import Space
 from labelgraph.learning import objectives
 from labelgraph.linalg import probes
+from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.system import Solver
 from tests.reference import harmonic as dense
 from tests.samples import blobs
@@ -46,6 +47,24 @@ def test_on_the_iterative_solver_with_and_without_the_kept_basis(monkeypatch, ba
     monkeypatch.setattr(probes, "_PANEL_SCORES", 1)
     X, y, _ = blobs(400, 3, 6)
     assert_matches(X, y, dense.knn_pattern(X, 6), 0.8, 1e-3)
+
+
+@pytest.mark.parametrize("learner", [lg.RobustHL(), lg.MinEnt(), lg.RobustHL(epsilon=0)], ids=repr)
+def test_a_warm_start_saves_steps_and_changes_nothing(monkeypatch, learner):
+    X, y, _ = blobs(900, 3, 6)
+    problem = learner._problem(Space.of(X), read_labels(y, 900, -1), 0)
+    problem, steps, solve = replace(problem, solver=Solver()), [], Krylov.solve
+    monkeypatch.setattr(Krylov, "solve", lambda *job: steps.append(solve(*job)) or steps[-1])
+    edges, near = problem.edges(problem.start()), problem.start() + np.linspace(0, 1e-3, 5)
+    warm = problem.on(edges)
+    warm(problem.start())
+    results, totals = [], []
+    for objective in (warm, lambda point: problem(point, edges)):
+        steps.clear()
+        results.append(np.hstack(objective(near)))
+        totals.append(sum(count for count, _ in steps))
+    assert_allclose(*results, atol=1e-7)
+    assert totals[0] < 0.8 * totals[1]
 
 
 def test_with_a_component_that_has_no_label_and_one_that_has_one():

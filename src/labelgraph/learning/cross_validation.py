@@ -99,7 +99,7 @@ class BandwidthCV(Learner):
             count = max(1, np.size(self.bandwidths))
             widths = positive_vector("bandwidths", self.bandwidths, count, "candidate")
         else:
-            widths = _FACTORS if local else _FACTORS / self._unit_scale(space, seed)[0]
+            widths = _FACTORS if local else _FACTORS / self._at_unit_scale(space, seed)[0][0]
         sharpness = (LOCAL_SHARPNESS if local else 1) / widths**2
         edges, squared = connect(space, self.n_neighbors, self.search, seed)
         # Dealt in an order of content, so that the folds do not depend on the order of the rows.

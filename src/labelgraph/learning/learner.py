@@ -1,6 +1,7 @@
 """What the four learners share: a sample to learn on, a start, and the learned metric."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from labelgraph._core.parameters import check_choice, check_count, check_number,
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder, connect
+from labelgraph.graph.edges import Edges
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
@@ -64,10 +66,12 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
         learned = LearnedMetric(1 / scale, importances, pd.DataFrame(history), n_steps)
         return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), learned)
 
-    def _unit_scale(self, space: Space, seed: int) -> np.ndarray:
-        """The space's scale, times the factor that puts neighbours about 1 apart."""
-        squared = connect(space, self.n_neighbors or 10, self.search, seed)[1]
-        return space.scale / np.sqrt(squared.mean() or 1)
+    def _at_unit_scale(self, space: Space, seed: int) -> tuple[np.ndarray, Edges]:
+        """The space's scale times the factor that puts neighbours about 1 apart, and its edges."""
+        # A complete graph takes its unit from the default number of neighbours.
+        edges, squared = connect(space, self.n_neighbors or 10, self.search, seed)
+        scale = space.scale / np.sqrt(squared.mean() or 1)
+        return scale, edges if self.n_neighbors else Edges.complete(space.n)
 
     @with_shared_entries
     def transform(self, X: Any) -> Table:
@@ -134,26 +138,34 @@ class GradientLearner(Learner):
     def _problem(self, space: Space, labels: Labels, seed: int) -> Problem:
         return problem_for(self, self._objective, space, labels, seed)
 
-    def _starting_scale(self, space: Space, labels: Labels, seed: int) -> np.ndarray:
-        """Equal bandwidths or standardised features, whichever has the lower objective."""
-
-        def value(scale: np.ndarray) -> float:
-            problem = self._problem(space.rescaled(scale), labels, seed)
-            return problem(problem.start(), problem.edges(problem.start()))[0]
-
+    def _start(
+        self, space: Space, labels: Labels, seed: int
+    ) -> tuple[np.ndarray, Callable[[], Edges]]:
+        """The better of equal bandwidths and standardised features, and a way to get its edges."""
         starts = [space] if space.is_standardized() else [space, space.standardized()]
-        scales = [self._unit_scale(start, seed) for start in starts]
-        return min(scales, key=value) if len(scales) > 1 else scales[0]
+        searched = cache(lambda start: self._at_unit_scale(start, seed))
+
+        def value(start: Space) -> float:
+            scale, edges = searched(start)
+            problem = self._problem(space.rescaled(scale), labels, seed)
+            return problem.on(edges)(problem.start())[0]
+
+        def best_scale() -> np.ndarray:
+            return searched(min(starts, key=value) if len(starts) > 1 else space)[0]
+
+        scale = remember("start", best_scale, nested=False)
+        # A checkpoint keeps only the scale, which is a multiple of that of the chosen start.
+        chosen = min(starts, key=lambda start: np.ptp(np.log(scale / start.scale)))
+        return scale, lambda: searched(chosen)[1]
 
     def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
+        first_edges = None
         if self.bandwidth is None:
-            scale = remember(
-                "start", lambda: self._starting_scale(space, labels, seed), nested=False
-            )
+            scale, first_edges = self._start(space, labels, seed)
         else:
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
         problem = self._problem(space.rescaled(scale), labels, seed)
-        point = problem.minimize(self.n_rounds, self.max_iter)
+        point = problem.minimize(self.n_rounds, self.max_iter, first_edges=first_edges)
         return (*problem.metric(point), problem.history)
 
 

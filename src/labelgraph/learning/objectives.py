@@ -17,7 +17,7 @@ from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 
 Evaluation = tuple[float, np.ndarray]
-# Up to this many rows × labels, the basis H is kept and solved for once.
+# Up to this many rows × labels, which is 320 MB, the basis H is solved for once and kept.
 _BASIS_SCORES = 40_000_000
 # Scores are floored here before their logarithm is taken. It is far below the solver's error.
 _LEAST_SCORE = 1e-12
@@ -54,6 +54,17 @@ def _entropy(scores: np.ndarray, unlabeled: np.ndarray, weight: float) -> Evalua
     return value, logs.mean(axis=1, keepdims=True) - logs
 
 
+@dataclass(eq=False)
+class Starts:
+    """The solutions of an objective's last call. The next call, on the same edges, starts there."""
+
+    forward: np.ndarray | None = None
+    transposed: np.ndarray | None = None
+
+    def keep(self, system: DampedSystem) -> None:
+        self.forward, self.transposed = system.as_start(), system.transposed_start
+
+
 @dataclass(frozen=True)
 class Robust:
     """Eq. 6: `loss_weight` × the held-out loss + `entropy_weight` × the entropy of F̄."""
@@ -63,11 +74,14 @@ class Robust:
     loss: str
     epsilon: float
 
-    def __call__(self, walk: Walk, labels: Labels, solver: Solver) -> Evaluation:
+    def __call__(self, walk: Walk, labels: Labels, solver: Solver, starts: Starts) -> Evaluation:
         rows, targets = labels.indices, labels.one_hot
         probes = Probes(walk, rows)
         keep = probes.exact and walk.n * len(rows) <= _BASIS_SCORES
-        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver, keep_basis=keep)
+        system = DampedSystem(
+            walk, Targets.of(labels), self.epsilon, solver, keep_basis=keep, start=starts.forward
+        )
+        starts.forward = None  # It is as large as the basis.
         release = Release.of(system, probes)
         loss, by_held_out = LOSSES[self.loss](release.held_out, targets)
         value, pull = self.loss_weight * loss, self.loss_weight * by_held_out
@@ -76,14 +90,18 @@ class Robust:
         if self.entropy_weight:
             mean = release.mean(system)
             entropy, by_mean = _entropy(mean, labels.unlabeled, self.entropy_weight)
-            adjoint, arriving = system.adjoint(by_mean)
+            adjoint, arriving = system.adjoint(by_mean, starts.transposed)
             accumulate(adjoint, mean, gradient)
             value, pull = value + entropy, pull + arriving / len(rows)
         kappa = pull / release.escape[:, None]
         accumulate(system.left_extend(kappa), system.solution, gradient)
         own = (kappa * release.shift).sum(axis=1, keepdims=True)
-        for values, _ in probes.panels():
-            accumulate(system.left_extend(values * own), system.extend(values), gradient)
+        if system.basis_gives_transpose:
+            system.add_basis_sensitivity(own[:, 0], gradient)
+        else:
+            for values, _ in probes.panels():
+                accumulate(system.left_extend(values * own), system.extend(values), gradient)
+        starts.keep(system)
         return value, system.damping * gradient
 
 
@@ -94,9 +112,11 @@ class Entropy:
     weight: float
     epsilon: float
 
-    def __call__(self, walk: Walk, labels: Labels, solver: Solver) -> Evaluation:
-        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver)
+    def __call__(self, walk: Walk, labels: Labels, solver: Solver, starts: Starts) -> Evaluation:
+        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver, start=starts.forward)
         value, by_scores = _entropy(system.solution, labels.unlabeled, self.weight)
         gradient = np.zeros(len(walk.indices))
-        walk.kernel().add_sensitivity(system.adjoint(by_scores)[0], system.solution, gradient)
+        adjoint = system.adjoint(by_scores, starts.transposed)[0]
+        walk.kernel().add_sensitivity(adjoint, system.solution, gradient)
+        starts.keep(system)
         return value, system.damping * gradient

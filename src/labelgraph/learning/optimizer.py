@@ -1,6 +1,7 @@
 """The loop that learns a metric: a few L-BFGS steps on fixed edges, then a new search."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +15,15 @@ from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 from labelgraph.learning.gradient import Objective, evaluate
+from labelgraph.learning.objectives import Starts
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
 
-# The edges were found under the old metric, so a round may not stray far from it.
+# The edges were found under the old metric, so one round may change each log(1/σ²) by only this
+# much, which is a factor of e in σ.
 _ROUND_REACH = 2.0
-# A sharper kernel is a nearest-neighbour rule, which few labels overfit.
+# The bounds of the local kernel's sharpness. A sharper kernel acts as a nearest-neighbour rule,
+# which overfits few labels, and a flatter one weighs all edges alike.
 _LOCAL_SHARPNESS_RANGE = np.log([0.25, 4.0])
 
 
@@ -56,7 +60,9 @@ class Problem:
         space = self.space.rescaled(self.metric(point)[0])
         return connect(space, self.n_neighbors, self.search, self.seed)[0]
 
-    def __call__(self, point: np.ndarray, edges: Edges) -> tuple[float, np.ndarray]:
+    def __call__(
+        self, point: np.ndarray, edges: Edges, starts: Starts | None = None
+    ) -> tuple[float, np.ndarray]:
         scale, sharpness = self.metric(point)
         value, by_feature, by_sharpness = evaluate(
             self.objective,
@@ -66,6 +72,7 @@ class Problem:
             self.kernel,
             sharpness,
             self.solver,
+            starts or Starts(),
         )
         gradient = np.append(by_feature, by_sharpness)
         if self.penalty_on == "log":
@@ -78,11 +85,21 @@ class Problem:
             gradient += np.append(by_penalty, by_penalty.sum() * (self.kernel == "gaussian"))
         return value, gradient
 
-    def minimize(self, n_rounds: int, max_iter: int, least_gain: float | None = None) -> np.ndarray:
-        """With `least_gain`, stop once a round lowers the objective by less than that share."""
+    def minimize(
+        self,
+        n_rounds: int,
+        max_iter: int,
+        least_gain: float | None = None,
+        first_edges: Callable[[], Edges] | None = None,
+    ) -> np.ndarray:
+        """The best point found. `first_edges` saves a search if the start's edges are known.
+
+        With `least_gain`, stop once a round lowers the objective by less than that share.
+        """
         point, reached = self.start(), np.inf
         for number in track(range(1, n_rounds + 1), "learning"):
-            work = partial(self._round, point, max_iter)
+            edges = first_edges if first_edges and number == 1 else partial(self.edges, point)
+            work = partial(self._round, point, edges, max_iter)
             point, values = remember(f"round-{number}", work, self.space.signature, nested=False)
             self.history += [
                 {"round": number, "step": step, "objective": value}
@@ -94,9 +111,21 @@ class Problem:
             reached = values[-1]
         return point
 
-    def _round(self, point: np.ndarray, max_iter: int) -> tuple[np.ndarray, list[float]]:
-        edges = self.edges(point)
-        first = self(point, edges)
+    def on(self, edges: Edges) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+        """The objective on fixed edges. The solves of each call start from those of the last."""
+        problem = self
+        if self.n_neighbors is not None:
+            # Every pass over the edges then finds most rows in the cache.
+            edges, order = edges.in_local_order()
+            problem = replace(self, space=self.space.subset(order), labels=self.labels.take(order))
+        return partial(problem, edges=edges, starts=Starts())
+
+    def _round(
+        self, point: np.ndarray, edges: Callable[[], Edges], max_iter: int
+    ) -> tuple[np.ndarray, list[float]]:
+        # A round takes no start from the one before, so that a resumed fit gives the same bits.
+        objective = self.on(edges())
+        first = objective(point)
         values = [first[0]]
         bounds = point[:, None] + [-_ROUND_REACH, _ROUND_REACH]
         if self.kernel == "local":
@@ -107,12 +136,13 @@ class Problem:
             return point, values
 
         def scaled(trial: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = first if np.array_equal(trial, point) else self(trial, edges)
+            value, gradient = first if np.array_equal(trial, point) else objective(trial)
             return value / unit, gradient / unit
 
         def record(intermediate_result: Any) -> None:
             values.append(float(intermediate_result.fun * unit))
 
+        # A step seldom needs a second trial, so these limits only cut short a lost line search.
         options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5}
         result = minimize(
             scaled,

@@ -25,6 +25,7 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
+from labelgraph._core.row_index import index_of
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows
 from labelgraph.storage.checkpoint import checkpointing
@@ -48,6 +49,7 @@ class Job:
     labels: Any
     seed: int = 0
     graph: Any = None
+    index: pd.Index | None = None
 
 
 def fitted(path: str) -> Any:
@@ -102,14 +104,15 @@ class Estimator(BaseEstimator):
         >>> lg.Harmonic().fit(X, y).transduction_.shape
         (150,)
         """
+        return self._fit_on(lambda: self._read(as_pandas(X), as_pandas(y)), checkpoint)
+
+    def _fit_on(self, read: Callable[[], Job], checkpoint: str | os.PathLike | None) -> Self:
         previous = self.__dict__
         self.__dict__ = uncached(self)
         try:
             with self._running():
                 self._check_parameters()
-                job = replace(
-                    self._read(as_pandas(X), as_pandas(y)), seed=seed_of(self.random_state)
-                )
+                job = replace(read(), seed=seed_of(self.random_state))
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
                 identity = {"data": job.table, "labels": job.labels, "settings": settings}
                 with checkpointing(checkpoint, **identity):
@@ -135,6 +138,7 @@ class Estimator(BaseEstimator):
         return False
 
     def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
+        index = index_of(X.obs if is_anndata(X) else X)
         if is_anndata(X):
             X, y = features_of(X, None), by_index_of(X.obs, y)
         self._check_size(n_rows := count_rows(X))
@@ -154,7 +158,7 @@ class Estimator(BaseEstimator):
             is_named = all(isinstance(name, str) for name in names)
             header = pd.DataFrame(columns=names if is_named else range(len(names)))
             self._check_columns(header, table, reset=True)
-        return Job(table, labels)
+        return Job(table, labels, index=index)
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels | None:
         return None

@@ -70,6 +70,10 @@ class Labels(Lazy):
         groups = None if self.groups is None else self.groups[rows]
         return Labels(self.classes, self.codes[rows], groups, self.prior)
 
+    def places_in(self, other: "Labels") -> np.ndarray:
+        """The position of each of these classes among another's, or -1."""
+        return pd.Index(other.classes, dtype=object).get_indexer(self.classes.astype(object))
+
     @cached_property
     def holdout(self) -> Holdout:
         return Holdout(self.given, None if self.groups is None else self.groups[self.indices])

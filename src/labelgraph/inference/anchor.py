@@ -46,6 +46,12 @@ class AnchorMethod(Method):
         scores = graph.memberships_ @ scaled
         return Solution(scores, 1, residual, anchor_scores=scaled, system=(factor, values))
 
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        (factor, values), memberships = task.solution(self).system, task.graph.memberships_
+        reach = scipy.linalg.cho_solve(factor, memberships[[row]].toarray()[0])
+        totals = task.targets.values @ (memberships.sum(axis=0) @ values)
+        return _per_column(memberships[task.targets.rows] @ reach, totals)
+
     def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
         """Ridge regression: dropping a label is a rank-one change of the anchors' scores."""
         if with_masses:

@@ -2,13 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import by_index_of, some_of
 from labelgraph._core.labels import Labels, count_labels, read_labels
+from labelgraph._core.lazy import uncached
+from labelgraph._core.parameters import check_count, check_number
+from labelgraph._core.row_index import as_arrays, index_of
 from labelgraph._core.validation import check_features, count_rows
 from labelgraph._estimator import Estimator, Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
@@ -18,7 +24,7 @@ from labelgraph.graph.placement import Placement
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
-from labelgraph.inference.fit import Fit, fit_of, warn_unreached
+from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.tables.inputs import Inputs
 
 
@@ -32,6 +38,22 @@ class GraphInUse(NamedTuple):
 
 def is_precomputed(graph: Any) -> bool:
     return isinstance(graph, str) and graph in PRECOMPUTED
+
+
+def _for_the_rows_of(fit: Fit, y: Any) -> Any:
+    """New labels in the order of the fitted rows, if both have names."""
+    if fit.index is None and not (isinstance(y, pd.Series) and len(y) < len(fit.reached)):
+        return y
+    index = pd.RangeIndex(len(fit.reached)) if fit.index is None else fit.index
+    ordered = by_index_of(pd.DataFrame(index=index), y)
+    if len(ordered) == len(index) > len(y):
+        labelled = index[fit.labels.indices]
+        if len(left_out := labelled[~labelled.isin(y.index)]):
+            raise InputError(
+                f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the old "
+                "labels with the new ones; to remove a label, give its row a blank."
+            )
+    return ordered
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -50,6 +72,9 @@ class Classifier(ClassifierMixin, Estimator):
     importance_ = fitted("row_importance")
 
     def _classify(self, job: Job) -> Fit:
+        raise NotImplementedError
+
+    def _updated(self, labels: Labels) -> Fit:
         raise NotImplementedError
 
     @property
@@ -76,14 +101,15 @@ class Classifier(ClassifierMixin, Estimator):
                 f"The graph has {built.graph.n} rows, but {'y' if X is None else 'X'} has {n_rows}."
             )
         if X is not None:
-            return replace(super()._read(X, y), graph=graph)
+            job = super()._read(X, y)
+            return replace(job, graph=graph, index=graph.nodes if job.index is None else job.index)
         self.n_features_in_ = built.graph.placement.n_columns
         self.__dict__.pop("feature_names_in_", None)
         self._inputs = Inputs()
         if built.feature_names is not None:
             self.feature_names_in_ = built.feature_names
             self._inputs = Inputs(built.feature_names.tolist())
-        return Job(None, self._read_labels(y, n_rows), graph=graph)
+        return Job(None, self._read_labels(y, n_rows), graph=graph, index=graph.nodes)
 
     def _graph_in_use(self, job: Job) -> GraphInUse:
         if job.graph is not None:
@@ -99,11 +125,114 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _fit(self, job: Job) -> Fit:
         fit = self._classify(job)
-        # Computed now, so that a fit that has returned has done all of its work.
-        fit.knowing(table=job.table, distributions=fit.distributions)
-        hint = " reached_ marks them; label one of each group, or use more neighbours."
-        warn_unreached(fit.reached, "rows", hint)
-        return fit
+        fit.row_names = None if job.index is None else as_arrays(job.index)
+        return fit.knowing(table=job.table, index=job.index).finished()
+
+    @with_shared_entries
+    def update(self, y: Any) -> Self:
+        """Fit the same rows to other labels, on the same graph, in a fraction of the time.
+
+        Labels may be added, changed or removed, and may bring new classes. An update that fails or
+        is interrupted leaves the model as it was.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_rows,)
+            All the labels, old and new, as for `fit`.
+
+        Returns
+        -------
+        self
+            The updated model.
+
+        Examples
+        --------
+        {example_iris}
+        >>> model = lg.Harmonic().fit(X, y)
+        >>> y[70] = truth[70]
+        >>> int(model.update(y).transduction_[70])
+        1
+        """
+        old = fit_of(self)
+        with self._running():
+            labels = self._read_labels(_for_the_rows_of(old, y), len(old.reached))
+            fit = self._updated(labels).of_the_rows_of(old).finished()
+        self.__dict__ = uncached(self) | {"_result": fit}
+        return self
+
+    @with_shared_entries
+    def results(self, X: Any = None, *, accept: float = 0.95) -> pd.DataFrame:
+        """Give a line for each row, with its prediction and how far to trust it.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features), optional
+            New rows, as for `predict_proba`. By default, the fitted rows.
+        accept : float, default=0.95
+            The accuracy that the accepted rows are to reach together.
+
+        Returns
+        -------
+        DataFrame
+            On the index of X, the `prediction`, its `confidence`, and whether any label `reached`
+            the row. The confidence of `GraphClassifier` is calibrated, and it adds three columns.
+            `novelty` is high, on a scale of 0 to 1, for rows that are unlike every labelled class.
+            `far_from_labels` marks the rows that may well be of a class with no label. `accepted`
+            marks the labelled rows, and the largest set of the others that can be expected to reach
+            the accuracy `accept`; with few labels that set may be empty.
+
+        Examples
+        --------
+        {example_iris}
+        >>> list(lg.Harmonic().fit(X, y).results())
+        ['prediction', 'confidence', 'reached']
+        """
+        fit = fit_of(self)
+        check_number("accept", accept, "(0, 1)")
+        with self._running():
+            table = None if X is None else self._check_new_rows(X, fit.placement.check)
+            results, index = (
+                fit.results(table, accept),
+                fit.index if X is None else index_of(getattr(X, "obs", X)),
+            )
+        return results if index is None else results.set_axis(index)
+
+    @with_shared_entries
+    def explain(self, row: int, n: int = 5) -> pd.DataFrame:
+        """List the labels that weigh most on a fitted row.
+
+        For `Harmonic`, `Spreading`, `PGP`, `Poisson`, `Matern` and `AnchorGraph` it is exact: the
+        influences of all labels sum, class by class, to the row's `scores_`. It is approximate with
+        vertex importance, for `MeasurePropagation`, and for `GraphClassifier`.
+
+        Parameters
+        ----------
+        row : int
+            The position of a fitted row.
+        n : int, default=5
+            How many labels to list.
+
+        Returns
+        -------
+        DataFrame
+            The label's `row` as a position, the `label`, and its `influence`, heaviest first.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.Harmonic().fit(X, y).explain(7, n=2)["label"].tolist()
+        [0, 0]
+        """
+        fit = fit_of(self)
+        check_count("row", row, 0)
+        check_count("n", n, 0)
+        if row >= len(fit.reached):
+            raise ValueError(f"row must be a position below {len(fit.reached)}; got {row}.")
+        with self._running():
+            influences = fit.influences(int(row))
+        labels, top = fit.labels, np.argsort(-influences, kind="stable")[:n]
+        columns = {"row": labels.indices[top], "label": labels.classes[labels.given[top]]}
+        return pd.DataFrame(columns | {"influence": influences[top]})
 
     @with_shared_entries
     def predict_proba(self, X: Any) -> np.ndarray:

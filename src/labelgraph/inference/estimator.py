@@ -5,14 +5,16 @@ from copy import deepcopy
 from typing import Any
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice
+from labelgraph._core.targets import Targets
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
 from labelgraph.inference.classifier import Classifier, is_precomputed
 from labelgraph.inference.decision import RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut
-from labelgraph.inference.method import Method
+from labelgraph.inference.method import Method, Task
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.storage.checkpoint import resumes_format_1
 
@@ -55,7 +57,17 @@ class MethodEstimator(Classifier):
         parameters = self.get_params(deep=False)
         parameters.pop("graph", None)
         settings = type(self)(**deepcopy(parameters))
-        return MethodFit.of(settings, decision, self._graph_in_use(job), job.labels)
+        self._check_labels(job.labels)
+        used = self._graph_in_use(job)
+        task = Task(used.graph, Targets.of(job.labels))
+        return MethodFit.of(settings, decision, used, job.labels, task)
+
+    def _check_labels(self, labels: Labels) -> None:
+        """Refuse labels that are past a limit of the method."""
+
+    def _updated(self, labels: Labels) -> MethodFit:
+        self._check_labels(labels)
+        return result_of(self).updated(labels)
 
     @with_shared_entries
     def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:

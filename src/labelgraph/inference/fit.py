@@ -3,11 +3,12 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from labelgraph._core import row_index
 from labelgraph._core.exceptions import UnreachedWarning
 from labelgraph._core.labels import Labels, encode, read_labels
 from labelgraph._core.lazy import Lazy
@@ -15,16 +16,6 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures, Placement
-
-
-def warn_unreached(reached: np.ndarray, rows: str, hint: str = "") -> None:
-    if count := np.count_nonzero(~reached):
-        warnings.warn(
-            f"{count} of {len(reached)} {rows} are reached by no label, and get only the class "
-            f"frequencies.{hint}",
-            UnreachedWarning,
-            stacklevel=4,
-        )
 
 
 @dataclass(eq=False, kw_only=True)
@@ -40,6 +31,8 @@ class Fit(Lazy):
     residual: float
     nonsmoothness: float
     nonsmoothness_edges: int
+    # The rows' names, as `row_index.as_arrays` gives them, if they have any.
+    row_names: dict[str, Any] | None = None
 
     if TYPE_CHECKING:
         # Each kind of fit has these, either as fields or computed on first use.
@@ -61,6 +54,25 @@ class Fit(Lazy):
     def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """The distributions of checked new rows, and whether any label reaches them."""
         raise NotImplementedError
+
+    def influences(self, row: int) -> np.ndarray:
+        """Each label's part in a fitted row's scores."""
+        raise NotImplementedError
+
+    @cached_property
+    def index(self) -> pd.Index | None:
+        return None if self.row_names is None else row_index.from_arrays(**self.row_names)
+
+    def results(self, table: Table | None, accept: float) -> pd.DataFrame:
+        """A line for each of some checked new rows, or for each fitted row."""
+        if table is None:
+            return self.columns(self.distributions, self.reached)
+        return self.columns(*self.predict_rows(table))
+
+    def columns(self, distributions: np.ndarray, reached: np.ndarray) -> pd.DataFrame:
+        likeliest = self.labels.classes[distributions.argmax(axis=1)]
+        confidence = distributions.max(axis=1)
+        return pd.DataFrame({"prediction": likeliest, "confidence": confidence, "reached": reached})
 
     @property
     def predictions(self) -> np.ndarray:
@@ -85,8 +97,34 @@ class Fit(Lazy):
                 f"{self.placement.n_columns} features as input."
             )
         distributions, reached = self.extend(table)
-        warn_unreached(reached, "new rows")
+        self.warn_unreached(reached, "new rows")
         return distributions, reached
+
+    @property
+    def for_unreached_rows(self) -> str:
+        return "the class frequencies"
+
+    def warn_unreached(self, reached: np.ndarray, rows: str, hint: str = "") -> None:
+        if count := np.count_nonzero(~reached):
+            warnings.warn(
+                f"{count} of {len(reached)} {rows} are reached by no label, and get only "
+                f"{self.for_unreached_rows}.{hint}",
+                UnreachedWarning,
+                stacklevel=6,
+            )
+
+    def of_the_rows_of(self, earlier: "Fit") -> Self:
+        """Take over what an earlier fit of the same rows knew of them."""
+        self.row_names = earlier.row_names
+        known = vars(earlier)
+        return self.knowing(**{name: known[name] for name in ("table", "index") if name in known})
+
+    def finished(self) -> Self:
+        """Compute the distributions now, so that a fit that has returned has done all its work."""
+        self.knowing(distributions=self.distributions)
+        hint = " reached_ marks them; label one of each group, or use more neighbours."
+        self.warn_unreached(self.reached, "rows", hint)
+        return self
 
     def accuracy(
         self, distributions: np.ndarray, y: Any, unlabeled: Any, sample_weight: Any = None
@@ -96,8 +134,7 @@ class Fit(Lazy):
         if len(truth.indices) == 0:
             raise ValueError("y has no label to score on.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
-        classes = pd.Index(self.labels.classes, dtype=object)
-        position = classes.get_indexer(truth.classes.astype(object))
+        position = truth.places_in(self.labels)
         predicted = distributions[truth.indices].argmax(axis=1)
         return float(np.average(predicted == position[truth.given], weights=weights))
 

@@ -1,6 +1,6 @@
 """The harmonic solution (Gaussian random fields) and its leave-one-out by Sherman–Morrison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from labelgraph._core.parameters import check_number
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
 from labelgraph.inference.method import Folds, Solution, Task
+from labelgraph.linalg.additions import Additions
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import Solver
@@ -58,8 +59,22 @@ class Release:
 class HarmonicMethod(GatedMethod):
     epsilon: float
 
+    def _system(self, task: Task) -> DampedSystem:
+        start = task.start
+        if start is not None and self.epsilon > 0:
+            # The last column is for the chance to jump, which is nearly 0.
+            start = np.pad(start, ((0, 0), (0, 1)))
+        return DampedSystem(task.walk, task.targets, self.epsilon, self.solver, start=start)
+
+    def _solved_system(self, task: Task) -> DampedSystem:
+        """A solution that was corrected for added labels has no system of its own."""
+        own = task.solution(self).system
+        return own or task.shared(("system", self), lambda: self._system(task))
+
     def solve_plain(self, task: Task) -> Solution:
-        system = DampedSystem(task.walk, task.targets, self.epsilon, self.solver)
+        if self in task.lasting and (corrected := task.lasting[self].solution(task.targets)):
+            return Solution(corrected[0], 1, corrected[1])
+        system = self._system(task)
         linear, caveat = system.linear, None
         linear.free_workspace()
         if adrift := np.count_nonzero(linear.free & (system.restart > 1 - _LEAST_ABSORBED)):
@@ -68,8 +83,22 @@ class HarmonicMethod(GatedMethod):
                 f"of epsilon={self.epsilon:g} drown the labels out, and their classes are "
                 "unreliable. Set epsilon=0, or label some of them."
             )
+        task.lasting.pop(self, None)
+        if not caveat:
+            task.lasting[self] = Additions(system)
         scores = system.solution[:, : task.targets.width]
         return Solution(scores, linear.n_iter, linear.residual, caveat=caveat, system=system)
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        """Row `row` of the basis H, by one transposed solve."""
+        if self.criterion:
+            return replace(self, criterion=None).influences(task, row)
+        system, unit = self._solved_system(task), task.unit_at(row)
+        if row in system.rows:
+            return unit[system.rows, 0]
+        if self.epsilon == 0 and not system.reached[row]:
+            return np.full(len(system.rows), 1 / len(system.rows))
+        return np.maximum(system.adjoint(unit)[1][:, 0], 0)
 
     def solve_important(self, task: Task, criterion: str) -> Solution:
         solution = self.iterate(task, criterion, 1 - self.epsilon, clamped=True)
@@ -80,7 +109,7 @@ class HarmonicMethod(GatedMethod):
         return solution
 
     def plain_folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds:
-        system, targets = task.solution(self).system, task.targets
+        system, targets = self._solved_system(task), task.targets
         probes = Probes(task.walk, targets.rows, exact)
         release, masses = Release.of(system, probes), None
         if with_masses:

@@ -9,11 +9,12 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from labelgraph._core import limits
+from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._estimator import Job
+from labelgraph._core.targets import Targets
+from labelgraph._core.threads import chunks
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
-from labelgraph.inference.method_fit import MethodFit
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.polynomial import Polynomials, resolvent_series
 from labelgraph.linalg.probes import Probes
@@ -39,7 +40,9 @@ class MaternKernel:
 
     @property
     def _polynomials(self) -> Polynomials:
-        return self.task.shared(Polynomials, lambda: Polynomials(self.task.walk))
+        if Polynomials not in self.task.lasting:
+            self.task.lasting[Polynomials] = Polynomials(self.task.walk)
+        return self.task.lasting[Polynomials]
 
     @property
     def far_value(self) -> float:
@@ -90,6 +93,22 @@ class MaternKernel:
         half *= np.sqrt(self.degree)[:, None]
         return half.T @ half
 
+    def gram_from(self, known_rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """G_LL, given that of other labels. Only the labels that are new cost a column."""
+        rows = self.task.targets.rows
+        if np.array_equal(rows, known_rows):
+            return known
+        is_old = np.isin(rows, known_rows)
+        new, gram = np.flatnonzero(~is_old), np.empty((len(rows), len(rows)))
+        if 2 * len(new) > len(rows):
+            return self.gram()
+        places = np.searchsorted(known_rows, rows[is_old])
+        gram[np.ix_(is_old, is_old)] = known[np.ix_(places, places)]
+        for part in chunks(len(new), Probes(self.task.walk, rows, exact=True).width):
+            columns = self.apply((np.arange(len(rows))[:, None] == new[part]).astype(float))[rows]
+            gram[:, new[part]], gram[new[part]] = columns, columns.T
+        return gram
+
     def effort(self) -> tuple[int, float]:
         """The steps that were taken, and the error that was reached."""
         if self.series is None:
@@ -128,6 +147,10 @@ class Regression:
     def predict(self, kernel: MaternKernel, coefficients: np.ndarray) -> np.ndarray:
         return self.scale * kernel.apply(coefficients) + coefficients.sum(axis=0)
 
+    def influences(self, kernel_row: np.ndarray) -> np.ndarray:
+        """Each label's weight in the prediction for a row, given the kernel between them."""
+        return self._precision() @ (self.scale * kernel_row + 1)
+
     def mean_coefficients(self) -> np.ndarray:
         """The mean over folds of the coefficients."""
         precision = self._precision()
@@ -148,7 +171,9 @@ class MaternMethod(Method):
     def _regression(self, task: Task) -> tuple[MaternKernel, Regression]:
         """The kernel's matrix on the labels is the dear part, and every `noise` shares it."""
         kernel = MaternKernel(task, self.power, self.tau, self.solver)
-        gram = task.shared(replace(self, noise=0), kernel.gram)
+        key = replace(self, noise=0)
+        gram = kernel.gram_from(*task.lasting[key]) if key in task.lasting else kernel.gram()
+        task.lasting[key] = task.targets.rows, gram
         kernel.linear.free_workspace()
         make = partial(Regression, gram, task.targets.values, self.noise, task.blocks)
         return kernel, task.shared(("regression", self), make)
@@ -159,6 +184,12 @@ class MaternMethod(Method):
         kernel.linear.free_workspace()
         far = (kernel.far_value * fit.scale + 1) * fit.coefficients.sum(axis=0)
         return Solution(scores, *kernel.effort(), system=far)
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        one = np.ones((1, 1))
+        from_row = task.updated(Targets(task.walk.n, np.array([row]), one))
+        column = MaternKernel(from_row, self.power, self.tau, self.solver).apply(one)
+        return self._regression(task)[1].influences(column[task.targets.rows, 0])
 
     def evidence(self, task: Task, solution: Solution) -> np.ndarray:
         """Beyond the kernel's reach the scores are a constant plus noise, which must pick no class.
@@ -264,7 +295,6 @@ class Matern(MethodEstimator):
             self.power, self.tau, self.noise, Solver(self.solver, self.tol, self.max_iter)
         )
 
-    def _classify(self, job: Job) -> MethodFit:
+    def _check_labels(self, labels: Labels) -> None:
         advice = "Harmonic, Spreading and Poisson have no such limit."
-        limits.refuse_above(limits.MAX_MATERN_LABELS, len(job.labels.indices), "labels", advice)
-        return super()._classify(job)
+        limits.refuse_above(limits.MAX_MATERN_LABELS, len(labels.indices), "labels", advice)

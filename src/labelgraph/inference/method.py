@@ -12,6 +12,8 @@ import numpy as np
 from scipy.special import softmax
 
 from labelgraph._core.targets import Targets
+from labelgraph.linalg.damped import ClampedSystem
+from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 
 Value = TypeVar("Value")
@@ -55,6 +57,10 @@ class Task:
     targets: Targets
     # Positions of targets that are held out together, by the methods that can do so.
     blocks: list[np.ndarray] | None = None
+    # After an update of the targets, the scores from before it, for solves to start from.
+    start: np.ndarray | None = None
+    # Work that still serves when the targets have changed, such as a kernel's columns.
+    lasting: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -72,9 +78,30 @@ class Task:
     def forget(self, method: "Method") -> None:
         """Free a solution that is no longer needed."""
         self._shared.pop(method, None)
+        self.lasting.pop(method, None)
+
+    def updated(
+        self,
+        targets: Targets,
+        blocks: list[np.ndarray] | None = None,
+        start: np.ndarray | None = None,
+    ) -> "Task":
+        """The same graph with other targets."""
+        return Task(self.graph, targets, blocks, start, dict(self.lasting))
+
+    def unit_at(self, row: int) -> np.ndarray:
+        """A column over all rows, with 1 at one of them."""
+        return (np.arange(self.targets.n_rows) == row).astype(float)[:, None]
 
     def without(self, positions: Any) -> "Task":
         return Task(self.graph, self.targets.without(positions))
+
+
+def first_meetings(task: Task, row: int, damping: float, solver: Solver) -> np.ndarray:
+    """The chance that a walk from a row, which goes on with chance `damping`, meets each target."""
+    system, unit = ClampedSystem(task.walk, task.targets.rows, damping, solver), task.unit_at(row)
+    chances = unit[system.rows] + system.entering.T @ system.linear.solve_transposed(unit)
+    return np.maximum(chances[:, 0], 0)
 
 
 @dataclass(frozen=True)
@@ -92,6 +119,14 @@ class Method:
     def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
         """Leave-one-out in closed form, or None if it takes a refit for each target."""
         return None
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        """Each target's part in a row's scores.
+
+        A linear method gives the parts that sum, class by class, to those scores. The others give
+        this default: the chance that a walk from the row meets that target first.
+        """
+        return first_meetings(task, row, 1.0, Solver())
 
     def evidence(self, task: Task, solution: Solution) -> np.ndarray | None:
         """Non-negative rows that stand in for the scores, if some of those are too faint."""

@@ -15,7 +15,7 @@ from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.classifier import GraphInUse
-from labelgraph.inference.decision import Decision, Evidence, normalized
+from labelgraph.inference.decision import Decision, Evidence, normalized, read_prior
 from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
@@ -45,8 +45,10 @@ class MethodFit(Fit):
     anchor_scores: np.ndarray | None
 
     @classmethod
-    def of(cls, settings: Any, decision: Decision, used: GraphInUse, labels: Labels) -> "MethodFit":
-        method, task = method_of(settings), Task(used.graph, Targets.of(labels))
+    def of(
+        cls, settings: Any, decision: Decision, used: GraphInUse, labels: Labels, task: Task
+    ) -> "MethodFit":
+        method = method_of(settings)
         solution, gate = task.solution(method), Gate.of(task)
         if solution.caveat:
             warnings.warn(solution.caveat, stacklevel=5)
@@ -76,6 +78,20 @@ class MethodFit(Fit):
             fit.faint_rows = np.flatnonzero(differ | (true.argmax(axis=1) != plain.argmax(axis=1)))
             fit.faint_distributions = true[fit.faint_rows]
         return fit.knowing(task=task)
+
+    def updated(self, labels: Labels) -> "MethodFit":
+        start = np.zeros((len(self.scores), len(labels.classes)))
+        places = self.labels.places_in(labels)
+        start[:, places[places >= 0]] = self.scores[:, places >= 0]
+        task = self.task.updated(Targets.of(labels), start=start)
+        prior = read_prior(self.settings.class_prior, labels.classes)
+        used = GraphInUse(self.public_graph, self.graph, self.placement)
+        fit = self.of(self.settings, Decision(self.decision.rule, prior), used, labels, task)
+        task.start = None
+        return fit
+
+    def influences(self, row: int) -> np.ndarray:
+        return self.method.influences(self.task, row)
 
     @cached_property
     def method(self) -> Method:

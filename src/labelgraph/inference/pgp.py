@@ -1,6 +1,6 @@
 """Probabilistic graph-based pointwise smoothness (Fang, Chang and Lauw; PGP)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from labelgraph._core.targets import Targets
 from labelgraph._kernels.importance import importance as importance_of
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
-from labelgraph.inference.method import Folds, Solution, Task
+from labelgraph.inference.method import Folds, Solution, Task, first_meetings
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.decay import faint_below, solve_decaying
 from labelgraph.linalg.probes import Probes
@@ -28,11 +28,17 @@ class PGPMethod(GatedMethod):
     alpha: float
 
     def _chains(
-        self, walk: Walk, damping: float, targets: Targets, values: np.ndarray, measure: np.ndarray
+        self,
+        walk: Walk,
+        damping: float,
+        targets: Targets,
+        values: np.ndarray,
+        measure: np.ndarray,
+        start: np.ndarray | None = None,
     ) -> Solution:
         """π is `measure` times the clamped solution for `values`, normalised by class."""
         system = ClampedSystem(walk, targets.rows, damping, self.solver)
-        clamped, visible = solve_decaying(system.linear, system.entering @ values)
+        clamped, visible = solve_decaying(system.linear, system.entering @ values, start)
         clamped[targets.rows] = visible[targets.rows] = values
         system.linear.free_workspace()
         factors = _per_unit(targets.totals, measure @ clamped)
@@ -44,7 +50,18 @@ class PGPMethod(GatedMethod):
     def solve_plain(self, task: Task) -> Solution:
         walk, targets = task.walk, task.targets
         targets.require_shares("PGP")
-        return self._chains(walk, 1 - self.alpha, targets, targets.values, walk.degree)
+        start = None
+        if task.start is not None:
+            # Each class's clamped solution is 1 on its labels, and less elsewhere.
+            start = task.start / walk.degree[:, None]
+            start /= np.maximum(start.max(axis=0), 1e-300)
+        return self._chains(walk, 1 - self.alpha, targets, targets.values, walk.degree, start)
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        targets, degree = task.targets, task.walk.degree
+        clamped = task.solution(replace(self, criterion=None)).system[1]
+        factors = targets.values @ _per_unit(targets.totals, degree @ clamped)
+        return degree[row] * factors * first_meetings(task, row, 1 - self.alpha, self.solver)
 
     def solve_important(self, task: Task, criterion: str) -> Solution:
         """The reweighted chains are again a clamped solve, on the weights w_ij ω_i ω_j."""

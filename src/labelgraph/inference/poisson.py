@@ -32,20 +32,26 @@ class PoissonSystem:
         heaviest = row_maxima(self._rows_of.indptr, self._rows_of.data)
         tops = np.flatnonzero(walk.degree == heaviest[component])
         free = reached_from(component, targets.rows)
-        free[tops[np.unique(component[tops], return_index=True)[1]]] = False
+        self._pinned = tops[np.unique(component[tops], return_index=True)[1]]
+        free[self._pinned] = False
         self.linear = LinearSystem(walk, 1.0, free, solver)
 
-    def green(self, sources: np.ndarray, tol: float | None = None) -> np.ndarray:
+    def green(
+        self, sources: np.ndarray, tol: float | None = None, start: np.ndarray | None = None
+    ) -> np.ndarray:
         """G @ sources, over all rows."""
         component = self.walk.components
         rhs = self.targets.scatter(sources / self.walk.degree[self.targets.rows, None])
         rhs -= (self._labels_of @ sources / self._volume)[component]
-        solution = self.linear.solve(rhs, tol)
+        if start is not None:
+            start = start - start[self._pinned][component]
+        solution = self.linear.solve(rhs, tol, start)
         solution -= (self._rows_of @ solution / self._volume)[component]
         return solution
 
-    def scores(self) -> np.ndarray:
-        scores = self.green(self.targets.values - self._totals[self._home] / self._sizes)
+    def scores(self, start: np.ndarray | None = None) -> np.ndarray:
+        sources = self.targets.values - self._totals[self._home] / self._sizes
+        scores = self.green(sources, start=start)
         return self._settle(scores, self._totals[self.walk.components])
 
     def held_out(self, probes: Probes) -> np.ndarray:
@@ -83,9 +89,16 @@ class PoissonMethod(Method):
 
     def solve(self, task: Task) -> Solution:
         system = self._system(task)
-        scores, linear = system.scores(), system.linear
+        scores, linear = system.scores(task.start), system.linear
         linear.free_workspace()
         return Solution(scores, linear.n_iter, linear.residual)
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        """The row of G at the labels of the row's own component, less its mean there."""
+        rows, component, one = task.targets.rows, task.walk.components, np.ones((1, 1))
+        system = PoissonSystem(task.walk, Targets(task.walk.n, np.array([row]), one), self.solver)
+        column, is_near = system.green(one)[rows, 0], component[rows] == component[row]
+        return is_near * (column - column[is_near].sum() / max(1, is_near.sum()))
 
     def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
         if with_masses:

@@ -28,11 +28,19 @@ class SpreadingMethod(GatedMethod):
         reached = reached_from(walk.components, targets.rows)
         system = LinearSystem(walk, self.alpha, reached, self.solver)
         rhs = targets.scatter((1 - self.alpha) * targets.values / root[targets.rows])
+        start = None if task.start is None else task.start / root
         solution, visible = (
-            solve_decaying(system, rhs) if targets.are_shares else (system.solve(rhs), None)
+            solve_decaying(system, rhs, start) if targets.are_shares else (system.solve(rhs), None)
         )
         system.free_workspace()
         return Solution(root * solution, system.n_iter, system.residual, visible, system=system)
+
+    def influences(self, task: Task, row: int) -> np.ndarray:
+        """The Green's matrix is symmetric, so its row is one solve."""
+        walk, rows, root = task.walk, task.targets.rows, np.sqrt(task.walk.degree)
+        system = LinearSystem(walk, self.alpha, reached_from(walk.components, [row]), self.solver)
+        column = solve_decaying(system, task.unit_at(row))[0][rows, 0]
+        return (1 - self.alpha) * root[rows] * column / root[row]
 
     def solve_important(self, task: Task, criterion: str) -> Solution:
         return self.iterate(task, criterion, self.alpha, clamped=False)

@@ -20,9 +20,11 @@ def faint_below(system: LinearSystem) -> float:
     return _UNDERFLOW if system.direct else min(1e-3, 1e3 * system.tol)
 
 
-def solve_decaying(system: LinearSystem, rhs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def solve_decaying(
+    system: LinearSystem, rhs: np.ndarray, start: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """x for a non-negative `rhs`, and a copy whose rows are rescaled where x underflows."""
-    solution = np.maximum(system.solve(rhs), 0)
+    solution = np.maximum(system.solve(rhs, start=start), 0)
     visible = solution.copy()
     faint = system.free & (solution.sum(axis=1) < faint_below(system) * rhs.max())
     if system.residual > system.solver.tol and not system.direct:

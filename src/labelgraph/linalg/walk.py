@@ -103,7 +103,7 @@ def _floored(degree: np.ndarray) -> np.ndarray:
     return np.where(degree > 0, np.maximum(degree, LIGHTEST * largest), largest or 1.0)
 
 
-def reached_from(components: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def reached_from(components: np.ndarray, rows: np.ndarray | list[int]) -> np.ndarray:
     """Which rows share a component with one of `rows`."""
     holds_one = np.zeros(components.max() + 1, bool)
     holds_one[components[rows]] = True

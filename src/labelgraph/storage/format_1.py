@@ -164,6 +164,7 @@ def _classification(old: Fields) -> Fields:
         "public_graph": old["graph_"],
         "graph": graph,
         "placement": placement,
+        "row_names": None,
         **{name: old[f"{name}_"] for name in same},
     }
 

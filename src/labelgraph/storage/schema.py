@@ -48,6 +48,7 @@ _CLASSIFICATION: dict[str, Array | str] = {
     "residual": VALUE,
     "nonsmoothness": VALUE,
     "nonsmoothness_edges": VALUE,
+    "row_names": VALUE,
 }
 
 RECORDS: dict[str, dict[str, Array | str]] = {

@@ -1,0 +1,1 @@
+"""How far to trust a result: its accuracy, its rows, and the labels that it rests on."""

@@ -114,6 +114,8 @@ class Estimator(BaseEstimator):
                 self._check_parameters()
                 job = replace(read(), seed=seed_of(self.random_state))
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
+                if settings and getattr(job.labels, "groups", None) is not None:
+                    settings["groups"] = job.labels.groups
                 identity = {"data": job.table, "labels": job.labels, "settings": settings}
                 with checkpointing(checkpoint, **identity):
                     self._result = self._fit(job)

@@ -21,7 +21,8 @@ class Holdout:
         self.units = np.arange(len(given)) if groups is None else pd.factorize(groups)[0]
         firsts = np.unique(self.units, return_index=True)[1]
         # Classes are numbered in their order of appearance, so that renaming them changes no fold.
-        self._classes = pd.factorize(given)[0][firsts]
+        self._given = pd.factorize(given)[0]
+        self._classes = pd.factorize(self._given[firsts])[0]
 
     @property
     def n_units(self) -> int:
@@ -30,6 +31,13 @@ class Holdout:
     @property
     def has_groups(self) -> bool:
         return self.n_units < len(self.units)
+
+    @cached_property
+    def can_judge(self) -> bool:
+        """Whether most labels have another of their class that stays when they are held out."""
+        pairs = np.unique(self._given * self.n_units + self.units)
+        is_shared = np.bincount(pairs // self.n_units) > 1
+        return bool(2 * is_shared[self._given].sum() > len(self._given))
 
     @cached_property
     def is_even(self) -> bool:
@@ -41,7 +49,8 @@ class Holdout:
     @cached_property
     def per_class(self) -> int | None:
         """The labels of a class, if every class has the same few."""
-        count = int(np.median(np.bincount(self._classes)))
+        counts = np.bincount(self._classes)
+        count = int(np.median(counts)) if len(counts) > 1 else 0
         return count if self.is_even and 1 < count <= _FEW_PER_CLASS else None
 
     def dealt(self, count: int, rng: np.random.Generator) -> list[np.ndarray]:

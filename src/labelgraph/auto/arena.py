@@ -1,6 +1,7 @@
 """One table and its labels, with the graphs on which candidates compete."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -55,6 +56,31 @@ class Arena:
                 graph = NeighborGraph.of(self.table, metric, space, nearer, seed=self.seed)
                 self.add_graph(site, graph, graph.placement)
         return sites
+
+    def relabelled(self, labels: Labels) -> "Arena":
+        """The same graphs, and all the work on them that other labels can use."""
+        other = copy(self)
+        other.take_labels(labels)
+        return other
+
+    def take_labels(self, labels: Labels) -> None:
+        self.labels, self.prior, self._targets = labels, labels.prior, Targets.of(labels)
+        blocks = labels.holdout.blocks
+        self._tasks = {
+            site: one.updated(self._targets, blocks) for site, one in self._tasks.items()
+        }
+        self._placements = dict(self._placements)
+        vars(self).pop("labelled_rows", None)
+        if "standardizer" in vars(self) and self.standardizer.columns is not None:
+            del self.standardizer
+
+    def keep_only(self, sites: Iterable[Site]) -> None:
+        """Free the other graphs."""
+        self._tasks = {site: self._tasks[site] for site in sites if site in self._tasks}
+        self._placements = {site: self._placements[site] for site in self._tasks}
+
+    def graphs(self) -> list[tuple[Site, RowGraph, Placement]]:
+        return [(site, task.graph, self._placements[site]) for site, task in self._tasks.items()]
 
     def task(self, site: Site) -> Task:
         if site not in self._tasks:

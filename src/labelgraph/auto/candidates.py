@@ -118,6 +118,8 @@ class GraphCandidate:
     def fit(self, factor: float, weight: float) -> Fitted:
         scores, n_iter, residual = self.scores()
         votes = weight * softmax(factor * scores, axis=1)
+        # It abstains on the rows that it does not join to a label.
+        votes[~scores.any(axis=1)] = 0
         return Fitted(GraphVote(self.arena.placement(self.key.site), votes), n_iter, residual)
 
     def applies(self) -> bool:

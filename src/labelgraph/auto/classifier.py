@@ -1,31 +1,31 @@
 """GraphClassifier: chooses the graph and the method, and says how far to trust the result."""
 
+import os
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.parameters import check_choice, check_count
+from labelgraph._core.frames import as_pandas
+from labelgraph._core.labels import Labels
+from labelgraph._core.parameters import check_choice, check_count, seed_of
+from labelgraph._core.row_index import read_groups
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
-from labelgraph.auto import advice
-from labelgraph.auto.assessment import assessed, blended
+from labelgraph.auto import advice, stages, suggestions
+from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.auto.effort import EFFORTS
-from labelgraph.auto.ensemble import BlendFit
 from labelgraph.auto.promotion import (
     Finalists,
-    can_compare,
-    on_given_graph,
-    promote,
-    without_comparing,
 )
-from labelgraph.auto.screening import screen
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.graph.public import Graph
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.inference.classifier import Classifier, GraphInUse, is_precomputed
+from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
 from labelgraph.tables.encoder import TableEncoder
 
@@ -43,18 +43,21 @@ class GraphClassifier(Classifier):
         compete. With a `Graph`, X may be None; with either string, X is the square matrix.
     effort : {"low", "medium", "high"}, default="medium"
         Trades time for thoroughness. "low" learns no metric.
+    class_prior : dict, Series or array-like of shape (n_classes,), optional
+        The classes' shares among the unlabelled rows, if you know them. The distributions are
+        rescaled to match, which helps most where the labels have other shares.
     {unlabeled}
     {running}
 
     Attributes
     ----------
     estimated_accuracy_ : float
-        The accuracy to expect on the unlabelled rows, if the labelled ones are a random sample.
-        Each label is judged by a metric and a blend that were chosen without it.
+        The accuracy to expect on the unlabelled rows. Each label is judged by a metric and a blend
+        that were chosen without it, and without its copies or its group.
     accuracy_interval_ : (float, float)
         A 95% interval for it. With one label a class nothing can be held out, and it is (0, 1).
     far_from_labels_ : ndarray of bool of shape (n_rows,)
-        Rows that few walks join to a label, as in a class that has none. They get less confidence.
+        Rows that may well be of a class with no label. They get less confidence; see `results`.
     candidates_ : DataFrame
         Each candidate's `features`, `n_neighbors`, `method`, held-out `accuracy` and `brier` loss,
         and its `weight` in the blend.
@@ -108,6 +111,7 @@ class GraphClassifier(Classifier):
         graph: Any = None,
         *,
         effort: str = "medium",
+        class_prior: Any = None,
         unlabeled: Any = -1,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -115,6 +119,7 @@ class GraphClassifier(Classifier):
     ) -> None:
         self.graph = graph
         self.effort = effort
+        self.class_prior = class_prior
         self.unlabeled = unlabeled
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -133,25 +138,73 @@ class GraphClassifier(Classifier):
             )
         check_choice("effort", self.effort, EFFORTS)
 
+    @with_shared_entries
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        checkpoint: str | os.PathLike | None = None,
+    ) -> Self:
+        """Fit on all rows of X, labelled or not.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. They are kept by reference, to compare new rows with, so do not change them
+            afterwards. X may be None if `graph` is a `Graph`.
+        y : array-like of shape (n_rows,)
+            The labels. None, NaN, "" and the value `unlabeled` mark a row with no label.
+        groups : array-like of shape (n_rows,), optional
+            Each row's patient, session or batch. Labels of one group are held out together, so the
+            estimate is for rows of other groups. A row with a blank is a group of its own.
+        checkpoint : path, optional
+            A folder that keeps finished stages. The same fit resumes from it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.GraphClassifier(effort="low").fit(X, y).transduction_.shape
+        (150,)
+        """
+
+        def read() -> Job:
+            job = self._read(as_pandas(X), as_pandas(y))
+            codes = read_groups(groups, job.index, len(job.labels.codes))
+            return replace(job, labels=self._with_extras(job.labels, codes))
+
+        return self._fit_on(read, checkpoint)
+
+    def _with_extras(self, labels: Labels, groups: np.ndarray | None) -> Labels:
+        return replace(labels, groups=groups, prior=read_prior(self.class_prior, labels.classes))
+
     def _classify(self, job: Job) -> BlendFit:
-        table, labels, effort = job.table, job.labels, EFFORTS[self.effort]
-        if self.graph is not None:
-            base = self._graph_in_use(job)
-            if result_of(base.public).learned is not None:
-                warnings.warn(
-                    "This graph was learned from labels. If they include these, then "
-                    "estimated_accuracy_ is too high. With graph=None a metric is learned in a way "
-                    "that keeps it honest.",
-                    stacklevel=4,
-                )
-            finalists = on_given_graph(base, table, labels, job.seed)
-        else:
-            if can_compare(labels):
-                finalists = promote(screen(table, labels, effort, job.seed), table, labels, effort)
-            else:
-                finalists = without_comparing(table, labels, job.seed)
-            base = self._base_graph(finalists)
-        return assessed(finalists, blended(finalists), base)
+        if self.graph is None:
+            return stages.chosen(job.table, job.labels, self._base_graph, self.effort, job.seed)
+        base = self._graph_in_use(job)
+        if result_of(base.public).learned is not None:
+            warnings.warn(
+                "This graph was learned from labels. If they include these, then "
+                "estimated_accuracy_ is too high. With graph=None a metric is learned in a way "
+                "that keeps it honest.",
+                stacklevel=5,
+            )
+        return stages.chosen(job.table, job.labels, base, self.effort, job.seed)
+
+    def _updated(self, labels: Labels) -> BlendFit:
+        old: BlendFit = result_of(self)
+        given = GraphInUse(old.public_graph, old.graph, old.placement)
+        base = self._base_graph if self.graph is None and old.features is not None else given
+        labels = self._with_extras(labels, old.groups)
+        return stages.updated(old, labels, base, self.effort, seed_of(self.random_state))
 
     def _base_graph(self, finalists: Finalists) -> GraphInUse:
         """The best plain graph, under a builder whose parameters would build it again."""
@@ -204,7 +257,7 @@ class GraphClassifier(Classifier):
         -------
         DataFrame
             The label's `row`, the `label`, its `held_out_prediction`, and `suspicion`, which is
-            above 0.5 where another class is likelier than the given one.
+            above 0.5 where the label looks wrong. It allows for how rare and how hard a class is.
 
         Examples
         --------
@@ -216,8 +269,26 @@ class GraphClassifier(Classifier):
         return advice.suspect_labels(result_of(self))
 
     @with_shared_entries
+    def class_report(self) -> pd.DataFrame:
+        """Say how well each class is found.
+
+        Returns
+        -------
+        DataFrame
+            For each class: its `labels`, its `predictions` among the unlabelled rows, and the
+            `precision` and `recall` of its held-out labels. Both are 0 if none is found.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.GraphClassifier(effort="low").fit(X, y).class_report()["labels"].tolist()
+        [5, 5, 5]
+        """
+        return advice.class_report(result_of(self))
+
+    @with_shared_entries
     def suggest_labels(self, n: int = 10) -> np.ndarray:
-        """Choose the rows to label next: uncertain, typical, and apart from each other.
+        """Choose the rows to label next: uncertain or novel, typical, and apart from each other.
 
         Parameters
         ----------
@@ -239,7 +310,7 @@ class GraphClassifier(Classifier):
         fit = result_of(self)
         check_count("n", n, 0)
         with self._running():
-            return advice.suggest_labels(fit, n)
+            return suggestions.suggest_labels(fit, n)
 
     @with_shared_entries
     def summary(self) -> str:
@@ -257,28 +328,8 @@ class GraphClassifier(Classifier):
         >>> model.summary().splitlines()[0]
         '150 rows, 15 labels, 3 classes.'
         """
-        fit: BlendFit = result_of(self)
-        labels, (low, high) = fit.labels, fit.accuracy_interval
-        trust = "The accuracy cannot be estimated: most classes have only one label."
-        if can_compare(labels):
-            doubted = np.count_nonzero(advice.suspect_labels(fit)["suspicion"] > 0.9)
-            trust = (
-                f"Estimated accuracy {fit.estimated_accuracy:.1%} (95% interval {low:.0%} to "
-                f"{high:.0%}). Labels that look wrong: {doubted}."
-            )
-        lines = [
-            f"{len(labels.codes):,} rows, {len(labels.indices):,} labels, "
-            f"{len(labels.classes)} classes.",
-            trust,
-            f"Rows far from every label: {fit.far_from_labels.sum():,}; "
-            f"reached by none: {np.count_nonzero(~fit.reached):,}.",
-            f"The heaviest of {len(fit.candidates)} candidates:",
-        ]
+        with self._running():
+            lines = advice.summary(result_of(self), accept=0.95)
         if encoding := self._inputs.encoding:
             lines.insert(1, encoding.summary())
-        for one in fit.candidates.query("weight > 0").head(4).itertuples():
-            where = (
-                f"{one.features}, {one.n_neighbors} neighbours" if one.n_neighbors else one.features
-            )
-            lines.append(f"  {one.weight:4.0%}  {one.method} ({where})")
         return "\n".join(lines)

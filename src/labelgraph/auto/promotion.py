@@ -47,7 +47,7 @@ class Finalists:
 
 def can_compare(labels: Labels) -> bool:
     """A class's only label cannot be predicted without it, so it says nothing of a candidate."""
-    return 2 * labels.counts[labels.counts > 1].sum() > labels.counts.sum()
+    return labels.holdout.can_judge
 
 
 def on_given_graph(used: GraphInUse, table: Table, labels: Labels, seed: int) -> Finalists:

@@ -11,6 +11,10 @@ from labelgraph.graph.space import Space
 _PRINCIPAL_FEATURES = (10, 2000)
 # Neighbours stay meaningful, and quick to find, in up to about this many dimensions.
 _MOST_AXES = 32
+# Columns whose spreads differ by more than this factor are taken to be in different units.
+_UNLIKE_SPREADS = 10
+# So many rows give each column's spread to within a few percent.
+_JUDGED_ROWS = 500
 
 
 def plain_views(table: Table) -> dict[str, Metric]:
@@ -24,6 +28,20 @@ def plain_views(table: Table) -> dict[str, Metric]:
     if space.is_standardized():
         return raw
     return raw | {"standardized": Metric("euclidean", space.standardized().scale)}
+
+
+def likeliest_view(table: Table, always: np.ndarray) -> Metric:
+    """The view to take where no labels can choose: standardised if the spreads differ widely.
+
+    It is judged on some evenly spaced rows, and on those of `always`.
+    """
+    rows = np.union1d(
+        np.linspace(0, table.shape[0] - 1, _JUDGED_ROWS).astype(int), always[:_JUDGED_ROWS]
+    )
+    views, spreads = plain_views(table[rows]), np.sqrt(Space.of(table[rows]).variances())
+    low, high = np.quantile(spreads[spreads > 0], [0.25, 1]) if spreads.any() else (1, 1)
+    unlike = "standardized" in views and high > _UNLIKE_SPREADS * low
+    return views["standardized"] if unlike else next(iter(views.values()))
 
 
 def principal_view(table: Table, base: Metric) -> Metric | None:

@@ -9,7 +9,8 @@ import pandas as pd
 
 import labelgraph
 from labelgraph.auto import advice
-from labelgraph.auto.ensemble import BlendFit
+from labelgraph.auto.blend_fit import BlendFit
+from labelgraph.auto.suggestions import suggest_labels
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.io.results import with_ids
 
@@ -45,7 +46,7 @@ class Findings:
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
-        rows = advice.suggest_labels(self.fit, _LISTED)
+        rows = suggest_labels(self.fit, _LISTED)
         confidence = self.fit.distributions[rows].max(axis=1)
         columns = {
             "row": rows,

@@ -36,6 +36,8 @@ class Placed(NamedTuple):
 
     shares: sp.csr_array
     is_copy: np.ndarray
+    # Each new row's distance to its nearest fitted row, if features placed it.
+    nearest: np.ndarray | None = None
 
 
 class Placement(Protocol):
@@ -89,14 +91,15 @@ class ByFeatures(Lazy):
         space, k = self.space, self.n_neighbors
         k += k == space.n - 1  # a new row has one more row to choose from
         queries = space.alike(table) if self.metric.axes is None else self.metric.space(table)
-        shares, is_copy = [], []
+        shares, least = [], []
         for part in chunks(queries.n, max(1, _CHUNK_ENTRIES // k)):
             found, squared = query_neighbors(
                 self.index, space, queries.subset(queries.ids()[part]), k
             )
             shares.append(self.kernel.shares(distance_matrix(found, squared, space.n)))
-            is_copy.append(squared[:, 0] == 0)
-        return Placed(sp.vstack(shares, format="csr"), np.concatenate(is_copy))
+            least.append(squared[:, 0])
+        nearest = np.sqrt(np.concatenate(least))
+        return Placed(sp.vstack(shares, format="csr"), nearest == 0, nearest)
 
 
 @stored("by_distances")

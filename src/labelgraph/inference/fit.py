@@ -82,6 +82,11 @@ class Fit(Lazy):
     def row_importance(self) -> np.ndarray:
         return np.ones(len(self.reached))
 
+    @property
+    def features(self) -> Table | None:
+        """The rows' features, if they have any."""
+        return self.placement.table if isinstance(self.placement, ByFeatures) else None
+
     @cached_property
     def table(self) -> Table:
         """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
@@ -91,14 +96,17 @@ class Fit(Lazy):
 
     def predict_rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """`extend`, with a check of the width, and a warning about rows that no label reaches."""
+        self.check_width(table)
+        distributions, reached = self.extend(table)
+        self.warn_unreached(reached, "new rows")
+        return distributions, reached
+
+    def check_width(self, table: Table) -> None:
         if table.shape[1] != self.placement.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but the model is expecting "
                 f"{self.placement.n_columns} features as input."
             )
-        distributions, reached = self.extend(table)
-        self.warn_unreached(reached, "new rows")
-        return distributions, reached
 
     @property
     def for_unreached_rows(self) -> str:

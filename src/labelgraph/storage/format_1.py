@@ -201,6 +201,8 @@ def _blend_fit(old: Fields) -> Record:
             placement.fields["table"] = common["placement"].fields["table"]
         return _record("graph_vote", placement=placement, votes=vote["votes"])
 
+    codes = old["_labels"].fields["codes"]
+    counts = np.bincount(codes[codes >= 0])
     standardizer = Record("standardizer", (ensemble["standardizer"] or {}) | {"columns": None})
     model_votes = [
         _record("model_vote", standardizer=standardizer, model=model, factor=factor, weight=weight)
@@ -214,8 +216,12 @@ def _blend_fit(old: Fields) -> Record:
             graph_votes=[graph_vote(vote) for vote in ensemble["graphs"]],
             model_votes=model_votes,
             exponent=ensemble["exponent"],
+            class_factors=None,
         ),
         closeness=old["_closeness"],
+        fallback=counts / counts.sum(),
+        **dict.fromkeys(("groups", "prior", "judging", "choice")),
+        progress=[],
         held_out=old["_held_out_scores"],
         estimated_accuracy=old["estimated_accuracy_"],
         accuracy_interval=old["accuracy_interval_"],

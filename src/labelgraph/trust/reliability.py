@@ -13,20 +13,33 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, softmax
 from scipy.stats import beta
 
+from labelgraph._core.labels import Labels
+from labelgraph._core.threads import chunks
+
 # Before any label is seen, a and log b are normal, round 0, with these deviations.
-_OFFSET_SPREAD, _SLOPE_SPREAD = 0.6, 0.35
+_OFFSET_SPREAD, _SLOPE_SPREAD = 0.7, 0.5
 # A fit is right more often than its folds. Its odds grow as this power of its share of labels.
 _LEARNING_POWER = 0.3
-# The accepted rows may miss their target by this share of the errors that it allows, with at
-# most this chance: at a target of 95%, they are under 92% at most one time in ten.
-_SLACK, _RISK = 0.6, 0.1
+# The accepted rows may miss their target by this share of the errors that it allows, with at most
+# this chance. The curves are not the whole truth: at a target of 95%, these left the accepted rows
+# under 92% about one time in ten.
+_SLACK, _RISK = 0.6, 0.025
+# Labels of one group are taken to agree in being right or wrong at least this much.
+_LEAST_CORRELATION = 0.1
+# Labels that are plainly no random sample say no more than this many random ones would.
+_WORTH_IF_NOT_RANDOM = 8
 # No few labels can vouch for a confidence beyond this.
 _SUREST = 0.999
 # Confidences are read in this many runs, which bounds the work on millions of rows.
 _RUNS = 400
 
-_STEPS = np.linspace(-3.5, 3.5, 29)
+# The grid, in deviations. It is finest in the middle, where many labels put all the weight.
+_STEPS = np.sinh(np.linspace(-3, 3, 41)) / 3
 _OFFSET_STEPS, _SLOPE_STEPS = (grid.reshape(-1, 1) for grid in np.meshgrid(_STEPS, _STEPS[::2]))
+_LOG_PRIOR = (
+    np.log(np.outer(np.gradient(_STEPS[::2]), np.gradient(_STEPS))).ravel()
+    - (_OFFSET_STEPS**2 + _SLOPE_STEPS**2).ravel() / 2
+)
 
 
 def _log_odds(confidence: np.ndarray) -> np.ndarray:
@@ -40,6 +53,13 @@ def _runs(count: int) -> np.ndarray:
     return np.linspace(0, count, min(count, _RUNS) + 1).astype(int)
 
 
+def _copies(units: np.ndarray, surprises: np.ndarray) -> float:
+    """How many labels count as one, given how alike the surprises within each group are."""
+    size = np.bincount(units)[units].mean()
+    measured = np.sum(np.bincount(units, surprises) ** 2) / max(surprises @ surprises, 1e-300)
+    return float(np.clip(measured, 1 + _LEAST_CORRELATION * (size - 1), size))
+
+
 @dataclass(eq=False)
 class Reliability:
     """`posterior` weighs the curves. The labels are worth `n_labels` independent ones."""
@@ -50,13 +70,21 @@ class Reliability:
 
     @classmethod
     def of(
-        cls, confidence: np.ndarray, right: np.ndarray, weights: np.ndarray, kept: float
+        cls, labels: Labels, held_out: np.ndarray, shares: np.ndarray, is_random: bool
     ) -> "Reliability":
-        """From held-out labels, each with the weight of its evidence, in folds that `kept` a share."""
-        log_odds = _log_odds(confidence)
-        evidence = log_expit(np.where(right, log_odds, -log_odds)) @ weights
-        prior = -(_OFFSET_STEPS**2 + _SLOPE_STEPS**2)[:, 0] / 2
-        return cls(softmax(prior + evidence), -_LEARNING_POWER * np.log(kept), weights.sum())
+        """From held-out labels, for unlabelled rows whose classes have these `shares`."""
+        confidence, right = held_out.max(axis=1), held_out.argmax(axis=1) == labels.given
+        holdout, weights = labels.holdout, shares[labels.given] / labels.counts[labels.given]
+        # Scaled so that they sum to the number of equal, independent labels that they are worth.
+        weights *= weights.sum() / (weights @ weights) / _copies(holdout.units, right - confidence)
+        if not is_random:
+            weights *= min(1, _WORTH_IF_NOT_RANDOM / weights.sum())
+        evidence = np.zeros(len(_OFFSET_STEPS))
+        for part in chunks(len(right), _RUNS):
+            log_odds = _log_odds(confidence[part])
+            evidence += log_expit(np.where(right[part], log_odds, -log_odds)) @ weights[part]
+        kept = 1 - 1 / (holdout.per_class or max(2, holdout.n_units))
+        return cls(softmax(_LOG_PRIOR + evidence), -_LEARNING_POWER * np.log(kept), weights.sum())
 
     def _leading(self, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Counts of the most confident rows, and the accuracy of so many under each curve."""

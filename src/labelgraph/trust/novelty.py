@@ -1,0 +1,111 @@
+"""How unlike every labelled class a row is.
+
+Rows of a class with no label are doubtful together, and a walk from them wanders for long before it
+meets a label. So a row's score is the mean of two signs, each in units of its spread over the
+unlabelled rows: the doubt of its surroundings, and the doubt that a walk from it gathers on its way
+to a label. The constants were set on the tuning sets of `benchmarks.panel`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from labelgraph._core.labels import Labels
+from labelgraph.linalg.system import LinearSystem, Solver
+from labelgraph.linalg.walk import Walk, reached_from
+
+# A walk gives up after this many times as many steps as there are rows for each label.
+_PATIENCE = 4
+# The surroundings of a row are this many steps of the walk, and the row itself has this share.
+_STEPS, _OWN_SHARE = 4, 0.1
+# Less doubt than this is no more certain in truth.
+_LEAST_DOUBT = 0.02
+# Where nearly all rows are alike, a sign's spread is taken to be this, so that noise is not news.
+_LEAST_SPREAD = 0.25
+# A row with a higher score is far. With a label in every class, 4% of the rows were.
+_THRESHOLD = 2.0
+# So is a row whose nearest row is this many times as far as it is for 99% of the rows.
+_OUTLYING = 2.0
+# A row that is this much further above the threshold is trusted as little as any.
+_RAMP = 1.0
+
+
+def _log_doubt(distributions: np.ndarray) -> np.ndarray:
+    return np.log(1 + _LEAST_DOUBT - distributions.max(axis=1))
+
+
+def _spread(values: np.ndarray) -> tuple[float, float]:
+    """The centre and the deviation, unmoved by a novel minority."""
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
+    return middle, max((high - low) / 1.35, _LEAST_SPREAD)
+
+
+def _gathered_doubt(walk: Walk, labels: Labels, doubt: np.ndarray) -> np.ndarray:
+    giving_up = len(labels.indices) / (_PATIENCE * walk.n)
+    system = LinearSystem(walk, 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
+    gathered = np.maximum(system.solve(giving_up * doubt[:, None] / doubt.mean()), 0)
+    system.free_workspace()
+    return np.log1p(_PATIENCE * walk.step(gathered)[:, 0])
+
+
+@dataclass(eq=False)
+class Novelty:
+    """The fitted rows' scores, less the threshold, and what scoring a new row needs."""
+
+    # The part of each score that a row owes to its surroundings.
+    surroundings: np.ndarray
+    own_weight: float
+    usual_distance: float
+    scores: np.ndarray
+
+    @classmethod
+    def of(
+        cls, walk: Walk, labels: Labels, distributions: np.ndarray, nearest: np.ndarray | None
+    ) -> "Novelty":
+        """`nearest` is each row's distance to its nearest row, where rows have distances."""
+        own = _log_doubt(distributions)
+        doubt = own[:, None]
+        for _ in range(_STEPS):
+            doubt = walk.step(doubt) + walk.leak[:, None] * doubt
+        around = (1 - _OWN_SHARE) * doubt[:, 0]
+        gathered = _gathered_doubt(walk, labels, np.exp(own))
+        among = labels.unlabeled if labels.unlabeled.any() else slice(None)
+        doubt_center, doubt_spread = _spread((around + _OWN_SHARE * own)[among])
+        center, spread = _spread(gathered[among])
+        signs = (around - doubt_center) / doubt_spread + (gathered - center) / spread
+        usual = np.inf
+        if nearest is not None and nearest.any():
+            usual = _OUTLYING * float(np.quantile(nearest[nearest > 0], 0.99))
+        novelty = cls(signs / 2 - _THRESHOLD, _OWN_SHARE / doubt_spread / 2, usual, own)
+        reached = reached_from(walk.components, labels.indices)
+        novelty.scores = novelty.scored(novelty.surroundings, distributions, reached, nearest)
+        # A row with a label is of a known class.
+        novelty.scores[labels.indices] = np.minimum(novelty.scores[labels.indices], -_THRESHOLD)
+        return novelty
+
+    def scored(
+        self,
+        surroundings: np.ndarray,
+        distributions: np.ndarray,
+        reached: np.ndarray,
+        nearest: np.ndarray | None,
+    ) -> np.ndarray:
+        """Scores that are positive for far rows."""
+        scores = surroundings + self.own_weight * _log_doubt(distributions)
+        scores[~reached] = np.logaddexp(0, scores[~reached])
+        if nearest is not None:
+            is_outlying = nearest > self.usual_distance
+            excess = np.log(nearest[is_outlying] / self.usual_distance)
+            scores[is_outlying] = np.maximum(scores[is_outlying], excess)
+        return scores
+
+
+def as_share(scores: np.ndarray) -> np.ndarray:
+    """Scores on a scale of 0 to 1, on which far rows are above a half."""
+    return expit(scores)
+
+
+def closeness(scores: np.ndarray) -> np.ndarray:
+    """1 for a row that is not far, falling to 0 for the farthest."""
+    return np.clip(1 - scores / _RAMP, 0, 1)

@@ -35,9 +35,13 @@ def test_a_blob_with_no_label_is_not_reached(kind):
         model = kind().fit(far, y)
     assert len(caught) == 1
     assert_array_equal(model.reached_, TRUTH != 2)
-    assert_allclose(model.label_distributions_[TRUTH == 2], np.tile([3 / 7, 4 / 7], (40, 1)))
     with pytest.warns(lg.UnreachedWarning, match="40 of 40 new rows"):
-        assert_allclose(model.predict_proba(far[TRUTH == 2] + 0.1)[:, 0], 3 / 7)
+        new = model.predict_proba(far[TRUTH == 2] + 0.1)
+    if kind is lg.GraphClassifier:
+        assert model.far_from_labels_[TRUTH == 2].all()
+    else:
+        assert_allclose(model.label_distributions_[TRUTH == 2], np.tile([3 / 7, 4 / 7], (40, 1)))
+        assert_allclose(new[:, 0], 3 / 7)
 
 
 @each(CLASSIFIERS)

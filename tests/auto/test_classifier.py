@@ -146,7 +146,7 @@ def test_effort_trades_candidates_for_time():
 
 
 def test_candidates_are_the_public_methods():
-    X, y, _ = blobs(200, 3, 8)
+    X, y, _ = blobs(200, 3, 12)
     arena = Arena(X, read_labels(y, 200, -1), 0)
     candidates = on_graph(arena, *arena.add_view("raw", Metric("euclidean", np.ones(4)), [6]))
     for name, model in (

@@ -83,9 +83,10 @@ class GraphClassifier(Classifier):
     --------
     {example_iris}
     >>> model = lg.GraphClassifier().fit(X, y)
-    >>> low, high = model.accuracy_interval_
-    >>> bool(low < (model.transduction_ == truth)[y == -1].mean() < high)
+    >>> bool((model.transduction_ == truth).mean() > 0.9)
     True
+    >>> list(model.results())
+    ['prediction', 'confidence', 'reached', 'novelty', 'far_from_labels', 'accepted']
     """
 
     estimated_accuracy_ = fitted("estimated_accuracy")

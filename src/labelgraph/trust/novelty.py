@@ -2,8 +2,9 @@
 
 Rows of a class with no label are doubtful together, and a walk from them wanders for long before it
 meets a label. So a row's score is the mean of two signs, each in units of its spread over the
-unlabelled rows: the doubt of its surroundings, and the doubt that a walk from it gathers on its way
-to a label. The constants were set on the tuning sets of `benchmarks.panel`.
+ordinary rows: the doubt of its surroundings, and the length of a walk from it to a label.
+
+The constants were set on the tuning sets of `benchmarks.panel`.
 """
 
 from dataclasses import dataclass
@@ -21,8 +22,11 @@ _PATIENCE = 4
 _STEPS, _OWN_SHARE = 4, 0.1
 # Less doubt than this is no more certain in truth.
 _LEAST_DOUBT = 0.02
-# Where nearly all rows are alike, a sign's spread is taken to be this, so that noise is not news.
-_LEAST_SPREAD = 0.25
+# Where nearly all rows are alike, the signs' spreads are taken as these, so that noise is not news.
+_LEAST_DOUBT_SPREAD, _LEAST_LENGTH_SPREAD = 0.25, 0.1
+# A class with no label may be half of the rows. So ordinary rows are those whose walks are at most
+# this much longer, as a logarithm, than those from nine in ten labelled rows.
+_ORDINARY_MARGIN = 0.1
 # A row with a higher score is far. With a label in every class, 4% of the rows were.
 _THRESHOLD = 2.0
 # So is a row whose nearest row is this many times as far as it is for 99% of the rows.
@@ -35,18 +39,19 @@ def _log_doubt(distributions: np.ndarray) -> np.ndarray:
     return np.log(1 + _LEAST_DOUBT - distributions.max(axis=1))
 
 
-def _spread(values: np.ndarray) -> tuple[float, float]:
-    """The centre and the deviation, unmoved by a novel minority."""
+def _spread(values: np.ndarray, least: float) -> tuple[float, float]:
+    """The centre and the deviation, unmoved by a few extremes."""
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return middle, max((high - low) / 1.35, _LEAST_SPREAD)
+    return middle, max((high - low) / 1.35, least)
 
 
-def _gathered_doubt(walk: Walk, labels: Labels, doubt: np.ndarray) -> np.ndarray:
+def _log_lengths(walk: Walk, labels: Labels) -> np.ndarray:
+    """How long a walk that leaves each row goes on, in units of the rows for each label."""
     giving_up = len(labels.indices) / (_PATIENCE * walk.n)
     system = LinearSystem(walk, 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
-    gathered = np.maximum(system.solve(giving_up * doubt[:, None] / doubt.mean()), 0)
+    gives_up = np.maximum(system.solve(np.full((walk.n, 1), giving_up)), 0)
     system.free_workspace()
-    return np.log1p(_PATIENCE * walk.step(gathered)[:, 0])
+    return np.log1p(_PATIENCE * walk.step(gives_up)[:, 0])
 
 
 @dataclass(eq=False)
@@ -69,11 +74,14 @@ class Novelty:
         for _ in range(_STEPS):
             doubt = walk.step(doubt) + walk.leak[:, None] * doubt
         around = (1 - _OWN_SHARE) * doubt[:, 0]
-        gathered = _gathered_doubt(walk, labels, np.exp(own))
-        among = labels.unlabeled if labels.unlabeled.any() else slice(None)
-        doubt_center, doubt_spread = _spread((around + _OWN_SHARE * own)[among])
-        center, spread = _spread(gathered[among])
-        signs = (around - doubt_center) / doubt_spread + (gathered - center) / spread
+        lengths = _log_lengths(walk, labels)
+        ordinary = lengths <= np.quantile(lengths[labels.indices], 0.9) + _ORDINARY_MARGIN
+        if (ordinary & labels.unlabeled).any():
+            ordinary &= labels.unlabeled
+        whole = around + _OWN_SHARE * own
+        doubt_center, doubt_spread = _spread(whole[ordinary], _LEAST_DOUBT_SPREAD)
+        center, spread = _spread(lengths[ordinary], _LEAST_LENGTH_SPREAD)
+        signs = (around - doubt_center) / doubt_spread + (lengths - center) / spread
         usual = np.inf
         if nearest is not None and nearest.any():
             usual = _OUTLYING * float(np.quantile(nearest[nearest > 0], 0.99))

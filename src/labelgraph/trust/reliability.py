@@ -28,8 +28,8 @@ _SLACK, _RISK = 0.6, 0.025
 _LEAST_CORRELATION = 0.1
 # Labels that are plainly no random sample say no more than this many random ones would.
 _WORTH_IF_NOT_RANDOM = 8
-# No few labels can vouch for a confidence beyond this.
-_SUREST = 0.999
+# However many labels were right, this much of one more might have been wrong.
+_UNSEEN_ERROR = 0.3
 # Confidences are read in this many runs, which bounds the work on millions of rows.
 _RUNS = 400
 
@@ -42,9 +42,10 @@ _LOG_PRIOR = (
 )
 
 
-def _log_odds(confidence: np.ndarray) -> np.ndarray:
+def _log_odds(confidence: np.ndarray, n_labels: float) -> np.ndarray:
     """A row for each curve."""
-    odds = logit(np.clip(confidence, 1 - _SUREST, _SUREST))
+    doubt = _UNSEEN_ERROR / (n_labels + 2)
+    odds = logit(doubt + (1 - 2 * doubt) * confidence)
     return _OFFSET_SPREAD * _OFFSET_STEPS + np.exp(_SLOPE_SPREAD * _SLOPE_STEPS) * odds
 
 
@@ -81,7 +82,7 @@ class Reliability:
             weights *= min(1, _WORTH_IF_NOT_RANDOM / weights.sum())
         evidence = np.zeros(len(_OFFSET_STEPS))
         for part in chunks(len(right), _RUNS):
-            log_odds = _log_odds(confidence[part])
+            log_odds = _log_odds(confidence[part], weights.sum())
             evidence += log_expit(np.where(right[part], log_odds, -log_odds)) @ weights[part]
         kept = 1 - 1 / (holdout.per_class or max(2, holdout.n_units))
         return cls(softmax(_LOG_PRIOR + evidence), -_LEARNING_POWER * np.log(kept), weights.sum())
@@ -90,7 +91,7 @@ class Reliability:
         """Counts of the most confident rows, and the accuracy of so many under each curve."""
         bounds = _runs(len(ranked))
         middles = ranked[(bounds[:-1] + bounds[1:]) // 2]
-        right = expit(_log_odds(middles) + self.lift) * np.diff(bounds)
+        right = expit(_log_odds(middles, self.n_labels) + self.lift) * np.diff(bounds)
         return bounds[1:], right.cumsum(axis=1) / bounds[1:]
 
     def curve(self, confidence: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ from labelgraph._core.labels import Labels
 
 # A label looks wrong once its rival is this many times as likely, after the allowances below. On
 # the tuning sets of `benchmarks.panel`, that held for 3% of the true labels.
-_CLEAR_ODDS = 4.5
+_CLEAR_ODDS = 6
 
 
 def suspicion(labels: Labels, held_out: np.ndarray) -> np.ndarray:

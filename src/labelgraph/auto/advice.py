@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 from labelgraph.auto.blend import Calibration
 from labelgraph.auto.blend_fit import BlendFit
+from labelgraph.auto.network import what_helped
 from labelgraph.inference.fit import Fit
 from labelgraph.trust.suspicion import suspicion
 
@@ -118,6 +119,7 @@ def summary(fit: BlendFit, accept: float) -> list[str]:
         f"{len(accepted):,}.",
         f"Rows far from every label: {fit.far_from_labels.sum():,}; "
         f"reached by none: {np.count_nonzero(~fit.reached):,}.",
+        *what_helped(fit.candidates),
         f"The heaviest of {len(fit.candidates)} candidates:",
     ]
     for one in fit.candidates.query("weight > 0").head(4).itertuples():

@@ -1,10 +1,10 @@
 """One table and its labels, with the graphs on which candidates compete."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from labelgraph._core.labels import Labels
 from labelgraph._core.targets import Targets
@@ -15,6 +15,8 @@ from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
 from labelgraph.inference.method import Task
+
+Value = TypeVar("Value")
 
 # The usual count of neighbours, at which every view is tried.
 NARROW = 10
@@ -27,6 +29,11 @@ class Site(NamedTuple):
     n_neighbors: int
 
 
+LABELS_ONLY = Site("labels only", 0)
+# A graph that the user gave. It is called EDGES where its rows have features of their own.
+GIVEN, EDGES = Site("given", 0), Site("edges only", 0)
+
+
 class Arena:
     """Each graph is built when it is first needed, and its candidates share one `Task`."""
 
@@ -37,6 +44,20 @@ class Arena:
         self._targets = Targets.of(labels)
         self._tasks: dict[Site, Task] = {}
         self._placements: dict[Site, Placement] = {}
+        self._label_free: dict[tuple[Site, Hashable], Any] = {}
+        self._shared: dict[Hashable, Any] = {}
+
+    def label_free(self, site: Site, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """`compute()`, once for any labels. It is kept for as long as its site is."""
+        if (site, key) not in self._label_free:
+            self._label_free[site, key] = compute()
+        return self._label_free[site, key]
+
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """`compute()`, once for the present labels."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
 
     def add_graph(self, site: Site, graph: RowGraph, placement: Placement) -> None:
         self._tasks[site] = Task(graph, self._targets, self.labels.holdout.blocks)
@@ -69,13 +90,15 @@ class Arena:
         self._tasks = {
             site: one.updated(self._targets, blocks) for site, one in self._tasks.items()
         }
-        self._placements = dict(self._placements)
+        self._placements, self._shared = dict(self._placements), {}
         vars(self).pop("labelled_rows", None)
         if "standardizer" in vars(self) and self.standardizer.columns is not None:
             del self.standardizer
 
     def keep_only(self, sites: Iterable[Site]) -> None:
-        """Free the other graphs."""
+        """Free the other graphs, and the work on the other sites."""
+        sites, self._shared = list(sites), {}
+        self._label_free = {key: one for key, one in self._label_free.items() if key[0] in sites}
         self._tasks = {site: self._tasks[site] for site in sites if site in self._tasks}
         self._placements = {site: self._placements[site] for site in self._tasks}
 

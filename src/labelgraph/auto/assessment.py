@@ -8,12 +8,12 @@ import pandas as pd
 from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph.auto.arena import Arena
-from labelgraph.auto.blend import Blend, sharpened, unit_of
+from labelgraph.auto.blend import Blend, sharpened
 from labelgraph.auto.blend_fit import BlendFit, Judging, novelty_of
-from labelgraph.auto.candidates import GraphCandidate, Scored, on_labels, scoreboard
+from labelgraph.auto.candidates import Scored, on_labels, scoreboard
 from labelgraph.auto.ensemble import Ensemble, GraphVote, ModelVote
 from labelgraph.auto.learned import LEARNED
-from labelgraph.auto.promotion import Finalists, can_compare
+from labelgraph.auto.promotion import Finalists, can_compare, fixed_blend
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.inference.classifier import GraphInUse
 from labelgraph.inference.gate import Gate
@@ -51,9 +51,7 @@ def blended(finalists: Finalists) -> Verdict:
         held_out = sharpened(blend.mix(scores) + 1e-100, blend.exponent)
         held_out[judges] = distributions
     else:
-        only = finalists.scored[0].candidate
-        assert isinstance(only, GraphCandidate)
-        blend = Blend(np.array([1 / unit_of(only.scores()[0])]), np.ones(1))
+        blend = fixed_blend(finalists)
         held_out = blend.mix(scores)
     table = {
         "features": [one.site.view for one in judged],

@@ -22,7 +22,7 @@ from labelgraph.auto.promotion import (
 )
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED
-from labelgraph.graph.public import Graph
+from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.inference.classifier import Classifier, GraphInUse, is_precomputed
 from labelgraph.inference.decision import read_prior
@@ -211,6 +211,9 @@ class GraphClassifier(Classifier):
         """The best plain graph, under a builder whose parameters would build it again."""
         site, arena = finalists.base, finalists.arena
         graph, metric = arena.task(site).graph, arena.views[site.view]
+        if metric.axes is not None:
+            # No builder's parameters describe the view of counts.
+            return GraphInUse(graph_holding(BuiltGraph(graph)), graph, graph.placement)
         bandwidth = 1 / metric.scale if (metric.scale != 1).any() else None
         builder = KNNGraph(site.n_neighbors, bandwidth=bandwidth, metric=metric.kind)
         return GraphInUse(

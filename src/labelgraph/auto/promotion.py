@@ -1,36 +1,38 @@
 """From the screening on a sample to the finalists on all rows."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
-from labelgraph.auto.arena import NARROW, Arena, Site
+from labelgraph.auto.arena import GIVEN, LABELS_ONLY, NARROW, Arena, Site
+from labelgraph.auto.blend import Blend, unit_of
 from labelgraph.auto.candidates import (
-    LABELS_ONLY,
     Candidate,
+    GraphCandidate,
+    RefinedCandidate,
+    RidgeCandidate,
     Scored,
+    candidate,
     on_graph,
     on_labels,
+    refined,
     scoreboard,
     within_budget,
 )
 from labelgraph.auto.catalog import WITHOUT_COMPARING, Breadth, variants
 from labelgraph.auto.effort import Effort
 from labelgraph.auto.learned import LEARNED
-from labelgraph.auto.screening import Screening, scored_in
-from labelgraph.auto.views import plain_views
-from labelgraph.graph.space import Space
+from labelgraph.auto.screening import Screening, leader_of, scored_in
+from labelgraph.auto.views import COUNTS, are_plainly_counts, presumed_view
 from labelgraph.inference.classifier import GraphInUse
 
-GIVEN = Site("given", 0)
 # How many of the best graph's methods go on to all rows whatever they cost. Other graphs send one.
 _LEADERS = 2
 # A graph with less of the sample's blend than this is not worth a search of all rows.
 _FAINT_WEIGHT = 0.05
-# Columns whose spreads differ by more than this factor are taken to be in different units.
-_UNLIKE_SPREADS = 10
 
 
 @dataclass(eq=False)
@@ -50,28 +52,44 @@ def can_compare(labels: Labels) -> bool:
     return labels.holdout.can_judge
 
 
+def fixed_blend(finalists: Finalists) -> Blend:
+    """Equal weights and mild temperatures, for finalists that could not be compared."""
+    members: list[Any] = [one.candidate for one in finalists.scored]
+    units = np.array([unit_of(one.scores()[0]) for one in members])
+    return Blend(1 / units, np.full(len(units), 1 / len(units)))
+
+
 def on_given_graph(used: GraphInUse, table: Table, labels: Labels, seed: int) -> Finalists:
     arena = Arena(table, labels, seed)
     arena.add_graph(GIVEN, used.graph, used.placement)
     listed = on_graph(arena, GIVEN)
-    chosen = listed.values() if can_compare(labels) else [listed[WITHOUT_COMPARING]]
+    if not can_compare(labels):
+        return with_fixed_blend(arena, listed[WITHOUT_COMPARING], GIVEN)
+    chosen: list[Candidate] = [*listed.values(), *refined(arena, GIVEN).values()]
     return Finalists(arena, scored_in(arena, chosen), np.arange(len(labels.indices)), GIVEN)
 
 
 def without_comparing(table: Table, labels: Labels, seed: int) -> Finalists:
-    """One fixed method, on standardised features if their spreads differ widely."""
-    views, spreads = plain_views(table), np.sqrt(Space.of(table).variances())
-    low, high = np.quantile(spreads[spreads > 0], [0.25, 1]) if spreads.any() else (1, 1)
-    unlike = "standardized" in views and high > _UNLIKE_SPREADS * low
-    view, arena = "standardized" if unlike else next(iter(views)), Arena(table, labels, seed)
-    (site,) = arena.add_view(view, views[view], [NARROW])
-    scored = scored_in(arena, [on_graph(arena, site)[WITHOUT_COMPARING]])
-    return Finalists(arena, scored, np.arange(len(labels.indices)), site)
+    """The blend for one label a class, on the one view that is likeliest to suit."""
+    arena, (view, metric) = Arena(table, labels, seed), presumed_view(table)
+    (site,) = arena.add_view(view, metric, [NARROW])
+    return with_fixed_blend(arena, on_graph(arena, site)[WITHOUT_COMPARING], site)
 
 
-def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) -> Finalists:
+def with_fixed_blend(arena: Arena, start: GraphCandidate | RidgeCandidate, base: Site) -> Finalists:
+    """A method and its refinements, with equal weights."""
+    labels, (first,) = arena.labels, scored_in(arena, [start])
+    others = [replace(first, candidate=one) for one in refined(arena, start.key.site).values()]
+    return Finalists(arena, [first, *others], np.arange(len(labels.indices)), base)
+
+
+def promote(screening: Screening, arena: Arena, effort: Effort) -> Finalists:
+    """The best of the sample, moved to the `arena` of all rows."""
     trial, base = screening.arena, Site(screening.base, NARROW)
-    arena = Arena(table, labels, trial.seed)
+    if leader_of(screening.scored).site.view == COUNTS and are_plainly_counts(arena.table):
+        # A graph of raw counts would be slow to build, and a poor guide to what to label next.
+        base = Site(COUNTS, NARROW)
+    table, labels = arena.table, arena.labels
     # The positions of the sample's labels among all labels.
     seen = np.searchsorted(labels.indices, screening.rows[trial.labels.indices])
     saw_all_labels = len(seen) == len(labels.indices)
@@ -80,11 +98,9 @@ def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) 
         """These scores from the sample, for the same candidates on all rows."""
         moved = []
         for one in kept:
-            candidate: Candidate | None = one.candidate
-            if one.site != LABELS_ONLY:
-                candidate = on_graph(arena, one.site).get(one.method)
-            if candidate is not None:
-                moved.append(replace(one.on(np.argsort(seen)), candidate=candidate))
+            same = one.candidate if one.site == LABELS_ONLY else candidate(arena, one.candidate.key)
+            if same is not None:
+                moved.append(replace(one.on(np.argsort(seen)), candidate=same))
         return moved
 
     if saw_all_labels and len(screening.rows) == table.shape[0]:
@@ -100,15 +116,25 @@ def promote(screening: Screening, table: Table, labels: Labels, effort: Effort) 
     portable = {name for name, one, _ in variants() if one.scale_free and one.allows(*sizes)}
     if saw_all_labels:
         ranked = [one for one in ranked if one[0].site != LEARNED or one[0].method in portable]
+    refinements = [one for one, _ in ranked if isinstance(one.candidate, RefinedCandidate)]
+    ranked = [one for one in ranked if one[0] not in refinements]
     sites = _leading_sites(ranked, effort.n_graphs) or [base]
     if screening.deferred and sites[0] != LEARNED:
         # The wide graph shares the search of the best one, and takes the place of the weakest.
         sites = [Site(sites[0].view, screening.deferred[0]), *sites][: max(2, effort.n_graphs)]
-    for view in dict.fromkeys(site.view for site in (base, *sites)):
-        counts = {site.n_neighbors for site in (base, *sites) if site.view == view}
+    needed = [base, *sites, *(one.site for one in refinements)]
+    for view in dict.fromkeys(site.view for site in needed):
+        counts = {site.n_neighbors for site in needed if site.view == view}
         arena.add_view(view, trial.views[view], counts)
 
     scored = []
+    for one in refinements:
+        again = refined(arena, one.site)[one.method]
+        if again.cost <= effort.budget:
+            scored += scored_in(arena, [again])
+        elif saw_all_labels:
+            # More rows seldom make it worse, so the sample's scores are a cautious stand-in.
+            scored += carried_over([one])
     for place, site in enumerate(sites):
         leading = [one for one, _ in ranked if one.site.view == site.view]
         if site == LEARNED and saw_all_labels:

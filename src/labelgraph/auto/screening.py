@@ -1,7 +1,7 @@
 """Proposes candidates, and screens them on a sample of the rows. Time goes to those that lead."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,18 +15,25 @@ from labelgraph.auto.candidates import (
     Scored,
     on_graph,
     on_labels,
+    refined,
     within_budget,
 )
 from labelgraph.auto.catalog import Breadth
 from labelgraph.auto.effort import Effort
 from labelgraph.auto.learned import try_learning
 from labelgraph.auto.supervised import PILOT_SHARE
-from labelgraph.auto.views import plain_views, principal_view
+from labelgraph.auto.views import (
+    COUNTS,
+    counts_view,
+    looks_like_counts,
+    plain_views,
+    principal_view,
+)
 from labelgraph.graph.space import Space
 from labelgraph.learning.learner import sample_rows
 
 # A graph is hopeless if its loss is above the leader's by this many standard errors.
-_HOPELESS = 3
+HOPELESS = 3
 # A graph needs this many times as many rows as neighbours, or its edges say little.
 _ROWS_PER_NEIGHBOR = 4
 # Models are the only help where graphs fail, so each of them may cost several budgets.
@@ -42,7 +49,7 @@ class Screening:
     rows: np.ndarray
     arena: Arena
     scored: list[Scored]
-    # The best view that needs no projection and no learning.
+    # The best view of the features themselves, with no projection and no learning.
     base: str
     # Counts of neighbours that can only be tried on all rows.
     deferred: list[int]
@@ -50,6 +57,11 @@ class Screening:
 
 
 def screen(table: Table, labels: Labels, effort: Effort, seed: int) -> Screening:
+    return deepened(probed(table, labels, effort, seed), effort)
+
+
+def probed(table: Table, labels: Labels, effort: Effort, seed: int) -> Screening:
+    """The first stage: one kernel on each graph of each view."""
     rows, sample_labels = _sample(table, labels, effort, seed)
     arena = Arena(table[rows], sample_labels, seed)
     counts = [
@@ -61,23 +73,35 @@ def screen(table: Table, labels: Labels, effort: Effort, seed: int) -> Screening
     counts = [k for k in counts if k not in deferred]
 
     def probe(sites: list[Site]) -> list[Scored]:
-        return scored_in(arena, [one for site in sites for one in _probes(arena, site)])
+        return scored_in(arena, [one for site in sites for one in probes_on(arena, site)])
 
     views = plain_views(arena.table)
     scored = probe([site for view in views.items() for site in arena.add_view(*view, counts)])
-    base = _leader(scored).site.view
+    base = leader_of(scored).site.view
     if principal := principal_view(arena.table, views[base]):
         scored += probe(arena.add_view("principal", principal, counts))
+    if looks_like_counts(table):
+        # Its axes come from more rows than the sample, which costs little and helps rare classes.
+        scored += probe(arena.add_view(COUNTS, counts_view(table), counts))
+    return Screening(rows, arena, scored, base, deferred, [])
+
+
+def deepened(screening: Screening, effort: Effort) -> Screening:
+    """The second stage: more methods on the good graphs, a learned metric, and the models."""
+    arena, scored, base = screening.arena, list(screening.scored), screening.base
     scored += scored_in(arena, _on_good_graphs(arena, scored, effort.budget))
-    best = Site(_leader(scored).site.view, NARROW)
+    best = Site(leader_of(scored).site.view, NARROW)
     others = _untried(arena, best, Breadth.BEST_GRAPH, scored)
     scored += scored_in(arena, within_budget(others, effort.budget))
-    start = Site("standardized" if "standardized" in views else base, NARROW)
+    start = Site("standardized" if "standardized" in arena.views else base, NARROW)
     learned, history = try_learning(
-        arena, _leader([one for one in scored if one.site == start]), effort
+        arena, leader_of([one for one in scored if one.site == start]), effort
     )
+    # Class means see more in the features themselves than on the few principal axes.
+    whole = Site(base, NARROW) if best.view == "principal" else best
+    scored += scored_in(arena, within_budget(refined(arena, whole).values(), effort.budget))
     scored += learned + scored_in(arena, _worthwhile_models(arena, scored, effort.budget))
-    return Screening(rows, arena, scored, base, deferred, history)
+    return replace(screening, scored=scored, history=history)
 
 
 def scored_in(arena: Arena, candidates: Iterable[Candidate]) -> list[Scored]:
@@ -98,11 +122,11 @@ def _sample(table: Table, labels: Labels, effort: Effort, seed: int) -> tuple[np
     return rows, labels.take(rows)
 
 
-def _leader(scored: Sequence[Scored]) -> Scored:
+def leader_of(scored: Sequence[Scored]) -> Scored:
     return min(scored, key=lambda one: one.calibration.loss)
 
 
-def _probes(arena: Arena, site: Site) -> list[Candidate]:
+def probes_on(arena: Arena, site: Site) -> list[Candidate]:
     listed = on_graph(arena, site).values()
     probes: list[Candidate] = [one for one in listed if one.variant.breadth is Breadth.EVERY_GRAPH]
     return probes or [one for one in listed if one.variant.stands_in]
@@ -117,11 +141,11 @@ def _untried(arena: Arena, site: Site, breadth: Breadth, scored: list[Scored]) -
 def _on_good_graphs(arena: Arena, probed: list[Scored], budget: float) -> list[Candidate]:
     """More candidates on the best graph, and on the next ones while they have hope and budget."""
     sites = dict.fromkeys(one.site for one in probed)
-    bests = [_leader([one for one in probed if one.site == site]) for site in sites]
+    bests = [leader_of([one for one in probed if one.site == site]) for site in sites]
     leader, *others = sorted(bests, key=lambda one: one.calibration.loss)
     chosen = within_budget(_untried(arena, leader.site, Breadth.GOOD_GRAPHS, probed), budget)
     for other in others:
-        if other.lag_behind(leader) <= _HOPELESS:
+        if other.lag_behind(leader) <= HOPELESS:
             more = _untried(arena, other.site, Breadth.GOOD_GRAPHS, probed)
             chosen += within_budget(more, budget - sum(one.cost for one in chosen))
     return chosen

@@ -6,10 +6,12 @@ import numpy as np
 
 from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
+from labelgraph.auto.arena import Arena
 from labelgraph.auto.assessment import assessed, blended
 from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.auto.choice import Choice
 from labelgraph.auto.effort import EFFORTS
+from labelgraph.auto.network import has_own_features, on_edges_and_features
 from labelgraph.auto.promotion import Finalists, on_given_graph, promote, without_comparing
 from labelgraph.auto.screening import screen
 from labelgraph.auto.views import likeliest_view
@@ -34,12 +36,14 @@ def chosen(
 ) -> BlendFit:
     """A whole fit. `base` is the given graph, or makes `graph_` of the finalists."""
     drawn = _sampling(table, labels, base, seed)
-    if isinstance(base, GraphInUse):
+    if isinstance(base, GraphInUse) and has_own_features(base):
+        finalists = on_edges_and_features(base, table, drawn.labels, EFFORTS[effort], seed)
+    elif isinstance(base, GraphInUse):
         finalists = on_given_graph(base, table, drawn.labels, seed)
     else:
         if drawn.labels.holdout.can_judge:
             screening = screen(table, drawn.labels, EFFORTS[effort], seed)
-            finalists = promote(screening, table, drawn.labels, EFFORTS[effort])
+            finalists = promote(screening, Arena(table, drawn.labels, seed), EFFORTS[effort])
         else:
             finalists = without_comparing(table, drawn.labels, seed)
         base = base(finalists)

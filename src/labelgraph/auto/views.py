@@ -2,11 +2,14 @@
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse as sp
 
 from labelgraph._core.validation import Table
-from labelgraph.graph.metric import Metric
+from labelgraph.auto.axes import evenly_chosen, leading_axes
+from labelgraph.graph.metric import CountMetric, Metric, log_counts
 from labelgraph.graph.space import Space
 
+COUNTS = "counts"
 # With fewer features there is nothing to drop, and with more their covariance takes too long.
 _PRINCIPAL_FEATURES = (10, 2000)
 # Neighbours stay meaningful, and quick to find, in up to about this many dimensions.
@@ -15,6 +18,16 @@ _MOST_AXES = 32
 _UNLIKE_SPREADS = 10
 # So many rows give each column's spread to within a few percent.
 _JUDGED_ROWS = 500
+# A few whole-numbered columns are more likely ages or ratings than counts of one kind.
+_LEAST_COUNTED = 32
+# Enough rows to tell what kind of numbers a table holds.
+_INSPECTED_ROWS = 200
+# The largest count over the median one that is not zero. Pixels reach about 3.
+_LONG_TAIL = 10
+# As many columns as scanpy's tutorials keep. On cells, 25 axes did better than their 50.
+_DISPERSED_COLUMNS, _COUNT_AXES = 2000, 25
+# It is added to means and variances, so that a column that is seen in a few rows is not blown up.
+_RARE = 0.01
 
 
 def plain_views(table: Table) -> dict[str, Metric]:
@@ -38,10 +51,61 @@ def likeliest_view(table: Table, always: np.ndarray) -> Metric:
     rows = np.union1d(
         np.linspace(0, table.shape[0] - 1, _JUDGED_ROWS).astype(int), always[:_JUDGED_ROWS]
     )
-    views, spreads = plain_views(table[rows]), np.sqrt(Space.of(table[rows]).variances())
+    return _likelier_plain_view(table[rows])[1]
+
+
+def presumed_view(table: Table) -> tuple[str, Metric]:
+    """The one view to use where none can be tried against another."""
+    return (
+        (COUNTS, counts_view(table)) if are_plainly_counts(table) else _likelier_plain_view(table)
+    )
+
+
+def _likelier_plain_view(table: Table) -> tuple[str, Metric]:
+    views, spreads = plain_views(table), np.sqrt(Space.of(table).variances())
     low, high = np.quantile(spreads[spreads > 0], [0.25, 1]) if spreads.any() else (1, 1)
     unlike = "standardized" in views and high > _UNLIKE_SPREADS * low
-    return views["standardized"] if unlike else next(iter(views.values()))
+    name = "standardized" if unlike else next(iter(views))
+    return name, views[name]
+
+
+def _sampled_values(table: Table) -> np.ndarray:
+    sample = table[np.linspace(0, table.shape[0] - 1, _INSPECTED_ROWS).astype(int)]
+    return sample if isinstance(sample, np.ndarray) else sample.data
+
+
+def looks_like_counts(table: Table) -> bool:
+    """Whether it has many columns of whole numbers, none negative."""
+    if min(table.shape) < _LEAST_COUNTED:
+        return False
+    sampled, values = _sampled_values(table), table if isinstance(table, np.ndarray) else table.data
+    return bool(sampled.any() and (sampled % 1 == 0).all() and values.min() >= 0)
+
+
+def are_plainly_counts(table: Table) -> bool:
+    """Counts of genes or words have a long tail. Pixels, ratings and flags have none."""
+    if not looks_like_counts(table):
+        return False
+    values = _sampled_values(table)
+    return bool(values.max() >= _LONG_TAIL * np.median(values[values > 0]))
+
+
+def counts_view(table: Table) -> Metric:
+    """The usual steps for the counts of single cells, which suit other counts too.
+
+    Rows are scaled to one total, and logarithms are taken. The most dispersed columns are
+    standardised, and rows are compared by their directions on the leading axes of those.
+    """
+    rows = Space.of(table).read(evenly_chosen(table))
+    sums = rows.sum(axis=1)
+    total = float(np.median(sums[sums > 0])) if sums.any() else 1.0
+    rows = log_counts(rows, total)
+    mean = rows.mean(axis=0)
+    variance = np.maximum((rows * rows).mean(axis=0) - mean**2, 0)
+    kept = np.sort(np.argsort(-variance / (mean + _RARE), kind="stable")[:_DISPERSED_COLUMNS])
+    scale, axes = 1 / np.sqrt(variance + _RARE), np.zeros((len(mean), _COUNT_AXES))
+    _, axes[kept] = leading_axes(rows[:, kept] @ sp.diags_array(scale[kept]), _COUNT_AXES)
+    return CountMetric("cosine", scale, mean, axes, total)
 
 
 def principal_view(table: Table, base: Metric) -> Metric | None:

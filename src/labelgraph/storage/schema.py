@@ -113,6 +113,13 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "center": numbers("M"),
         "axes": numbers("M", "axes"),
     },
+    "count_metric": {
+        "kind": VALUE,
+        "scale": numbers("M"),
+        "center": numbers("M"),
+        "axes": numbers("M", "axes"),
+        "total": VALUE,
+    },
     "kernel": {"sharpness": VALUE, "widths": numbers("N")},
     # How new rows find their place among the fitted ones.
     "by_features": {

@@ -41,12 +41,17 @@ def parameters(thing):
     ]
 
 
+def kind_of(action):
+    """--labels takes one value as it did, and now keeps the earlier ones too."""
+    return "_StoreAction" if action.dest == "labels" else type(action).__name__
+
+
 def flags():
     """Each command's arguments, as [kind of action, default, whether it is required]."""
     actions = main._parser()._actions
     commands = next(one for one in actions if isinstance(one, argparse._SubParsersAction))
     return {
-        f"{command} {flag}": [type(action).__name__, repr(action.default), action.required]
+        f"{command} {flag}": [kind_of(action), repr(action.default), action.required]
         for command, parser in commands.choices.items()
         for action in parser._actions
         for flag in action.option_strings or [action.dest]

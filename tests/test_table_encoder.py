@@ -99,7 +99,7 @@ def test_an_embedding_keeps_its_shape():
     vectors = np.random.default_rng(0).normal(size=(30, 4)) * [1, 5, 25, 0]
     frame = pd.DataFrame({"vector": list(vectors)})
     assert_array_equal(lg.TableEncoder().fit_transform(frame), vectors)
-    ratios = pdist(lg.TableEncoder().fit_transform(frame.assign(a="x"))) / pdist(vectors)
+    ratios = pdist(lg.TableEncoder().fit_transform(frame.assign(a=0))) / pdist(vectors)
     assert_allclose(ratios, ratios[0], rtol=1e-5)
 
 

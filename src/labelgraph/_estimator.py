@@ -27,7 +27,7 @@ from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
 from labelgraph._core.row_index import index_of
 from labelgraph._core.threads import using_threads
-from labelgraph._core.validation import Table, check_features, count_rows
+from labelgraph._core.validation import Table, check_features, count_rows, refuse_edge_list
 from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
 from labelgraph.tables import frames
@@ -50,6 +50,7 @@ class Job:
     seed: int = 0
     graph: Any = None
     index: pd.Index | None = None
+    names: list | None = None
 
 
 def fitted(path: str) -> Any:
@@ -145,6 +146,7 @@ class Estimator(BaseEstimator):
             X, y = features_of(X, None), by_index_of(X.obs, y)
         self._check_size(n_rows := count_rows(X))
         y = by_index_of(X, y) if self.__sklearn_tags__().target_tags.required else y
+        refuse_edge_list(X, y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
         if self._encodes_tables:
             table, encoding = frames.features_for_fit(X)
@@ -160,7 +162,7 @@ class Estimator(BaseEstimator):
             is_named = all(isinstance(name, str) for name in names)
             header = pd.DataFrame(columns=names if is_named else range(len(names)))
             self._check_columns(header, table, reset=True)
-        return Job(table, labels, index=index)
+        return Job(table, labels, index=index, names=None if inputs.encoding else inputs.names)
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels | None:
         return None
@@ -196,9 +198,11 @@ class Estimator(BaseEstimator):
         inputs, X = self._inputs, as_pandas(X)
         if is_anndata(X):
             X = features_of(X, inputs.layer)
+        is_encoded = False
         if is_prepared := isinstance(X, Prepared):
+            is_encoded = X.inputs.encoding is not None
             X = inputs.matched(X.table, X.inputs.names, self._fitted_rows)
-        if inputs.encoding is not None and not (is_prepared and inputs.layer is None):
+        if inputs.encoding is not None and not is_encoded:
             return check(frames.apply_to_frame(inputs.encoding, X))
         if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
             # Columns that do not match explain a bad value better than the value does.
@@ -294,10 +298,18 @@ def _settings_of(model: Estimator) -> dict[str, Any]:
     return settings
 
 
+def _has_names(value: Any) -> bool:
+    return isinstance(value, pd.Series) and index_of(value) is not None
+
+
 def _fields_of(model: Estimator) -> dict[str, Any]:
     return {
         "name": type(model).__name__,
-        "parameters": model.get_params(deep=False),
+        # As an array, a Series would lose the names by which it is matched.
+        "parameters": {
+            name: value.to_dict() if _has_names(value) else value
+            for name, value in model.get_params(deep=False).items()
+        },
         "n_features": getattr(model, "n_features_in_", None),
         "feature_names": getattr(model, "feature_names_in_", None),
         "inputs": inputs_of(model) if model.__sklearn_is_fitted__() else None,

@@ -12,6 +12,8 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.pipeline import Pipeline
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, count_labels, encode, read_labels
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import track
@@ -19,6 +21,7 @@ from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import count_rows
 from labelgraph._estimator import new_rows_of
 from labelgraph.graph.knn import KNNGraph
+from labelgraph.graph.matching import in_order_of
 from labelgraph.graph.public import Graph
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.fit import fit_of
@@ -31,6 +34,10 @@ class LabelKFold(BaseCrossValidator):
     """Folds of the labelled rows, class by class, with every unlabelled row in every training set.
 
     Use it with `hidden_label_scorer`, which puts a fold's rows back in the graph, unlabelled.
+
+    scikit-learn's `cross_val_predict` does not suit such labels: it needs every row in a fold, and
+    with `method="predict_proba"` it takes the blank for a class. For each label's held-out scores,
+    call `leave_one_out()` on a fitted model.
 
     Parameters
     ----------
@@ -75,9 +82,15 @@ class LabelKFold(BaseCrossValidator):
 
     def _iter_test_indices(self, X: Any = None, y: Any = None, groups: Any = None) -> Iterator:
         check_count("n_splits", self.n_splits, 2)
+        is_named = all(isinstance(one, pd.DataFrame | pd.Series) for one in (X, y))
+        if is_named and not X.index.equals(y.index) and by_index_of(X, y) is not y:
+            raise InputError(
+                "X and y have different indexes, and scikit-learn cuts both into folds by "
+                "position. Pass y.reindex(X.index)."
+            )
         labels = read_labels(y, count_rows(X), self.unlabeled)
         if len(labels.indices) < self.n_splits:
-            raise ValueError(
+            raise InputError(
                 f"n_splits={self.n_splits} is more than the {len(labels.given)} labels."
             )
         for fold in labels.folds(self.n_splits, np.random.default_rng(seed_of(self.random_state))):
@@ -117,7 +130,7 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     fit = fit_of(estimator)
     if isinstance(getattr(estimator, "graph", None), Graph):
-        raise ValueError("A Graph cannot take more rows. Use graph='precomputed' with its weights.")
+        raise InputError("A Graph cannot take more rows. Use graph='precomputed' with its weights.")
     with using_threads(estimator.n_jobs):
         fitted, hidden = fit.table, new_rows_of(estimator, X)
     if not fit.placement.takes_features:
@@ -129,7 +142,9 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
     known = fit.labels
     labels = Labels(known.classes, np.pad(known.codes, (0, hidden.shape[0]), constant_values=-1))
     refit = fit_of(clone(estimator).fit(rows, labels))
-    return refit.accuracy(refit.distributions[len(known.codes) :], y, estimator.unlabeled)
+    return refit.accuracy(
+        refit.distributions[len(known.codes) :], by_index_of(X, y), estimator.unlabeled
+    )
 
 
 def _stratified_order(labels: Labels, rng: np.random.Generator) -> np.ndarray:
@@ -180,7 +195,7 @@ def draw_labels(
     [-1, -1, -1, 0, 1]
     """
     if sum(size is not None for size in (per_class, total, fraction)) != 1:
-        raise ValueError("Give exactly one of per_class, total and fraction.")
+        raise InputError("Give exactly one of per_class, total and fraction.")
     labels = encode(y, unlabeled)
     check_count("per_class", per_class, optional=True)
     check_count("total", total, len(labels.classes), optional=True)
@@ -188,13 +203,13 @@ def draw_labels(
     order = _stratified_order(labels, np.random.default_rng(seed_of(random_state)))
     if total is not None:
         if total > len(order):
-            raise ValueError(f"total={total} is more than the {len(order)} labels.")
+            raise InputError(f"total={total} is more than the {len(order)} labels.")
         kept = order[:total]
     else:
         wanted = per_class or np.maximum(1, np.round(fraction * labels.counts).astype(int))
         if (short := labels.counts < wanted).any():
             name, count = labels.classes[short].tolist()[0], labels.counts[short][0]
-            raise ValueError(f"per_class={per_class}, but class {name!r} has {count} labels.")
+            raise InputError(f"per_class={per_class}, but class {name!r} has {count} labels.")
         quotas = enumerate(np.broadcast_to(wanted, len(labels.classes)))
         kept = np.concatenate([order[labels.codes[order] == c][:quota] for c, quota in quotas])
     if labels.classes.dtype.kind in "iuf" and isinstance(unlabeled, int | float | np.number):
@@ -279,15 +294,19 @@ def stability_curve(
     (2, 5)
     """
     if not isinstance(estimator, MethodEstimator):
-        raise ValueError(f"estimator must be a method with leave_one_out(); got {estimator!r}.")
+        raise InputError(f"estimator must be a method with leave_one_out(); got {estimator!r}.")
     check_count("n_draws", n_draws)
     check_number("tolerance", tolerance, "[0, 1]")
+    y = by_index_of(X, y)
+    if isinstance(graph := getattr(estimator, "graph", None), Graph):
+        graph, y = in_order_of(graph, X, y)
+        estimator = clone(estimator).set_params(graph=graph)
     labels = read_labels(y, count_labels(y) if X is None else count_rows(X), estimator.unlabeled)
     least, most = len(labels.classes), len(labels.indices)
     default = np.geomspace(min(2 * least, most), most, 8).round()
     sizes = np.unique(default if n_labels is None else n_labels).astype(int)
     if len(sizes) == 0 or sizes[0] < least or sizes[-1] > most:
-        raise ValueError(f"n_labels must lie between the {least} classes and the {most} labels.")
+        raise InputError(f"n_labels must lie between the {least} classes and the {most} labels.")
     if isinstance(getattr(estimator, "graph", "its own"), KNNGraph | None):
         # A fixed graph does not depend on the labels, so one search serves all fits.
         graph = clone(estimator).fit(X, labels).graph_.to_graph()

@@ -232,7 +232,7 @@ def _coordinates(fit: Fit, rows: np.ndarray) -> np.ndarray:
             points = (points + step(points)) / 2
         points = points[rows]
     if min(points.shape) > 2 and Space.of(points).variances().any():
-        return PCA(2, random_state=0).fit_transform(points)
+        return PCA(2, random_state=0).set_output(transform="default").fit_transform(points)
     return np.pad(Space.of(points).read_dense(np.arange(len(rows))), ((0, 0), (0, 1)))[:, :2]
 
 

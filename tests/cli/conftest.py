@@ -48,7 +48,11 @@ def refusal(command, tmp_path):
 
     def call(line, *more):
         status, log = command(line, *more)
-        errors = [row for row in log.splitlines() if not row.startswith("labelgraph: note")]
+        errors = [
+            row
+            for row in log.splitlines()
+            if not row.startswith(("labelgraph: note", "labelgraph: warn"))
+        ]
         assert (status, len(errors)) == (2, 1), log
         return errors[0]
 

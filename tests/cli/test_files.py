@@ -46,6 +46,7 @@ HARMLESS = {
     "short rows": lambda t: text(t).replace(",\n", "\n"),
     "-1 for a blank": lambda t: text(t.replace("", "-1")),
     "label first, in capitals": lambda t: text(t.iloc[:, [3, 0, 1, 2]].rename(columns=str.upper)),
+    "a column with one value": lambda t: text(t.assign(town="Rome")),
     "row names": lambda t: t.to_csv(quoting=csv.QUOTE_NONNUMERIC),
 }
 
@@ -56,6 +57,7 @@ def test_a_harmless_difference(name, table, clean, predictions):
     assert predictions("in.csv --label kind")[clean.columns].equals(clean)
 
 
+TOWNS = [f"Town number {at}" for at in range(90)]
 AMBIGUOUS = {
     "decimal commas": (lambda t: text(t, sep=";", decimal=",").encode(), "--decimal ,"),
     "Windows text": (lambda t: text(t).encode("cp1252"), "--encoding cp1252"),
@@ -64,7 +66,7 @@ AMBIGUOUS = {
     "a padded title": (lambda t: f"Survey,,,\n{text(t)}".encode(), "--skip-rows 1"),
     "R's blanks": (lambda t: text(t.replace("", "NA")).encode(), "--unlabeled NA"),
     "question marks": (lambda t: text(t.replace("", "?")).encode(), "--unlabeled ?"),
-    "a text column": (lambda t: text(t.assign(town="Rome")).encode(), "--ignore town"),
+    "a text column": (lambda t: text(t.assign(town=TOWNS)).encode(), "--ignore town"),
     "row numbers": (lambda t: text(t.assign(n=range(90))).encode(), "--id n"),
     "ids": (lambda t: text(t.assign(plot_id=np.arange(90) * 37 % 91)).encode(), "--id plot_id"),
 }
@@ -83,7 +85,11 @@ def test_one_bad_cell_is_located_and_can_be_imputed(cell, table, predictions, re
     rest = table["height"].drop(40)
     table.assign(height=[*rest[:40], rest.median(), *rest[40:]]).to_csv("filled.csv", index=False)
     Path("in.csv").write_text("\n" + text(table.assign(height=[*rest[:40], cell, *rest[40:]])))
-    assert all(part in refusal(FIT) for part in ("Line 43", "'height'", "--impute"))
+    if cell in ("", "NA"):
+        assert predictions("filled.csv --label kind").equals(predictions("in.csv --label kind"))
+        assert "1 cells of column 'height' are gaps" in predictions.log
+    else:
+        assert all(part in refusal(FIT) for part in ("Line 43", "'height'", "--impute"))
     assert predictions("filled.csv --label kind").equals(
         predictions("in.csv --label kind --impute")
     )

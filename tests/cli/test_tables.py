@@ -21,10 +21,11 @@ from sklearn.datasets import dump_svmlight_file
 
 from labelgraph._core.atomic import replacing
 from labelgraph.io import delimited
-from labelgraph.io.columns import Roles, Schema
-from labelgraph.io.datasets import read_for_fit, read_for_predict
+from labelgraph.io.columns import Roles
+from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
 from labelgraph.io.results import check_writable
+from labelgraph.tables.parts import Category
 
 FIT = "fit in.csv --label kind --output out.csv"
 
@@ -128,7 +129,7 @@ def test_a_row_of_another_width_is_named(read, line):
     labels = read("\n".join(lines), Roles("kind")).labels
     assert labels.index[labels == ""].tolist() == [line]
     assert read.notes[0].startswith(f"Line {line} has 2 cells, not 3")
-    with pytest.raises(ValueError, match=f"Line {line}, column 'kind'"):
+    with pytest.raises(ValueError, match=f"Line {line} has 2 cells.*before the column 'kind'"):
         read("\n".join(lines))
 
 
@@ -147,11 +148,12 @@ def test_a_separator_after_each_row_is_not_taken_for_row_names(read):
 
 
 def test_one_message_names_every_column_that_needs_a_flag(table, clean, refusal, predictions):
-    table.assign(town="Rome", n=range(90), note="", land="Peru").to_csv("in.csv", index=False)
+    town, land, cost = ([form.format(at) for at in range(90)] for form in ("a b {}", "L{}", "${}"))
+    table.assign(town=town, n=range(90), note=cost, land=land).to_csv("in.csv", index=False)
     message = refusal(FIT)
-    for part in ("'town' holds text", "'land' holds text", "'n' looks like", "'note' has no val"):
+    for part in ("'town' holds text", "'land' looks like", "'n' looks like", "'note' holds am"):
         assert part in message
-    assert all(flag in message for flag in ("--id", "--ignore", "--categorical", "--numeric"))
+    assert all(flag in message for flag in ("--id", "--ignore", "--text", "--numeric"))
     flags = "--ignore town --ignore land --ignore note --ignore n"
     assert predictions(f"in.csv --label kind {flags}").equals(clean)
 
@@ -160,28 +162,29 @@ def test_a_last_row_called_total_is_noted(read):
     read("name,x\nann,1\nbob,2\nTotal:,3\n", Roles(ids=["name"]))
     assert "line 4, has 'Total:'" in read.notes[0]
     read("name,x\ntotal,1\npartial,2\ntotal,3\n", Roles(categorical=["name"]))
-    assert not read.notes
+    assert "last row" not in " ".join(read.notes)
 
 
 def test_spellings_of_a_category_are_one(read):
     found = read("town\nSão Paulo\nsa\u0303o  paulo\nRome\n", Roles(categorical=["town"]))
-    assert found.X.to_dict("list") == {"town=rome": [0, 0, 1], "town=são paulo": [1, 1, 0]}
+    assert found.encoding.feature_names() == ["town=rome", "town=são paulo"]
+    assert_array_equal(found.features, [[0, 1], [0, 1], [1, 0]])
     assert "one category" in read.notes[0]
     assert read("town\nOslo\nOslo.\n", Roles(categorical=["town"])).X.shape == (2, 2)
     assert "look alike" in read.notes[0]
 
 
-def test_an_older_model_keeps_the_categories_that_it_split(tmp_path):
-    schema = Schema([], {"town": ["new  york", "new york", "sa\u0303o"]})
-    (path := tmp_path / "new.csv").write_text("town\nNew York\nNew  York\nSa\u0303o\nSão\nOslo\n")
-    X = read_for_predict(path, Dialect(), Roles(), None, print, schema, 3).X
+def test_an_older_model_keeps_the_categories_that_it_split():
+    towns = np.array(["New York", "New  York", "Sa\u0303o", "São", "Oslo"], object)
+    X = Category(["new  york", "new york", "sa\u0303o"]).encode(towns)
     assert_array_equal(X, np.eye(4)[[1, 0, 2, 2, 3], :3])
 
 
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
-def test_a_code_in_parquet_is_text(table, refusal, dtype):
+def test_a_code_in_parquet_is_text(table, predictions, dtype):
     table.assign(month=pd.Series(["2024_01", "2024_02"] * 45, dtype=dtype)).to_parquet("in.parquet")
-    assert "'month' holds text, such as '2024_01'" in refusal(FIT.replace("in.csv", "in.parquet"))
+    predictions("in.parquet --label kind")
+    assert "'month': a feature for each of 2 categories" in predictions.log
 
 
 @pytest.mark.parametrize("dtype", ["Int64", "float64", "category"])

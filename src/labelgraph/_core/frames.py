@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -57,6 +58,24 @@ def find_names(own: list, wanted: list) -> np.ndarray:
     return np.array([places[name].popleft() if places[name] else -1 for name in wanted], int)
 
 
+def in_order_of_names(values: Any, names: list | None, what: str) -> Any:
+    """A parameter that has a value for each name, such as each class, in the order of the names.
+
+    A Series whose index only counts its values is matched by position, unless it counts the names.
+    """
+    if names is None or not isinstance(values, pd.Series | Mapping):
+        return values
+    if isinstance(values, pd.Series):
+        if _counts_rows(values.index) and set(values.index) != set(names):
+            return values
+        values = values.to_dict()
+    if set(values) != set(names):
+        raise InputError(
+            f"{what} must name exactly {some_of(names)}; it names {some_of(list(values))}."
+        )
+    return [values[name] for name in names]
+
+
 def _counts_rows(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
 
@@ -67,7 +86,7 @@ def by_index_of(X: Any, values: Any, what: str = "y") -> Any:
     Rows that `values` leaves out get a blank. An index that only counts the rows may not be meant
     as names, and a repeated one cannot be matched: both keep their positions, with a warning.
     """
-    values = as_pandas(values)
+    X, values = X.obs if hasattr(X, "obsm") else X, as_pandas(values)
     if not all(isinstance(one, pd.DataFrame | pd.Series) for one in (X, values)):
         return values
     rows, own = X.index, values.index

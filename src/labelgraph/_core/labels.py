@@ -1,5 +1,6 @@
 """Reads a user's labels, once, into codes."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -18,6 +19,8 @@ from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
 _FEW_CLASSES = 30
+# Numbers are measurements if they are this many, nearly all differ, and do not count the classes.
+_MANY_VALUES, _DISTINCT_SHARE, _SPREAD_OF_CODES = 20, 0.7, 2
 # What numpy and pandas make of a blank when they turn a column into text.
 _STRINGIFIED_BLANKS = ("nan", "None", "<NA>")
 
@@ -119,6 +122,12 @@ def _column(y: Any) -> Any:
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     # As objects, so that numpy does not turn a NaN among strings into "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim == 0 or values.size != len(values):
+        raise InputError(
+            f"y should be a 1d array, with one label for each row; got shape {values.shape}. For "
+            "several tags a row, or for soft labels, use GraphRegressor."
+        )
+    values = values.astype(object) if values.dtype.kind == "T" else values
     return values if values.ndim == 1 else column_or_1d(values, warn=True)
 
 
@@ -136,9 +145,20 @@ def refuse_ids(n_values: int) -> None:
 
 def encode(y: Any, unlabeled: Any) -> Labels:
     """Labels of any kind as codes, with no demand on how many there are."""
+    return _encode(y, unlabeled)[0]
+
+
+def _encode(y: Any, unlabeled: Any) -> tuple[Labels, bool]:
+    """The labels, and whether they have both empty blanks and the marker."""
     if np.ndim(unlabeled) != 0:
         raise InputError(f"unlabeled must be a single value; got {unlabeled!r}.")
-    codes, found = pd.factorize(_column(y))
+    try:
+        codes, found = pd.factorize(_column(y))
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            "y holds lists or records, but a row takes one label. For several tags a row, give "
+            "GraphRegressor a column of 0 and 1 for each."
+        ) from None
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported in y.")
@@ -155,19 +175,51 @@ def encode(y: Any, unlabeled: Any) -> Labels:
     order = np.argsort(classes, kind="stable")
     recode = np.full(len(values) + 1, -1, np.int32)
     recode[kept[order]] = np.arange(len(kept))
-    return Labels(classes[order], recode[codes])
+    blanks = np.delete(values, kept)
+    n_empty = sum(is_blank(value, None) for value in blanks)
+    has_both = n_empty < len(blanks) and bool(n_empty or (codes < 0).any())
+    return Labels(classes[order], recode[codes]), has_both
 
 
 def read_labels(y: Any, n_rows: int, unlabeled: Any) -> Labels:
     """The labels of a fit. Blanks, and the value `unlabeled`, mark rows with no label."""
-    labels = y if isinstance(y, Labels) else encode(y, unlabeled)
+    labels, has_both = (y, False) if isinstance(y, Labels) else _encode(y, unlabeled)
     if len(labels.codes) != n_rows:
         raise InputError(
             f"X and y differ in length: X has {n_rows} rows, y has {len(labels.codes)} labels."
         )
     if not isinstance(y, Labels):
         _check_classes(labels, unlabeled)
+        if doubt := _doubt(labels, unlabeled, has_both):
+            warnings.warn(doubt, stacklevel=6)
     return labels
+
+
+def _doubt(labels: Labels, unlabeled: Any, has_both_blanks: bool) -> str | None:
+    """Why these labels may not be what the user means, if there is a reason."""
+    classes, n_labels = labels.classes.tolist(), len(labels.indices)
+    if has_both_blanks and _as_number(unlabeled) == -1:
+        return (
+            "y has two kinds of blank: empty values, and -1. If -1 is a class, set unlabeled=None; "
+            "if not, mark all rows with no label in one way."
+        )
+    commonest = classes[labels.counts.argmax()]
+    # What is left of -1 in an unsigned integer, or in text of one letter.
+    is_remnant = commonest in ("-", b"-", *(2**bits - 1 for bits in (8, 16, 32, 64)))
+    is_most = 2 * labels.counts.max() > n_labels and (len(classes) > 2 or is_remnant)
+    if n_labels == len(labels.codes) and is_most:
+        return (
+            f"Every row has a label, and most have {commonest!r}. If that marks a row with no "
+            f"label, set unlabeled={commonest!r} (on the command line, --unlabeled)."
+        )
+    if len(classes) > max(_MANY_VALUES, _DISTINCT_SHARE * n_labels):
+        numbers = np.array([_as_number(one) for one in classes], float)
+        if np.ptp(numbers) > _SPREAD_OF_CODES * len(classes) or (numbers % 1 > 0).any():
+            return (
+                f"The {n_labels} labels are {len(classes)} different numbers, and each is taken as "
+                "a class. If they are measurements, use GraphRegressor."
+            )
+    return None
 
 
 def _check_classes(labels: Labels, unlabeled: Any) -> None:
@@ -175,7 +227,10 @@ def _check_classes(labels: Labels, unlabeled: Any) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise InputError("y contains infinity, which is not a class.")
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
-        raise InputError("Unknown label type: y is continuous. Give classes as integers or text.")
+        raise InputError(
+            "Unknown label type: y is continuous. Give classes as integers or text, or use "
+            "GraphRegressor for measurements."
+        )
     if len(classes) == 0:
         raise InputError(f"y has no label: every row is blank or unlabeled={unlabeled!r}.")
     if len(classes) == 1:

@@ -1,5 +1,6 @@
 """Checks of feature tables and sparse matrices. Nothing here changes the caller's arrays."""
 
+import zlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,9 @@ from labelgraph._kernels.distances import DTYPES
 
 Table: TypeAlias = np.ndarray | sp.csr_array
 
+# A shuffle moves at least one of so many rows, even if most rows are alike.
+_DIGESTED_ROWS = 32
+
 
 def count_rows(X: Any) -> int:
     if hasattr(X, "number_of_edges") or type(X).__name__ == "Graph":
@@ -27,6 +31,22 @@ def count_rows(X: Any) -> int:
         raise InputError(f"X must be a table with one row per item; got {type(X).__name__}.")
     limits.refuse_above(limits.MAX_ROWS, shape[0], "rows")
     return shape[0]
+
+
+def refuse_edge_list(X: Any, y: Any, n_rows: int) -> None:
+    """Pairs of ids, of another length than the labels, are most likely a network."""
+    if (
+        not isinstance(y, list | pd.Series | np.ndarray)
+        or getattr(y, "ndim", 1) == 0
+        or len(y) == n_rows
+    ):
+        return
+    pairs = np.asarray(X[:1]) if isinstance(X, np.ndarray | pd.DataFrame | list) else np.empty(0)
+    if pairs.shape in ((1, 2), (1, 3)) and pairs.dtype.kind in "iuOU":
+        raise InputError(
+            f"X and y differ in length: X has {n_rows} rows, y has {len(y)} labels. If X is a list "
+            "of edges, give it as the graph, as in GraphClassifier(Graph.from_edges(X))."
+        )
 
 
 def _in_range(indices: np.ndarray, stop: int) -> bool:
@@ -71,6 +91,13 @@ def canonical(matrix: sp.csr_array) -> sp.csr_array:
         matrix = matrix.astype(np.result_type(matrix.dtype, np.float32), copy=True)
         matrix.sum_duplicates()
     return matrix
+
+
+def digest_of_some_rows(table: Table) -> int:
+    """A checksum that changes if the rows are shuffled or scaled. It reads only a few of them."""
+    rows = table[np.linspace(0, table.shape[0] - 1, _DIGESTED_ROWS).astype(int)]
+    parts = [rows] if isinstance(rows, np.ndarray) else [rows.data, rows.indices.astype(int)]
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))
 
 
 def locate(table: Table, is_bad: Any, names: Any = None) -> tuple[Any, str]:

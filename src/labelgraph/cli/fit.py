@@ -2,83 +2,91 @@
 
 examples:
   labelgraph fit cells.csv --label type --output predictions.csv --report report.html
+  labelgraph fit mail.csv --id id --text body --labels first.xlsx --output out.csv \\
+      --model mail.lgz --suggest second.xlsx
+  labelgraph fit papers.csv --id doi --label topic --edges citations.csv --output out.csv
   labelgraph fit X.npy --labels y.txt --output out.parquet --checkpoint work --threads 16
   labelgraph fit cells.csv --label type --output out.csv --method Spreading --set graph=RobustHL
 """
 
-import json
 import time
 from argparse import ArgumentParser, Namespace
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from labelgraph.cli import options as shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("output").add_argument
-    add("--output", type=Path, required=True, metavar="FILE", help=".csv, .tsv, .parquet or .xlsx")
-    add("--probabilities", action="store_true", help="add a column for each class")
-    add("--model", type=Path, metavar="FILE", help="save the model, for `labelgraph predict`")
-    add("--summary", type=Path, metavar="FILE", help="write a JSON summary")
-    add("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
+    add = shared.add_outputs(parser, of_a_fit=True)
+    add("--model", type=Path, metavar="FILE", help="save the model, for `predict` and `update`")
     shared.add_table(parser, labelled=True)
     shared.add_method(parser, "GraphClassifier")
-    parser.add_argument("--graph", type=Path, metavar="FILE", help="reuse a `labelgraph graph`")
+    add = parser.add_argument_group("structure").add_argument
+    add("--edges", type=Path, metavar="FILE", help="a list of edges between the rows, by --id")
+    add("--graph", type=Path, metavar="FILE", help="reuse a `labelgraph graph`")
+    add("--groups", metavar="COLUMN", help="hold out each group's rows together, as of a patient")
     shared.add_running(parser)
 
 
-def run(options: Namespace) -> None:
-    import scipy.sparse as sp
+def _read_weights(options: Namespace, n_rows: int) -> Any:
+    from labelgraph._core.exceptions import InputError
+    from labelgraph.io.datasets import read_sparse, reading
 
-    from labelgraph._core.atomic import replacing
-    from labelgraph._core.validation import count_rows
-    from labelgraph.cli.summary import Findings
-    from labelgraph.inference.fit import fit_of
-    from labelgraph.io import results
-    from labelgraph.io.datasets import reading
-    from labelgraph.io.models import save_with_schema
+    with reading(options.graph):
+        try:
+            weights = read_sparse(options.graph)
+        except InputError as error:
+            raise InputError(f"{error} For a list of edges, use --edges, not --graph.") from None
+    if weights.shape[0] != n_rows:
+        raise InputError(
+            f"{options.graph} has {weights.shape[0]} rows, but the table has {n_rows}."
+        )
+    return weights
+
+
+def run(options: Namespace) -> None:
+    import numpy as np
+
+    from labelgraph._core.exceptions import InputError
+    from labelgraph.auto.classifier import GraphClassifier
+    from labelgraph.cli import outputs, tables
+    from labelgraph.io.edges import read_edges
+    from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
 
-    outputs = options.output, options.model, options.summary, options.report
-    results.check_writable(
-        outputs, (options.table, options.labels, options.graph, options.checkpoint)
-    )
-    results.check_table_format(options.output)
-    if options.report:
-        from labelgraph.cli.report import render
-    given = {"graph": "precomputed"} if options.graph else {}
-    model = classifier_from(shared.method_settings(options) | given | {"unlabeled": None})
-    dataset, y = shared.read_labelled(options)
-    X, n_rows = dataset.X, count_rows(dataset.X)
-    results.check_table_format(options.output, n_rows, chain(y, dataset.ids.to_numpy().flat))
+    inputs = *options.sheets, options.graph, options.edges, options.checkpoint
+    outputs.check_outputs(options, [options.model], inputs)
+    settings, tell = shared.method_settings(options), partial(shared.note, options)
+    if options.edges and (options.graph or any(name.startswith("graph") for name in settings)):
+        raise InputError("--edges gives the graph, so it cannot go with --graph or --set graph.")
+    given = {"graph": "precomputed"} if options.graph or options.edges else {}
+    model = classifier_from(settings | given | {"unlabeled": None})
+    if options.groups and not isinstance(model, GraphClassifier):
+        raise InputError("--groups is for GraphClassifier, which holds labels out.")
+    dataset, y = tables.read_labelled(options)
+    outputs.check_texts(options, dataset, y)
+
+    X, source, grouped = dataset.X, dataset.source, {}
     if options.graph:
-        with reading(options.graph):
-            X = sp.load_npz(options.graph)
-        if X.shape[0] != n_rows:
-            raise ValueError(f"{options.graph} has {X.shape[0]} rows, but the table has {n_rows}.")
+        if X is not None:
+            tell(f"Only the graph in {options.graph} is used, and not the table's features.")
+        X, source.encoding = _read_weights(options, dataset.n_rows), None
+    elif options.edges:
+        if dataset.cells.shape[1] and not dataset.ids.shape[1]:
+            raise InputError("--edges names the rows by their ids; give that column to --id.")
+        rows = dataset.ids, dataset.n_rows
+        model.set_params(graph=read_edges(options.edges, tables.side_dialect(options), *rows, tell))
+        if X is not None and not isinstance(model, GraphClassifier):
+            tell(f"{options.method} spreads the labels over the edges alone, not the features.")
+    if dataset.groups is not None:
+        grouped["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
     start = time.perf_counter()
-    model.fit(X, y, checkpoint=options.checkpoint)
-    seconds = time.perf_counter() - start
-    frame = results.result_frame(
-        model.classes_, model.label_distributions_, model.reached_, options.probabilities
-    )
-    frame.insert(3, "labeled", ~fit_of(model).labels.unlabeled)
-    if hasattr(model, "far_from_labels_"):
-        frame.insert(4, "far_from_labels", model.far_from_labels_)
-    tell = partial(shared.note, options)
-    results.write_table(results.with_ids(dataset.ids, frame), options.output, tell)
+    model.fit(X, y, checkpoint=options.checkpoint, **grouped)
+    outputs.write_fit(options, model, dataset, time.perf_counter() - start)
     if options.model:
-        save_with_schema(model, None if options.graph else dataset.schema, options.model)
-    if options.summary or options.report:
-        findings = Findings(model, dataset.ids, options.table.name, seconds, options.notes)
-        if options.summary:
-            with replacing(options.summary) as partial_file:
-                partial_file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))
-        if options.report:
-            with replacing(options.report) as partial_file:
-                partial_file.write_text(render(findings), encoding="utf-8")
+        save_with_source(model, source, options.model)
     if not options.quiet and hasattr(model, "summary"):
         print(model.summary())

@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from labelgraph._core.exceptions import InputError
 from labelgraph.cli import options as shared
 
 
@@ -31,7 +32,7 @@ def _on_dask(options: Namespace, builder: Any) -> Any:
 
     simple = type(builder) is KNNGraph and builder.kernel == "local" and builder.bandwidth is None
     if options.table.suffix != ".npy" or not simple or builder.n_neighbors is None:
-        raise ValueError("--scheduler takes a .npy file, and KNNGraph's n_neighbors and metric.")
+        raise InputError("--scheduler takes a .npy file, and KNNGraph's n_neighbors and metric.")
     search = {"client": options.scheduler, "metric": builder.metric}
     distances = kneighbors_graph(options.table, builder.n_neighbors, **search)
     return graph_holding(BuiltGraph(MatrixGraph.of(distances, "precomputed_distances")))
@@ -41,19 +42,20 @@ def run(options: Namespace) -> None:
     import scipy.sparse as sp
 
     from labelgraph._core.atomic import replacing
+    from labelgraph.cli.tables import read_labelled
     from labelgraph.io.results import check_writable
     from labelgraph.io.settings import builder_from
 
-    check_writable([options.output], (options.table, options.labels, options.checkpoint))
+    check_writable([options.output], (options.table, *options.sheets, options.checkpoint))
     builder = builder_from(shared.method_settings(options))
     if options.scheduler:
         graph = _on_dask(options, builder)
     else:
         learns = hasattr(builder, "unlabeled")
-        dataset, y = shared.read_labelled(options, required=learns)
+        dataset, y = read_labelled(options, required=learns)
         if learns:
             builder.set_params(unlabeled=None)
-        graph = builder.fit(dataset.X, y, checkpoint=options.checkpoint)
+        graph = builder.fit(dataset.features, y, checkpoint=options.checkpoint)
     with replacing(options.output) as partial, partial.open("wb") as file:
         sp.save_npz(file, graph.weights_, compressed=False)
     if not options.quiet:

@@ -8,12 +8,20 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import labelgraph
+from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
-from labelgraph.cli import fit, graph, info, predict, sweep
+from labelgraph.cli import fit, graph, info, predict, sweep, update
 from labelgraph.cli.options import note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
-_COMMANDS = {"fit": fit, "predict": predict, "graph": graph, "sweep": sweep, "info": info}
+_COMMANDS = {
+    "fit": fit,
+    "predict": predict,
+    "update": update,
+    "graph": graph,
+    "sweep": sweep,
+    "info": info,
+}
 _EXTRAS = {
     "io": ("openpyxl", "anndata"),
     "plot": ("matplotlib",),
@@ -83,5 +91,7 @@ def run(arguments: Sequence[str] | None) -> int:
         named |= isinstance(error, NotADirectoryError | FileExistsError)
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         return _fail(BAD_INPUT if named or error.errno is None else 1, cause)
+    except InputError as error:
+        return _fail(BAD_INPUT, error.with_flags)
     except ValueError as error:
         return _fail(BAD_INPUT, error)

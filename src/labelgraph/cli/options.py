@@ -3,24 +3,27 @@
 import codecs
 import json
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from labelgraph.io.columns import Roles
-    from labelgraph.io.datasets import Dataset
-    from labelgraph.io.files import Dialect
+from typing import Any
 
 
 def note(options: Namespace, message: str, kind: str = "note") -> None:
     """Tell the user, and keep it for the summary and the report."""
     line = " ".join(message.split("\n"))
+    if line in options.notes:
+        return
     options.notes.append(line)
     print(f"labelgraph: {kind}: {line}", file=sys.stderr)
+
+
+class _AddSheet(Action):
+    """Collects every --labels in `sheets`, where argparse would keep only the last."""
+
+    def __call__(self, parser: Any, options: Namespace, path: Any, flag: Any = None) -> None:
+        options.sheets = [*options.sheets, path]
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -55,7 +58,38 @@ def _separator(text: str) -> str:
     return {"tab": "\t", "\\t": "\t", "space": r"\s+"}.get(text, text)
 
 
-def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.95")
+
+
+def add_count(add: Callable[..., Any]) -> None:
+    add("--count", type=_at_least(1), default=20, metavar="N", help="rows to suggest (default: 20)")
+
+
+def add_seed(add: Callable[..., Any]) -> None:
+    add("--seed", type=_at_least(0), default=0, metavar="N")
+
+
+def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]:
+    """Returns the function that adds to the same group."""
+    add = parser.add_argument_group("output").add_argument
+    formats = ".csv, .tsv, .parquet, .xlsx or .h5ad"
+    add("--output", type=Path, required=True, metavar="FILE", help=formats)
+    add("--probabilities", action="store_true", help="add a column for each class")
+    about = "the accuracy that the accepted rows are to reach (default: 0.95)"
+    add("--accept", type=_share, default=0.95, metavar="SHARE", help=about)
+    if of_a_fit:
+        add("--suggest", type=Path, metavar="SHEET", help="write a sheet of rows to label next")
+        add_count(add)
+        add("--summary", type=Path, metavar="FILE", help="write a JSON summary")
+        add("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
+    return add
+
+
+def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = True) -> None:
     formats = "CSV, TSV, Parquet, xlsx, .npy, sparse .npz, .svm (svmlight) or .h5ad"
     parser.add_argument("table", type=Path, metavar="TABLE", help=formats)
     add = parser.add_argument_group("columns").add_argument
@@ -64,14 +98,17 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     add("--ignore", help="leave this column out; may be repeated", **many)
     if labelled:
         add("--label", metavar="COLUMN", help="the column of labels; an empty cell is no label")
-        add("--labels", type=Path, metavar="FILE", help="a file of labels, in order or by --id")
-        add(
-            "--unlabeled", action="append", metavar="TEXT", help="also means no label (default: -1)"
-        )
-        add("--categorical", help="encode this column's categories; may be repeated", **many)
+        add("--text", help="use this column's words as features; may be repeated", **many)
+        add("--categorical", help="take this column as categories; may be repeated", **many)
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
-        parser.set_defaults(label=None, categorical=[], numeric=[])
+        parser.set_defaults(label=None, categorical=[], numeric=[], text=[])
+    parser.set_defaults(sheets=[])
+    if labelled and label_files:
+        about = "a sheet or other file of labels, by --id or in order; may be repeated"
+        add("--labels", type=Path, action=_AddSheet, metavar="FILE", help=about)
+        about = "also means no label (default: -1)"
+        add("--unlabeled", action="append", metavar="TEXT", help=about)
     add("--impute", action="store_true", help="fill cells that hold no number with the median")
     add("--use", metavar="KEY", help="for .h5ad: features in obsm or layers, such as X_pca")
     add = parser.add_argument_group("text and sheets").add_argument
@@ -79,6 +116,9 @@ def add_table(parser: ArgumentParser, *, labelled: bool) -> None:
     add("--decimal", default=".", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--thousands", metavar="MARK", help="the thousands separator")
     add("--encoding", type=_encoding, default="utf-8", help="default: utf-8")
+    if labelled and label_files:
+        about = "that of --labels and --edges (default: as --encoding)"
+        add("--labels-encoding", type=_encoding, metavar="ENCODING", help=about)
     add("--skip-rows", type=_at_least(0), default=0, metavar="N", help="lines above the header")
     add("--sheet", metavar="NAME", help="for xlsx (default: the first visible one)")
 
@@ -94,62 +134,16 @@ def add_method(parser: ArgumentParser, default: str) -> None:
     add("--method", default=default, metavar="NAME", help=f"default: {default}")
     about = "a parameter of the method; may be repeated"
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=about)
-    add("--seed", type=_at_least(0), default=0, metavar="N")
+    add_seed(add)
     add(
         "--checkpoint", type=Path, metavar="DIR", help="keep finished work here, and resume from it"
     )
 
 
+def running_settings(options: Namespace) -> dict[str, Any]:
+    return {"n_jobs": options.threads, "verbose": int(not options.quiet)}
+
+
 def method_settings(options: Namespace) -> dict[str, Any]:
-    running = {"n_jobs": options.threads, "verbose": int(not options.quiet)}
+    running = running_settings(options)
     return {"method": options.method, "random_state": options.seed, **running, **dict(options.set)}
-
-
-def describe_table(options: Namespace) -> tuple["Dialect", "Roles"]:
-    from labelgraph.io.columns import Roles
-    from labelgraph.io.files import Dialect
-
-    if options.thousands == options.decimal:
-        raise ValueError("--thousands and --decimal must differ.")
-    marks = options.sep, options.decimal, options.thousands
-    named = options.id, options.ignore, options.categorical, options.numeric
-    return (
-        Dialect(*marks, options.encoding, options.skip_rows, options.sheet),
-        Roles(options.label, *named, options.impute),
-    )
-
-
-def read_labelled(options: Namespace, *, required: bool = True) -> tuple["Dataset", Any]:
-    """The table, and its labels with None for a blank."""
-    from labelgraph._core.validation import count_rows
-    from labelgraph.io.datasets import SVMLIGHT, read_for_fit
-    from labelgraph.io.files import kind_of
-    from labelgraph.io.label_files import read_label_file
-    from labelgraph.io.label_text import clean_labels
-
-    dialect, roles = describe_table(options)
-    tell = partial(note, options)
-    if options.labels is not None:
-        roles = replace(roles, label=None)
-    elif required and options.label is None and options.table.suffix.lower() in (".csv", ".tsv"):
-        raise ValueError("Name the column of labels with --label, or their file with --labels.")
-    dataset = read_for_fit(options.table, dialect, roles, options.use, tell)
-    cells = dataset.labels
-    if options.labels is not None:
-        rows = dataset.ids, count_rows(dataset.X)
-        cells = read_label_file(options.labels, options.label, dialect, *rows, tell)
-    if not required:
-        return dataset, None
-    if cells is None:
-        raise ValueError(
-            f"{options.table} gave no labels. Name their column with --label, or their file with "
-            "--labels."
-        )
-    is_svmlight = options.labels is None and kind_of(options.table) in SVMLIGHT
-    if is_svmlight and options.unlabeled is None and set(cells) == {-1, 0, 1}:
-        advice = (
-            "-1 is taken as no label, so the classes are 0 and 1. If they are -1 and +1, and 0 is "
-            "no label as in SVMlight, set --unlabeled 0; if not, --unlabeled -1 says so."
-        )
-        tell(advice, "warning")
-    return dataset, clean_labels(cells, options.unlabeled, tell)

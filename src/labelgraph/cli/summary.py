@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import labelgraph
+from labelgraph._estimator import inputs_of
 from labelgraph.auto import advice
 from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.auto.suggestions import suggest_labels
@@ -25,6 +26,8 @@ class Findings:
     source: str
     seconds: float
     notes: list[str]
+    # Where each of the model's rows is in the table, which `update` may be given in another order.
+    order: np.ndarray
 
     @property
     def fit(self) -> Fit:
@@ -33,7 +36,7 @@ class Findings:
     def _located(self, table: pd.DataFrame) -> pd.DataFrame:
         """Rows counted from 1, as in the output below its header, beside their ids."""
         ids = self.ids.iloc[table["row"]].reset_index(drop=True) if self.ids.shape[1] else self.ids
-        return with_ids(ids, table.assign(row=table["row"] + 1))
+        return with_ids(ids, table.assign(row=self.order[table["row"]] + 1))
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
@@ -85,6 +88,8 @@ class Findings:
             "suspect_labels": self.suspects,
             "label_next": self.suggestions,
         }
+        if encoding := inputs_of(model).encoding:
+            tables["columns"] = encoding.report()
         if isinstance(fit, BlendFit):
             tables["candidates"] = fit.candidates.query("weight > 0")
         return (

@@ -18,6 +18,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 
+from labelgraph._core.exceptions import InputError
 from labelgraph.cli import options as shared
 
 
@@ -46,25 +47,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from labelgraph.cli.tables import read_labelled
     from labelgraph.cluster.sweeps import cells_of, sweep
     from labelgraph.io import results
     from labelgraph.io.datasets import reading
 
     if options.output is not None:
-        results.check_writable([options.output], (options.table, options.labels, options.grid))
+        results.check_writable([options.output], (options.table, *options.sheets, options.grid))
         results.check_table_format(options.output)
     elif options.shard is None:
-        raise ValueError("Name the table of results with --output.")
+        raise InputError("Name the table of results with --output.")
     with reading(options.grid):
         plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
         if "grid" not in plan or set(plan) - {"grid", "n_draws"}:
-            raise ValueError(
+            raise InputError(
                 f"It must hold [[grid]] tables, and perhaps n_draws; found {list(plan)}."
             )
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
-    dataset, y = shared.read_labelled(options)
+    dataset, y = read_labelled(options)
     table = sweep(
-        options.table if options.table.suffix == ".npy" else dataset.X,
+        options.table if options.table.suffix == ".npy" else dataset.features,
         y,
         folder=options.checkpoint or options.grid.with_suffix(".cells"),
         unlabeled=None,

@@ -15,6 +15,7 @@ from sklearn.model_selection import ParameterGrid
 
 from labelgraph._core.atomic import replacing
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
 from labelgraph._core.progress import reporting, say, track
@@ -187,7 +188,7 @@ def sweep(
     with using_threads(n_jobs), reporting(verbose):
         source = Path(X).resolve() if isinstance(X, str | os.PathLike) else check_features(X)
         table = _opened(source)
-        labels = read_labels(y, count_rows(table), unlabeled)
+        labels = read_labels(by_index_of(X, y), count_rows(table), unlabeled)
         claimed = claim_folder(folder, {"data": table, "labels": labels})
         path = claimed.path
         if claimed.version == 1:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.parameters import positive_vector
 from labelgraph._estimator import Job, result_of
 from labelgraph.graph.builder import GraphBuilder
@@ -70,8 +71,9 @@ class KNNGraph(GraphBuilder):
     def _fit(self, job: Job) -> BuiltGraph:
         scale, sharpness = np.ones(job.table.shape[1]), None
         if self.bandwidth is not None:
-            widths = positive_vector("bandwidth", self.bandwidth, len(scale), "feature")
-            if np.ndim(self.bandwidth) == 0:
+            given = in_order_of_names(self.bandwidth, job.names, "bandwidth")
+            widths = positive_vector("bandwidth", given, len(scale), "feature")
+            if np.ndim(given) == 0:
                 sharpness = 1 / widths[0] ** 2
             else:
                 scale, sharpness = 1 / widths, 1.0

@@ -8,6 +8,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core import limits
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_pandas, some_of
 from labelgraph._core.parameters import check_count
 from labelgraph.graph.edges import Edges
 
@@ -19,19 +21,13 @@ _MOST_ROWS_PER_EDGE = 1000
 
 def as_ids(ids: Any, what: str) -> pd.Index:
     """The ids as a flat index, refused if one is missing or repeated."""
+    ids = as_pandas(ids)
     index = ids.to_flat_index() if isinstance(ids, pd.Index) else pd.Index(ids, tupleize_cols=False)
     if index.hasnans:
-        raise ValueError(f"{what} has a missing id, at position {np.argmax(index.isna())}.")
+        raise InputError(f"{what} has a missing id, at position {np.argmax(index.isna())}.")
     if index.has_duplicates:
-        raise ValueError(f"{what} has the id {some_of(index[index.duplicated()])} more than once.")
+        raise InputError(f"{what} has the id {some_of(index[index.duplicated()])} more than once.")
     return index
-
-
-def some_of(ids: Any) -> str:
-    """The first few of some ids, for a message."""
-    distinct = pd.unique(pd.Series(ids)).tolist()
-    more = f" and {len(distinct) - 3:,} more" if len(distinct) > 3 else ""
-    return ", ".join(map(repr, distinct[:3])) + more
 
 
 def from_networkx(network: Any) -> Network:
@@ -39,7 +35,7 @@ def from_networkx(network: Any) -> Network:
 
     nodes = list(network)
     if not nodes:
-        raise ValueError("The networkx graph has no node.")
+        raise InputError("The networkx graph has no node.")
     if all(isinstance(node, Integral) for node in nodes) and set(nodes) == set(range(len(nodes))):
         nodes = sorted(nodes)
     matrix = networkx.to_scipy_sparse_array(network, nodes, dtype=float)
@@ -48,7 +44,7 @@ def from_networkx(network: Any) -> Network:
 
 def from_adjacency(frame: pd.DataFrame) -> Network:
     if frame.shape[0] != frame.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"An adjacency frame must be square; got shape {frame.shape}. For a list of edges, use "
             "Graph.from_edges."
         )
@@ -60,14 +56,14 @@ def from_adjacency(frame: pd.DataFrame) -> Network:
     unnamed = pd.RangeIndex(len(rows))
     if rows.equals(unnamed) or columns.equals(unnamed):
         return frame, (columns if rows.equals(unnamed) else rows).to_numpy(copy=True)
-    raise ValueError(f"The adjacency frame has no column for {some_of(rows[order < 0])}.")
+    raise InputError(f"The adjacency frame has no column for {some_of(rows[order < 0])}.")
 
 
 def from_edges(edges: Any, nodes: Any) -> Network:
     source, target, weights = _columns_of(edges)
     ends = pd.concat([source, target], ignore_index=True)
     if ends.hasnans:
-        raise ValueError(f"Edge {np.argmax(source.isna() | target.isna())} has a missing end.")
+        raise InputError(f"Edge {np.argmax(source.isna() | target.isna())} has a missing end.")
     ids = None
     if isinstance(nodes, Integral) or (nodes is None and _are_whole(ends)):
         n_rows, rows = _numbered_rows(ends, nodes)
@@ -75,11 +71,11 @@ def from_edges(edges: Any, nodes: Any) -> Network:
         if nodes is None:
             nodes = pd.unique(np.column_stack([source, target]).ravel())
         elif np.ndim(nodes) == 0 and not hasattr(nodes, "__len__"):
-            raise ValueError(f"nodes must be a count, or the ids in row order; got {nodes!r}.")
+            raise InputError(f"nodes must be a count, or the ids in row order; got {nodes!r}.")
         index = as_ids(nodes, "nodes")
         n_rows, rows, ids = len(index), index.get_indexer(ends), index.to_numpy(copy=True)
         if (rows < 0).any():
-            raise ValueError(
+            raise InputError(
                 f"The edges name {some_of(ends[rows < 0])}, but nodes does not. It has ids such as "
                 f"{some_of(index[:1])}."
             )
@@ -97,41 +93,38 @@ def _are_whole(ends: pd.Series) -> bool:
 def _numbered_rows(ends: pd.Series, count: Any) -> tuple[int, np.ndarray]:
     advice = "If they are ids, give them in row order as nodes=."
     if not _are_whole(ends) or (ends < 0).any():
-        raise ValueError(f"The ends of the edges are not row numbers from 0. {advice}")
+        raise InputError(f"The ends of the edges are not row numbers from 0. {advice}")
     largest = int(ends.max()) if len(ends) else -1
     if count is None:
         count = largest + 1
         if count > _MOST_ROWS_PER_EDGE * (len(ends) + 1):
-            raise ValueError(
+            raise InputError(
                 f"The edges are few, but name row {largest:,}. {advice} Else give nodes the count."
             )
     check_count("nodes", count)
     limits.refuse_above(limits.MAX_ROWS, count, "rows")
     if largest >= count:
-        raise ValueError(f"The edges name row {largest}, but rows run from 0 to {count - 1}.")
+        raise InputError(f"The edges name row {largest}, but rows run from 0 to {count - 1}.")
     return int(count), ends.to_numpy(np.int64)
 
 
 def _columns_of(edges: Any) -> tuple[pd.Series, pd.Series, np.ndarray]:
     """The sources, the targets and the checked weights."""
-    if not isinstance(edges, pd.DataFrame):
-        if hasattr(edges, "columns") and hasattr(edges, "to_pandas"):  # polars and pyarrow
-            edges = edges.to_pandas()
-        else:
-            rows = np.asarray(edges) if hasattr(edges, "__array__") else list(edges)
-            edges = pd.DataFrame(rows) if len(rows) else pd.DataFrame(columns=[0, 1])
+    if not isinstance(edges := as_pandas(edges), pd.DataFrame):
+        rows = np.asarray(edges) if hasattr(edges, "__array__") else list(edges)
+        edges = pd.DataFrame(rows) if len(rows) else pd.DataFrame(columns=[0, 1])
     named = edges.rename(columns=lambda name: str(name).strip().lower())
     if {"source", "target"} <= set(named):
         edges = named[[name for name in ("source", "target", "weight") if name in named]]
         if named.shape[1] == 3 and "weight" not in named:
             other = named.drop(columns=["source", "target"]).iloc[:, 0]
             if other.dtype.kind in "iuf":
-                raise ValueError(
+                raise InputError(
                     f"Are the numbers in the column {other.name!r} weights? Rename it to 'weight', "
                     "or drop it."
                 )
     if edges.shape[1] not in (2, 3):
-        raise ValueError(
+        raise InputError(
             "edges must have a row for each edge, and the columns source, target and perhaps "
             f"weight; got shape {edges.shape}."
         )
@@ -141,7 +134,7 @@ def _columns_of(edges: Any) -> tuple[pd.Series, pd.Series, np.ndarray]:
         weights = pd.to_numeric(edges.iloc[:, 2], errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         at = int(np.argmax(bad))
-        raise ValueError(
+        raise InputError(
             f"Edge {at} has the weight {edges.iloc[at, 2]}; weights must be numbers of at least 0."
         )
     return edges.iloc[:, 0], edges.iloc[:, 1], weights

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
-from labelgraph._core.validation import Table, check_features
+from labelgraph._core.validation import Table, check_features, digest_of_some_rows
 from labelgraph._kernels.adjacency import normalize_rows
 from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.metric import Metric
@@ -66,6 +67,17 @@ class ByFeatures(Lazy):
 
     takes_features = True
 
+    def __post_init__(self) -> None:
+        self._digest = digest_of_some_rows(self.table)
+
+    def check_unchanged(self) -> None:
+        """The table is the user's own array, which they may have shuffled or scaled since."""
+        if digest_of_some_rows(self.table) != self._digest:
+            raise InputError(
+                "The X of the fit has been changed in place since, and the model keeps it by "
+                "reference. Fit again, on X.copy() if X is to be changed."
+            )
+
     @classmethod
     def beside_a_graph(cls, table: Table) -> "ByFeatures":
         """For rows whose edges did not come from their features. It searches only for new rows."""
@@ -88,6 +100,7 @@ class ByFeatures(Lazy):
         return check_features(X)
 
     def place(self, table: Table) -> Placed:
+        self.check_unchanged()
         space, k = self.space, self.n_neighbors
         k += k == space.n - 1  # a new row has one more row to choose from
         queries = space.alike(table) if self.metric.axes is None else self.metric.space(table)
@@ -144,3 +157,10 @@ class ByWeights:
         shares, _ = normalize_rows(indptr, weights / np.where(largest > 0, largest, 1))
         matrix = sp.csr_array((shares, indices, indptr), shape=table.shape)
         return Placed(matrix, np.zeros(table.shape[0], bool))
+
+
+def check_rows_unchanged(result: Any) -> None:
+    """Refuse a fit or a graph whose rows the user has changed in place."""
+    holder = result if hasattr(result, "placement") else getattr(result, "graph", None)
+    if isinstance(placement := getattr(holder, "placement", None), ByFeatures):
+        placement.check_unchanged()

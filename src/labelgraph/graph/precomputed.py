@@ -1,11 +1,15 @@
 """Graphs that the user brings, as weights or as distances."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_pandas, find_names
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import as_csr, canonical, check_values, count_rows, locate
 from labelgraph._kernels.adjacency import is_clean
@@ -15,23 +19,67 @@ from labelgraph.linalg.walk import csr_parts
 PRECOMPUTED = ("precomputed", "precomputed_distances")
 # The neighbours kept from a dense matrix of distances: as many as `KNNGraph` takes by default.
 _DENSE_NEIGHBORS = 10
+# One minus a float32 cosine can fall this far below 0, as a share of the largest value.
+_ROUNDING = 1e-4
+# A graph of neighbours that was made dense shows in this many of its rows.
+_CHECKED_ROWS = 200
 
 
 def check_matrix(X: Any, kind: str) -> sp.csr_array:
     """Weights or distances as float64 CSR. Of dense distances, each row's nearest are kept."""
-    count_rows(X)
+    count_rows(X := as_pandas(X))
+    X = np.asarray(X) if isinstance(X, np.matrix) else X
     matrix = as_csr(X) if sp.issparse(X) else check_array(X, ensure_all_finite=False)
     what = "weights" if kind == "precomputed" else "distances"
     check_values(matrix, f"The matrix of {what}", bounded=what == "distances")
-    if (matrix.data if sp.issparse(matrix) else matrix).min(initial=0) < 0:
-        value, place = locate(matrix, lambda block: block < 0)
-        raise ValueError(f"Negative values in data: {what} cannot be, but {place} is {value:g}.")
+    values = matrix.data if sp.issparse(matrix) else matrix
+    least = float(values.min(initial=0))
+    slack = _ROUNDING * float(values.max(initial=0)) if least < 0 else 0
+    if least < -slack:
+        value, place = locate(matrix, lambda block: block < -slack)
+        raise InputError(f"Negative values in data: {what} cannot be, but {place} is {value:g}.")
     if isinstance(matrix, np.ndarray) and what == "distances":
+        _refuse_zeros_for_no_edge(matrix)
         keep = min(matrix.shape[1], _DENSE_NEIGHBORS + 1)
         parts = chunks(len(matrix), 256)
         found = np.vstack([np.argpartition(matrix[p], keep - 1)[:, :keep].copy() for p in parts])
         matrix = distance_matrix(found, np.take_along_axis(matrix, found, 1), matrix.shape[1])
-    return sp.csr_array(matrix).astype(float, copy=False)
+    matrix = sp.csr_array(matrix).astype(float, copy=least < 0)
+    if least < 0:
+        np.maximum(matrix.data, 0, out=matrix.data)
+    return matrix
+
+
+def _refuse_zeros_for_no_edge(distances: np.ndarray) -> None:
+    """Rows at distance 0 are equal, so they have the same other rows at distance 0.
+
+    In a graph of neighbours that was made dense, most pairs have 0, and that does not hold.
+    """
+    is_zero = distances[:: -(-len(distances) // _CHECKED_ROWS)] == 0
+    if is_zero.mean() > 0.5 and np.unique(is_zero, axis=0).sum(axis=0).max() > 1:
+        raise InputError(
+            "Most of these distances are zero, which would make those rows the nearest. If a zero "
+            "means no edge, pass the matrix as sparse: scipy.sparse.csr_array(distances)."
+        )
+
+
+def with_columns_as_rows(X: Any) -> Any:
+    """A square frame with its columns in the order of its index, if both have the same names."""
+    if not isinstance(X, pd.DataFrame) or X.shape[0] != X.shape[1]:
+        return X
+    # A header that was read from a file is text, even where the index became numbers.
+    order = find_names(list(map(str, X.columns)), list(map(str, X.index)))
+    is_counted = any(axis.equals(pd.RangeIndex(len(X))) for axis in X.axes)
+    if (order < 0).any() or (order == np.arange(len(X))).all():
+        return X
+    if is_counted:
+        warnings.warn(
+            "The matrix's index and columns have the same numbers in different orders, and are "
+            "matched by position. To match them by number, pass X[X.index].",
+            stacklevel=5,
+        )
+        return X
+    return X.iloc[:, order]
 
 
 def edges_of_distances(matrix: sp.csr_array) -> tuple[Edges, np.ndarray]:

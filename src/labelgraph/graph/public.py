@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from labelgraph._core.frames import as_pandas
 from labelgraph._core.threads import using_threads
 from labelgraph._estimator import result_of
 from labelgraph.graph import networks
@@ -64,7 +65,7 @@ class Graph:
             return
         if networkx is not None and isinstance(weights, networkx.Graph):
             weights, nodes = networks.from_networkx(weights)
-        elif isinstance(weights, pd.DataFrame):
+        elif isinstance(weights := as_pandas(weights), pd.DataFrame):
             weights, nodes = networks.from_adjacency(weights)
         vars(self)["_built"] = _built_from(weights, nodes)
 

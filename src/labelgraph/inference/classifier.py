@@ -20,8 +20,8 @@ from labelgraph._estimator import Estimator, Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.matching import in_order_of, placement_for
-from labelgraph.graph.placement import Placement
-from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix
+from labelgraph.graph.placement import Placement, check_rows_unchanged
+from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix, with_columns_as_rows
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
 from labelgraph.inference.fit import Fit, fit_of
@@ -90,7 +90,9 @@ class Classifier(ClassifierMixin, Estimator):
 
     def _read(self, X: Any, y: Any, check: Any = check_features) -> Job:
         if is_precomputed(self._graph):
-            return super()._read(X, y, partial(check_matrix, kind=self._graph))
+            return super()._read(
+                with_columns_as_rows(X), y, partial(check_matrix, kind=self._graph)
+            )
         if not isinstance(self._graph, Graph):
             return super()._read(X, y)
         graph, y = in_order_of(self._graph, X, y)
@@ -154,6 +156,7 @@ class Classifier(ClassifierMixin, Estimator):
         1
         """
         old = fit_of(self)
+        check_rows_unchanged(old)
         with self._running():
             labels = self._read_labels(_for_the_rows_of(old, y), len(old.reached))
             fit = self._updated(labels).of_the_rows_of(old).finished()
@@ -306,6 +309,7 @@ class Classifier(ClassifierMixin, Estimator):
         >>> lg.Harmonic().fit(X, y).score(X, truth) > 0.9
         True
         """
+        y, sample_weight = by_index_of(X, y), by_index_of(X, sample_weight, "sample_weight")
         return fit_of(self).accuracy(self.predict_proba(X), y, self.unlabeled, sample_weight)
 
     def __sklearn_tags__(self) -> Any:

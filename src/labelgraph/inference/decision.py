@@ -1,12 +1,11 @@
 """Decision rules: from a method's scores to each row's distribution over the classes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.parameters import positive_vector
 from labelgraph.inference.method import Method, Solution, Task
 from labelgraph.linalg.walk import reached_from
@@ -85,12 +84,7 @@ def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:
     if prior is None:
         return None
     names = classes.tolist()
-    if isinstance(prior, pd.Series) and set(prior.index) == set(names):
-        prior = prior.to_dict()
-    if isinstance(prior, Mapping):
-        if set(prior) != set(names):
-            raise ValueError(f"class_prior must name exactly the classes {names}.")
-        prior = [prior[name] for name in names]
+    prior = in_order_of_names(prior, names, "class_prior")
     if np.shape(prior) != (len(names),):
         raise ValueError(f"class_prior must have {len(names)} values, one for each class.")
     return positive_vector("class_prior", prior, len(names), "class")

@@ -1,46 +1,48 @@
-"""From a table's columns to features. No column is dropped, retyped or filled in silently."""
+"""From a file's columns to features, as the command line's flags say. Nothing happens unnoted."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
-from labelgraph._core.threads import chunks
-from labelgraph.io.cells import as_numbers, as_text, gap_error, spelling_key, words_in
-from labelgraph.io.files import LAYOUT_HINT, Dialect, Note
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
+from labelgraph._core.validation import Table
+from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note
 from labelgraph.io.frames import find_column, unnamed_column
-from labelgraph.storage.records import stored
-
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
+from labelgraph.tables.cells import Marks, as_text
+from labelgraph.tables.columns import (
+    CATEGORY,
+    NO_VALUES,
+    NUMBER,
+    ONE_VALUE,
+    TEXT,
+    UNUSED,
+    Column,
+    Reading,
+    guess,
+    looks_like_ids,
+    read_as,
 )
-# Each category becomes a dense column, and a column with more of them is most likely ids.
-_MOST_CATEGORIES = 1000
-# Whole numbers under a name such as "id" are ids if this share are distinct; a few may repeat.
-_DISTINCT_SHARE = 0.9
-# Fewer measurements than this could count up by one by chance.
-_LEAST_COUNTER = 20
+from labelgraph.tables.encoding import Encoding, encode
+
 # A message lists this many columns for each cause, which is about a screenful.
 _MOST_LISTED = 30
-# Columns are copied into the rows this many at a time, which fills whole lines of the cache.
-_COLUMNS_AT_ONCE = 16
 _ADVICE = {
-    "text": "Copy text to the output with --id, leave it out with --ignore, or encode it with "
-    "--categorical.",
+    "text": "Use text as features with --text, copy it to the output with --id, leave it out with "
+    "--ignore, or take it as categories with --categorical.",
     "ids": "Copy ids to the output with --id, leave them out with --ignore, or use them as a "
-    "feature with --numeric.",
-    "no values": "Leave an empty column out with --ignore.",
+    "feature with --numeric or --categorical.",
+    "form": "Write plain numbers, and dates as 2024-01-31; or give the column to --categorical, "
+    "--id or --ignore.",
     "no name": "Name such a column, or give it to --id, --ignore or --numeric.",
-    "categories": f"The limit is {_MOST_CATEGORIES:,}; give such a column to --id or --ignore.",
 }
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the user has said about the columns. Any other column must be numeric."""
+    """What the user has said about the columns. The kind of any other column is guessed."""
 
     label: str | None = None
     ids: Sequence[str] = ()
@@ -48,6 +50,14 @@ class Roles:
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
     impute: bool = False
+    text: Sequence[str] = ()
+    groups: str | None = None
+    # Whether the labels are in another file, so that the table need not have their column.
+    has_label_file: bool = False
+    # Whether a graph is given, so that the table need not have a feature.
+    has_graph: bool = False
+    # False leaves numbers in their units beside categories, as the first release did.
+    weigh: bool = True
 
     def found_in(self, frame: pd.DataFrame) -> "Roles":
         """The same, with each name spelled as the table has it."""
@@ -55,203 +65,140 @@ class Roles:
         def find(names: Sequence[str], flag: str) -> list[str]:
             return [find_column(frame, name, f"for {flag}") for name in names]
 
-        return replace(
+        found = replace(
             self,
-            label=None if self.label is None else find([self.label], "--label")[0],
             ids=find(self.ids, "--id"),
             ignored=find(self.ignored, "--ignore"),
             categorical=find(self.categorical, "--categorical"),
             numeric=find(self.numeric, "--numeric"),
+            text=find(self.text, "--text"),
+            groups=self.groups and find([self.groups], "--groups")[0],
         )
+        features = {*found.ids, *found.categorical, *found.numeric, *found.text}
+        if self.label is None:
+            return found
+        if self.has_label_file:
+            alike = [name for name in frame if name.casefold() == self.label.casefold()]
+            free = [name for name in alike if name not in {*features, *found.ignored}]
+            return replace(found, label=free[0] if free else None)
+        if (label := find([self.label], "--label")[0]) in features:
+            raise InputError(f"The label column {label!r} cannot also be an id or a feature.")
+        return replace(found, label=label)
 
 
-@stored("table_schema")
-@dataclass(eq=False)
-class Schema:
-    """How a fit made its features, so that new rows are made alike."""
-
-    numeric: list[str]
-    categories: dict[str, list[str]] = field(default_factory=dict)
-    medians: dict[str, float] = field(default_factory=dict)
-    ids: list[str] = field(default_factory=list)
+def _reading(dialect: Dialect, roles: Roles, note: Note) -> Reading:
+    return Reading(Marks(dialect.decimal, dialect.thousands), roles.impute, "Line", note)
 
 
-class Columns:
-    """A table's columns, and the numbers that have been read from them."""
+def id_columns(frame: pd.DataFrame, roles: Roles, note: Note) -> list[str]:
+    """Those of --id, after the row names that R and pandas write under an empty heading."""
+    first = frame.columns[0]
+    named = {roles.label, *roles.ids, *roles.ignored, *roles.categorical, *roles.numeric}
+    if first == unnamed_column(0) and first not in {*named, *roles.text}:
+        texts = as_text(frame[first])
+        if len(set(texts)) == len(texts):
+            note("The first column has no name, and is kept as the rows' ids.")
+            return [first, *roles.ids]
+    return list(roles.ids)
 
-    def __init__(self, frame: pd.DataFrame, dialect: Dialect) -> None:
-        self.n_rows, self.dialect = len(frame), dialect
-        self.cells: dict[str, pd.Series] = dict(frame.items())
-        self.numbers: dict[str, np.ndarray] = {}
 
-    def spread_lists(self, name: str) -> list[str]:
-        """Turn a column of lists, such as embeddings, into the columns name[0], name[1] and so on.
+def id_frame(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame({name: as_text(frame[name]) for name in names}, index=range(len(frame)))
 
-        Returns their names, or the name itself for any other column.
-        """
-        cells = self.cells[name]
-        if cells.dtype != object:
-            return [name]
-        sizes = np.array([len(cell) if isinstance(cell, np.ndarray) else 0 for cell in cells])
-        if not sizes.any() or cells.iloc[sizes.argmax()].dtype.kind not in "iufb":
-            return [name]
-        width = int(np.bincount(sizes[sizes > 0]).argmax())
-        if len(odd := np.flatnonzero((sizes != width) & (sizes > 0))):
-            raise ValueError(
-                f"Line {cells.index[odd[0]]}, column {name!r}: the list has {sizes[odd[0]]} "
-                f"numbers, and most have {width}. Mend it, or leave the column out by --ignore."
+
+def learn_features(
+    frame: pd.DataFrame, dialect: Dialect, roles: Roles, note: Note
+) -> tuple[Table, Encoding] | None:
+    """The features and how they were made. `roles` has the table's own spellings, and all ids."""
+    as_header = pd.to_numeric(pd.Series(frame.columns), errors="coerce")
+    if as_header.notna().all() and not as_header.is_monotonic_increasing:
+        raise InputError("The first line holds numbers; a table needs a header of column names.")
+    reading = _reading(dialect, roles, note)
+    columns = _read_columns(frame, roles, reading)
+    for reason in (NO_VALUES, ONE_VALUE):
+        if names := [name for name, column in columns.items() if column.doubt == reason]:
+            note(f"Column {some_of(names)} {reason}, and is left out.")
+    columns = {name: column for name, column in columns.items() if column.kind != UNUSED}
+    if not columns and roles.has_graph:
+        return None
+    if not columns:
+        raise InputError(f"The table has no feature column. {LAYOUT_HINT}")
+    _refuse_short_rows(frame, [name for name in columns if name not in roles.categorical], roles)
+    table, encoding = encode(list(columns), list(columns.values()), reading, roles.weigh)
+    _tell_what_was_done(encoding, note)
+    return table, encoding
+
+
+def _read_columns(frame: pd.DataFrame, roles: Roles, reading: Reading) -> dict[str, Column]:
+    """The feature columns, those of --categorical last. One message names all that need a flag."""
+    kinds = dict.fromkeys(roles.numeric, NUMBER) | dict.fromkeys(roles.text, TEXT)
+    passed_over = {roles.label, roles.groups, *roles.ids, *roles.ignored} - set(roles.text)
+    passed_over = passed_over - ({roles.groups} & set(kinds)) | set(roles.categorical)
+    columns, undecided = {}, defaultdict(list)
+    for position, (name, cells) in enumerate(frame.items()):
+        if name in passed_over:
+            continue
+        if name in kinds:
+            columns[name] = Column(kinds[name], read_as(kinds[name], cells, reading))
+        elif name != unnamed_column(position):
+            columns[name] = guess(cells, reading)
+        elif as_text(cells).any():
+            undecided["no name"].append(f"{name!r} has no name")
+    is_alone = sum(column.kind == NUMBER for column in columns.values()) == 1
+    is_alone &= len(columns) == 1
+    for name, column in columns.items():
+        if name in kinds:
+            continue
+        if column.kind == TEXT:
+            example = next(filter(None, column.values), "")[:40]
+            undecided["text"].append(f"{name!r} holds text, such as {example!r}")
+        elif column.kind == NUMBER and not is_alone and looks_like_ids(name, column.values):
+            undecided["ids"].append(f"{name!r} looks like row ids")
+        elif column.doubt and column.doubt not in (NO_VALUES, ONE_VALUE):
+            undecided["ids" if "row ids" in column.doubt else "form"].append(
+                f"{name!r} {column.doubt}"
             )
-        table = np.full((self.n_rows, width), np.nan, order="F")
-        table[sizes > 0] = np.stack(cells[sizes > 0].tolist())
-        names = [f"{name}[{at}]" for at in range(width)]
-        self.cells |= dict(pd.DataFrame(table, cells.index, names, copy=False).items())
-        return names
-
-    def read_numbers(self, name: str) -> pd.Series | None:
-        """Read a column into `numbers`. If it has gaps, returns the words among them."""
-        self.numbers[name] = values = as_numbers(self.cells[name], self.dialect)
-        gaps = np.isnan(values)
-        return words_in(self.cells[name][gaps], self.dialect) if gaps.any() else None
-
-    def id_frame(self, names: Iterable[str]) -> pd.DataFrame:
-        texts = {name: as_text(self.cells[name]) for name in names}
-        return pd.DataFrame(texts, index=range(self.n_rows))
-
-
-def _looks_like_ids(name: str, values: np.ndarray) -> bool:
-    if _ID_NAME.search(name):
-        is_ids = len(np.unique(values)) > _DISTINCT_SHARE * len(values)
-    else:
-        is_ids = len(values) >= _LEAST_COUNTER and values[-1] - values[0] == len(values) - 1
-        is_ids = is_ids and bool((np.diff(values) == 1).all())
-    return is_ids and bool((values == np.round(values)).all())
-
-
-def _categories(cells: pd.Series, note: Note) -> list[str]:
-    spellings = defaultdict(list)
-    for text in dict.fromkeys(as_text(cells)):
-        spellings[spelling_key(text)].append(text)
-    if merged := [texts for texts in spellings.values() if len(texts) > 1]:
-        note(
-            f"In column {cells.name!r}, spellings that differ only in case, spaces or Unicode "
-            f"form are one category, such as {' and '.join(map(repr, merged[0][:2]))}."
-        )
-    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
-        note(
-            f"In column {cells.name!r}, {twins[0]!r} and {twins[0][:-1]!r} look alike, but stay "
-            "separate categories."
-        )
-    return sorted(spellings)
-
-
-def _refuse_undecided(undecided: dict[str, list[str]]) -> None:
-    """One message for all columns that need a flag, so that one more run is enough."""
     sentences = []
     for cause, findings in undecided.items():
         more = f"; and {count} more" if (count := len(findings) - _MOST_LISTED) > 0 else ""
         sentences.append(f"Column {'; '.join(findings[:_MOST_LISTED])}{more}. {_ADVICE[cause]}")
     if sentences:
-        raise ValueError(" ".join(sentences))
+        raise InputError(" ".join(sentences))
+    return columns | {name: Column(CATEGORY, as_text(frame[name])) for name in roles.categorical}
 
 
-def learn_schema(columns: Columns, roles: Roles, note: Note) -> Schema:
-    """Decide what each column is for, and read the numeric ones. `roles` has the table's names."""
-    names = list(columns.cells)
-    as_header = pd.to_numeric(pd.Series(names), errors="coerce")
-    if as_header.notna().all() and not as_header.is_monotonic_increasing:
-        raise ValueError("The first line holds numbers; a table needs a header of column names.")
-    if roles.label in {*roles.ids, *roles.categorical, *roles.numeric}:
-        raise ValueError(f"The label column {roles.label!r} cannot also be an id or a feature.")
-    spoken_for = {roles.label, *roles.ids, *roles.ignored, *roles.categorical}
-    schema, undecided = Schema([], ids=list(roles.ids)), defaultdict(list)
-
-    for position, name in enumerate(names):
-        if name in spoken_for:
-            continue
-        if name != unnamed_column(position) or name in roles.numeric:
-            schema.numeric += columns.spread_lists(name)
-            continue
-        texts = as_text(columns.cells[name])
-        if position == 0 and len(set(texts)) == len(texts):
-            note("The first column has no name, and is kept as the rows' ids.")
-            schema.ids.insert(0, name)
-        elif any(texts):
-            undecided["no name"].append(f"{name!r} has no name")
-    for name in schema.numeric:
-        words, known = columns.read_numbers(name), columns.numbers[name]
-        if words is not None:
-            known = known[~np.isnan(known)]
-        if words is not None and len(words) >= max(1, len(known)):
-            undecided["text"].append(f"{name!r} holds text, such as {words.iloc[0][:40]!r}")
-        elif len(known) == 0:
-            undecided["no values"].append(f"{name!r} has no values")
-        elif name not in roles.numeric and len(schema.numeric) > 1 and _looks_like_ids(name, known):
-            undecided["ids"].append(f"{name!r} looks like row ids")
-        else:
-            schema.medians[name] = float(np.median(known))
-    for name in roles.categorical:
-        schema.categories[name] = levels = _categories(columns.cells[name], note)
-        if len(levels) > _MOST_CATEGORIES:
-            undecided["categories"].append(f"{name!r} has {len(levels):,} categories")
-    _refuse_undecided(undecided)
-    if not schema.numeric and not schema.categories:
-        raise ValueError(f"The table has no feature column. {LAYOUT_HINT}")
-    return schema
+def _refuse_short_rows(frame: pd.DataFrame, names: list[str], roles: Roles) -> None:
+    """A row may leave off its empty label. If it lacks a feature, its cells may have shifted."""
+    line, count = frame.attrs.get(SHORTEST_ROW, (0, frame.shape[1]))
+    if not roles.impute and (lacking := [name for name in frame.columns[count:] if name in names]):
+        raise InputError(
+            f"Line {line} has {count} cells, not {frame.shape[1]}, and ends before the column "
+            f"{lacking[0]!r}. Mend it; if only empty cells were left off, --impute accepts that."
+        )
 
 
-def read_by_schema(frame: pd.DataFrame, dialect: Dialect, schema: Schema) -> Columns:
-    """New rows' columns under the names that a fit gave them, with the numeric ones read."""
-    columns, numeric = Columns(frame, dialect), set(schema.numeric)
-    for name in frame.columns:
-        if f"{name}[0]" in numeric and name not in numeric:
-            parts = columns.spread_lists(name)
-            if f"{name}[{len(parts)}]" in numeric or parts[-1] not in numeric:
-                raise ValueError(f"Column {name!r} must hold lists as long as those of the fit.")
-    for name in (*schema.numeric, *schema.categories):
-        if name not in columns.cells:
-            columns.cells[name] = columns.cells[find_column(frame, name, "of the model's")]
-    for name in schema.numeric:
-        columns.read_numbers(name)
-    return columns
+def _tell_what_was_done(encoding: Encoding, note: Note) -> None:
+    """A note for each column that is more than plain numbers. The summary lists them all."""
+    lines = []
+    for name, part, n_gaps in zip(encoding.names, encoding.parts, encoding.n_gaps, strict=True):
+        if part.kind != NUMBER:
+            lines.append(f"Column {name!r}: {part.describe()}.")
+        elif n_gaps:
+            lines.append(f"{n_gaps} cells of column {name!r} are gaps. It is {part.describe()}.")
+    for line in lines[:_MOST_LISTED]:
+        note(line)
+    if len(lines) > _MOST_LISTED:
+        note(f"{len(lines) - _MOST_LISTED} more columns have categories or gaps; see --summary.")
 
 
-def _filled(columns: Columns, name: str, median: float | None, note: Note) -> np.ndarray:
-    """A column's numbers, with its gaps filled if there is a median to fill them with."""
-    values = columns.numbers.pop(name)
-    if not (gaps := np.isnan(values)).any():
-        return values
-    if median is None:
-        raise gap_error(columns.cells[name][gaps])
-    note(f"{gaps.sum()} cells of column {name!r} were filled with {median:g}.")
-    return np.where(gaps, median, values)
-
-
-def _category_codes(cells: pd.Series, levels: list[str]) -> np.ndarray:
-    """Each cell's position among the levels, or -1.
-
-    Older models have levels that differ only in spaces or Unicode form. Each keeps its own cells.
-    """
-    exact = {level: at for at, level in enumerate(levels)}
-    alike = {spelling_key(level): at for level, at in exact.items()}
-    codes, texts = pd.factorize(as_text(cells))
-    found = [exact.get(text.casefold(), alike.get(spelling_key(text), -1)) for text in texts]
-    return np.array(found)[codes]
-
-
-def features(columns: Columns, schema: Schema, impute: bool, note: Note) -> pd.DataFrame:
-    """The numeric columns with their gaps filled, and one column for each category."""
-    indicators = [(name, level) for name, levels in schema.categories.items() for level in levels]
-    table = np.empty((columns.n_rows, len(schema.numeric) + len(indicators)))
-    medians = schema.medians if impute else {}
-    for part in chunks(len(schema.numeric), _COLUMNS_AT_ONCE):
-        block = [_filled(columns, name, medians.get(name), note) for name in schema.numeric[part]]
-        table[:, part] = np.array(block).T
-    position = len(schema.numeric)
-    for name, levels in schema.categories.items():
-        codes = _category_codes(columns.cells[name], levels)
-        if (codes < 0).any():
-            note(f"{(codes < 0).sum()} cells of column {name!r} hold a new category.")
-        table[:, position : position + len(levels)] = codes[:, None] == np.arange(len(levels))
-        position += len(levels)
-    names = [*schema.numeric, *(f"{name}={level}" for name, level in indicators)]
-    return pd.DataFrame(table, columns=names, copy=False)
+def features_by(
+    encoding: Encoding, frame: pd.DataFrame, dialect: Dialect, roles: Roles, note: Note
+) -> Table:
+    """The features of new rows, from the columns that have the names of the fit's."""
+    cells = {
+        at: frame[find_column(frame, str(encoding.names[at]), "of the model's")]
+        for at in encoding.order
+    }
+    numbers = [str(one.name) for at, one in cells.items() if encoding.parts[at].kind != CATEGORY]
+    _refuse_short_rows(frame, numbers, roles)
+    return encoding.apply(cells, _reading(dialect, roles, note))

@@ -1,10 +1,12 @@
 """Any supported file as features, labels and ids."""
 
+import errno
+import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,16 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
-from labelgraph.io.columns import Columns, Roles, Schema, features, learn_schema, read_by_schema
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.validation import count_rows
+from labelgraph.io.columns import Roles, features_by, id_columns, id_frame, learn_features
 from labelgraph.io.files import Dialect, Note, kind_of
 from labelgraph.io.frames import find_column, note_total_row, read_frame
-from labelgraph.io.single_cell import anndata_matrix
+from labelgraph.storage.records import stored
+from labelgraph.tables.cells import as_text
+from labelgraph.tables.columns import NUMBER
+from labelgraph.tables.encoding import Encoding, of_plain_numbers
+from labelgraph.tables.inputs import Inputs, Prepared, features_of
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _MATRICES = (".npy", ".npz", ".h5ad", *SVMLIGHT)
@@ -27,12 +35,47 @@ _HDF5_HINT = (
 )
 
 
+@stored("source")
+@dataclass(eq=False)
+class Source:
+    """What a model's file remembers of the fit's table: its encoding, and its columns' roles.
+
+    `rows` has the ids of the fitted rows, by which `update` finds them again. Format 1 has none.
+    """
+
+    encoding: Encoding | None
+    ids: list[str]
+    rows: pd.DataFrame | None
+    label: str | None
+
+
 @dataclass(eq=False)
 class Dataset:
+    """`X` is what an estimator takes, or None for a table with no feature."""
+
     X: Any
     labels: pd.Series | None = None
     ids: pd.DataFrame = field(default_factory=pd.DataFrame)
-    schema: Schema | None = None
+    encoding: Encoding | None = None
+    groups: np.ndarray | None = None
+    # The columns by which a person can judge a row.
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # The AnnData object that was read, if any.
+    adata: Any = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.ids) if self.X is None else count_rows(self.X)
+
+    @property
+    def features(self) -> Any:
+        """X as a plain matrix or frame."""
+        return self.X.table if isinstance(self.X, Prepared) else self.X
+
+    @property
+    def source(self) -> Source:
+        rows, label = self.ids if self.ids.shape[1] else None, getattr(self.labels, "name", None)
+        return Source(self.encoding, list(self.ids), rows, label)
 
 
 @contextmanager
@@ -40,11 +83,12 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in the errors of the libraries that read it."""
     try:
         yield
-    except (FileNotFoundError, IsADirectoryError, PermissionError):
-        raise
     except (ValueError, OSError, EOFError, LookupError, zipfile.BadZipFile, zlib.error) as error:
-        named = str(path) in str(error)
-        raise ValueError(str(error) if named else f"{path}: {error}") from None
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            # The system failed, which says nothing about the file's content.
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+        cause = error.with_flags if isinstance(error, InputError) else str(error)
+        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
 
 
 def numbered(values: Any) -> pd.Series:
@@ -55,13 +99,13 @@ def numbered(values: Any) -> pd.Series:
 def _refuse_foreign_format(path: Path) -> None:
     """Name the formats of single-cell data that are not read, and how to convert them."""
     if kind_of(path) == ".mtx" or (path.is_dir() and any(path.glob("*matrix.mtx*"))):
-        raise ValueError(
+        raise InputError(
             "This is Matrix Market data, as 10x Genomics writes. Convert its folder with "
             "scanpy.read_10x_mtx(FOLDER).write_h5ad('cells.h5ad'), or any such matrix with "
             "scipy.sparse.save_npz('X.npz', scipy.io.mmread(FILE))."
         )
     if kind_of(path) in _OTHER_HDF5 and path.exists():
-        raise ValueError(f"Of HDF5 files only AnnData is read, under a name in .h5ad. {_HDF5_HINT}")
+        raise InputError(f"Of HDF5 files only AnnData is read, under a name in .h5ad. {_HDF5_HINT}")
 
 
 def _read_svmlight(path: Path, width: int | None, note: Note) -> Dataset:
@@ -74,42 +118,55 @@ def _read_svmlight(path: Path, width: int | None, note: Note) -> Dataset:
     return Dataset(X, numbered(y))
 
 
-def _read_anndata(path: Path, label: str | None, use: str | None) -> Dataset:
+def _read_anndata(path: Path, roles: Roles, use: str | None) -> Dataset:
     import anndata
     import h5py
 
     with h5py.File(path) as file:
         if "obs" not in file or "var" not in file:
-            raise ValueError(f"It is an HDF5 file, but not AnnData. {_HDF5_HINT}")
-    cells = anndata.read_h5ad(path)
-    if label is not None and label not in cells.obs:
-        raise ValueError(f"There is no column {label!r} in obs; found {list(cells.obs)[:8]}.")
-    X, graph = anndata_matrix(cells, use)
-    if graph is not None:
-        raise ValueError(f"{use!r} is a graph; on the command line, --use names features.")
-    labels = None if label is None else numbered(cells.obs[label].array)
-    schema = None if use not in (None, "X", *cells.layers) else Schema(list(cells.var_names))
-    return Dataset(X, labels, pd.DataFrame({"obs_names": cells.obs_names}), schema)
+            raise InputError(f"It is an HDF5 file, but not AnnData. {_HDF5_HINT}")
+    adata = anndata.read_h5ad(path)
+    obs, label = adata.obs, roles.label
+    if roles.has_label_file and label not in obs:
+        label = None
+    for name in (label, roles.groups):
+        if name is not None and name not in obs:
+            raise InputError(f"There is no column {name!r} in obs; found {list(obs)[:8]}.")
+    if use in adata.obsp and use not in (*adata.obsm, *adata.layers):
+        raise InputError(f"{use!r} is a graph; on the command line, --use names features.")
+    return Dataset(
+        features_of(adata, use),
+        labels=None if label is None else numbered(obs[label].array).rename(label),
+        ids=pd.DataFrame({"obs_names": adata.obs_names}),
+        groups=None if roles.groups is None else as_text(obs[roles.groups]),
+        cells=obs.drop(columns=[] if label is None else [label]),
+        adata=adata,
+    )
+
+
+def read_sparse(path: Path) -> Any:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise InputError("It is not a sparse matrix as scipy.sparse.save_npz writes one.")
+    return sp.load_npz(path)
 
 
 def _read_matrix(
-    path: Path, label: str | None, use: str | None, width: int | None, note: Note
+    path: Path, roles: Roles, use: str | None, width: int | None, note: Note
 ) -> Dataset:
-    kind = kind_of(path)
+    if (kind := kind_of(path)) == ".h5ad":
+        return _read_anndata(path, roles, use)
     if kind == ".npy":
         return Dataset(np.lib.format.open_memmap(path, mode="r"))
-    if kind == ".npz":
-        return Dataset(sp.load_npz(path))
-    return (
-        _read_svmlight(path, width, note) if kind in SVMLIGHT else _read_anndata(path, label, use)
-    )
+    return Dataset(read_sparse(path)) if kind == ".npz" else _read_svmlight(path, width, note)
 
 
 def _read_table(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
     _refuse_foreign_format(path)
     frame = read_frame(path, dialect, note)
     if len(frame) == 0:
-        raise ValueError("The table has a header, but no rows.")
+        raise InputError("The table has a header, but no rows.")
+    note_total_row((cells for _, cells in frame.items()), note)
     return frame
 
 
@@ -118,53 +175,96 @@ def read_for_fit(
 ) -> Dataset:
     with reading(path):
         if kind_of(path) in _MATRICES:
-            if roles.ids or roles.ignored or roles.categorical or roles.numeric or roles.impute:
-                raise ValueError(
+            named = roles.ids or roles.ignored or roles.categorical or roles.numeric or roles.text
+            if named or roles.impute or (roles.groups and kind_of(path) != ".h5ad"):
+                raise InputError(
                     "It has no named columns for --id, --ignore and the like to act on."
                 )
-            return _read_matrix(path, roles.label, use, None, note)
+            return _read_matrix(path, roles, use, None, note)
         frame = _read_table(path, dialect, note)
-        roles, columns = roles.found_in(frame), Columns(frame, dialect)
-        note_total_row(columns.cells.values(), note)
-        schema = learn_schema(columns, roles, note)
-        labels = None if roles.label is None else columns.cells[roles.label]
-        X = features(columns, schema, roles.impute, note)
-        return Dataset(X, labels, columns.id_frame(schema.ids), schema)
+        roles = roles.found_in(frame)
+        roles = replace(roles, ids=id_columns(frame, roles, note))
+        dataset = Dataset(
+            None,
+            labels=None if roles.label is None else frame[roles.label],
+            ids=id_frame(frame, roles.ids),
+            groups=None if roles.groups is None else as_text(frame[roles.groups]),
+            cells=frame[[name for name in frame if name not in (roles.label, *roles.ids)]],
+        )
+        if learned := learn_features(frame, dialect, roles, note):
+            table, dataset.encoding = learned
+            names = dataset.encoding.names
+            if dataset.encoding.changes_nothing:
+                dataset.X = pd.DataFrame(table, columns=names, copy=False)
+            else:
+                dataset.X = Prepared(table, Inputs(names, dataset.encoding))
+        return dataset
 
 
-def read_for_predict(
+def read_for_model(
     path: Path,
     dialect: Dialect,
     roles: Roles,
     use: str | None,
     note: Note,
-    schema: Schema | None,
+    *,
+    inputs: Inputs,
+    source: Source | None,
     width: int,
 ) -> Dataset:
-    """Columns are matched by name if both the model and the file have names, else by position."""
-    if schema is None and kind_of(path) not in _MATRICES:
-        return read_for_fit(path, dialect, roles, use, note)
+    """Rows for a model that has these `inputs`, and `width` columns.
+
+    Columns are matched by name if both the model and the file have names, else by position.
+    """
+    encoding = inputs.encoding or (source.encoding if source else None)
+    names = encoding.names if inputs.names is None and encoding else inputs.names
+    is_named = names is not None and all(isinstance(name, str) for name in names)
+    if kind_of(path) in _MATRICES:
+        with reading(path):
+            if use and inputs.layer not in (None, use):
+                note(f"The fit used {inputs.layer!r}, and these rows are read from {use!r}.")
+            dataset = _read_matrix(path, Roles(), use or inputs.layer, width, note)
+            own = dataset.X.inputs.names if isinstance(dataset.X, Prepared) else None
+            dataset.X = _for_model(dataset.features, own if is_named else None, names, inputs)
+            return dataset
+    if names is None or not is_named:
+        dataset = read_for_fit(path, dialect, replace(roles, weigh=False), use, note)
+        dataset.X = np.asarray(dataset.features)
+        return dataset
+    with reading(path):
+        frame = _read_table(path, dialect, note)
+        ids = [find_column(frame, name, "for --id") for name in roles.ids]
+        ids = ids or [name for name in (source.ids if source else ()) if name in frame]
+        encoding = encoding or of_plain_numbers(names)
+        X = Prepared(features_by(encoding, frame, dialect, roles, note), Inputs(encoding=encoding))
+        return Dataset(X, ids=id_frame(frame, ids), cells=_shown(frame, ids, source))
+
+
+def _shown(frame: pd.DataFrame, ids: list[str], source: Source | None) -> pd.DataFrame:
+    return frame.drop(columns=[*ids, source and source.label], errors="ignore")
+
+
+def read_ids(
+    path: Path, dialect: Dialect, source: Source | None, use: str | None, note: Note
+) -> Dataset:
+    """A file's rows, for a model that needs none of their features."""
     with reading(path):
         if kind_of(path) in _MATRICES:
-            dataset = _read_matrix(path, None, use, width, note)
-            if schema and dataset.schema and schema.numeric != dataset.schema.numeric:
-                dataset.X = dataset.X[:, _positions(dataset.schema.numeric, schema.numeric)]
-            return dataset
-        assert schema is not None
+            return _read_matrix(path, Roles(), use, None, note)
         frame = _read_table(path, dialect, note)
-        columns = read_by_schema(frame, dialect, schema)
-        note_total_row(columns.cells.values(), note)
-        ids = [find_column(frame, name, "for --id") for name in roles.ids]
-        ids = ids or [name for name in schema.ids if name in frame]
-        return Dataset(features(columns, schema, roles.impute, note), None, columns.id_frame(ids))
+        ids = [
+            find_column(frame, name, "of the model's") for name in (source.ids if source else ())
+        ]
+        return Dataset(None, ids=id_frame(frame, ids), cells=_shown(frame, ids, source))
 
 
-def _positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    position = {name: at for at, name in enumerate(names)}
-    if len(position) < len(names):
-        raise ValueError("Its features' names are not unique, so they cannot be matched.")
-    if missing := [name for name in wanted if name not in position]:
-        raise ValueError(
-            f"It lacks {len(missing)} of the model's features, such as {missing[0]!r}."
-        )
-    return [position[name] for name in wanted]
+def _for_model(matrix: Any, own: list | None, names: list | None, inputs: Inputs) -> Any:
+    """A matrix as a model takes it: by the names of its columns, if it has `own` ones."""
+    encoding = inputs.encoding
+    if encoding and any(part.kind != NUMBER for part in encoding.parts):
+        # A matrix cannot hold categories or text, so it must hold their features.
+        return Prepared(matrix, Inputs(encoding=encoding))
+    if inputs.names is None:
+        # Models of format 1 keep the names of their genes in their source.
+        return Prepared(Inputs(names).matched(matrix, own, lambda: None), Inputs())
+    return Prepared(matrix, Inputs(own))

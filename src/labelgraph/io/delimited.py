@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from labelgraph.io.files import LAYOUT_HINT, Dialect, Note, read_text
+from labelgraph._core.exceptions import InputError
+from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note, read_text
 
 _SPACES = r"\s+"
 # What any separator that is not one byte is rewritten to: ASCII's own unit separator.
@@ -31,12 +32,14 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
     """The rows under the header, whose cells name the columns. The index has their lines."""
-    text, first_line = _from_header(read_text(path, dialect.encoding), dialect.skip_rows)
+    text, first_line = _from_header(read_text(path, dialect), dialect.skip_rows)
     if not text:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     if "\0" in (header_line := _line_at(text, 0)):
-        raise ValueError(f"{path} is not plain text. For UTF-16, set --encoding utf-16.")
+        raise InputError(f"{path} is not plain text. For UTF-16, set --encoding utf-16.")
     written_sep = dialect.sep or _separator_of(header_line)
+    if dialect.is_beside_table and not re.search(_pattern(written_sep), header_line.strip()):
+        written_sep = _separator_of(header_line)
     text, sep = _plain(text, written_sep)
     data = text.encode()
     del text
@@ -48,8 +51,8 @@ def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
         # Both fail on a cell that is longer than a block, as one with an open quote may be.
         for number, line in enumerate(io.BytesIO(data), first_line):
             if line.count(b'"') % 2:
-                raise ValueError(f'Line {number} may have a stray quote ("): {error}') from None
-        raise ValueError(f"{path} is not a regular table: {error}. {LAYOUT_HINT}") from None
+                raise InputError(f'Line {number} may have a stray quote ("): {error}') from None
+        raise InputError(f"{path} is not a regular table: {error}. {LAYOUT_HINT}") from None
 
 
 def _line_at(text: str, start: int) -> str:
@@ -86,7 +89,7 @@ def _plain(text: str, sep: str) -> tuple[str, str]:
     try:
         split = str.split if sep == _SPACES else re.compile(f"(?:{_pattern(sep)}) *").split
     except re.error as error:
-        raise ValueError(f"--sep {sep!r} is not a regular expression: {error}.") from None
+        raise InputError(f"--sep {sep!r} is not a regular expression: {error}.") from None
     # A quote that follows a letter or a digit, as in 5", opens nothing.
     pieces = re.split(rf'("(?<!\w"){_QUOTED})', text)
     lines = _HELD.join(pieces[::2]).split("\n")
@@ -138,8 +141,8 @@ class _Rows:
         fits = np.ones(len(table) + len(misfits), bool)
         fits[[row.number - 1 for row in misfits]] = False
         lines = self._lines(table, misfits, fits)
+        short = self._check_widths(table, misfits, lines[~fits], note) if misfits else {}
         if misfits:
-            self._check_widths(table, misfits, lines[~fits], note)
             # The header of row names is among these, and is dropped below.
             padded = (
                 row.text + self.sep * (self.width - row.actual_columns) + "\n"
@@ -149,10 +152,12 @@ class _Rows:
             )
             table = pa.concat_tables([table, self._cut("".join(padded).encode())[0]])
             if len(table) < len(fits):
-                raise ValueError(f'Line {lines[-1]} has a quote (") that is never closed.')
+                raise InputError(f'Line {lines[-1]} has a quote (") that is never closed.')
             table = table.take(np.argsort(np.argsort(~fits, kind="stable")))
         frame = table.slice(1).to_pandas(types_mapper=pd.ArrowDtype, use_threads=False)
         frame.index, frame.columns = lines[1:], [""] * self.has_row_names + self.header
+        if short:
+            frame.attrs[SHORTEST_ROW] = min(short.items(), key=lambda row: row[1])
         return frame
 
     def _lines(
@@ -169,7 +174,7 @@ class _Rows:
             for start, span in zip(starts[spans > 1], spans[spans > 1], strict=True):
                 record = b"\n".join(physical[start : start + span]).decode()
                 if self._swallows_rows(record):
-                    raise ValueError(
+                    raise InputError(
                         f'Line {self.first_line + start} has a stray quote ("), which makes the '
                         f"next {span - 1} lines part of one cell. Remove it, or put the cell in "
                         "quotes and double the quote inside."
@@ -193,8 +198,8 @@ class _Rows:
 
     def _check_widths(
         self, table: pa.Table, misfits: list[arrow_csv.InvalidRow], lines: np.ndarray, note: Note
-    ) -> None:
-        """Refuse a long row. A short one may only have left off its empty cells, so it is noted."""
+    ) -> dict[int, int]:
+        """Refuse a long row, and give the short ones, which may only lack some empty cells."""
         counts = {
             int(line): row.actual_columns
             for line, row in zip(lines, misfits, strict=True)
@@ -216,10 +221,11 @@ class _Rows:
                 f"Line {line} has {count} cells, not {self.width}{others}. The missing cells are "
                 "taken to be the last ones, and empty."
             )
+        return counts
 
 
-def _width_error(line: int, count: int, width: int) -> ValueError:
-    return ValueError(
+def _width_error(line: int, count: int, width: int) -> InputError:
+    return InputError(
         f"Line {line} has {count} cells, not {width}. A cell that holds the separator needs quotes "
         f"round it. {LAYOUT_HINT}"
     )

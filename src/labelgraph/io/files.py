@@ -5,9 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from labelgraph._core.exceptions import InputError
+
 Note = Callable[[str], None]
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
+# The key, in a frame's `attrs`, of the line and the count of cells of a row that is too short.
+SHORTEST_ROW = "shortest row"
 LAYOUT_HINT = "If the separator was misread, set --sep; for a title above the header, --skip-rows."
 
 
@@ -21,6 +25,8 @@ class Dialect:
     encoding: str = "utf-8-sig"
     skip_rows: int = 0
     sheet: str | None = None
+    # A file of labels or edges may come from another program, and have a separator of its own.
+    is_beside_table: bool = False
 
 
 def kind_of(path: Path) -> str:
@@ -32,14 +38,18 @@ def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def read_text(path: Path, encoding: str) -> str:
+def read_text(path: Path, dialect: Dialect) -> str:
     """A file's text, with every kind of line ending turned into a newline."""
+    encoding, flag = (
+        dialect.encoding,
+        "--labels-encoding" if dialect.is_beside_table else "--encoding",
+    )
     opener = gzip.open if is_gzipped(path) else open
     try:
         with opener(path, "rt", encoding=encoding) as file:
             return file.read()
     except UnicodeError:
-        raise ValueError(
+        raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding, as in "
-            "--encoding cp1252 or --encoding utf-16."
+            f"{flag} cp1252 or {flag} utf-16."
         ) from None

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from labelgraph.io.cells import as_text, is_arrow_text, spelling_key, text_of
+from labelgraph._core.exceptions import InputError
 from labelgraph.io.delimited import read_delimited
 from labelgraph.io.files import LAYOUT_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of
 from labelgraph.io.workbooks import read_sheet
+from labelgraph.tables.cells import as_text, is_arrow_text, spelling_key, text_of
 
 _TOTALS = ("total", "totals", "grand total", "sum")
 # Names that fit on a line or two of a message.
@@ -49,7 +50,7 @@ def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
         return alike[0]
     shown = ", ".join(repr(found[:_NAME_LETTERS]) for found in frame.columns[:_NAMES_SHOWN])
     more = f" and {count} more" if (count := frame.shape[1] - _NAMES_SHOWN) > 0 else ""
-    raise ValueError(f"There is no column {name!r} {purpose}; found {shown}{more}. {LAYOUT_HINT}")
+    raise InputError(f"There is no column {name!r} {purpose}; found {shown}{more}. {LAYOUT_HINT}")
 
 
 def note_total_row(columns: Iterable[pd.Series], note: Note) -> None:
@@ -82,7 +83,7 @@ def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The rows below the first that is not blank, which names their columns."""
     if (blank := _blank_rows(cells)).all():
         hint = " If the data is on another sheet, name it with --sheet."
-        raise ValueError(f"{path} is empty.{hint if kind_of(path) in WORKBOOKS else ''}")
+        raise InputError(f"{path} is empty.{hint if kind_of(path) in WORKBOOKS else ''}")
     header = int(np.argmin(blank))
     names = [text_of(cell) for cell in cells.iloc[header]]
     # A sheet records cells that were only formatted, far to the right of its data.
@@ -109,6 +110,6 @@ def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
     # R and pandas write row names under an empty heading, and spreadsheets add empty columns.
     names = [name or unnamed_column(at) for at, name in enumerate(names)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
+        raise InputError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
     frame.columns = names
     return frame

@@ -1,11 +1,17 @@
 """Saving and loading estimators and graphs. The format is described in docs/format.md."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
+from sklearn.exceptions import NotFittedError
+
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
+from labelgraph._estimator import result_of
+from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
-from labelgraph.io.columns import Schema
+from labelgraph.io.datasets import Source
 from labelgraph.io.settings import BUILDERS, classifiers
 from labelgraph.storage.archive import read_archive, write_archive
 from labelgraph.tables.encoder import TableEncoder
@@ -30,7 +36,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     {example_iris}
     >>> lg.save(lg.Harmonic().fit(X, y), "iris.lgz")
     """
-    save_with_schema(model, None, path)
+    save_with_source(model, None, path)
 
 
 @with_shared_entries
@@ -57,23 +63,32 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
     >>> lg.load("iris.lgz").predict([[5.0, 3.4, 1.5, 0.3]])
     array([0])
     """
-    return load_with_schema(path, mmap=mmap)[0]
+    return load_with_source(path, mmap=mmap)[0]
 
 
 def _is_ours(model: Any) -> bool:
     return type(model) in (*classifiers(), *BUILDERS, Graph, TableEncoder)
 
 
-def save_with_schema(model: Any, schema: Schema | None, path: str | os.PathLike) -> None:
+def save_with_source(model: Any, source: Source | None, path: str | os.PathLike) -> None:
     if not _is_ours(model):
         raise TypeError(
             f"Only labelgraph's own estimators and graphs can be saved; got {type(model).__name__}."
         )
-    write_archive(path, {"model": model, "schema": schema})
+    with suppress(NotFittedError):
+        check_rows_unchanged(result_of(model))
+    write_archive(path, {"model": model, "schema": source})
 
 
-def load_with_schema(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any, Schema | None]:
+def load_with_source(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any, Source | None]:
     content = read_archive(path, mmap=mmap)
     if not isinstance(content, dict) or not _is_ours(content.get("model")):
-        raise ValueError(f"{path} is a labelgraph file, but holds no model.")
+        raise InputError(f"{path} is a labelgraph file, but holds no model.")
     return content["model"], content.get("schema")
+
+
+def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None]:
+    model, source = load_with_source(path)
+    if not hasattr(model, "classes_"):
+        raise InputError(f"{path} holds no fitted classifier.")
+    return model, source

@@ -15,30 +15,26 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.atomic import PARTIAL_PREFIX, replacing
+from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import is_gzipped, kind_of
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_WRITERS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".parquet": "pyarrow", ".xlsx": "openpyxl"}
+_WRITERS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "csv",
+    ".parquet": "pyarrow",
+    ".xlsx": "openpyxl",
+    ".h5ad": "anndata",
+}
 # A sheet has 2**20 rows, and the header takes one.
 _SHEET_ROWS = 1_048_575
+# The columns of a sheet for labels are between so many letters wide.
+_WIDTHS = (14, 80)
 # A temporary file that nobody has written to for an hour was left by a job that was killed.
 _ABANDONED_SECONDS = 3600
-
-
-def result_frame(
-    classes: np.ndarray, distributions: np.ndarray, reached: np.ndarray, probabilities: bool = False
-) -> pd.DataFrame:
-    columns = {
-        "prediction": classes[distributions.argmax(axis=1)],
-        "confidence": distributions.max(axis=1),
-        "reached": reached,
-    }
-    if probabilities:
-        names = (f"probability_{name}" for name in classes)
-        columns |= dict(zip(names, distributions.T, strict=True))
-    return pd.DataFrame(columns)
 
 
 def with_ids(ids: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
@@ -52,16 +48,16 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
     for path in filter(None, outputs):
         target = path.resolve()
         if target in taken:
-            raise ValueError(
+            raise InputError(
                 f"{path} is named twice; an output may not replace another file in use."
             )
         taken.add(target)
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-            raise ValueError(f"Cannot write {path}: it is read-only, or not a regular file.")
+            raise InputError(f"Cannot write {path}: it is read-only, or not a regular file.")
         try:
             TemporaryFile(dir=target.parent).close()
         except OSError as error:
-            raise ValueError(f"Cannot write {path}: {error.strerror}.") from None
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         _remove_abandoned(target)
 
 
@@ -78,45 +74,67 @@ def _remove_abandoned(target: Path) -> None:
 
 def check_table_format(path: Path, n_rows: int = 0, texts: Iterable = ()) -> None:
     if (kind := kind_of(path)) not in _WRITERS:
-        raise ValueError(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
+        raise InputError(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
     if is_gzipped(path) and _WRITERS[kind] != "csv":
-        raise ValueError(f"Cannot write {path}: {kind} is compressed already. Leave out the .gz.")
+        raise InputError(f"Cannot write {path}: {kind} is compressed already. Leave out the .gz.")
     import_module(_WRITERS[kind])
     if kind == ".xlsx" and n_rows > _SHEET_ROWS:
-        raise ValueError(
+        raise InputError(
             f"A sheet holds {_SHEET_ROWS:,} rows, not {n_rows:,}. Write .csv or .parquet."
         )
     if kind == ".xlsx" and any(isinstance(text, str) and _CONTROL.search(text) for text in texts):
-        raise ValueError("A sheet cannot hold the control characters in the text. Write .csv.")
+        raise InputError("A sheet cannot hold the control characters in the text. Write .csv.")
 
 
-def write_table(frame: pd.DataFrame, path: Path, note: Callable[[str], None]) -> None:
-    kind = kind_of(path)
+def write_table(
+    frame: pd.DataFrame,
+    path: Path,
+    note: Callable[[str], None],
+    *,
+    to_fill_in: str | None = None,
+    encoding: str = "utf-8",
+) -> None:
+    """Write a table. In a workbook, what is typed into the column `to_fill_in` stays text."""
+    if (kind := kind_of(path)) == ".h5ad":
+        raise InputError(f"Cannot write {path}: this table has no line for each row of the data.")
     with replacing(path) as partial:
         if kind == ".parquet":
             frame.to_parquet(partial, index=False)
         elif kind == ".xlsx":
-            _write_sheet(frame, partial)
+            _write_sheet(frame, partial, to_fill_in)
         else:
-            _write_text(_defused(frame, note), partial, path)
+            _write_text(_defused(frame, note), partial, path, encoding)
 
 
-def _write_text(frame: pd.DataFrame, partial: Path, path: Path) -> None:
+def _write_text(frame: pd.DataFrame, partial: Path, path: Path, encoding: str) -> None:
     sep = "," if kind_of(path) == ".csv" else "\t"
     with partial.open("wb") as file:
         # A gzip file records a name, which must be the final one.
         stream = gzip.GzipFile(path.name, "wb", fileobj=file) if is_gzipped(path) else file
         with stream:
-            frame.to_csv(stream, sep=sep, index=False, mode="wb")
+            frame.to_csv(stream, sep=sep, index=False, mode="wb", encoding=encoding)
 
 
-def _write_sheet(frame: pd.DataFrame, path: Path) -> None:
+def _write_sheet(frame: pd.DataFrame, path: Path, to_fill_in: str | None) -> None:
     with pd.ExcelWriter(path, engine="openpyxl") as writer:
         frame.to_excel(writer, index=False)
         for row in writer.book.active.iter_rows():
             for cell in row:
                 if isinstance(cell.value, str):
                     cell.data_type = "s"  # openpyxl would take "=…" for a formula
+        if to_fill_in is not None:
+            sheet = writer.book.active
+            sheet.freeze_panes = "A2"
+            for heading, *cells in sheet.iter_cols():
+                longest = max(len(str(cell.value or "")) for cell in (heading, *cells))
+                sheet.column_dimensions[heading.column_letter].width = np.clip(
+                    longest + 2, *_WIDTHS
+                )
+                for cell in cells:
+                    if heading.value == to_fill_in:
+                        cell.value = None
+                    if heading.value == to_fill_in or cell.data_type == "s":
+                        cell.number_format = "@"  # or a spreadsheet would turn 007 into 7
 
 
 def _defused(frame: pd.DataFrame, note: Callable[[str], None]) -> pd.DataFrame:

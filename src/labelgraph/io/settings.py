@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import check_parameters
 from labelgraph.auto.catalog import METHODS
 from labelgraph.auto.classifier import GraphClassifier
@@ -22,7 +23,7 @@ def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
         if kind.__name__.lower() == str(name).lower():
             return kind()
     names = ", ".join(kind.__name__ for kind in kinds)
-    raise ValueError(f"There is no {what} {name!r}; choose from {names}.")
+    raise InputError(f"There is no {what} {name!r}; choose from {names}.")
 
 
 def _configured(estimator: Any, settings: dict[str, Any]) -> Any:

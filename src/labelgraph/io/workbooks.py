@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import Note
-
-
-@dataclass(frozen=True)
-class FaultyCell:
-    """A cell that shows an error such as #N/A, or a formula that was never calculated."""
-
-    place: str
-    text: str
+from labelgraph.tables.cells import FaultyCell
 
 
 def read_sheet(path: Path, name: str | None, note: Note) -> pd.DataFrame:
@@ -45,7 +38,7 @@ def _chosen_sheet(book: Any, name: str | None, path: Path, note: Note) -> str:
     titles = [sheet.title for sheet in book.worksheets]
     if name is not None:
         if name not in titles:
-            raise ValueError(f"There is no sheet {name!r} for --sheet; found {_listed(titles)}.")
+            raise InputError(f"There is no sheet {name!r} for --sheet; found {_listed(titles)}.")
         return name
     visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
     title = (visible or titles)[0]

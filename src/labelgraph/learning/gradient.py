@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.frames import by_index_of, column_names, in_order_of_names
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_number, positive_vector
 from labelgraph._core.threads import using_threads
@@ -102,8 +103,10 @@ def robust_objective(
     with using_threads(n_jobs):
         table = check_features(X)
         n, m = table.shape
-        labels = read_labels(y, n, unlabeled)
-        widths = positive_vector("bandwidths", bandwidths, m, "feature")
+        labels = read_labels(by_index_of(X, y), n, unlabeled)
+        widths = positive_vector(
+            "bandwidths", in_order_of_names(bandwidths, column_names(X), "bandwidths"), m, "feature"
+        )
         pattern = (as_csr(edges) if sp.issparse(edges) else sp.csr_array(np.asarray(edges))).tocoo()
         if pattern.shape != (n, n):
             raise ValueError(f"edges must have shape {(n, n)}; got {pattern.shape}.")

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
 from labelgraph._core.validation import Table
@@ -60,7 +61,11 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
     def _fit(self, job: Job) -> BuiltGraph:
         rows = sample_rows(job.labels, self.max_unlabeled, job.seed)
         sample = Space.of(job.table, self.metric).subset(rows)
-        scale, sharpness, history = self._learn(sample, job.labels.take(rows), job.seed)
+        learner = self
+        if isinstance(start := getattr(self, "bandwidth", None), pd.Series | dict):
+            start = in_order_of_names(start, job.names, "bandwidth")
+            learner = clone(self).set_params(bandwidth=start)
+        scale, sharpness, history = learner._learn(sample, job.labels.take(rows), job.seed)  # noqa: SLF001
         n_steps = max(1, sum(row.get("step", 0) > 0 for row in history))
         importances = feature_importances(sample.rescaled(scale))
         learned = LearnedMetric(1 / scale, importances, pd.DataFrame(history), n_steps)

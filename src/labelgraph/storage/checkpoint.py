@@ -108,6 +108,12 @@ def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator
         yield
 
 
+def is_of_format_1(folder: str | os.PathLike) -> bool:
+    """Whether a folder holds a checkpoint that was begun by a release that wrote format 1."""
+    identity = Path(folder) / _IDENTITY
+    return identity.exists() and read_versioned(identity)[1] == 1
+
+
 def resumes_format_1() -> bool:
     """Whether the running fit was begun by a release that wrote format 1."""
     folder = _current.get()

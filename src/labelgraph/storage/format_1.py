@@ -17,7 +17,6 @@ Fields = dict[str, Any]
 # Classes whose attributes are today's fields.
 _RENAMED = {
     "Labels": "labels",
-    "Schema": "table_schema",
     "Kernel": "kernel",
     "Neighbors": "neighbors",
     "ExactIndex": "exact_index",
@@ -63,6 +62,8 @@ def migrate(value: Any) -> Any:
         return _estimator(name, old, _built_graph)
     if name in _METHODS:
         return _estimator(name, old, lambda old: _method_fit(name, old))
+    if name == "Schema":
+        return _source(old)
     if name == "GraphClassifier":
         return _estimator(name, old, _blend_fit)
     return {"CellIndex": _cell_index, "PrecomputedGraph": _graph, "Anchors": _anchors}[name](old)
@@ -86,6 +87,30 @@ def _estimator(name: str, old: Fields, result: Callable[[Fields], Record] | None
         inputs=None,
         result=result(old) if result and "n_features_in_" in old else None,
     )
+
+
+def _source(old: Fields) -> Record:
+    """Numbers kept their units, and each category was a column of 0 and 1 after them."""
+    plain = {"kind": "number", "knee": None, "center": 0.0, "scale": 1.0, "mark": None}
+    parts = [
+        *(
+            _record("number_part", median=old["medians"].get(name, np.nan), **plain)
+            for name in old["numeric"]
+        ),
+        *(
+            _record("category_part", levels=levels, step=1.0, n_left_out=0)
+            for levels in old["categories"].values()
+        ),
+    ]
+    encoding = _record(
+        "encoding",
+        names=[*old["numeric"], *old["categories"]],
+        parts=parts,
+        n_gaps=[0] * len(parts),
+        order=list(range(len(parts))),
+        is_weighed=False,
+    )
+    return _record("source", encoding=encoding, ids=old["ids"], rows=None, label=None)
 
 
 def _cell_index(old: Fields) -> Record:

@@ -63,7 +63,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     },
     "table_encoder": {"parameters": VALUE, "encoding": VALUE},
     "graph": {"built": VALUE},
-    "table_schema": {"numeric": VALUE, "categories": VALUE, "medians": VALUE, "ids": VALUE},
+    "source": {"encoding": VALUE, "ids": VALUE, "rows": VALUE, "label": VALUE},
     "labels": {"classes": names("C"), "codes": positions("N", below="C")},
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},

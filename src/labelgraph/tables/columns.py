@@ -15,6 +15,8 @@ from labelgraph.tables.cells import PLAIN, FaultyCell, Marks
 
 NUMBER, DURATION, DATE, VECTOR = "number", "duration", "date", "vector"
 CATEGORY, TEXT, UNUSED = "category", "text", "unused"
+# Why a column is left out, when the user has nothing to decide.
+NO_VALUES, ONE_VALUE = "has no values", "has only one value"
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row|rownames?)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
@@ -165,7 +167,7 @@ def guess(cells: pd.Series, reading: Reading) -> Column:
         return Column(DATE, read_as(DATE, cells, reading))
     words = parse.words_in(cells[np.isnan(numbers)]).rename(cells.name)
     if not (n_numbers or len(words)):
-        return Column(UNUSED, doubt="has no values")
+        return Column(UNUSED, doubt=NO_VALUES)
     if len(words) < n_numbers and not _are_codes(numbers, words):
         _refuse_strays(NUMBER, cells, numbers, reading)
         return Column(NUMBER, numbers)
@@ -189,6 +191,8 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
     if 2 * np.count_nonzero(np.isfinite(parse.as_days(pd.Series(judged)))) > len(judged):
         return Column(DATE, read_as(DATE, cells, reading))
     texts, example = parse.as_text(cells), repr(words.iloc[0][:40])
+    if len(distinct) == 1 and len(words) == len(cells) > 1:
+        return Column(UNUSED, doubt=ONE_VALUE)
     is_varied = 2 * len(distinct) > len(words)
     are_many = len(distinct) >= _FEW_VALUES
     are_ids = are_many and len(distinct) > _DISTINCT_SHARE * len(words)

@@ -112,7 +112,11 @@ class Encoding(Lazy):
             part, name = self.parts[at], self.names[at]
             if isinstance(part, Category) and not part.n_left_out:
                 _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
-            elif isinstance(part, Number) and (n_gaps := count_gaps(column)):
+            elif (
+                isinstance(part, Number)
+                and ~np.isnan(part.median)
+                and (n_gaps := count_gaps(column))
+            ):
                 reading.note(f"{n_gaps} cells of column {name!r} were filled with {part.median:g}.")
         return self.features(values)
 
@@ -128,6 +132,12 @@ class Encoding(Lazy):
             table[:, start : start + len(block)] = block.T
             start += len(block)
         return table
+
+
+def of_plain_numbers(names: list) -> Encoding:
+    """The encoding that picks some columns by name, and leaves their gaps as they are."""
+    parts: list[Part] = [Number(NUMBER, np.nan) for _ in names]
+    return Encoding(names, parts, [0] * len(names), list(range(len(names))), False)
 
 
 def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:

@@ -13,7 +13,9 @@ from labelgraph._core.frames import as_pandas, column_names, find_names, some_of
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.tables.columns import (
     CATEGORY,
+    NO_VALUES,
     NUMBER,
+    ONE_VALUE,
     UNUSED,
     Column,
     Reading,
@@ -63,7 +65,7 @@ def encode_frame(frame: pd.DataFrame, kinds: Mapping[Any, str]) -> tuple[Table, 
         else:
             columns.append(Column(kinds[name], read_as(kinds[name], cells, reading)))
     # In a table of numbers alone every column is a feature, with gaps or without.
-    is_mixed = any(column.kind != NUMBER and column.doubt != "has no values" for column in columns)
+    is_mixed = any(column.kind != NUMBER and column.doubt != NO_VALUES for column in columns)
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
         is_guessed_number = column.kind == NUMBER and name not in kinds
         if is_mixed and is_guessed_number and looks_like_ids(name, column.values):
@@ -72,7 +74,7 @@ def encode_frame(frame: pd.DataFrame, kinds: Mapping[Any, str]) -> tuple[Table, 
     if doubts := [
         f"{name!r} {one.doubt}, and is {'categories' if one.kind == CATEGORY else 'left out'}"
         for name, one in zip(names, columns, strict=True)
-        if one.doubt
+        if one.doubt not in (None, ONE_VALUE)
     ]:
         warnings.warn(
             f"Column {'; '.join(doubts[:10])}. To settle it, convert or drop the column, or name "

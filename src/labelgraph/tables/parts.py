@@ -87,7 +87,9 @@ class Number:
         return filled[:, None] if self.mark is None else np.column_stack([filled, self.mark * gaps])
 
     def describe(self) -> str:
-        scaled = "kept as it is" if self.knee is None else "standardised, with its tails drawn in"
+        scaled = (
+            "kept in its units" if self.knee is None else "standardised, with its tails drawn in"
+        )
         marked = "" if self.mark is None else ", and a feature that marks them"
         return f"{scaled}; gaps get the median, {self.median:g}{marked}"
 

@@ -1,0 +1,46 @@
+"""Finds a saved model's rows in a table that is read again, and perhaps has been sorted since."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
+from labelgraph._estimator import new_rows_of
+from labelgraph.graph.placement import ByFeatures
+from labelgraph.inference.fit import fit_of
+from labelgraph.io.datasets import Dataset, Source
+
+# Another table, or another order, differs from the fit's in some of this many rows.
+_COMPARED_ROWS = 1000
+# Saving a table again may round its numbers by about this share of their columns' size.
+_ROUNDING = 1e-4
+_ADVICE = "`update` takes the table of the fit; for other rows, use `predict` or fit again."
+
+
+def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.ndarray:
+    """Each row's position in the model: by its id if the fit had ids, else its own position."""
+    fit = fit_of(model)
+    if dataset.n_rows != (n_rows := len(fit.reached)):
+        raise InputError(f"The table has {dataset.n_rows} rows, and the model {n_rows}. {_ADVICE}")
+    order, fitted = np.arange(n_rows), source and source.rows
+    if isinstance(fitted, pd.DataFrame) and set(fitted) <= set(dataset.ids):
+        own, theirs = (pd.MultiIndex.from_frame(one[list(fitted)]) for one in (dataset.ids, fitted))
+        if not own.equals(theirs) and theirs.is_unique:
+            order = theirs.get_indexer(own)
+            if (odd := (order < 0) | own.duplicated()).any():
+                names = ["/".join(key) for key in own[odd]]
+                raise InputError(f"The table's id {some_of(names)} is new or repeated. {_ADVICE}")
+    if isinstance(fit.placement, ByFeatures) and dataset.X is not None:
+        rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
+        given = sp.csr_array(new_rows_of(model, dataset.X)[rows], dtype=float)
+        held = sp.csr_array(fit.placement.table[order[rows]], dtype=float)
+        sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)
+        if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():
+            raise InputError(
+                f"Row {rows[differs][0] + 1} of the table is not as it was in the fit. Has the "
+                f"table been changed, or sorted with no --id, or read with other options? {_ADVICE}"
+            )
+    return order

@@ -1,0 +1,181 @@
+"""Sheets of rows for a person to label, and finding their rows again when they come back.
+
+A spreadsheet may turn the id 007 into 7, or round a long one. So each row also has a `key`, a
+digest of its id that no spreadsheet takes for a number or a date.
+"""
+
+import hashlib
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.exceptions import InputError
+from labelgraph.io.datasets import Dataset, reading
+from labelgraph.io.files import WORKBOOKS, Dialect, Note, kind_of
+from labelgraph.io.frames import read_frame
+from labelgraph.io.results import check_table_format, write_table
+from labelgraph.tables.cells import as_numbers, as_text, spelling_key
+
+LABEL, ROW, KEY = "label", "row", "labelgraph_key"
+# A person can take in about this many columns, and a cell of a workbook holds this many letters.
+_MOST_COLUMNS, _MOST_LETTERS = 50, 32_000
+# A file with more bytes than this was not filled in by hand, and is not searched for labels.
+_LARGEST_SHEET = 2**24
+# What a spreadsheet shows once it has taken a cell for a number, a date or a time.
+_RETYPED = re.compile(r"[\d\s.,:/+\-eE%$]+([AP]M)?|\d+[-/ ][^\W\d]{3}.*|[^\W\d]{3}[-/ ]\d+")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+# A spreadsheet may show a long number with only three digits.
+_ROUNDING = 0.01
+
+
+def keys_of(ids: pd.DataFrame) -> np.ndarray:
+    joined = ("\x1f".join(row).encode(errors="replace") for row in ids.to_numpy())
+    return np.array([f"k{hashlib.blake2b(row, digest_size=6).hexdigest()}" for row in joined])
+
+
+def has_usable_ids(dataset: Dataset) -> bool:
+    return dataset.ids.shape[1] > 0 and not dataset.ids.duplicated().any()
+
+
+def write_sheet(
+    dataset: Dataset,
+    rows: np.ndarray,
+    guesses: pd.DataFrame | None,
+    path: Path,
+    note: Note,
+    encoding: str,
+) -> None:
+    """These rows with an empty column of labels. `guesses` has a model's columns for all rows."""
+    ids = dataset.ids.iloc[rows] if dataset.ids.shape[1] else pd.DataFrame()
+    columns = {_free(name): cells.to_numpy() for name, cells in ids.items()}
+    if not has_usable_ids(dataset):
+        columns = {ROW: rows + 1} | columns
+    columns[LABEL] = np.full(len(rows), "", object)
+    shown = dataset.cells.iloc[rows] if dataset.cells.shape[1] else pd.DataFrame()
+    # Text goes first, since it is what a person reads.
+    for name in sorted(shown, key=lambda name: not _is_prose(shown[name]))[:_MOST_COLUMNS]:
+        texts = as_text(shown[name])
+        if texts.any() and not _is_embedding(shown[name]):
+            columns[_free(name)] = [_CONTROL.sub(" ", text[:_MOST_LETTERS]) for text in texts]
+    for name, values in ({} if guesses is None else guesses).items():
+        columns[f"model_{name}"] = values.to_numpy()[rows]
+    if has_usable_ids(dataset):
+        columns[KEY] = keys_of(ids)
+    # Someone may have begun to fill in an older sheet while the model was fitted.
+    check_sheet_writable(path, encoding)
+    sheet = pd.DataFrame(columns)
+    check_table_format(path, len(sheet), [*sheet, *sheet.to_numpy().flat])
+    write_table(sheet, path, note, to_fill_in=LABEL, encoding=encoding)
+
+
+def _free(name: str) -> str:
+    return f"input_{name}" if str(name).casefold() in (LABEL, ROW, KEY) else name
+
+
+def _is_prose(cells: pd.Series) -> bool:
+    return any(isinstance(cell, str) and " " in cell.strip() for cell in cells)
+
+
+def _is_embedding(cells: pd.Series) -> bool:
+    return any(isinstance(cell, np.ndarray) and cell.dtype.kind == "f" for cell in cells)
+
+
+def _pages(path: Path, encoding: str) -> list[pd.DataFrame]:
+    """A file's table, or that of each sheet of a workbook that is not empty."""
+    titles: list[str | None] = [None]
+    with reading(path):
+        if kind_of(path) in WORKBOOKS:
+            from openpyxl import load_workbook
+
+            titles = [page.title for page in load_workbook(path) if page.max_row > 1]
+        dialects = (Dialect(encoding=encoding, sheet=title) for title in titles)
+        return [read_frame(path, dialect, lambda _: None) for dialect in dialects]
+
+
+def _named(frame: pd.DataFrame, name: str) -> str | None:
+    return next((own for own in frame if own.casefold() == name), None)
+
+
+def check_sheet_writable(path: Path, encoding: str) -> None:
+    """A new sheet may replace only one that can be read, and in which nobody has put a label."""
+    check_table_format(path)
+    if kind_of(path) == ".h5ad":
+        raise InputError(f"Cannot write {path}: a sheet is .csv, .tsv, .xlsx or .parquet.")
+    if not path.exists() or path.stat().st_size == 0:
+        return
+    with suppress(InputError):
+        pages = [(page, _named(page, LABEL)) for page in _pages(path, encoding)]
+        if all(name and not as_text(page[name]).any() for page, name in pages):
+            return
+    raise InputError(
+        f"{path} holds labels, or is not an empty sheet, and is left as it is. Name a new file."
+    )
+
+
+def refuse_to_replace_labels(path: Path, encoding: str) -> None:
+    """Keep any other output from replacing a sheet that someone has filled in."""
+    if not path.is_file() or path.stat().st_size > _LARGEST_SHEET:
+        return
+    pages = []
+    # Latin-1 reads any bytes, and the headings that matter here are ASCII.
+    for tried in (encoding, "latin-1"):
+        with suppress(InputError):
+            pages = _pages(path, tried)
+            break
+    for page in pages:
+        label = _named(page, LABEL)
+        if label and (KEY in page or ROW in page) and as_text(page[label]).any():
+            raise InputError(f"{path} is a sheet that holds labels. Name another file.")
+
+
+def restored_ids(sheet: pd.DataFrame, own: pd.DataFrame, ids: pd.DataFrame) -> pd.DataFrame:
+    """A sheet's `own` ids, with those that a spreadsheet has retyped put back by their keys."""
+    keys = pd.Index(keys_of(ids))
+    if KEY not in sheet or keys.has_duplicates:
+        return own
+    found, own = keys.get_indexer(as_text(sheet[KEY])), own.copy()
+    for at in np.flatnonzero(found >= 0):
+        for column, name in enumerate(own):
+            written, read = ids[name].iloc[found[at]], own.iloc[at, column]
+            if _is_retyped(written, read):
+                own.iloc[at, column] = written
+            elif read in set(ids[name]):
+                raise InputError(
+                    f"Line {sheet.index[at]} has the id {read!r}, but the {KEY} of {written!r}. "
+                    f"Were only some columns sorted? If the ids are right, delete that column."
+                )
+    return own
+
+
+def _is_retyped(written: str, read: str) -> bool:
+    if spelling_key(read).lstrip("'") == spelling_key(written).lstrip("'"):
+        return True
+    old, new = as_numbers(pd.Series([written, read.replace(",", ".")]))
+    if not np.isnan(old + new):
+        return bool(old == new or (abs(old) > 1e10 and abs(new / old - 1) < _ROUNDING))
+    is_date_like = bool(
+        re.fullmatch(r"[^\W\d]{3,9}[-/ ]?\d+", written) or _RETYPED.fullmatch(written)
+    )
+    return is_date_like and bool(_RETYPED.fullmatch(read))
+
+
+def check_same_rows(sheet: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) -> None:
+    """Rows with no id are found by their number, which holds only while the table is not sorted."""
+    names = [name for name in cells if name in sheet and name.casefold() not in (LABEL, ROW)]
+    if not names or not len(rows):
+        return
+    agree = np.zeros((len(names), len(rows)), bool)
+    for same, name in zip(agree, names, strict=True):
+        ours, theirs = (pd.Series(as_text(one)) for one in (cells[name].iloc[rows], sheet[name]))
+        old, new = (as_numbers(one.str.replace(",", ".")) for one in (ours, theirs))
+        same[:] = np.isclose(old, new, rtol=_ROUNDING, atol=0) | (ours == theirs.str.lstrip("'"))
+    # A column that the spreadsheet has rewritten throughout, such as dates, proves nothing.
+    telling = agree[agree.any(axis=1)]
+    if not len(telling) or telling.all(axis=0).mean() < 0.5:
+        raise InputError(
+            f"Its cells are not those of the table's rows with the numbers in {ROW!r}. Has the "
+            "table been sorted or changed since the sheet was made? With --id, order is moot."
+        )

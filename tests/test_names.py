@@ -1,0 +1,245 @@
+"""Whatever has names is matched by name, and a blank of any container is a blank."""
+
+import errno
+import pickle
+import zipfile
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse as sp
+import sklearn
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import kneighbors_graph
+
+import labelgraph as lg
+from labelgraph.model_selection import LabelKFold, stability_curve
+from tests.samples import blobs, weights
+
+X, Y, TRUTH = blobs(90, 3, 5, spread=2.5)
+NAMES = np.array(["ant", "bee", "cow", None], dtype=object)
+FRAME = pd.DataFrame(X, [f"r{at}" for at in range(90)], [*"abcd"])
+LABELS = pd.Series(NAMES[Y], FRAME.index)
+EXPECTED = lg.Harmonic().fit(X, Y).label_distributions_
+CONTAINERS = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "pyarrow": lambda frame: pa.table(frame.reset_index(drop=True)),
+    "records": lambda frame: frame.to_records(index=False),
+}
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_shuffling_all_that_has_names_changes_no_result(container, seed):
+    rng, contain = np.random.default_rng(seed), CONTAINERS[container]
+
+    def shuffled(data):
+        data = data.sample(frac=1, random_state=rng)
+        return data.sample(frac=1, axis=1, random_state=rng) if data.ndim == 2 else data
+
+    def model(order):
+        prior, widths = pd.Series([1, 2, 4], NAMES[:3]), pd.Series([1, 2, 1, 3.0], FRAME.columns)
+        return lg.Harmonic(lg.KNNGraph(bandwidth=order(widths)), class_prior=order(prior))
+
+    expected, rows = model(pd.Series.to_numpy).fit(FRAME, NAMES[Y]), shuffled(FRAME)
+    y = shuffled(LABELS) if container == "pandas" else LABELS[rows.index].tolist()
+    found = model(shuffled).fit(contain(rows), y)
+    places = FRAME.index.get_indexer(rows.index)
+    assert_allclose(found.label_distributions_, expected.label_distributions_[places], atol=1e-7)
+    for other in CONTAINERS.values():
+        new = shuffled(FRAME + 0.2)
+        wanted = expected.predict_proba(new[FRAME.columns])
+        assert_allclose(found.predict_proba(other(new)), wanted, atol=1e-7)
+    truth, weight = pd.Series(NAMES[TRUTH], FRAME.index), pd.Series(range(90), FRAME.index)
+    assert found.score(new, shuffled(truth), shuffled(weight)) == pytest.approx(
+        expected.score(FRAME + 0.2, truth.to_numpy(), weight.to_numpy())
+    )
+
+    W = pd.DataFrame(weights(X).toarray(), FRAME.index, FRAME.index)
+    expected = lg.Harmonic("precomputed").fit(W.to_numpy(), Y).label_distributions_
+    matrix = shuffled(W)
+    found = lg.Harmonic("precomputed").fit(matrix, shuffled(LABELS))
+    assert_allclose(found.label_distributions_, expected[W.index.get_indexer(matrix.index)], 1e-6)
+    edges = W.stack().rename_axis(["source", "target"]).rename("weight").reset_index()
+    nodes = shuffled(LABELS).index
+    graph = lg.Graph.from_edges(contain(shuffled(edges[edges["weight"] > 0])), nodes)
+    found = lg.Harmonic(graph).fit(rows, shuffled(LABELS.dropna()))
+    assert_allclose(found.label_distributions_, expected[places], atol=1e-7)
+
+
+def test_numbers_as_names_are_names_too(tmp_path):
+    lg.save(lg.Harmonic().fit(frame := pd.DataFrame(X), Y), tmp_path / "model")
+    assert_allclose(lg.load(tmp_path / "model").predict_proba(frame[[2, 0, 3, 1]]), EXPECTED)
+
+
+def test_a_missing_column_is_named_in_every_container():
+    model = lg.Harmonic().fit(pl.from_pandas(FRAME), Y)
+    for contain in CONTAINERS.values():
+        with pytest.raises(ValueError, match="now missing:\n- c"):
+            model.predict(contain(FRAME.rename(columns={"c": "e"})))
+
+
+def test_a_series_may_list_only_the_labelled_rows():
+    assert_allclose(lg.Harmonic().fit(FRAME, LABELS.dropna()[::-1]).label_distributions_, EXPECTED)
+    with pytest.raises(ValueError, match="index of y has 'other'"):
+        lg.Harmonic().fit(FRAME, pd.concat([LABELS.dropna(), pd.Series({"other": "ant"})]))
+
+
+def test_an_index_that_only_counts_keeps_its_positions_with_a_warning():
+    order = np.random.default_rng(0).permutation(90)
+    for rows, y in ((pd.DataFrame(X, order), pd.Series(Y)), (pd.DataFrame(X), pd.Series(Y, order))):
+        with pytest.warns(UserWarning, match="different indexes, and are matched by position"):
+            assert_allclose(lg.Harmonic().fit(rows, y).label_distributions_, EXPECTED)
+    assert_allclose(lg.Harmonic().fit(FRAME, pd.Series(Y)).label_distributions_, EXPECTED)
+
+
+def test_model_selection_matches_by_name_or_says_why_not():
+    backwards = LABELS[::-1]
+    curves = (stability_curve(lg.Harmonic(), FRAME, y, n_labels=[9]) for y in (LABELS, backwards))
+    pd.testing.assert_frame_equal(*(curve.table for curve in curves))
+    with pytest.raises(ValueError, match=r"y.reindex\(X.index\)"):
+        list(LabelKFold().split(FRAME, backwards))
+
+
+def test_a_prior_from_value_counts_is_the_dict_even_after_saving(tmp_path):
+    prior = pd.Series(["cow"] * 6 + ["ant"] * 3 + ["bee"]).value_counts(normalize=True)
+    expected = lg.Harmonic(class_prior=[3, 1, 6]).fit(X, NAMES[Y]).label_distributions_
+    lg.save(lg.Harmonic(class_prior=prior), tmp_path / "model")
+    assert_allclose(lg.load(tmp_path / "model").fit(X, NAMES[Y]).label_distributions_, expected)
+    with pytest.raises(ValueError, match="class_prior must name exactly 'ant'"):
+        lg.Harmonic(class_prior=prior.rename(str.upper)).fit(X, NAMES[Y])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pa.array(NAMES[Y]).dictionary_encode(),
+        pa.chunked_array([NAMES[Y][:40], NAMES[Y][40:]]).dictionary_encode(),
+        pa.table({"kind": pa.array(NAMES[Y]).dictionary_encode()}),
+        pd.Series(pa.array(NAMES[Y]).dictionary_encode().to_pandas()),
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array(NAMES[Y]).dictionary_encode())),
+        pl.Series(NAMES[Y].tolist(), dtype=pl.Categorical),
+        pl.Series(NAMES[Y].tolist(), dtype=pl.Enum(["cow", "bee", "ant"])),
+        NAMES[Y].astype(np.dtypes.StringDType(na_object=None)),
+    ],
+    ids=lambda y: type(y).__name__,
+)
+def test_the_nulls_of_every_container_are_blanks(y, tmp_path):
+    lg.save(lg.Harmonic().fit(X, y), tmp_path / "model")
+    model = lg.load(tmp_path / "model")
+    assert model.classes_.tolist() == ["ant", "bee", "cow"]
+    assert_allclose(model.label_distributions_, EXPECTED)
+
+
+@pytest.mark.parametrize("column", [pa.array, pl.Series])
+def test_long_integers_beside_a_null_stay_apart(column):
+    y = column([None if code < 0 else 2**62 + code for code in Y.tolist()])
+    assert lg.Harmonic().fit(X, y).classes_.tolist() == [2**62, 2**62 + 1, 2**62 + 2]
+
+
+def test_a_marker_that_looks_mistaken_gives_a_warning():
+    moods = np.where(Y < 0, np.nan, Y - 1)
+    with pytest.warns(UserWarning, match="two kinds of blank.*unlabeled=None"):
+        assert lg.Harmonic().fit(X, moods).classes_.tolist() == [0, 1]
+    assert lg.Harmonic(unlabeled=None).fit(X, moods).classes_.tolist() == [-1, 0, 1]
+    for y, marker in ((Y.astype("uint8"), 255), (Y.astype("U1"), "-"), (Y + 1, 0)):
+        with pytest.warns(UserWarning, match=f"set unlabeled={marker!r}"):
+            lg.Harmonic().fit(X, y)
+        assert_allclose(lg.Harmonic(unlabeled=marker).fit(X, y).label_distributions_, EXPECTED)
+
+
+def test_prices_as_labels_name_the_regressor_but_many_classes_do_not():
+    codes = np.where(np.arange(90) < 40, np.arange(90), -1)
+    lg.Harmonic().fit(X, codes)
+    with pytest.warns(UserWarning, match="40 different numbers.*GraphRegressor"):
+        lg.Harmonic().fit(X, np.where(codes < 0, -1, 1000 + 37 * codes))
+
+
+@pytest.mark.parametrize(
+    ("rows", "y", "cause"),
+    [
+        (nx.path_graph(90), Y, r"Graph\(network\)"),
+        (np.argwhere(weights(X).toarray()), Y, r"Graph.from_edges"),
+        ([("a", "b"), ("b", "c")], Y, r"Graph.from_edges"),
+        (X, pd.Series([[code] * (code >= 0) for code in Y.tolist()]), "a row takes one label"),
+        (X, pl.Series([[code] for code in Y.tolist()]), "a row takes one label"),
+        (X, np.eye(3)[Y], "one label for each row"),
+        (FRAME.assign(month="2024_01"), Y, "'month' of X is not numeric"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_data_of_another_shape_names_what_takes_it(rows, y, cause):
+    with pytest.raises(ValueError, match=cause):
+        lg.Harmonic().fit(rows, y)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_distances_may_be_rounded_below_zero_or_an_np_matrix():
+    exact = cdist(X, X)
+    expected = lg.Harmonic("precomputed_distances").fit(exact, Y).label_distributions_
+    rounded = exact - 1e-7 * np.eye(90)
+    for matrix in (rounded, np.asmatrix(rounded)):
+        found = lg.Harmonic("precomputed_distances").fit(matrix, Y)
+        assert_array_equal(found.label_distributions_, expected)
+    assert rounded.min() < 0
+
+
+def test_a_dense_graph_of_neighbours_is_told_from_equal_rows():
+    graph, model = kneighbors_graph(X, 10, mode="distance"), lg.Harmonic("precomputed_distances")
+    with pytest.raises(ValueError, match="If a zero means no edge"):
+        model.fit(graph.toarray(), Y)
+    assert np.mean(model.fit(sp.csr_array(graph.toarray()), Y).transduction_ == TRUTH) > 0.8
+    copies = np.where(Y[:, None] < 0, X[0], X)
+    assert model.fit(cdist(copies, copies), Y).reached_.all()
+
+
+@pytest.mark.parametrize("kind", [lg.Harmonic, lg.GraphClassifier])
+def test_rows_that_were_shuffled_in_place_are_noticed(kind, tmp_path):
+    rows = X.copy()
+    model = kind().fit(rows, Y)
+    copy, expected = pickle.loads(pickle.dumps(model)), model.predict(X + 0.1)
+    np.random.default_rng(0).shuffle(rows)
+    for use in (model.predict, lambda _: model.update(Y), lambda _: lg.save(model, tmp_path / "m")):
+        with pytest.raises(ValueError, match="changed in place"):
+            use(X + 0.1)
+    assert_array_equal(copy.predict(X + 0.1), expected)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EIO, "Input/output error")])
+def test_a_failure_of_the_machine_is_not_called_damage(error, tmp_path, monkeypatch):
+    def fail(*_):
+        raise error
+
+    lg.save(lg.Harmonic().fit(X, Y), tmp_path / "model")
+    monkeypatch.setattr(zipfile.ZipExtFile, "read", fail)
+    with pytest.raises(type(error)):
+        lg.load(tmp_path / "model")
+
+
+def test_scikit_learns_settings_break_nothing(tmp_path):
+    with sklearn.config_context(transform_output="pandas", enable_metadata_routing=True):
+        model = lg.Harmonic().set_fit_request(checkpoint=True).fit(FRAME, Y)
+        axes = lg.plot.prediction_map(model, ax=Figure().subplots())
+        lg.save(model, tmp_path / "model")
+        encoded = lg.TableEncoder().fit_transform(FRAME.assign(town=["Oslo", "Rome"] * 45))
+    assert len(axes.collections[0].get_offsets()) == 90
+    assert_allclose(lg.load(tmp_path / "model").label_distributions_, EXPECTED)
+    assert list(encoded) == [*"abcd", "town=oslo", "town=rome"]
+
+
+def test_what_the_docs_say_of_cross_val_predict():
+    assert "cross_val_predict" in LabelKFold.__doc__
+    with pytest.raises(ValueError, match="partitions"):
+        cross_val_predict(lg.Harmonic(), X, Y, cv=LabelKFold(), method="predict_proba")
+    with pytest.warns(UserWarning, match="Every row has a label"):
+        assert cross_val_predict(lg.Harmonic(), X, Y, method="predict_proba").shape == (90, 4)
+    assert lg.Harmonic().fit(X, Y).leave_one_out().scores.shape == (15, 3)

@@ -21,7 +21,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.frames import as_pandas, by_index_of, column_names
-from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
@@ -164,7 +163,7 @@ class Estimator(BaseEstimator):
             self._check_columns(header, table, reset=True)
         return Job(table, labels, index=index, names=None if inputs.encoding else inputs.names)
 
-    def _read_labels(self, y: Any, n_rows: int) -> Labels | None:
+    def _read_labels(self, y: Any, n_rows: int) -> Any:
         return None
 
     def _check_part_size(self, part: Estimator, n_rows: int) -> None:

@@ -15,8 +15,8 @@ from labelgraph.auto.ensemble import Ensemble, GraphVote, ModelVote
 from labelgraph.auto.learned import LEARNED
 from labelgraph.auto.promotion import Finalists, can_compare, fixed_blend
 from labelgraph.graph.metric import LearnedMetric
-from labelgraph.inference.classifier import GraphInUse
 from labelgraph.inference.gate import Gate
+from labelgraph.inference.on_graph import GraphInUse
 from labelgraph.learning.learner import feature_importances
 from labelgraph.linalg.walk import reached_from
 from labelgraph.trust.novelty import closeness

@@ -24,9 +24,10 @@ from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
-from labelgraph.inference.classifier import Classifier, GraphInUse, is_precomputed
+from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
+from labelgraph.inference.on_graph import GraphInUse, is_precomputed
 from labelgraph.tables.encoder import TableEncoder
 
 

@@ -20,7 +20,7 @@ from labelgraph.auto.effort import Effort
 from labelgraph.auto.network_views import FAR, FEATURES, NETWORK_VIEWS
 from labelgraph.auto.promotion import Finalists, can_compare, promote, with_fixed_blend
 from labelgraph.auto.screening import HOPELESS, deepened, leader_of, probed, probes_on, scored_in
-from labelgraph.inference.classifier import GraphInUse
+from labelgraph.inference.on_graph import GraphInUse
 
 # A metric takes most of a fit's time, so it is learned only if the features alone come within this
 # many standard errors of the leader.

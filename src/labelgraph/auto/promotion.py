@@ -27,7 +27,7 @@ from labelgraph.auto.effort import Effort
 from labelgraph.auto.learned import LEARNED
 from labelgraph.auto.screening import Screening, leader_of, scored_in
 from labelgraph.auto.views import COUNTS, are_plainly_counts, presumed_view
-from labelgraph.inference.classifier import GraphInUse
+from labelgraph.inference.on_graph import GraphInUse
 
 # How many of the best graph's methods go on to all rows whatever they cost. Other graphs send one.
 _LEADERS = 2

@@ -16,7 +16,7 @@ from labelgraph.auto.promotion import Finalists, on_given_graph, promote, withou
 from labelgraph.auto.screening import screen
 from labelgraph.auto.views import likeliest_view
 from labelgraph.graph.placement import ByFeatures
-from labelgraph.inference.classifier import GraphInUse
+from labelgraph.inference.on_graph import GraphInUse
 from labelgraph.trust import sampling
 from labelgraph.trust.sampling import Sampling
 

@@ -130,6 +130,22 @@ class Forest(Model):
     columns: np.ndarray
     depth: int
 
+    @classmethod
+    def of(cls, trees: list, shares: np.ndarray) -> "Forest":
+        """From the `tree_` of each of scikit-learn's trees, and what each of their nodes votes."""
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum(sizes) - sizes
+
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([getattr(tree, field) for tree in trees])
+
+        children = np.column_stack([joined("children_left"), joined("children_right")])
+        own = np.arange(len(children))[:, None]
+        children = np.where(children < 0, own, children + np.repeat(roots, sizes)[:, None])
+        columns, features = np.unique(np.maximum(joined("feature"), 0), return_inverse=True)
+        depth = max(tree.max_depth for tree in trees)
+        return cls(roots, children, features, joined("threshold"), shares, columns, depth)
+
     def __post_init__(self) -> None:
         n_splits = np.count_nonzero(self.children[:, 0] != np.arange(len(self.children)))
         if len(self.roots) + 2 * n_splits != len(self.children):
@@ -172,20 +188,9 @@ def _grown(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
         trees = [tree.tree_ for tree in fit.fit(rows, codes).estimators_]
-    sizes = [tree.node_count for tree in trees]
-    roots = np.cumsum(sizes) - sizes
-
-    def joined(field: str) -> np.ndarray:
-        return np.concatenate([getattr(tree, field) for tree in trees])
-
-    children = np.column_stack([joined("children_left"), joined("children_right")])
-    own = np.arange(len(children))[:, None]
-    children = np.where(children < 0, own, children + np.repeat(roots, sizes)[:, None])
-    columns, features = np.unique(np.maximum(joined("feature"), 0), return_inverse=True)
-    shares = np.zeros((len(children), n_classes), np.float32)
-    shares[:, fit.classes_] = joined("value")[:, 0]
-    depth = max(tree.max_depth for tree in trees)
-    return Forest(roots, children, features, joined("threshold"), shares, columns, depth), fit
+    shares = np.zeros((sum(tree.node_count for tree in trees), n_classes), np.float32)
+    shares[:, fit.classes_] = np.concatenate([tree.value[:, 0] for tree in trees])
+    return Forest.of(trees, shares), fit
 
 
 def _forest(rows: Table, labels: Labels, seed: int, share: float = 1) -> tuple[Model, np.ndarray]:

@@ -12,9 +12,9 @@ from labelgraph._core.threads import chunks
 from labelgraph._estimator import Job
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.space import METRICS, Space
-from labelgraph.inference.classifier import GraphInUse
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
+from labelgraph.inference.on_graph import GraphInUse
 
 # Keeps the system solvable where some anchors are joined to no label.
 _RIDGE = 1e-6

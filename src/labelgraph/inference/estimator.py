@@ -11,11 +11,12 @@ from labelgraph._core.targets import Targets
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
-from labelgraph.inference.classifier import Classifier, is_precomputed
+from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.method_fit import MethodFit
+from labelgraph.inference.on_graph import is_precomputed
 from labelgraph.storage.checkpoint import resumes_format_1
 
 

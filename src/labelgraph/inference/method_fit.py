@@ -14,12 +14,12 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
-from labelgraph.inference.classifier import GraphInUse
 from labelgraph.inference.decision import Decision, Evidence, normalized, read_prior
 from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
 from labelgraph.inference.method import Method, Task
+from labelgraph.inference.on_graph import GraphInUse
 from labelgraph.storage.records import stored
 
 # Distributions that differ by less than this are the same but for rounding.

@@ -21,6 +21,7 @@ from .learning.gradient import robust_objective as robust_objective
 from .learning.robust import LOOHL as LOOHL
 from .learning.robust import MinEnt as MinEnt
 from .learning.robust import RobustHL as RobustHL
+from .regression.regressor import GraphRegressor as GraphRegressor
 from .tables.encoder import TableEncoder as TableEncoder
 
 __version__: str

@@ -13,6 +13,7 @@ from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
 from labelgraph.io.settings import BUILDERS, classifiers
+from labelgraph.regression.regressor import GraphRegressor
 from labelgraph.storage.archive import read_archive, write_archive
 from labelgraph.tables.encoder import TableEncoder
 
@@ -67,7 +68,7 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
 
 
 def _is_ours(model: Any) -> bool:
-    return type(model) in (*classifiers(), *BUILDERS, Graph, TableEncoder)
+    return type(model) in (*classifiers(), *BUILDERS, Graph, GraphRegressor, TableEncoder)
 
 
 def save_with_source(model: Any, source: Source | None, path: str | os.PathLike) -> None:

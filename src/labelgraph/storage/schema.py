@@ -179,6 +179,34 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "anchor_scores": numbers("A", "C"),
     },
     "decision": {"rule": VALUE, "prior": numbers("C")},
+    # What GraphRegressor found. C counts its targets, and L the rows that have any value.
+    "known_values": {
+        "n_rows": VALUE,
+        "rows": positions("L"),
+        "values": numbers("L", "C"),
+        "names": VALUE,
+        "is_flat": VALUE,
+    },
+    "regression_fit": {
+        **dict.fromkeys(("values", "placement", "standardizer", "models", "candidates"), VALUE),
+        "rivalry": VALUE,
+        "graph_votes": numbers("N", "C"),
+        "predictions": numbers("N", "C"),
+        "reached": numbers("N"),
+        "held_out": numbers("L", "C"),
+    },
+    "linear_values": {"weights": numbers("D", "C"), "intercept": numbers("C")},
+    "gaussian_values": {
+        "rows": numbers("L", "D"),
+        "width": VALUE,
+        "coefficients": numbers("L", "C"),
+        "intercept": numbers("C"),
+    },
+    "forest_values": {
+        "forest": UNRELATED,
+        "columns": positions("own", below="C"),
+        "weights": numbers("C"),
+    },
     # What GraphClassifier found.
     "blend_fit": {
         **_CLASSIFICATION,

@@ -1,0 +1,1 @@
+"""Numeric targets: `GraphRegressor`, its candidates and their blend."""

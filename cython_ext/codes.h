@@ -8,7 +8,7 @@
 #include "simd.h"
 
 struct __attribute__((may_alias)) Tail {
-    uint16_t start[2];  // for each half, the sum to start from so that CODE_LIMIT cancels
+    int16_t sum[2];  // of the bytes of each half, with which CODE_LIMIT is cancelled
     float step, squared_length;
 };
 static const int tail_words = sizeof(Tail) / 4;
@@ -65,8 +65,8 @@ CLONED bool encode_code(const float* __restrict row, int64_t words, int32_t* __r
         }
         const int32_t longer = std::max(low_squares, high_squares);
         if (longer <= HALF_LIMIT) {
-            const Tail tail = {{uint16_t(-CODE_LIMIT * low_sum), uint16_t(-CODE_LIMIT * high_sum)},
-                               step, step * step * (low_squares + high_squares)};
+            const Tail tail = {{int16_t(low_sum), int16_t(high_sum)}, step,
+                               step * step * (low_squares + high_squares)};
             std::memcpy(code + words, &tail, sizeof tail);
             return true;
         }
@@ -107,7 +107,9 @@ template <int B> using Distances = typename Simd<float, B>::vector;
 
 // spread: one value in every lane. GCC would build a wide register from narrow stores, and stall.
 // transpose: words [at, at + 4) of B / 4 codes, as four registers of unsigned bytes.
+// start: the sums to begin with, from the first word of a guest's Tail.
 // add_products: sums += the products of each lane's unsigned bytes with the signed ones of `word`.
+// total: each lane's dot product, from its sums.
 // at_most: a bit for each lane that is not above its bar.
 // holds: whether a list of `keep` keys, a multiple of 8, has this one, as new or as old.
 // insert: into an ascending list, whose last key drops out. Returns the distance that is now last,
@@ -123,13 +125,16 @@ template <int B> struct CodeLanes {
             out[w] = (Words<B>)((Unsigned)column + CODE_LIMIT);
         }
     }
+    static INLINE void start(int32_t byte_sums, Halves<B>& out) {
+        out = (Halves<B>)(Words<B>{} + byte_sums) * uint16_t(-CODE_LIMIT);
+    }
     static INLINE void add_products(Halves<B>& sums, const Words<B>& panel, int32_t word) {
         typedef typename Simd<int16_t, B>::vector Signed;
         const Halves<B> ours = (Halves<B>)panel, theirs = (Halves<B>)(Words<B>{} + word);
         sums += (ours & 255) * (Halves<B>)((Signed)(theirs << 8) >> 8) +
                 (ours >> 8) * (Halves<B>)((Signed)theirs >> 8);
     }
-    static INLINE void add_halves(const Halves<B>& sums, Words<B>& out) {
+    static INLINE void total(const Halves<B>& sums, Words<B>& out) {
         typedef typename Simd<uint32_t, B>::vector Unsigned;
         out = ((Words<B>)((Unsigned)sums << 16) >> 16) + ((Words<B>)sums >> 16);
     }
@@ -171,6 +176,9 @@ template <> struct CodeLanes<32> {
         UNROLLED for (int k = 0; k < 4; k++) rows[k] = _mm256_set_m128i(QUAD(k + 4), QUAD(k));
         TRANSPOSE_QUADS(_mm256, 32, rows, out)
     }
+    WITH_AVX2 static void start(int32_t byte_sums, Halves<32>& out) {
+        out = (Halves<32>)_mm256_set1_epi32(byte_sums) * uint16_t(-CODE_LIMIT);
+    }
     WITH_AVX2 static void add_products(Halves<32>& sums, const Words<32>& panel, int32_t word) {
         // Left to itself, GCC copies every sum once a step.
         auto held = sums;
@@ -179,7 +187,7 @@ template <> struct CodeLanes<32> {
             : "x"(_mm256_maddubs_epi16((__m256i)panel, _mm256_set1_epi32(word))));
         sums = held;
     }
-    WITH_AVX2 static void add_halves(const Halves<32>& sums, Words<32>& out) {
+    WITH_AVX2 static void total(const Halves<32>& sums, Words<32>& out) {
         out = (Words<32>)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
     }
     WITH_AVX2 static uint32_t at_most(const Distances<32>& values, const Distances<32>& bars) {
@@ -206,13 +214,13 @@ template <> struct CodeLanes<32> {
 };
 
 template <> struct CodeLanes<64> {
-    WITH_PLAIN_AVX512 static void spread(int32_t value, Words<64>& out) {
+    WITH_AVX512 static void spread(int32_t value, Words<64>& out) {
         out = (Words<64>)_mm512_set1_epi32(value);
     }
-    WITH_PLAIN_AVX512 static void spread(float value, Distances<64>& out) {
+    WITH_AVX512 static void spread(float value, Distances<64>& out) {
         out = _mm512_set1_ps(value);
     }
-    WITH_PLAIN_AVX512 static void transpose(const int32_t* const* codes, int64_t at, Words<64>* out) {
+    WITH_AVX512 static void transpose(const int32_t* const* codes, int64_t at, Words<64>* out) {
         __m512i rows[4];
         UNROLLED for (int k = 0; k < 4; k++) {
             rows[k] = _mm512_inserti32x4(_mm512_castsi128_si512(QUAD(k)), QUAD(k + 4), 1);
@@ -221,29 +229,30 @@ template <> struct CodeLanes<64> {
         }
         TRANSPOSE_QUADS(_mm512, 64, rows, out)
     }
-    WITH_PLAIN_AVX512 static void add_products(Halves<64>& sums, const Words<64>& panel,
-                                               int32_t word) {
+    // VNNI sums all four products in 32 bits, so here a lane holds one sum instead of two.
+    WITH_AVX512 static void start(int32_t byte_sums, Halves<64>& out) {
+        out = (Halves<64>)_mm512_madd_epi16(_mm512_set1_epi32(byte_sums), _mm512_set1_epi16(-CODE_LIMIT));
+    }
+    WITH_AVX512 static void add_products(Halves<64>& sums, const Words<64>& panel, int32_t word) {
         auto held = sums;
-        asm("vpaddw %1, %0, %0"
-            : "+v"(held)
-            : "v"(_mm512_maddubs_epi16((__m512i)panel, _mm512_set1_epi32(word))));
+        asm("vpdpbusd %2, %1, %0" : "+v"(held) : "v"(panel), "v"(_mm512_set1_epi32(word)));
         sums = held;
     }
-    WITH_PLAIN_AVX512 static void add_halves(const Halves<64>& sums, Words<64>& out) {
-        out = (Words<64>)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+    WITH_AVX512 static void total(const Halves<64>& sums, Words<64>& out) {
+        out = (Words<64>)sums;
     }
-    WITH_PLAIN_AVX512 static uint32_t at_most(const Distances<64>& values,
+    WITH_AVX512 static uint32_t at_most(const Distances<64>& values,
                                               const Distances<64>& bars) {
         return _mm512_cmp_ps_mask(values, bars, _CMP_LE_OQ);
     }
-    WITH_PLAIN_AVX512 static bool holds(const Key* list, int keep, Key key) {
+    WITH_AVX512 static bool holds(const Key* list, int keep, Key key) {
         const __m512i offer = _mm512_set1_epi64(key), flag = _mm512_set1_epi64(1);
         unsigned same = 0;
         for (int at = 0; at < keep; at += 8)
             same |= _mm512_cmpeq_epi64_mask(_mm512_loadu_si512(list + at) | flag, offer);
         return same;
     }
-    WITH_PLAIN_AVX512 static float insert(Key* list, int keep, Key key) {
+    WITH_AVX512 static float insert(Key* list, int keep, Key key) {
         const __m512i offer = _mm512_set1_epi64(key);
         __m512i carry = offer;
         __m512d kept = (__m512d)offer;

@@ -89,9 +89,9 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
     const int64_t stride = words + tail_words;
     Halves<B> sums[N][tile_guests];
     UNROLLED for (int t = 0; t < tile_guests; t++) {
-        Words<B> start;
-        CodeLanes<B>::spread(guests[t][words], start);
-        UNROLLED for (int p = 0; p < N; p++) sums[p][t] = (Halves<B>)start;
+        Halves<B> start;
+        CodeLanes<B>::start(guests[t][words], start);
+        UNROLLED for (int p = 0; p < N; p++) sums[p][t] = start;
     }
     for (int64_t w = 0; w < words; w++) {
         Words<B> hosts[N];
@@ -105,7 +105,7 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
         UNROLLED for (int t = 0; t < tile_guests; t++) {
             const Tail* tail = (const Tail*)(guests[t] + words);
             Words<B> dot;
-            CodeLanes<B>::add_halves(sums[p][t], dot);
+            CodeLanes<B>::total(sums[p][t], dot);
             out[p][t] = (tails[1] + tail->squared_length) -
                         __builtin_convertvector(dot, Distances<B>) * (tails[0] * tail->step);
         }
@@ -191,7 +191,7 @@ template <int B, int KEEP> static INLINE void meet_as(const Group g) {
 // Hosts and guests are rows of one table, and each pair is offered to both its ends.
 static inline void meet(const Group group) {
     if (group.n_hosts == 0) return;
-    dispatch_plain([=](auto bytes) INLINED {
+    dispatch([=](auto bytes) INLINED {
         constexpr int B = decltype(bytes)::value;
         // Lists of 16 serve the default of 10 neighbours.
         if (group.keep == 16) meet_as<B, 16>(group);
@@ -276,7 +276,7 @@ template <int B> static INLINE void choose_as(const Group g, int wanted, float* 
 // Each guest keeps its `wanted` nearest hosts; the rest of its list is left to chance. It must meet
 // a host only once. `measured` has room for tile_guests values a host, padded to `most_lanes`.
 static inline void choose(const Group group, int wanted, float* measured) {
-    dispatch_plain([=](auto bytes) INLINED {
+    dispatch([=](auto bytes) INLINED {
         choose_as<decltype(bytes)::value>(group, wanted, measured);
     });
 }
@@ -286,7 +286,7 @@ static inline void choose(const Group group, int wanted, float* measured) {
 static inline void gather_neighbors(Group* g, const int32_t* forward, int n_forward,
                                     const int32_t* reverse, int n_reverse, int32_t* spare,
                                     int32_t* members) {
-    dispatch_plain([=](auto) INLINED {
+    dispatch([=](auto) INLINED {
         int count = 0, n_new = 0, n_members = 0;
         for (int k = 0; k < n_forward; k++) spare[count] = forward[k], count += forward[k] >= 0;
         for (int k = 0; k < n_reverse && reverse[k] >= 0; k++) {

@@ -62,6 +62,27 @@ def encode(const float[:, ::1] rows not None):
     return result
 
 
+def reorder(int32_t[:, ::1] codes not None, const int32_t[::1] order not None):
+    """Move row `order[i]` to row i, in place, so that the codes are never held twice."""
+    cdef int64_t n = codes.shape[0], size = 4 * (words_of(codes) + tail_words), first, at
+    cdef bint closed = True
+    require(order.shape[0] == n and within(&order[0], n, 0, n), "row out of range")
+    cdef uint8_t[::1] moved = np.zeros(n + 1, np.uint8), held = np.empty(size, np.uint8)
+    with nogil:
+        for first in range(n):
+            if moved[first]:
+                continue
+            memcpy(&held[0], &codes[first, 0], size)
+            at, moved[first] = first, True
+            while not moved[order[at]]:
+                memcpy(&codes[at, 0], &codes[order[at], 0], size)
+                at = order[at]
+                moved[at] = True
+            memcpy(&codes[at, 0], &held[0], size)
+            closed &= order[at] == first
+    require(closed, "not a permutation")
+
+
 def decoded_sums(
     const int32_t[:, ::1] codes not None, const int32_t[::1] groups not None, int64_t n_groups
 ):

@@ -29,46 +29,35 @@ template <int width> struct Bytes {
 #ifdef __x86_64__
 #define AVX2_FEATURES "avx2,fma,bmi,bmi2"
 #define WITH_AVX2 __attribute__((target(AVX2_FEATURES)))
-#define AVX512_FEATURES AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl"
-#define WITH_AVX512 __attribute__((target(AVX512_FEATURES ",avx512vnni")))
-#define WITH_PLAIN_AVX512 __attribute__((target(AVX512_FEATURES)))
+#define WITH_AVX512 \
+    __attribute__((target(AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
 
-static int widest_registers(bool needs_vnni) {
+static int widest_registers() {
     __builtin_cpu_init();
 #define HAS(feature) __builtin_cpu_supports(feature)
     const bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2");
-    const bool avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") &&
-                        (HAS("avx512vnni") || !needs_vnni);
+    const bool avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni");
 #undef HAS
     // The cap lets one machine test the narrower code.
     const char* cap = std::getenv("LABELGRAPH_VECTOR_BITS");
     const int bits = cap ? std::atoi(cap) : 512;
     return avx2 && avx512 && bits >= 512 ? 64 : avx2 && bits >= 256 ? 32 : 16;
 }
-static const int register_bytes = widest_registers(true);
+static const int register_bytes = widest_registers();
 
 #define FLAT template <class Work> __attribute__((flatten))
 FLAT WITH_AVX2 static auto with_avx2(Work work) { return work(Bytes<32>()); }
 FLAT WITH_AVX512 static auto with_avx512(Work work) { return work(Bytes<64>()); }
-FLAT WITH_PLAIN_AVX512 static auto with_plain_avx512(Work work) { return work(Bytes<64>()); }
 #undef FLAT
 
 template <class Work> static inline auto dispatch(Work work) {
     if (register_bytes == 64) return with_avx512(work);
     return register_bytes == 32 ? with_avx2(work) : work(Bytes<16>());
 }
-
-// The same for a loop that does without VNNI, which the first processors with AVX-512 lack.
-template <class Work> static inline auto dispatch_plain(Work work) {
-    static const int bytes = widest_registers(false);
-    if (bytes == 64) return with_plain_avx512(work);
-    return bytes == 32 ? with_avx2(work) : work(Bytes<16>());
-}
 #else
 static const int register_bytes = 16;
 
 template <class Work> static inline auto dispatch(Work work) { return work(Bytes<16>()); }
-template <class Work> static inline auto dispatch_plain(Work work) { return dispatch(work); }
 #endif
 
 template <class T, int bytes = 32> struct Simd {

@@ -86,6 +86,13 @@ def test_codes_are_routed_as_in_numpy(n_columns, wanted):
     assert_array_equal(lists[:, :wanted], literal_lists(probed(probes), codes, centers, wanted))
 
 
+def test_codes_are_reordered_in_place():
+    codes, order = coded(18)[1], np.random.default_rng(0).permutation(N).astype(np.int32)
+    expected = codes[order]
+    pairs.reorder(codes, order)
+    assert_array_equal(codes, expected)
+
+
 def test_codes_descend_as_in_numpy():
     rng, codes, lists = np.random.default_rng(0), coded(18)[1], empty_lists(N, 136)
     rows = np.argsort(rng.random((N, N)) + np.eye(N))[:, :11]
@@ -120,6 +127,8 @@ PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros(
         lambda: pairs.encode(np.full((2, 3), -1e20, "f4")),
         lambda: pairs.encode(np.zeros((2, 0), "f4")),
         lambda: pairs.encode(np.zeros((1, pairs.MOST_COLUMNS + 1), "f4")),
+        lambda: pairs.reorder(CODES.copy(), np.zeros(N, "i4")),
+        lambda: pairs.reorder(CODES.copy(), np.arange(1, N + 1, dtype="i4")),
         lambda: pairs.decoded_sums(CODES, np.full(N, 3, "i4"), 3),
         lambda: pairs.decoded_sums(CODES, np.zeros(N - 1, "i4"), 3),
         lambda: pairs.join(CODES[:, :6].copy(), LISTS, None, RUNS),

@@ -14,8 +14,6 @@ _BLOCK_VALUES = 2**17
 _BLUR_LOSS = 0.007
 # Even sharp codes need a few places beyond k, through which descent finds its way.
 LEAST_SPARE = 4
-# Codes are reordered 256 bytes of each row at a time, so that wide ones are never held twice.
-_REORDERED_WORDS = 64
 
 
 def empty_lists(n: int, keep: int) -> np.ndarray:
@@ -38,12 +36,6 @@ def encode(space: Space, frame: Frame, ids: np.ndarray) -> np.ndarray:
 
     run_parts(fill, chunks(len(ids), max(1, _BLOCK_VALUES // space.n_columns)), "codes")
     return codes
-
-
-def reorder(codes: np.ndarray, order: np.ndarray) -> None:
-    """Put the codes in another order, in place."""
-    for words in chunks(codes.shape[1], _REORDERED_WORDS):
-        codes[:, words] = codes[order, words]
 
 
 def list_length(space: Space, frame: Frame, sample: RecallSample) -> int | None:

@@ -11,7 +11,6 @@ import numpy as np
 from labelgraph._core.threads import chunks, n_threads
 from labelgraph._kernels import pairs
 from labelgraph._kernels.coarsening import sort_by_group
-from labelgraph.graph.search.codes import reorder
 from labelgraph.graph.search.routing import CellTree, Layout
 from labelgraph.graph.search.scanner import run_parts
 
@@ -19,7 +18,7 @@ from labelgraph.graph.search.scanner import run_parts
 _WORK_PER_TASK = 2e10
 # Keeping the lists costs, for each pair, about as much as this many more columns would.
 _OVERHEAD_COLUMNS = 128
-# A task copies its rows' codes. Counting each row as at least so many pairs holds that to 10 MB.
+# Finding a row's cells and ranking its candidates take as long as about so many pairs.
 _LEAST_PAIRS = 2000
 # Even a short pass is cut in so many tasks, so that the threads finish together.
 _TASKS_PER_THREAD = 4
@@ -72,7 +71,7 @@ class Cells:
         """Sort the rows `ids` into cells. `codes` are theirs, and are reordered in place."""
         tree, homes = CellTree.grow(codes, layout, rng)
         order, starts = sort_by_group(np.ascontiguousarray(homes), tree.n_cells)
-        reorder(codes, order)
+        pairs.reorder(codes, order)
         return cls(codes, ids[order], tree, starts, _MOST_HOSTS_FACTOR * layout.cell_size)
 
     def positions(self, ids: np.ndarray) -> np.ndarray:
@@ -89,10 +88,10 @@ class Cells:
         sizes = np.minimum(self.starts[cells + 1] - self.starts[cells], self.most_hosts)
         return np.where(cells < 0, 0, sizes)
 
-    def probes(self, rows: np.ndarray, count: int) -> np.ndarray:
+    def probes(self, rows: np.ndarray | slice, count: int) -> np.ndarray:
         """The `count` cells nearest to each of some rows, with -1 in place of its own."""
         cells = self.tree.nearest(self.codes[rows], count)
-        cells[cells == self.homes(rows)[:, None]] = -1
+        cells[cells == self.homes(np.r_[rows])[:, None]] = -1
         return cells
 
     def pair_within(self, lists: np.ndarray) -> None:
@@ -111,9 +110,9 @@ class Cells:
         locks = _locks(lists)
 
         def visit(part: slice) -> None:
-            guests = np.arange(rows.start + part.start, rows.start + part.stop)
+            guests = slice(rows.start + part.start, rows.start + part.stop)
             probes = np.ascontiguousarray(self.probes(guests, ranks.stop)[:, ranks])
-            pairs.visit(self.codes, lists, locks, self.starts, self.most_hosts, guests[0], probes)
+            pairs.visit(self.codes, lists, locks, self.starts, self.most_hosts, guests.start, probes)
 
         run_parts(visit, _tasks(self.codes, rows.stop - rows.start, pairs_each), "neighbours")
 

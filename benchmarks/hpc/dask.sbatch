@@ -1,6 +1,6 @@
 #!/bin/bash
 # A graph or a sweep on Dask workers, each a Slurm job of its own, started by dask-jobqueue.
-#   WORKERS=20 sbatch benchmarks/hpc/dask.sbatch graph X.npy --output graph.npz
+#   WORKERS=20 sbatch benchmarks/hpc/dask.sbatch graph X.npy --output graph.npz --set search=auto
 # WORKER_CORES, WORKER_MEMORY and WORKER_TIME size each worker. SCHEDULER_HOST is the address at
 # which workers reach this node, if that is not its name. Dask runs code for whoever connects, so
 # use it only on a network that you trust.
@@ -14,6 +14,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 
 from dask_jobqueue import SLURMCluster
 
@@ -31,8 +32,11 @@ with SLURMCluster(
     worker_extra_args=["--no-dashboard", *(["--host", host] if host == "127.0.0.1" else [])],
     scheduler_options={"host": host or socket.gethostname(), "dashboard_address": "127.0.0.1:0"},
 ) as cluster:
-    cluster.scale(jobs=int(setting("WORKERS", 8)))
     command = ["labelgraph", *sys.argv[1:], "--scheduler", cluster.scheduler_address]
-    status = subprocess.run(command).returncode
-sys.exit(status)
+    program = subprocess.Popen(command)
+    while program.poll() is None:
+        # Asking again submits a new job for each worker that has died or run out of time.
+        cluster.scale(jobs=int(setting("WORKERS", 8)))
+        time.sleep(1)
+sys.exit(program.returncode)
 PYTHON

@@ -1,11 +1,9 @@
 """Each timed job of the speed comparison. It runs in a process of its own, and loads its input."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.neighbors import NearestNeighbors
 from sklearn.semi_supervised import LabelSpreading
 
 import labelgraph as lg
@@ -17,8 +15,6 @@ from labelgraph.linalg.walk import Walk
 from labelgraph.model_selection import draw_labels
 
 K = 10
-# Exact peers are timed on this many queries, and the time is scaled to all rows.
-_QUERIES = 2000
 
 
 def _load(name: str, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -42,44 +38,6 @@ def _graph(folder: Path, name: str) -> tuple[sp.csr_array, np.ndarray]:
 
 def solve(folder: Path, name: str, who: str) -> dict:
     return solvers.solve(*_graph(folder, name), who)
-
-
-def _recall(X: np.ndarray, found: np.ndarray) -> str:
-    rows = np.linspace(0, len(X) - 1, min(len(X), _QUERIES)).astype(int)
-    kth = NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(X[rows])[0][:, -1:]
-    distances = np.linalg.norm(X[found[rows]] - X[rows, None], axis=2)
-    return f"recall {np.mean(distances <= kth * (1 + 1e-5)):.3f}"
-
-
-def neighbors(n: int, who: str) -> dict:
-    X = _load("fashion", n)[0]
-    if who in ("labelgraph", "labelgraph, exact"):
-        graph = lg.KNNGraph(K, search="exact" if "exact" in who else "auto")
-        seconds, found = timed(lambda: graph.fit(X).neighbors_)
-    elif who == "pynndescent":
-        from pynndescent import NNDescent
-
-        NNDescent(X[:2000], n_neighbors=K + 1)  # compiles
-        # The shortest lists that reach the recall.
-        for width in range(K + 1, 4 * K, 2):
-            search = functools.partial(NNDescent, X, n_neighbors=width, random_state=0)
-            found = search().neighbor_graph[0][:, 1 : K + 1]
-            if float(_recall(X, found).split()[1]) >= 0.97:
-                break
-        seconds, _ = timed(search)
-    else:
-        queries = X[:_QUERIES]
-        if who == "faiss, flat":
-            import faiss
-
-            seconds, _ = timed(lambda: faiss.knn(queries, X, K + 1))
-        else:
-            seconds, _ = timed(
-                lambda: NearestNeighbors(n_neighbors=K + 1).fit(X).kneighbors(queries)
-            )
-        note = f"exact; {len(queries):,} queries timed, and scaled"
-        return {"seconds": seconds * len(X) / len(queries), "note": note}
-    return {"seconds": seconds, "note": _recall(X, found)}
 
 
 def rows_to_labels(name: str, n: int, who: str) -> dict:

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import fits, jobs, release, text_jobs
+from benchmarks.peers import fits, jobs, release, searches, text_jobs
 from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
 
-PLOTTED = ("solve", "solve-3d", "neighbors", "labels", "folds", "objective")
+PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "objective")
 
 
 def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
@@ -55,7 +55,6 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     """For each work, its title and its rows: the threads, the job and the job's arguments."""
     n, large, many = (3000, 20_000, 1500) if quick else (70_000, 1_000_000, 10_000)
     solvers = ("labelgraph", "scipy cg", "scipy cg, reordered", "PyAMG", "GraphLearning")
-    searches = ("labelgraph", "pynndescent", "labelgraph, exact", "faiss, flat", "scikit-learn")
     labellers = ("Harmonic", "GraphClassifier", "GraphLearning", "scikit-learn")
     criteria = (None, "minmax", "ambiguity", "kld", "variance")
     return {
@@ -64,7 +63,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             f"The same, {large:,} points in 3-D",
             {who: (1, jobs.solve, folder, "cube", who) for who in ("labelgraph", "PyAMG")},
         ),
-        "neighbors": ("Neighbours", {who: (1, jobs.neighbors, n, who) for who in searches}),
+        **searches.works(quick),
         "labels": (
             "Rows to labels",
             {who: (1, jobs.rows_to_labels, "fashion", n, who) for who in labellers},

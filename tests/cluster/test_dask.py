@@ -1,6 +1,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import dask.array
 import numpy as np
@@ -8,13 +9,19 @@ import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn.preprocessing import normalize
 
 import labelgraph as lg
+from benchmarks.data import clusters
 from labelgraph.cli.main import run
 from labelgraph.cluster import kneighbors_graph, sweep
+from labelgraph.cluster.blocks import Blocks
+from labelgraph.cluster.search import distances_and_recall
 from tests.samples import blobs, wait_until
 
 X, Y, TRUTH = blobs(1500, n_features=10)
+MANY = clusters(6000, 24)[0]
 GRID = {"method": ["Harmonic", "Poisson"], "graph": ["KNNGraph", "LOOHL"], "n_labels": [9, 30]}
 
 
@@ -53,12 +60,80 @@ def test_the_search_gives_the_local_neighbours(client, source, metric, tmp_path)
     assert_allclose(graph.weights_.toarray(), local.weights_.toarray())
 
 
-def test_the_search_survives_a_killed_worker(client, tmp_path):
+@pytest.mark.parametrize(("source", "metric"), [("file", "euclidean"), ("array", "cosine")])
+def test_the_approximate_search_reaches_and_reports_its_recall(client, source, metric, tmp_path):
+    np.save(tmp_path / "X.npy", MANY)
+    rows = tmp_path / "X.npy" if source == "file" else dask.array.from_array(MANY, (1700, 24))
+    found, reported = distances_and_recall(rows, 10, client, metric, "auto", 500)
+    unit = normalize(MANY.astype(float)) if metric == "cosine" else MANY
+    distances, ids = cdist(unit[:1000], unit), found.indices.reshape(-1, 10)[:1000]
+    assert_allclose(found.data.reshape(-1, 10)[:1000], np.take_along_axis(distances, ids, 1), 1e-5)
+    true = np.argsort(distances, axis=1)[:, 1:11]
+    recall = np.mean([len(np.intersect1d(*lists)) for lists in zip(ids, true, strict=True)]) / 10
+    assert 0.95 < recall < 1
+    assert reported == pytest.approx(recall, abs=0.015)
+
+
+def test_cells_hold_few_blocks_each_and_few_rows_in_all(client, monkeypatch, tmp_path):
+    np.save(tmp_path / "X.npy", MANY)
+    sizes, piece = [], Blocks.piece
+
+    def counting(table, ids):
+        sizes.append(len(np.r_[ids]))
+        return piece(table, ids)
+
+    monkeypatch.setattr(Blocks, "piece", counting)
+    kneighbors_graph(tmp_path / "X.npy", client=client, search="auto", block_rows=250)
+    assert max(sizes) <= 4 * 250
+    # The pairs of 24 blocks would read each row 24 times.
+    assert sum(sizes) < 12 * len(MANY)
+
+
+@pytest.mark.parametrize("search", ["exact", "auto"])
+def test_copies_of_a_row_get_the_local_graph(client, search, tmp_path):
+    rows, y = np.vstack([X, np.tile(X[7] + 0.1, (50, 1))]), np.r_[Y, np.full(50, -1)]
+    np.save(tmp_path / "X.npy", rows)
+    found = kneighbors_graph(tmp_path / "X.npy", client=client, search=search, block_rows=400)
+    model = lg.Harmonic("precomputed_distances").fit(found, y)
+    assert model.reached_.all()
+    assert_array_equal(model.transduction_[-50:], TRUTH[7])
+    if search == "exact":
+        local = lg.KNNGraph().fit(rows).weights_
+        assert_allclose(model.graph_.weights_.toarray(), local.toarray())
+
+
+@pytest.mark.parametrize("search", ["exact", "auto"])
+def test_a_value_that_is_no_number_is_found(client, search, tmp_path):
+    np.save(tmp_path / "X.npy", np.where(np.arange(1500)[:, None] == 1000, np.nan, X))
+    with pytest.raises(ValueError, match=r"starts at row 1000.*NaN"):
+        kneighbors_graph(tmp_path / "X.npy", client=client, search=search, block_rows=500)
+
+
+@pytest.mark.parametrize("search", ["exact", "auto"])
+def test_the_search_survives_a_killed_worker(client, search, tmp_path):
     np.save(tmp_path / "X.npy", X)
-    found = surviving_a_kill(
-        client, lambda: kneighbors_graph(tmp_path / "X.npy", client=client, block_rows=90)
-    )
-    assert_array_equal(found.indices, lg.KNNGraph().fit(X).neighbors_.ravel())
+    work = partial(kneighbors_graph, tmp_path / "X.npy", client=client, block_rows=150)
+    found = surviving_a_kill(client, partial(work, search=search))
+    expected = lg.KNNGraph().fit(X).neighbors_ if search == "exact" else work(search=search).indices
+    assert_array_equal(found.indices, expected.ravel())
+
+
+def test_a_cluster_with_no_workers_says_so_and_goes_on_when_one_joins(monkeypatch, tmp_path):
+    monkeypatch.setattr("labelgraph.cluster.clients._PATIENCE", 0.05)
+    np.save(tmp_path / "X.npy", X)
+    local = {"processes": False, "protocol": "inproc", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **local) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.warns(RuntimeWarning, match="has no workers") as caught,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        running = pool.submit(kneighbors_graph, tmp_path / "X.npy", client=client)
+        try:
+            wait_until(lambda: any("no workers" in str(one.message) for one in caught), 10)
+        finally:
+            cluster.scale(1)
+        assert running.result().nnz == 10 * len(X)
 
 
 @pytest.mark.slow
@@ -76,3 +151,14 @@ def test_the_command_line_takes_a_schedulers_address(client, tmp_path):
     paths = [str(tmp_path / "X.npy"), "--output", str(tmp_path / "g.npz")]
     assert run(["graph", *paths, "--scheduler", client.scheduler.address]) == 0
     assert_allclose(sp.load_npz(tmp_path / "g.npz").data, lg.KNNGraph().fit(X).weights_.data)
+
+
+def test_the_command_line_searches_approximately_if_asked(client, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("labelgraph.cluster.blocks._BLOCK_ROWS", 500)
+    np.save(tmp_path / "X.npy", MANY)
+    line = ["graph", str(tmp_path / "X.npy"), "--output", str(tmp_path / "g.npz")]
+    line += ["--scheduler", client.scheduler.address]
+    assert run([*line, "--set", "search=auto"]) == 0
+    assert 0.95 < float(capsys.readouterr().out.split()[-1]) < 1
+    assert run([*line, "--set", "search=nndescent"]) == 2
+    assert "'exact', 'auto'" in capsys.readouterr().err

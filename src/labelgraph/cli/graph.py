@@ -4,6 +4,7 @@ examples:
   labelgraph graph cells.csv --label type --output graph.npz --set n_neighbors=15
   labelgraph graph cells.csv --label type --output graph.npz --method RobustHL
   labelgraph graph X.npy --output graph.npz --scheduler tcp://head:8786
+  labelgraph graph X.npy --output graph.npz --scheduler tcp://head:8786 --set search=auto
 """
 
 from argparse import ArgumentParser, Namespace
@@ -19,23 +20,29 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help=about)
     shared.add_table(parser, labelled=True)
     shared.add_method(parser, "KNNGraph")
-    about = "search a .npy file exactly, on this Dask cluster"
+    about = "search a .npy file on this Dask cluster; exactly, unless --set search=auto"
     parser.add_argument("--scheduler", metavar="ADDRESS", help=about)
     shared.add_running(parser)
 
 
-def _on_dask(options: Namespace, builder: Any) -> Any:
-    from labelgraph.cluster import kneighbors_graph
+def _on_dask(options: Namespace, builder: Any) -> tuple[Any, float]:
+    from labelgraph._core.progress import reporting
+    from labelgraph.cluster.search import distances_and_recall
     from labelgraph.graph.knn import KNNGraph
-    from labelgraph.graph.public import graph_holding
-    from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
+    from labelgraph.graph.row_graph import MatrixGraph
 
     simple = type(builder) is KNNGraph and builder.kernel == "local" and builder.bandwidth is None
     if options.table.suffix != ".npy" or not simple or builder.n_neighbors is None:
-        raise InputError("--scheduler takes a .npy file, and KNNGraph's n_neighbors and metric.")
-    search = {"client": options.scheduler, "metric": builder.metric}
-    distances = kneighbors_graph(options.table, builder.n_neighbors, **search)
-    return graph_holding(BuiltGraph(MatrixGraph.of(distances, "precomputed_distances")))
+        raise InputError(
+            "--scheduler takes a .npy file, and KNNGraph's n_neighbors, metric and search."
+        )
+    # The builder's own default is "auto", but on Dask that must be asked for.
+    search = dict(options.set).get("search", "exact")
+    with reporting(builder.verbose):
+        distances, recall = distances_and_recall(
+            options.table, builder.n_neighbors, options.scheduler, builder.metric, search
+        )
+    return MatrixGraph.of(distances, "precomputed_distances").weights, recall
 
 
 def run(options: Namespace) -> None:
@@ -49,15 +56,15 @@ def run(options: Namespace) -> None:
     check_writable([options.output], (options.table, *options.sheets, options.checkpoint))
     builder = builder_from(shared.method_settings(options))
     if options.scheduler:
-        graph = _on_dask(options, builder)
+        weights, recall = _on_dask(options, builder)
     else:
         learns = hasattr(builder, "unlabeled")
         dataset, y = read_labelled(options, required=learns)
         if learns:
             builder.set_params(unlabeled=None)
-        graph = builder.fit(dataset.features, y, checkpoint=options.checkpoint)
+        builder.fit(dataset.features, y, checkpoint=options.checkpoint)
+        weights, recall = builder.weights_, builder.recall_
     with replacing(options.output) as partial, partial.open("wb") as file:
-        sp.save_npz(file, graph.weights_, compressed=False)
+        sp.save_npz(file, weights, compressed=False)
     if not options.quiet:
-        n_rows, recall = graph.weights_.shape[0], getattr(graph, "recall_", 1.0)
-        print(f"{n_rows:,} rows, {graph.weights_.nnz // 2:,} edges, recall {recall:.3f}")
+        print(f"{weights.shape[0]:,} rows, {weights.nnz // 2:,} edges, recall {recall:.3f}")

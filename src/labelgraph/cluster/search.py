@@ -1,49 +1,80 @@
-"""Exact neighbour search on Dask, over pairs of row blocks, so that no worker holds all of X."""
+"""The neighbour search on Dask, in which neither a worker nor the client holds all of X."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from labelgraph._core.parameters import check_choice, check_count
-from labelgraph._core.threads import chunks, using_threads
-from labelgraph._core.validation import check_features
-from labelgraph.cluster.clients import connected, task_threads
+from labelgraph.cluster.blocks import Blocks
+from labelgraph.cluster.cells import approximate_neighbors
+from labelgraph.cluster.clients import connected
+from labelgraph.cluster.exact import exact_neighbors
 from labelgraph.graph.edges import distance_matrix
-from labelgraph.graph.search.auto import query_neighbors
-from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.search.auto import warn_if_low
+from labelgraph.graph.search.copies import Copies, crowded_rows
 from labelgraph.graph.search.scanner import Found
-from labelgraph.graph.space import METRICS, Space
+from labelgraph.graph.space import METRICS
 
-_BLOCK_BYTES = 2**25
-# The tasks number the square of this, and each costs the scheduler a millisecond.
-_MOST_BLOCKS = 500
+_SEARCHES = ("exact", "auto")
 
 
-def _space(source: Any, rows: slice, metric: str) -> Space:
-    # The map is closed again at once, or its pages would count as the worker's memory.
-    block = np.load(source, mmap_mode="r")[rows].copy() if isinstance(source, Path) else source
-    try:
-        return Space.of(check_features(block), metric)
-    except ValueError as error:
-        raise ValueError(f"In the block that starts at row {rows.start}: {error}") from None
+def _links_out_of_copies(
+    client: Any, table: Blocks, found: Found, search: str
+) -> tuple[np.ndarray, ...] | None:
+    """The edges that `KNNGraph` adds where copies of a row fill each other's lists, if any."""
+    ids, squared = found
+    if not len(crowded := crowded_rows(squared)):
+        return None
+    # The client has no row to compare, but copies are joined by distances of zero.
+    row, place = np.nonzero(squared[crowded] == 0)
+    ends = crowded[row], ids[crowded[row], place]
+    zeros = sp.coo_array((np.ones(len(row), bool), ends), shape=(table.n, table.n))
+    copies = Copies(table.n, crowded, connected_components(zeros, directed=False)[1][crowded])
+    if (k := min(ids.shape[1], len(copies.distinct) - 1)) == 0:
+        return None
+    others = table.subset(copies.distinct)
+    if search == "exact" or copies.are_few:
+        ids, squared = exact_neighbors(client, others, k, copies.asking)
+    else:
+        ids, squared = (part[copies.asking] for part in approximate_neighbors(client, others, k)[0])
+    source, entry = copies.links(k)
+    return source, copies.distinct[ids[entry]], squared[entry]
 
 
-def _offer(
-    best: Found | None, asking: Any, rows: slice, offered: Any, columns: slice, k: int, metric: str
-) -> Found:
-    """The k nearest to the rows of one block, among those so far and those of another block."""
-    with using_threads(task_threads()):
-        queries, points = _space(asking, rows, metric), _space(offered, columns, metric)
-        ids, squared = query_neighbors(ExactIndex(), points, queries, min(k + 1, points.n))
-    ids = ids + columns.start
-    squared[ids == np.arange(rows.start, rows.stop)[:, None]] = np.inf
-    if best is not None:
-        ids, squared = np.hstack([best[0], ids]), np.hstack([best[1], squared])
-    nearest = np.lexsort((ids, squared))[:, :k]
-    return np.take_along_axis(ids, nearest, 1), np.take_along_axis(squared, nearest, 1)
+def _with_links(matrix: sp.csr_array, links: tuple[np.ndarray, ...]) -> sp.csr_array:
+    """More entries in a matrix of distances. Rows stay nearest first, and stored zeros stay."""
+    n, (source, target, squared) = matrix.shape[0], links
+    k = matrix.nnz // n
+    is_new = (matrix.indices.reshape(n, k)[source] != target[:, None]).all(axis=1)
+    rows = np.r_[np.repeat(np.arange(n), k), source[is_new]]
+    columns = np.r_[matrix.indices, target[is_new]]
+    values = np.r_[matrix.data, np.sqrt(squared[is_new])]
+    order = np.lexsort((values, rows))
+    indptr = np.r_[0, np.cumsum(np.bincount(rows))]
+    return sp.csr_array((values[order], columns[order], indptr), shape=(n, n))
+
+
+def distances_and_recall(
+    X: Any, n_neighbors: int, client: Any, metric: str, search: str, block_rows: int | None = None
+) -> tuple[sp.csr_array, float]:
+    """The matrix of `kneighbors_graph`, and the recall of its search on a sample of the rows."""
+    check_count("n_neighbors", n_neighbors)
+    check_count("block_rows", block_rows, optional=True)
+    check_choice("metric", metric, METRICS)
+    check_choice("search", search, _SEARCHES)
+    table = Blocks.of(X, metric, block_rows)
+    k = min(n_neighbors, table.n - 1)
+    with connected(client) as running:
+        if search == "exact":
+            found, recall = exact_neighbors(running, table, k), 1.0
+        else:
+            found, recall = approximate_neighbors(running, table, k)
+        links = _links_out_of_copies(running, table, found, search)
+    warn_if_low(recall)
+    matrix = distance_matrix(found[0], np.sqrt(found[1]), table.n)
+    return matrix if links is None else _with_links(matrix, links), recall
 
 
 def kneighbors_graph(
@@ -52,59 +83,57 @@ def kneighbors_graph(
     *,
     client: Any,
     metric: str = "euclidean",
+    search: str = "exact",
     block_rows: int | None = None,
 ) -> sp.csr_array:
-    """Each row's exact nearest neighbours, found on the workers of a Dask cluster.
+    """Find each row's nearest neighbours on the workers of a Dask cluster.
+
+    No worker or client holds all of a large X, and the work of a worker that dies is done again.
 
     Parameters
     ----------
     X : path or Dask array of shape (n_rows, n_features)
         A path names a .npy file that every worker can read.
     n_neighbors : int, default=10
-        The neighbours of each row.
+        The neighbours of each row, itself left out.
     client : distributed.Client or str
         A client, or a scheduler's address.
     metric : {"euclidean", "cosine"}, default="euclidean"
         Under "cosine", distances are those between rows of length 1.
+    search : {"exact", "auto"}, default="exact"
+        "exact" compares every pair of blocks, so its work grows as n². "auto" searches overlapping
+        cells of near rows, so its work grows as n. It aims at a recall of 0.96 on a sample of rows.
     block_rows : int, optional
-        A task holds two blocks. By default each is about 32 MB.
+        The rows in a block, which by default are about 32 MB. A task of the exact search holds two
+        blocks, and one of the approximate search up to four.
 
     Returns
     -------
     csr_array of shape (n_rows, n_rows)
-        The distances, nearest first in each row, for `graph="precomputed_distances"`.
+        The distances, nearest first in each row, for `graph="precomputed_distances"`. A row has
+        `n_neighbors` of them. Where copies of a row fill each other's lists, they also get entries
+        for the nearest distinct rows, as in `KNNGraph`.
+
+    Warns
+    -----
+    RuntimeWarning
+        If the cluster has no workers. The search waits for one.
+    LowRecallWarning
+        If the approximate search finds under 90% of the sample's true neighbours.
+
+    See Also
+    --------
+    labelgraph.KNNGraph : The search on one machine.
 
     Examples
     --------
-    >>> import numpy as np, labelgraph as lg
+    >>> import dask.array
     >>> from distributed import Client
-    >>> np.save("X.npy", np.arange(40.0).reshape(20, 2))
-    >>> with Client(processes=False, dashboard_address=None) as client:
-    ...     lg.cluster.kneighbors_graph("X.npy", 3, client=client).nnz
-    60
+    >>> from labelgraph.cluster import kneighbors_graph
+    >>> X = dask.array.random.default_rng(0).random((300, 8))
+    >>> with Client(processes=False, n_workers=1, dashboard_address=None) as client:
+    ...     distances = kneighbors_graph(X, 5, client=client, search="auto")
+    >>> distances.shape, distances.nnz
+    ((300, 300), 1500)
     """
-    import dask
-    import dask.array
-
-    check_count("n_neighbors", n_neighbors)
-    check_count("block_rows", block_rows, optional=True)
-    check_choice("metric", metric, METRICS)
-    path = Path(X).resolve() if isinstance(X, str | os.PathLike) else None
-    table: Any = np.lib.format.open_memmap(path, mode="r") if path else dask.array.asarray(X)
-    if table.ndim != 2 or not table.shape[0] > 1:
-        raise ValueError(f"X must be a table of at least 2 rows; got shape {table.shape}.")
-    n, row_bytes = table.shape[0], table.shape[1] * table.dtype.itemsize
-    size = block_rows or max(min(_BLOCK_BYTES // row_bytes, 65_536), n // _MOST_BLOCKS + 1)
-    parts, k = chunks(n, size), min(n_neighbors, n - 1)
-    sources = [path] * len(parts) if path else table.rechunk((size, -1)).to_delayed().ravel()
-    blocks = list(zip(sources, parts, strict=True))
-
-    chains = []
-    for asking in blocks:
-        best = None
-        for offered in blocks:
-            best = dask.delayed(_offer)(best, *asking, *offered, k, metric)
-        chains.append(best)
-    with connected(client) as running:
-        ids, squared = zip(*running.gather(running.compute(chains)), strict=True)
-    return distance_matrix(np.vstack(ids), np.sqrt(np.vstack(squared)), n)
+    return distances_and_recall(X, n_neighbors, client, metric, search, block_rows)[0]

@@ -9,14 +9,13 @@ import scipy.sparse as sp
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import adjacency, distances
 from labelgraph.graph.search.auto import Neighbors, find_neighbors
+from labelgraph.graph.search.copies import Copies, crowded_rows
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.space import Space
 from labelgraph.linalg.hierarchy import local_order
 from labelgraph.linalg.walk import Walk, square_csr
 
 Pairs = tuple[np.ndarray, np.ndarray]
-# An exact search of this many pairs takes seconds; beyond it, one search of all rows is quicker.
-_EXACT_PAIRS = 1e9
 
 
 @dataclass(eq=False)
@@ -101,31 +100,15 @@ def pair_lengths(space: Space, first: np.ndarray, second: np.ndarray) -> np.ndar
 
 def links_out_of_copies(space: Space, neighbors: Neighbors, search: str, seed: int) -> Pairs:
     """Copies of a row fill each other's lists. Join them to their k nearest distinct rows."""
-    k = neighbors.ids.shape[1]
-    crowded = np.flatnonzero(neighbors.squared[:, k // 2] == 0).astype(np.int32)
-    if len(crowded) == 0:
+    if len(crowded := crowded_rows(neighbors.squared)) == 0:
         return crowded, crowded
-    _, leaders, group, sizes = np.unique(
-        space.subset(crowded).keys(), return_index=True, return_inverse=True, return_counts=True
-    )
-    is_distinct = np.ones(space.n, bool)
-    is_distinct[crowded] = False
-    is_distinct[crowded[leaders]] = True
-    distinct = np.flatnonzero(is_distinct).astype(np.int32)
-    k = min(k, len(distinct) - 1)
-    if k == 0:
+    copies = Copies(space.n, crowded, space.subset(crowded).keys())
+    if (k := min(neighbors.ids.shape[1], len(copies.distinct) - 1)) == 0:
         return crowded[:0], crowded[:0]
-
-    others = space.subset(distinct)
-    asking = np.searchsorted(distinct, crowded[leaders]).astype(np.int32)
-    if len(asking) * len(distinct) <= _EXACT_PAIRS and not others.empty_rows().any():
-        found = ExactIndex().query(others, others, asking, k)[0]
+    others = space.subset(copies.distinct)
+    if copies.are_few and not others.empty_rows().any():
+        found = ExactIndex().query(others, others, copies.asking, k)[0]
     else:
-        found = find_neighbors(others, k, search, seed).ids[asking]
-    # The copies and the distinct rows take turns, until each of both has a link.
-    n_links = np.maximum(sizes, k)
-    owner = np.repeat(np.arange(len(sizes)), n_links)
-    turn = np.arange(n_links.sum()) - np.repeat(np.cumsum(n_links) - n_links, n_links)
-    members = crowded[np.argsort(group, kind="stable")]
-    source = members[(np.cumsum(sizes) - sizes)[owner] + turn % sizes[owner]]
-    return source, distinct[found[owner, turn % k]]
+        found = find_neighbors(others, k, search, seed).ids[copies.asking]
+    source, entry = copies.links(k)
+    return source, copies.distinct[found[entry]]

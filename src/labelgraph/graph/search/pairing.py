@@ -112,7 +112,9 @@ class Cells:
         def visit(part: slice) -> None:
             guests = slice(rows.start + part.start, rows.start + part.stop)
             probes = np.ascontiguousarray(self.probes(guests, ranks.stop)[:, ranks])
-            pairs.visit(self.codes, lists, locks, self.starts, self.most_hosts, guests.start, probes)
+            pairs.visit(
+                self.codes, lists, locks, self.starts, self.most_hosts, guests.start, probes
+            )
 
         run_parts(visit, _tasks(self.codes, rows.stop - rows.start, pairs_each), "neighbours")
 

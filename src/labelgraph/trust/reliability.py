@@ -29,7 +29,7 @@ _LEAST_CORRELATION = 0.1
 # Labels that are plainly no random sample say no more than this many random ones would.
 _WORTH_IF_NOT_RANDOM = 8
 # However many labels were right, this much of one more might have been wrong.
-_UNSEEN_ERROR = 0.3
+_UNSEEN_ERROR = 0.15
 # Confidences are read in this many runs, which bounds the work on millions of rows.
 _RUNS = 400
 

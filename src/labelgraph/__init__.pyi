@@ -4,6 +4,7 @@ from . import plot as plot
 from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
 from .auto.classifier import GraphClassifier as GraphClassifier
+from .auto.first_labels import suggest_first_labels as suggest_first_labels
 from .graph.knn import KNNGraph as KNNGraph
 from .graph.public import Graph as Graph
 from .inference.anchor import AnchorGraph as AnchorGraph

@@ -6,18 +6,19 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
-from sklearn.decomposition import PCA
+from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._estimator import inputs_of, result_of
+from labelgraph.auto.blend_fit import BlendFit
+from labelgraph.graph import layout
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import NeighborGraph
-from labelgraph.graph.space import Space
 from labelgraph.inference.fit import Fit, fit_of
 
 __all__ = [
+    "acceptance",
     "calibration",
     "confusion_matrix",
     "feature_importances",
@@ -28,6 +29,10 @@ __all__ = [
 
 # More points than this only paint over each other.
 _MAP_ROWS = 20_000
+# t-SNE takes a few seconds for so many.
+_LAID_OUT_ROWS = 2000
+# Walks this long span a community of a network, yet seldom leave it.
+_MAP_STEPS = 12
 # The colours in matplotlib's largest palette of distinct ones.
 _NAMED_CLASSES = 20
 _PLAIN: dict[str, Any] = {"parse_math": False}
@@ -218,37 +223,67 @@ def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes
     return ax
 
 
+@with_shared_entries
+def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> Axes:
+    """Draw the accuracy to expect against the share of the unlabelled rows that is accepted.
+
+    The most confident rows are taken first, and novel rows never.
+
+    Parameters
+    ----------
+    model : GraphClassifier
+        A fitted `GraphClassifier`.
+    accept : float, default=0.95
+        The accuracy at which to mark the share that `results` accepts.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.acceptance(lg.GraphClassifier(effort="low").fit(X, y))
+    """
+    fit = fit_of(model)
+    if not isinstance(fit, BlendFit):
+        raise ValueError("Only GraphClassifier has the calibrated confidence that this plot needs.")
+    rows = model.results(accept=accept)[fit.labels.unlabeled]
+    ax = _axes(ax, title="Accuracy of the accepted rows", xlabel="share of the unlabelled rows")
+    confidence = rows["confidence"][~rows["far_from_labels"]].to_numpy()
+    ax.axhline(accept, color="0.4", linestyle=":", label=f"asked for: {accept:.0%}")
+    if fit.is_judged and len(confidence):
+        counts, expected, cautious = fit.reliability.curve(confidence)
+        ax.plot(counts / len(rows), expected, label="expected")
+        ax.fill_between(counts / len(rows), cautious, expected, alpha=0.2, label="if unlucky")
+        share = rows["accepted"].mean()
+        ax.axvline(share, color="C1", label=f"accepted: {share:.0%}")
+    ax.set(xlim=(0, 1), ylim=(None, 1))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.legend(loc="lower left")
+    return ax
+
+
 def _coordinates(fit: Fit, rows: np.ndarray) -> np.ndarray:
     graph = fit.graph
     if isinstance(graph, NeighborGraph):
-        points = graph.placement.space.read(rows)
-    elif isinstance(graph, Anchors):
-        points = graph.memberships_[rows] @ graph.anchors_
-    else:
-        # A given graph has no features; noise that has diffused along it takes its shape.
-        walk = graph.walk
-        step, points = walk.kernel().multiply, np.random.default_rng(0).normal(size=(walk.n, 16))
-        for _ in range(60):
-            points = (points + step(points)) / 2
-        points = points[rows]
-    if min(points.shape) > 2 and Space.of(points).variances().any():
-        return PCA(2, random_state=0).set_output(transform="default").fit_transform(points)
-    return np.pad(Space.of(points).read_dense(np.arange(len(rows))), ((0, 0), (0, 1)))[:, :2]
+        return layout.flat_map(graph.placement.space.read(rows))
+    if isinstance(graph, Anchors):
+        return layout.flat_map(graph.memberships_[rows] @ graph.anchors_)
+    return layout.flat_map(layout.by_walks(graph.walk, _MAP_STEPS, 0)[rows])
 
 
 @with_shared_entries
 def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = None) -> Axes:
-    """Draw up to 20,000 rows in two dimensions, coloured by prediction.
+    """Draw a sample of the rows in two dimensions, coloured by prediction.
 
-    Labelled rows have a ring.
+    Labelled rows have a ring, and rows that may be of a new class a cross.
 
     Parameters
     ----------
     model : classifier
         A fitted classifier.
     coordinates : array-like of shape (n_rows, 2), optional
-        Where each fitted row lies, from UMAP for example. By default, on the principal axes of the
-        graph's own metric.
+        Where each fitted row lies, from UMAP for example; up to 20,000 rows are then drawn. By
+        default 2,000 are laid out by t-SNE, in the graph's own metric.
     {axes}
 
     Examples
@@ -259,9 +294,10 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     fit = fit_of(model)
     n, labelled = len(model.reached_), fit.labels.indices
     rng = np.random.default_rng(0)
-    limit = min(_MAP_ROWS, max(1000, 2**25 // model.n_features_in_))
+    limit = _LAID_OUT_ROWS if coordinates is None else _MAP_ROWS
     ringed = rng.permutation(labelled)[:200]
-    rows = np.concatenate([rng.choice(n, min(n, limit), replace=False), ringed])
+    plain = np.setdiff1d(rng.choice(n, min(n, limit), replace=False), ringed)
+    rows = np.concatenate([plain, ringed])
     if coordinates is not None and np.shape(coordinates) != (n, 2):
         raise ValueError(f"coordinates must have shape {(n, 2)}; got {np.shape(coordinates)}.")
     points = _coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]
@@ -273,7 +309,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     palette[named] = colormaps["tab10" if len(named) <= 10 else "tab20"](np.arange(len(named)))
     colors = np.where(model.reached_[rows, None], palette[codes], (0, 0, 0, 1))
     ax, cut = _axes(ax, title="Predictions (ringed: labelled)"), len(rows) - len(ringed)
-    size = float(np.clip(12_000 / cut, 2, 16))
+    size = float(np.clip(20_000 / len(rows), 2, 16))
     ax.scatter(
         points[:cut, 0],
         points[:cut, 1],
@@ -286,12 +322,15 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     ax.scatter(
         points[cut:, 0], points[cut:, 1], s=26, c=colors[cut:], edgecolors="black", linewidths=0.7
     )
-    entries = [(palette[code], _short(model.classes_[code])) for code in named]
-    entries += [(np.zeros(3), "not reached")] * (not model.reached_.all())
-    handles = [Line2D([], [], marker="o", linestyle="", color=color) for color, _ in entries]
+    entries = [("o", palette[code], _short(model.classes_[code])) for code in named]
+    entries += [("o", np.zeros(3), "not reached")] * (not model.reached_.all())
+    if isinstance(fit, BlendFit) and (is_far := fit.far_from_labels[rows]).any():
+        ax.scatter(*points[is_far].T, s=size, c="black", marker="x", linewidths=0.5)
+        entries.append(("x", np.zeros(3), "far from labels"))
+    handles = [Line2D([], [], marker=mark, linestyle="", color=color) for mark, color, _ in entries]
     place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.25}
     legend = ax.legend(handles, [""] * len(entries), fontsize="small", frameon=False, **place)
-    for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
+    for text, (*_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set(text=name, **_PLAIN)
     ax.set(xticks=[], yticks=[])
     return ax

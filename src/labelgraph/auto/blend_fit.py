@@ -98,7 +98,7 @@ class BlendFit(Fit):
 
     @cached_property
     def novelty(self) -> Novelty:
-        return novelty_of(self.graph, self.labels, self.scores)
+        return novelty_of(self.graph, self.grouped_labels, self.scores)
 
     @property
     def far_from_labels(self) -> np.ndarray:

@@ -27,6 +27,8 @@ _LEAST_DOUBT_SPREAD, _LEAST_LENGTH_SPREAD = 0.25, 0.1
 # A class with no label may be half of the rows. So ordinary rows are those whose walks are at most
 # this much longer, as a logarithm, than those from nine in ten labelled rows.
 _ORDINARY_MARGIN = 0.1
+# At least this share of the rows is taken to be ordinary.
+_FEWEST_ORDINARY = 0.4
 # A row with a higher score is far. With a label in every class, 4% of the rows were.
 _THRESHOLD = 2.0
 # So is a row whose nearest row is this many times as far as it is for 99% of the rows.
@@ -47,11 +49,25 @@ def _spread(values: np.ndarray, least: float) -> tuple[float, float]:
 
 def _log_lengths(walk: Walk, labels: Labels) -> np.ndarray:
     """How long a walk that leaves each row goes on, in units of the rows for each label."""
-    giving_up = len(labels.indices) / (_PATIENCE * walk.n)
+    giving_up = labels.holdout.n_units / (_PATIENCE * walk.n)
     system = LinearSystem(walk, 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
     gives_up = np.maximum(system.solve(np.full((walk.n, 1), giving_up)), 0)
     system.free_workspace()
     return np.log1p(_PATIENCE * walk.step(gives_up)[:, 0])
+
+
+def _ordinary(walk: Walk, labels: Labels, lengths: np.ndarray) -> np.ndarray:
+    """The unlabelled rows whose walks are about as short as those from labelled rows."""
+    if not labels.unlabeled.any():
+        return ~labels.unlabeled
+    known = labels.indices
+    if labels.holdout.has_groups and labels.holdout.n_units > 1:
+        # A walk from a label would meet its own group at once, so some groups are held out.
+        known = known[labels.holdout.dealt(3, np.random.default_rng(0))[0]]
+        lengths = _log_lengths(walk, labels.without(known))
+    longest = np.quantile(lengths[known], 0.9) + _ORDINARY_MARGIN
+    longest = max(longest, np.quantile(lengths[labels.unlabeled], _FEWEST_ORDINARY))
+    return labels.unlabeled & (lengths <= longest)
 
 
 @dataclass(eq=False)
@@ -75,9 +91,7 @@ class Novelty:
             doubt = walk.step(doubt) + walk.leak[:, None] * doubt
         around = (1 - _OWN_SHARE) * doubt[:, 0]
         lengths = _log_lengths(walk, labels)
-        ordinary = lengths <= np.quantile(lengths[labels.indices], 0.9) + _ORDINARY_MARGIN
-        if (ordinary & labels.unlabeled).any():
-            ordinary &= labels.unlabeled
+        ordinary = _ordinary(walk, labels, lengths)
         whole = around + _OWN_SHARE * own
         doubt_center, doubt_spread = _spread(whole[ordinary], _LEAST_DOUBT_SPREAD)
         center, spread = _spread(lengths[ordinary], _LEAST_LENGTH_SPREAD)

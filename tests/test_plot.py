@@ -46,14 +46,14 @@ def test_history_shows_every_step(model):
 def test_the_map_names_every_class_as_text(model):
     ax = drawn(plot.prediction_map, model)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(model.classes_)
-    assert [len(points.get_offsets()) for points in ax.collections] == [200, 24]
+    assert [len(points.get_offsets()) for points in ax.collections[:2]] == [176, 24]
 
 
 @pytest.mark.parametrize("kind", [lg.AnchorGraph, lg.PGP])
 def test_the_map_needs_no_features_and_shows_a_sample(kind, monkeypatch):
-    monkeypatch.setattr(plot, "_MAP_ROWS", 50)
+    monkeypatch.setattr(plot, "_LAID_OUT_ROWS", 50)
     model = kind("precomputed").fit(weights(X), Y) if kind is lg.PGP else kind().fit(X, Y)
-    assert len(drawn(plot.prediction_map, model).collections[0].get_offsets()) == 50
+    assert 26 <= len(drawn(plot.prediction_map, model).collections[0].get_offsets()) <= 50
     with pytest.raises(ValueError, match="learned no metric"):
         plot.history(model)
 
@@ -72,3 +72,20 @@ def test_the_stability_curve():
     assert_allclose(
         drawn(plot.stability_curve, curve).lines[0].get_ydata(), curve.table["stability"]
     )
+
+
+def test_the_map_keeps_apart_clusters_that_no_two_axes_can():
+    X, y, truth = blobs(300, 10, 2, n_features=10, spread=9)
+    ax = drawn(plot.prediction_map, lg.Harmonic().fit(X, y))
+    points = np.asarray(ax.collections[0].get_offsets())
+    assert np.mean(truth[y < 0][lg.KNNGraph(1).fit(points).neighbors_[:, 0]] == truth[y < 0]) > 0.98
+
+
+def test_the_acceptance_plot_marks_the_share_that_results_accepts():
+    X, y, _ = blobs(400, 2, 30, spread=2.5)
+    model = lg.GraphClassifier(effort="low").fit(X, y)
+    _, expected, marked = drawn(plot.acceptance, model).lines
+    assert marked.get_xdata()[0] == model.results()["accepted"][y < 0].mean() > 0
+    assert (np.diff(expected.get_ydata()) <= 1e-12).all()
+    with pytest.raises(ValueError, match="Only GraphClassifier"):
+        plot.acceptance(lg.Harmonic().fit(X, y))

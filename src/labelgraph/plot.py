@@ -325,7 +325,9 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     entries = [("o", palette[code], _short(model.classes_[code])) for code in named]
     entries += [("o", np.zeros(3), "not reached")] * (not model.reached_.all())
     if isinstance(fit, BlendFit) and (is_far := fit.far_from_labels[rows]).any():
-        ax.scatter(*points[is_far].T, s=size, c="black", marker="x", linewidths=0.5)
+        ax.scatter(
+            points[is_far, 0], points[is_far, 1], s=size, c="black", marker="x", linewidths=0.5
+        )
         entries.append(("x", np.zeros(3), "far from labels"))
     handles = [Line2D([], [], marker=mark, linestyle="", color=color) for mark, color, _ in entries]
     place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.25}

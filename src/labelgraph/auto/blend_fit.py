@@ -40,9 +40,12 @@ class Judging:
     is_random: bool
 
     def reliability(self, labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> Reliability:
-        shares = (labels.unlabeled if labels.unlabeled.any() else ~labels.unlabeled) @ scores
+        rows = labels.unlabeled if labels.unlabeled.any() else ~labels.unlabeled
+        shares, usual = rows @ scores, scores.max(axis=1)[rows].mean()
+        if not labels.unlabeled.any():
+            usual = held_out.max(axis=1).mean()
         judges = Labels(labels.classes, labels.given, self.units).take(self.judges)
-        return Reliability.of(judges, held_out[self.judges], shares, self.is_random)
+        return Reliability.of(judges, held_out[self.judges], shares, usual, self.is_random)
 
 
 class Rows(NamedTuple):

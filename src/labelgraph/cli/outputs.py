@@ -91,7 +91,9 @@ def write_fit(
         sheets.write_sheet(dataset, rows, guesses.round(2), options.suggest, tell, options.encoding)
     if options.summary or options.report:
         ids = dataset.ids.iloc[places] if dataset.ids.shape[1] else dataset.ids
-        findings = Findings(model, ids, options.table.name, seconds, options.notes, order=places)
+        findings = Findings(
+            model, ids, options.table.name, seconds, options.notes, places, options.accept
+        )
         if options.summary:
             with replacing(options.summary) as partial_file:
                 partial_file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))

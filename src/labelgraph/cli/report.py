@@ -4,14 +4,18 @@ import io
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from labelgraph import plot
+from labelgraph.auto import advice
+from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.cli.summary import Findings
 
 _STYLE = """
@@ -22,7 +26,10 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem 1.2rem .15rem 0; text-align: left; border-bottom: 1px solid #ddd }
 td { overflow-wrap: anywhere }
 img { width: 32rem; max-width: 100% }
-.headline { font-size: 1.25rem }
+p { margin: .4rem 0 }
+.headline { font-size: 1.25rem; font-weight: 600 }
+.beside { display: flex; flex-wrap: wrap; gap: 0 2rem; align-items: start }
+.beside img { display: block }
 """
 
 
@@ -37,59 +44,100 @@ def _picture(draw: Callable, model: Any, description: str) -> str:
     return f'<img alt="{description}" src="data:image/svg+xml;base64,{encoded}">'
 
 
-def _section(title: str, lead: str, table: pd.DataFrame) -> str:
+def _table(table: pd.DataFrame) -> str:
     shown = table.rename(columns=lambda name: name.replace("_", " "))
     body = shown.to_html(index=False, border=0, justify="left", float_format="{:.2f}".format)
-    return f"<h2>{title}</h2><p>{lead}</p>{body if len(table) else '<p>None.</p>'}"
+    return body if len(table) else "<p>None.</p>"
 
 
-def _accuracy(summary: dict[str, Any]) -> str:
-    if summary["accuracy_interval"] is None:
-        return (
-            f"Leave-one-out accuracy: <b>{summary['estimated_accuracy']:.0%}</b>. That is "
-            "optimistic if the graph or the settings were chosen on these labels."
-        )
-    low, high = summary["accuracy_interval"]
-    interval = f"95% interval {low:.0%} to {high:.0%}"
-    return f"Estimated accuracy: <b>{summary['estimated_accuracy']:.0%}</b> ({interval})."
+def _section(title: str, lead: str, *parts: str) -> str:
+    beside = "".join(f"<div>{part}</div>" for part in parts)
+    return f'<h2>{title}</h2><p>{lead}</p><div class="beside">{beside}</div>'
+
+
+def _how_good(findings: Findings) -> list[str]:
+    fit = findings.fit
+    if isinstance(fit, BlendFit):
+        headline, *more = advice.findings(fit)
+    else:
+        headline = f"Leave-one-out accuracy: {fit.estimated_accuracy:.0%}."
+        more = ["That is optimistic if the graph or the settings were chosen on these labels."]
+    more.append(
+        f"{type(findings.model).__name__} labelled {len(fit.reached):,} rows from "
+        f"{len(fit.labels.indices):,} labels in {findings.seconds:.1f} s. Rows that no label "
+        f"reaches: {np.count_nonzero(~fit.reached):,}."
+    )
+    return [
+        f'<p class="headline">{escape(headline)}</p>',
+        *(f"<p>{escape(line)}</p>" for line in more),
+        *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.notes),
+    ]
+
+
+def _decisions(findings: Findings) -> list[str]:
+    """What a reader must decide: which rows to accept, which labels to check, what may be new."""
+    model, rows = findings.model, findings.results
+    layout = _picture(plot.prediction_map, model, "Map of the predictions")
+    to_check = _section(
+        "Labels to check",
+        "The other labels speak clearly against each of these. Rows count from 1.",
+        _table(findings.suspects),
+    )
+    if not isinstance(findings.fit, BlendFit):
+        return [to_check, layout]
+    accepted, curve = rows["accepted"].sum(), partial(plot.acceptance, accept=findings.accept)
+    lead = (
+        f"<b>{accepted:,} of the {len(rows):,} unlabelled rows</b> can be expected to be "
+        f"{findings.accept:.0%} right together. The output's column <i>accepted</i> marks them."
+    )
+    if not accepted:
+        lead = f"These labels cannot vouch for {findings.accept:.0%} on any rows. Label some more."
+    return [
+        _section("Rows to accept", lead, _picture(curve, model, "Accuracy of the accepted rows")),
+        to_check,
+        _section(
+            "Rows that may be a new class",
+            f"<b>{rows['far_from_labels'].sum():,} rows</b> are far from every label. A few "
+            "percent usually are; a cluster of them on the map is worth a look.",
+            layout,
+            _table(findings.novel),
+        ),
+    ]
+
+
+def _details(findings: Findings) -> list[str]:
+    fit, model = findings.fit, findings.model
+    parts = [
+        _section(
+            "Rows to label next",
+            "Uncertain rows, spread over the data, best first.",
+            _table(findings.suggestions),
+        ),
+        _section(
+            "Classes",
+            "Precision and recall are those of the labels, when each is held out.",
+            _table(findings.classes),
+            _picture(plot.confusion_matrix, model, "Held-out confusion matrix")
+            + _picture(plot.calibration, model, "Calibration"),
+        ),
+    ]
+    if isinstance(fit, BlendFit):
+        blend = _table(fit.candidates.query("weight > 0"))
+        parts.append(_section("Methods", "The predictions blend these candidates.", blend))
+    if fit.learned is not None:
+        parts.append(_picture(plot.feature_importances, model, "Feature importances"))
+        parts.append(_picture(plot.history, model, "Learning history"))
+    return parts
 
 
 def render(findings: Findings) -> str:
-    model, summary = findings.model, findings.summary()
-    drawings = {
-        "Map of the predictions": plot.prediction_map,
-        "Held-out confusion matrix": plot.confusion_matrix,
-        "Calibration": plot.calibration,
-    }
-    if findings.fit.learned is not None:
-        drawings |= {
-            "Feature importances": plot.feature_importances,
-            "Learning history": plot.history,
-        }
     title = f"Labels for {escape(findings.source)}"
     parts = [
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         f"<h1>{title}</h1>",
-        f'<p class="headline">{_accuracy(summary)}</p>',
-        f"<p>{summary['method']} labelled {summary['n_rows']:,} rows from {summary['n_labels']:,} "
-        f"labels in {findings.seconds:.1f} s.",
-        f"Rows that no label reaches: {summary['n_unreached']:,}.</p>",
-        *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.notes),
-        *(_picture(draw, model, description) for description, draw in drawings.items()),
-        _section(
-            "Labels to check",
-            "Without its own label, each of these is predicted otherwise. Rows count from 1.",
-            findings.suspects,
-        ),
-        _section(
-            "Rows to label next",
-            "Uncertain rows, spread over the data, best first.",
-            findings.suggestions,
-        ),
-        _section("Classes", "The given labels, and the rows predicted as each.", findings.classes),
+        *_how_good(findings),
+        *_decisions(findings),
+        *_details(findings),
     ]
-    if "candidates" in summary:
-        lead = "The predictions blend these candidates."
-        parts.append(_section("Methods", lead, pd.DataFrame(summary["candidates"])))
     return "\n".join([*parts, "</html>"])

@@ -28,6 +28,7 @@ class Findings:
     notes: list[str]
     # Where each of the model's rows is in the table, which `update` may be given in another order.
     order: np.ndarray
+    accept: float
 
     @property
     def fit(self) -> Fit:
@@ -41,11 +42,17 @@ class Findings:
     @cached_property
     def suspects(self) -> pd.DataFrame:
         table = advice.suspect_labels(self.fit)
-        return self._located(
-            table[table["held_out_prediction"] != table["label"]]
-            .head(_LISTED)
-            .reset_index(drop=True)
-        )
+        return self._located(table[table["suspicion"] > 0.5].head(_LISTED).reset_index(drop=True))
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """The unlabelled rows' results, by position."""
+        return self.fit.results(None, self.accept)[self.fit.labels.unlabeled]
+
+    @cached_property
+    def novel(self) -> pd.DataFrame:
+        far = self.results[self.results["far_from_labels"]].nlargest(_LISTED, "novelty")
+        return self._located(far[["prediction", "novelty"]].reset_index(names="row"))
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
@@ -64,9 +71,7 @@ class Findings:
         predicted = np.bincount(
             self.fit.distributions.argmax(axis=1), minlength=len(labels.classes)
         )
-        return pd.DataFrame(
-            {"class": labels.classes, "labels": labels.counts, "predictions": predicted}
-        )
+        return advice.class_report(self.fit).assign(predictions=predicted).reset_index()
 
     def summary(self) -> dict[str, Any]:
         model, fit = self.model, self.fit
@@ -91,6 +96,12 @@ class Findings:
         if encoding := inputs_of(model).encoding:
             tables["columns"] = encoding.report()
         if isinstance(fit, BlendFit):
+            summary |= {
+                "accept": self.accept,
+                "n_accepted": int(self.results["accepted"].sum()),
+                "n_far_from_labels": int(self.results["far_from_labels"].sum()),
+            }
+            tables["novel_rows"] = self.novel
             tables["candidates"] = fit.candidates.query("weight > 0")
         return (
             summary

@@ -20,6 +20,9 @@ from labelgraph._core.threads import chunks
 _OFFSET_SPREAD, _SLOPE_SPREAD = 0.7, 0.5
 # A fit is right more often than its folds. Its odds grow as this power of its share of labels.
 _LEARNING_POWER = 0.3
+# Labels that were chosen for being hard are wrong more often than even their confidence says. The
+# odds are raised by this power of how much more confident the unlabelled rows are.
+_SELECTION_POWER = 0.3
 # The accepted rows may miss their target by this share of the errors that it allows, with at most
 # this chance. The curves are not the whole truth: at a target of 95%, these left the accepted rows
 # under 92% about one time in ten.
@@ -71,9 +74,9 @@ class Reliability:
 
     @classmethod
     def of(
-        cls, labels: Labels, held_out: np.ndarray, shares: np.ndarray, is_random: bool
+        cls, labels: Labels, held_out: np.ndarray, shares: np.ndarray, usual: float, is_random: bool
     ) -> "Reliability":
-        """From held-out labels, for unlabelled rows whose classes have these `shares`."""
+        """From held-out labels, for rows with these class `shares` and this `usual` confidence."""
         confidence, right = held_out.max(axis=1), held_out.argmax(axis=1) == labels.given
         holdout, weights = labels.holdout, shares[labels.given] / labels.counts[labels.given]
         # Scaled so that they sum to the number of equal, independent labels that they are worth.
@@ -85,7 +88,9 @@ class Reliability:
             log_odds = _log_odds(confidence[part], weights.sum())
             evidence += log_expit(np.where(right[part], log_odds, -log_odds)) @ weights[part]
         kept = 1 - 1 / (holdout.per_class or max(2, holdout.n_units))
-        return cls(softmax(_LOG_PRIOR + evidence), -_LEARNING_POWER * np.log(kept), weights.sum())
+        odds = logit(np.clip([usual, confidence.mean()], 0.01, 0.99))
+        lift = max(-_LEARNING_POWER * np.log(kept), _SELECTION_POWER * (odds[0] - odds[1]))
+        return cls(softmax(_LOG_PRIOR + evidence), lift, weights.sum())
 
     def _leading(self, ranked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Counts of the most confident rows, and the accuracy of so many under each curve."""

@@ -4,9 +4,10 @@ import numpy as np
 
 from labelgraph._core.labels import Labels
 
-# A label looks wrong once its rival is this many times as likely, after the allowances below. On
-# the tuning sets of `benchmarks.panel`, that held for 3% of the true labels.
-_CLEAR_ODDS = 6
+# A label looks wrong once its rival is this many times as likely, after the allowances below, times
+# the root of the number of rivals. On the tuning sets of `benchmarks.panel`, that held for 3% of
+# the true labels.
+_CLEAR_ODDS = 3
 
 
 def suspicion(labels: Labels, held_out: np.ndarray) -> np.ndarray:
@@ -21,5 +22,5 @@ def suspicion(labels: Labels, held_out: np.ndarray) -> np.ndarray:
     # half a label of the usual ease.
     ease = np.bincount(given, own)[given] - own + own.mean() / 2
     ease /= labels.counts[given] - 0.5
-    against = (others[rows, rival] * rarity * ease / _CLEAR_ODDS) ** 2
+    against = (others[rows, rival] * rarity * ease / _CLEAR_ODDS) ** 2 / (len(labels.classes) - 1)
     return against / np.maximum(against + own**2, 1e-300)

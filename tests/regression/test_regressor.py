@@ -162,6 +162,14 @@ def test_a_frame_is_encoded_matched_by_name_and_saved(table, tmp_path, brief_fit
         assert copy.summary() == model.summary()
 
 
+def test_a_line_in_a_skewed_column_stays_straight_beside_categories(table, brief_fits):
+    X = pd.DataFrame({"area": np.exp(table[0][:, 0]), "town": np.where(table[1] > 0, "a", "b")})
+    truth = 3 * X["area"] + 5 * (X["town"] == "a")
+    model = lg.GraphRegressor().fit(X, hidden(truth, 50))
+    assert_allclose(model.transduction_, truth, atol=1e-2)
+    assert model.predict(X[:1].assign(area=100.0, town="b"))[0] == pytest.approx(300, abs=0.1)
+
+
 def test_a_checkpoint_resumes_and_refuses_other_values(table, tmp_path, brief_fits):
     X, y = table[0], hidden(table[1], 50)
     first, again = (lg.GraphRegressor().fit(X, y, checkpoint=tmp_path) for _ in range(2))

@@ -17,8 +17,10 @@ from labelgraph.regression.family import Family
 from labelgraph.regression.graphs import on_graph
 from labelgraph.regression.models import Model, on_known_rows
 from labelgraph.regression.rivals import as_rivals, best_rivalry
+from labelgraph.regression.straightening import Straightening
 from labelgraph.regression.values import KnownValues
 from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import Encoding
 
 
 @stored("regression_fit")
@@ -47,13 +49,16 @@ class RegressionFit(Lazy):
         graph: RowGraph,
         placement: Placement,
         table: Table | None,
+        encoding: Encoding | None,
         seed: int,
     ) -> "RegressionFit":
         """On a graph that has the name `view`. With no `table` of features, no model is tried."""
         graphs, standardizer, others = on_graph(view, graph, values), None, []
         if table is not None:
             standardizer = Standardizer.of(table, values.rows)
-            others = on_known_rows(standardizer.rows(table, values.rows), values, seed)
+            rows = standardizer.rows(table, values.rows)
+            straightening = Straightening.of(encoding, standardizer, rows)
+            others = on_known_rows(rows, values, seed, straightening)
         families: list[Family] = [*graphs, *others]
         errors = np.concatenate([one.held_out for one in families]) - values.standardized
         weights, held_out_errors = blend(errors, values.known, seed, alike=values.are_alike)

@@ -1,6 +1,7 @@
 """Regressions on the known rows alone, for the many tables on which a graph does not help."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from labelgraph._core.threads import chunks, n_threads
 from labelgraph._core.validation import Table
 from labelgraph.auto.supervised import Forest
 from labelgraph.regression.family import MOST_KERNEL_ROWS, Family, kernel_family
+from labelgraph.regression.straightening import Straightening
 from labelgraph.regression.values import KnownValues, Pattern
 from labelgraph.storage.records import stored
 
@@ -46,8 +48,11 @@ class Model(Protocol):
 class LinearValues:
     weights: np.ndarray
     intercept: np.ndarray
+    straightening: Straightening | None = None
 
     def add_to(self, total: np.ndarray, rows: Table) -> None:
+        if self.straightening is not None:
+            rows = self.straightening.applied(rows)
         total += rows @ self.weights + self.intercept
 
 
@@ -77,7 +82,9 @@ class ForestValues:
         total[:, self.columns] += self.forest.votes(rows) * self.weights[self.columns]
 
 
-def on_known_rows(rows: Table, values: KnownValues, seed: int) -> list[Family[list[Model]]]:
+def on_known_rows(
+    rows: Table, values: KnownValues, seed: int, straightening: Straightening | None = None
+) -> list[Family[list[Model]]]:
     """Every family that applies to these standardised rows, which are those of `values`."""
     forests = [
         _forests(name, kind, rows, values, seed)
@@ -86,22 +93,31 @@ def on_known_rows(rows: Table, values: KnownValues, seed: int) -> list[Family[li
             ("extra trees", ExtraTreesRegressor),
         )
     ]
+    ridge = _ridge if rows.shape[0] <= MOST_KERNEL_ROWS else partial(_ridge_by_folds, seed=seed)
+    ridges = [ridge("ridge", rows, values, None)]
+    if straightening is not None:
+        name = "ridge on the numbers as given"
+        ridges.append(ridge(name, straightening.applied(rows), values, straightening))
     if rows.shape[0] > MOST_KERNEL_ROWS:
-        return [_ridge_by_folds(rows, values, seed), *forests]
+        return [*ridges, *forests]
     squared = euclidean_distances(rows, squared=True)
     kernels = [_gaussian(name, squared, rows, values) for name in _WIDTHS]
-    return [_ridge(rows, values), *kernels, *forests]
+    return [*ridges, *kernels, *forests]
 
 
-def _ridge(rows: Table, values: KnownValues) -> Family[list[Model]]:
+def _ridge(
+    name: str, rows: Table, values: KnownValues, straightening: Straightening | None
+) -> Family[list[Model]]:
     def vote(coefficients: np.ndarray, intercept: np.ndarray) -> list[Model]:
-        return [LinearValues(rows.T @ coefficients, intercept)]
+        return [LinearValues(rows.T @ coefficients, intercept, straightening)]
 
     gram = safe_sparse_dot(rows, rows.T, dense_output=True)
-    return kernel_family(KNOWN_ONLY, "ridge", gram, _LINEAR_NOISES, values, vote)
+    return kernel_family(KNOWN_ONLY, name, gram, _LINEAR_NOISES, values, vote)
 
 
-def _ridge_by_folds(rows: Table, values: KnownValues, seed: int) -> Family[list[Model]]:
+def _ridge_by_folds(
+    name: str, rows: Table, values: KnownValues, straightening: Straightening | None, seed: int
+) -> Family[list[Model]]:
     """The same models for many known rows, with no matrix of rows × rows."""
     held_out = np.zeros((len(_LINEAR_NOISES), *values.values.shape))
     ridges = [
@@ -115,9 +131,8 @@ def _ridge_by_folds(rows: Table, values: KnownValues, seed: int) -> Family[list[
             scores[np.ix_(*pattern)] = predicted.reshape(targets.shape)
 
     def fit(weights: np.ndarray) -> list[Model]:
-        model = LinearValues(
-            np.zeros((rows.shape[1], weights.shape[1])), np.zeros(weights.shape[1])
-        )
+        shape = rows.shape[1], weights.shape[1]
+        model = LinearValues(np.zeros(shape), np.zeros(shape[1]), straightening)
         for pattern in values.patterns:
             for ridge, shares in zip(ridges, weights[:, pattern.columns], strict=True):
                 if shares.any():
@@ -126,7 +141,7 @@ def _ridge_by_folds(rows: Table, values: KnownValues, seed: int) -> Family[list[
                     model.intercept[pattern.columns] += ridge.intercept_ * shares
         return [model]
 
-    methods = [f"ridge, noise {noise:g}" for noise in _LINEAR_NOISES]
+    methods = [f"{name}, noise {noise:g}" for noise in _LINEAR_NOISES]
     return Family(KNOWN_ONLY, methods, held_out, fit)
 
 

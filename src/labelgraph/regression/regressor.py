@@ -16,6 +16,7 @@ from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.graph.public import Graph
+from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.on_graph import OnGraph, is_precomputed
 from labelgraph.regression.fit import RegressionFit
 from labelgraph.regression.graphs import best_view, graph_on
@@ -119,11 +120,13 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, OnGraph):
     def _fit(self, job: Job) -> RegressionFit:
         if self.graph is None:
             view, metric = best_view(job.table, job.labels, job.seed)
-            graph = graph_on(job.table, metric, job.seed)
-            return RegressionFit.of(job.labels, view, graph, graph.placement, job.table, job.seed)
-        _, given, placement = self._graph_in_use(job)
+            graph: RowGraph = graph_on(job.table, metric, job.seed)
+            placement = graph.placement
+        else:
+            view, (_, graph, placement) = "given", self._graph_in_use(job)
         table = placement.table if isinstance(placement, ByFeatures) else None
-        fit = RegressionFit.of(job.labels, "given", given, placement, table, job.seed)
+        features = table, self._inputs.encoding
+        fit = RegressionFit.of(job.labels, view, graph, placement, *features, job.seed)
         _warn_unreached(fit, fit.reached, "rows")
         return fit
 

@@ -195,7 +195,15 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "reached": numbers("N"),
         "held_out": numbers("L", "C"),
     },
-    "linear_values": {"weights": numbers("D", "C"), "intercept": numbers("C")},
+    "linear_values": {
+        "weights": numbers("D", "C"),
+        "intercept": numbers("C"),
+        "straightening": VALUE,
+    },
+    "straightening": {
+        "columns": positions("bent"),
+        **dict.fromkeys(("slope", "offset", "center", "spread"), numbers("bent")),
+    },
     "gaussian_values": {
         "rows": numbers("L", "D"),
         "width": VALUE,

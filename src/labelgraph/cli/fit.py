@@ -5,6 +5,7 @@ examples:
   labelgraph fit mail.csv --id id --text body --labels first.xlsx --output out.csv \\
       --model mail.lgz --suggest second.xlsx
   labelgraph fit papers.csv --id doi --label topic --edges citations.csv --output out.csv
+  labelgraph fit houses.csv --label price --method GraphRegressor --output out.csv
   labelgraph fit X.npy --labels y.txt --output out.parquet --checkpoint work --threads 16
   labelgraph fit cells.csv --label type --output out.csv --method Spreading --set graph=RobustHL
 """
@@ -51,10 +52,11 @@ def run(options: Namespace) -> None:
 
     from labelgraph._core.exceptions import InputError
     from labelgraph.auto.classifier import GraphClassifier
-    from labelgraph.cli import outputs, tables
+    from labelgraph.cli import outputs, regression, tables
     from labelgraph.io.edges import read_edges
     from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
+    from labelgraph.regression.regressor import GraphRegressor
 
     inputs = *options.sheets, options.graph, options.edges, options.checkpoint
     outputs.check_outputs(options, [options.model], inputs)
@@ -62,10 +64,13 @@ def run(options: Namespace) -> None:
     if options.edges and (options.graph or any(name.startswith("graph") for name in settings)):
         raise InputError("--edges gives the graph, so it cannot go with --graph or --set graph.")
     given = {"graph": "precomputed"} if options.graph or options.edges else {}
-    model = classifier_from(settings | given | {"unlabeled": None})
+    if is_numeric := regression.is_named_by(settings["method"]):
+        regression.check_options(options)
+    blanks = {} if is_numeric else {"unlabeled": None}
+    model = classifier_from(settings | given | blanks, (GraphRegressor,))
     if options.groups and not isinstance(model, GraphClassifier):
         raise InputError("--groups is for GraphClassifier, which holds labels out.")
-    dataset, y = tables.read_labelled(options)
+    dataset, y = regression.read_targets(options) if is_numeric else tables.read_labelled(options)
     outputs.check_texts(options, dataset, y)
 
     X, source, grouped = dataset.X, dataset.source, {}
@@ -78,14 +83,15 @@ def run(options: Namespace) -> None:
             raise InputError("--edges names the rows by their ids; give that column to --id.")
         rows = dataset.ids, dataset.n_rows
         model.set_params(graph=read_edges(options.edges, tables.side_dialect(options), *rows, tell))
-        if X is not None and not isinstance(model, GraphClassifier):
+        if X is not None and not isinstance(model, GraphClassifier | GraphRegressor):
             tell(f"{options.method} spreads the labels over the edges alone, not the features.")
     if dataset.groups is not None:
         grouped["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
     start = time.perf_counter()
     model.fit(X, y, checkpoint=options.checkpoint, **grouped)
-    outputs.write_fit(options, model, dataset, time.perf_counter() - start)
+    write = regression.write_fit if is_numeric else outputs.write_fit
+    write(options, model, dataset, time.perf_counter() - start)
     if options.model:
         save_with_source(model, source, options.model)
     if not options.quiet and hasattr(model, "summary"):

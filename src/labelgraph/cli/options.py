@@ -26,6 +26,13 @@ class _AddSheet(Action):
         options.sheets = [*options.sheets, path]
 
 
+class _AddLabel(Action):
+    """A classifier takes the last --label, and the regressor all `label_columns`."""
+
+    def __call__(self, parser: Any, options: Namespace, name: Any, flag: Any = None) -> None:
+        options.label, options.label_columns = name, [*options.label_columns, name]
+
+
 def _at_least(least: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdigit() or int(text) < least:
@@ -97,13 +104,14 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
     add("--id", help="copy this column to the output; may be repeated", **many)
     add("--ignore", help="leave this column out; may be repeated", **many)
     if labelled:
-        add("--label", metavar="COLUMN", help="the column of labels; an empty cell is no label")
+        about = "the column of labels; an empty cell is no label"
+        add("--label", action=_AddLabel, metavar="COLUMN", help=about)
         add("--text", help="use this column's words as features; may be repeated", **many)
         add("--categorical", help="take this column as categories; may be repeated", **many)
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
         parser.set_defaults(label=None, categorical=[], numeric=[], text=[])
-    parser.set_defaults(sheets=[])
+    parser.set_defaults(sheets=[], label_columns=[])
     if labelled and label_files:
         about = "a sheet or other file of labels, by --id or in order; may be repeated"
         add("--labels", type=Path, action=_AddSheet, metavar="FILE", help=about)

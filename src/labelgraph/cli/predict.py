@@ -19,14 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
-    from labelgraph.cli import outputs, tables
-    from labelgraph.inference.fit import fit_of
+    from labelgraph._estimator import result_of
+    from labelgraph.cli import outputs, regression, tables
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
 
     outputs.check_outputs(options, [], [options.model])
-    model, source = load_fitted(options.model)
-    if not fit_of(model).placement.takes_features and kind_of(options.table) not in (
+    model, source = load_fitted(options.model, or_regressor=True)
+    if not result_of(model).placement.takes_features and kind_of(options.table) not in (
         ".npz",
         ".npy",
     ):
@@ -35,8 +35,12 @@ def run(options: Namespace) -> None:
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."
         )
     dataset = tables.read_rows_for(model, source, options)
-    outputs.check_texts(options, dataset, model.classes_)
+    outputs.check_texts(options, dataset, getattr(model, "classes_", ()))
     model.set_params(**shared.running_settings(options))
+    if not hasattr(model, "classes_"):
+        regression.check_options(options)
+        regression.write_predictions(options, model, dataset, model.predict(dataset.X))
+        return
     frame, distributions = model.results(dataset.X, accept=options.accept), None
     if options.probabilities or kind_of(options.output) == ".h5ad":
         distributions = model.predict_proba(dataset.X)

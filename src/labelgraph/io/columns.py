@@ -58,6 +58,8 @@ class Roles:
     has_graph: bool = False
     # False leaves numbers in their units beside categories, as the first release did.
     weigh: bool = True
+    # A regressor's further targets. Where the table has them, they are no features.
+    other_labels: Sequence[str] = ()
 
     def found_in(self, frame: pd.DataFrame) -> "Roles":
         """The same, with each name spelled as the table has it."""
@@ -65,10 +67,16 @@ class Roles:
         def find(names: Sequence[str], flag: str) -> list[str]:
             return [find_column(frame, name, f"for {flag}") for name in names]
 
+        headings = {name.casefold() for name in frame}
+        others = [
+            name
+            for name in self.other_labels
+            if name.casefold() in headings or not self.has_label_file
+        ]
         found = replace(
             self,
             ids=find(self.ids, "--id"),
-            ignored=find(self.ignored, "--ignore"),
+            ignored=find(self.ignored, "--ignore") + find(others, "--label"),
             categorical=find(self.categorical, "--categorical"),
             numeric=find(self.numeric, "--numeric"),
             text=find(self.text, "--text"),

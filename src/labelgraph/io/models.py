@@ -88,8 +88,10 @@ def load_with_source(path: str | os.PathLike, *, mmap: bool = False) -> tuple[An
     return content["model"], content.get("schema")
 
 
-def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None]:
+def load_fitted(
+    path: str | os.PathLike, *, or_regressor: bool = False
+) -> tuple[Any, Source | None]:
     model, source = load_with_source(path)
-    if not hasattr(model, "classes_"):
+    if not hasattr(model, "transduction_" if or_regressor else "classes_"):
         raise InputError(f"{path} holds no fitted classifier.")
     return model, source

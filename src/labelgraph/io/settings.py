@@ -31,10 +31,13 @@ def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
     return estimator
 
 
-def classifier_from(settings: Mapping[str, Any]) -> Any:
-    """`method` names the class and `graph` the builder; the rest go to `set_params`."""
+def classifier_from(settings: Mapping[str, Any], others: tuple[type, ...] = ()) -> Any:
+    """`method` names the class and `graph` the builder; the rest go to `set_params`.
+
+    The class is a classifier, or one of the `others`.
+    """
     rest = dict(settings)
-    classifier = _named(rest.pop("method", "GraphClassifier"), classifiers(), "method")
+    classifier = _named(rest.pop("method", "GraphClassifier"), (*classifiers(), *others), "method")
     graph = rest.get("graph")
     if graph is None and any(name.startswith("graph__") for name in rest):
         graph = "KNNGraph"

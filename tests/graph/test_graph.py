@@ -30,7 +30,7 @@ def edge_frame():
 @each(ON_GRAPHS)
 def test_a_fit_on_a_given_graph_searches_nothing_and_predicts_new_rows(kind, monkeypatch):
     expected, graph = kind(lg.KNNGraph()).fit(X, Y), lg.KNNGraph().fit(X).to_graph()
-    monkeypatch.setattr(auto, "_find", Mock(side_effect=AssertionError))
+    monkeypatch.setattr(auto, "search_rows", Mock(side_effect=AssertionError))
     for rows in (X, X.copy(), None):
         model = kind(graph).fit(rows, Y)
         assert model.graph_ is graph

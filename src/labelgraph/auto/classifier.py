@@ -20,6 +20,7 @@ from labelgraph.auto.effort import EFFORTS
 from labelgraph.auto.promotion import (
     Finalists,
 )
+from labelgraph.auto.standardizer import weighed_columns
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.graph.public import Graph, graph_holding
@@ -188,9 +189,13 @@ class GraphClassifier(Classifier):
     def _with_extras(self, labels: Labels, groups: np.ndarray | None) -> Labels:
         return replace(labels, groups=groups, prior=read_prior(self.class_prior, labels.classes))
 
+    def _chosen(self, job: Job, base: Any) -> BlendFit:
+        with weighed_columns(self._inputs.are_weighed):
+            return stages.chosen(job.table, job.labels, base, self.effort, job.seed)
+
     def _classify(self, job: Job) -> BlendFit:
         if self.graph is None:
-            return stages.chosen(job.table, job.labels, self._base_graph, self.effort, job.seed)
+            return self._chosen(job, self._base_graph)
         base = self._graph_in_use(job)
         if result_of(base.public).learned is not None:
             warnings.warn(
@@ -199,14 +204,15 @@ class GraphClassifier(Classifier):
                 "that keeps it honest.",
                 stacklevel=5,
             )
-        return stages.chosen(job.table, job.labels, base, self.effort, job.seed)
+        return self._chosen(job, base)
 
     def _updated(self, labels: Labels) -> BlendFit:
         old: BlendFit = result_of(self)
         given = GraphInUse(old.public_graph, old.graph, old.placement)
         base = self._base_graph if self.graph is None and old.features is not None else given
         labels = self._with_extras(labels, old.groups)
-        return stages.updated(old, labels, base, self.effort, seed_of(self.random_state))
+        with weighed_columns(self._inputs.are_weighed):
+            return stages.updated(old, labels, base, self.effort, seed_of(self.random_state))
 
     def _base_graph(self, finalists: Finalists) -> GraphInUse:
         """The best plain graph, under a builder whose parameters would build it again."""

@@ -1,6 +1,8 @@
 """Rows as the models of the labels see them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +17,25 @@ from labelgraph.storage.records import stored
 _SPARSE_LENGTH = 10.0
 # Rows, and dense values, to read at a time: few enough for the cache.
 _BLOCK_ROWS, _BLOCK_VALUES = 2048, 2**21
+# The factor on weighed columns. It makes logistic regression's penalty three times the default,
+# which was best on the tuning tables of benchmarks/peers/tables.py.
+_WEIGHED_SCALE = 0.6
+
+_are_weighed = ContextVar("labelgraph_weighed", default=False)
+
+
+@contextmanager
+def weighed_columns(are_weighed: bool) -> Iterator[None]:
+    """Say whether the columns are weighed already: standardising blows up rare categories."""
+    token = _are_weighed.set(are_weighed)
+    try:
+        yield
+    finally:
+        _are_weighed.reset(token)
+
+
+def columns_are_weighed() -> bool:
+    return _are_weighed.get()
 
 
 @stored("standardizer")
@@ -37,7 +58,8 @@ class Standardizer:
         if space.is_wide_sparse:
             columns = np.unique(sp.csr_array(table[labelled]).indices)
             return cls("cosine", np.full(space.n_columns, _SPARSE_LENGTH), None, columns)
-        space = space.standardized()
+        weighed = space.rescaled(_WEIGHED_SCALE * space.scale)
+        space = weighed if columns_are_weighed() else space.standardized()
         total = np.sum([space.read(ids).sum(axis=0) for ids in space.blocks()], axis=0)
         return cls("euclidean", space.scale, total / space.n)
 

@@ -22,6 +22,7 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.threads import chunks, n_threads
 from labelgraph._core.validation import Table, as_csr
 from labelgraph._kernels import forest
+from labelgraph.auto.standardizer import columns_are_weighed
 from labelgraph.inference.matern import Regression
 from labelgraph.storage.records import stored
 
@@ -29,6 +30,9 @@ from labelgraph.storage.records import stored
 _FOLDS = 10
 # A label is left out of a third of the trees, and some fifty votes are steady enough to judge by.
 _TREES = 150
+# One-hot categories dilute the usual few features that a split may choose from. This share was
+# better on the tuning tables of benchmarks/peers/tables.py, and is affordable up to this width.
+_WEIGHED_SPLITS, _MOST_TABLE_FEATURES = 0.4, 300
 # Nodes × classes that a forest may hold: 120 MB.
 _MOST_NODE_SCORES = 3e7
 # These two factor a dense square matrix, of features or of labels, in about a second at the limit.
@@ -179,9 +183,11 @@ def _grown(
 ) -> tuple[Forest, RandomForestClassifier]:
     n_labels = len(codes)
     most_leaves = max(16, int(_MOST_NODE_SCORES / (2 * _TREES * n_classes)))
+    is_table = columns_are_weighed() and rows.shape[1] <= _MOST_TABLE_FEATURES
     fit = RandomForestClassifier(
         n_trees,
         max_leaf_nodes=most_leaves if most_leaves < n_labels else None,
+        max_features=_WEIGHED_SPLITS if is_table else "sqrt",
         random_state=seed,
         n_jobs=n_threads() if n_labels > 1000 else 1,
     )

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.validation import Table
 from labelgraph.auto.axes import evenly_chosen, leading_axes
+from labelgraph.auto.standardizer import columns_are_weighed
 from labelgraph.graph.metric import CountMetric, Metric, log_counts
 from labelgraph.graph.space import Space
 
@@ -34,6 +35,8 @@ def plain_views(table: Table) -> dict[str, Metric]:
     """The features as they are, and rescaled where that changes anything. The likelier is first."""
     space = Space.of(table)
     raw = {"raw": Metric("euclidean", space.scale)}
+    if columns_are_weighed():
+        return raw
     if space.is_wide:
         # Lengths swamp Euclidean distances among long rows, such as word counts.
         cosine = {"cosine": Metric("cosine", space.scale)}

@@ -28,6 +28,10 @@ class Inputs:
     encoding: Encoding | None = None
     layer: str | None = None
 
+    @property
+    def are_weighed(self) -> bool:
+        return self.encoding is not None and self.encoding.is_weighed
+
     def in_order(self, X: Any) -> Any:
         """A frame's columns in the fit's order, if it has them all. Anything else is kept."""
         if self.names is None or (own := column_names(X)) is None or own == self.names:

@@ -7,8 +7,10 @@ SOURCES := pyproject.toml setup.py $(wildcard cython_ext/*.pyx cython_ext/*.pxd 
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
 KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objective.py \
 	tests/inference/test_against_references.py tests/io/test_models.py tests/io/test_format_1.py -m "not numba"
+FILE_TESTS := tests/cli tests/test_names.py tests/test_table_encoder.py \
+	--ignore tests/cli/test_commands.py --ignore tests/cli/test_signals.py
 
-.PHONY: demo test-setup test test-slow test-slurm test-sanitize test-install test-oldest lint data fashion benchmarks-quick
+.PHONY: demo test-setup test test-slow test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -52,6 +54,11 @@ test-oldest:
 	sed -n '/^dependencies/,/^lint/p' pyproject.toml | grep -oE '[a-z][]a-z[-]*>=[0-9.]+' | sed 's/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/pins.txt .
 	SCIPY_ARRAY_API=1 .venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
+
+# anndata holds pandas below 3 in .venv, so the tests of files and frames run again with it in front.
+test-pandas-3: test-setup
+	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/pandas-3 "pandas>=3"
+	PYTHONPATH=build/pandas-3 $(PYTEST) -n auto -m "not slow and not anndata" $(FILE_TESTS)
 
 lint: .venv/installed .venv/extra-plot .venv/extra-lint
 	$(BIN)/ruff check .

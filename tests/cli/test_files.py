@@ -151,7 +151,10 @@ def test_formulas_and_html_stay_text(table, command):
     assert set(pd.read_parquet("out.parquet")["prediction"]) == set(names.values())
 
 
-def test_every_format_gives_the_same_and_predicts_again(table, clean, predictions, command):
+@pytest.mark.parametrize("with_h5ad", [False, pytest.param(True, marks=pytest.mark.anndata)])
+def test_every_format_gives_the_same_and_predicts_again(
+    with_h5ad, table, clean, predictions, command
+):
     X, codes = table.iloc[:, :3].to_numpy(), table["kind"].map({"ant": 0, "bee": 1, "crème": 2})
     table.to_parquet("in.parquet")
     table.to_excel("in.xlsx", index=False, startrow=1)
@@ -159,17 +162,19 @@ def test_every_format_gives_the_same_and_predicts_again(table, clean, prediction
     np.save("in.npy", X)
     sp.save_npz("in.npz", sp.csr_array(X))
     dump_svmlight_file(X, codes.fillna(-1), "in.svm", zero_based=False)
-    anndata.AnnData(X, table[["kind"]].rename(index=str)).write_h5ad("in.h5ad")
+    if with_h5ad:
+        anndata.AnnData(X, table[["kind"]].rename(index=str)).write_h5ad("in.h5ad")
     Path("y.txt").write_text("\n".join(table["kind"]) + "\n")
     table[["kind"]].to_csv("y.csv", index=False)
     np.save("y.npy", codes)
-    for line in (
-        *(f"in.{kind} --label kind" for kind in ("parquet", "xlsx", "csv.gz", "h5ad")),
+    others = (
+        *(f"in.{kind} --label kind" for kind in ("parquet", "xlsx", "csv.gz")),
         *(f"in.npy --labels {labels}" for labels in ("y.txt", "y.csv", "y.npy")),
         "in.npz --labels y.csv --label kind",
         "in.npz --labels clean.csv --label kind",
         "in.svm",
-    ):
+    )
+    for line in ["in.h5ad --label kind"] if with_h5ad else others:
         found = predictions(line, "--model", "model.lgz")["prediction"]
         assert found.replace({"0": "ant", "1": "bee", "2": "crème"}).equals(clean["prediction"]), (
             line

@@ -145,6 +145,7 @@ def cells(seed=0):
     return anndata.AnnData(np.exp(X), obs, var, layers={"logs": X}), NAMES[truth]
 
 
+@pytest.mark.anndata
 @pytest.mark.parametrize("fitted_by", ["fit", "annotate"])
 def test_a_query_is_read_from_the_fits_layer_and_matched_by_gene(fitted_by, command, refusal):
     (reference, _), (query, _) = cells(), cells(seed=1)
@@ -178,6 +179,7 @@ def test_a_query_is_read_from_the_fits_layer_and_matched_by_gene(fitted_by, comm
     assert "has no 'logs'. --use must be" in refusal(line)
 
 
+@pytest.mark.anndata
 def test_any_table_can_be_written_as_h5ad(table, command):
     table.assign(tag=[f"t{at}" for at in range(90)]).to_csv("in.csv", index=False)
     for name in ("out.csv", "out.h5ad"):

@@ -315,6 +315,7 @@ def test_row_names_are_joined_but_mere_counts_are_not(table, clean, predictions)
     assert "matched by position" in predictions.log
 
 
+@pytest.mark.anndata
 def test_labels_are_joined_on_the_names_of_cells(table, clean, predictions):
     obs = table[["kind"]].rename(index="c{}".format)
     anndata.AnnData(table.iloc[:, :3].to_numpy(), obs[[]]).write_h5ad("in.h5ad")

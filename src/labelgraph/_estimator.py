@@ -20,6 +20,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import checking_input
 from labelgraph._core.frames import as_pandas, by_index_of, column_names
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
@@ -190,7 +191,8 @@ class Estimator(BaseEstimator):
 
     def _check_columns(self, X: Any, table: Table, *, reset: bool) -> None:
         named = isinstance(X, pd.DataFrame)
-        validate_data(self, X if named else table, reset=reset, skip_check_array=True)
+        with checking_input():
+            validate_data(self, X if named else table, reset=reset, skip_check_array=True)
 
     def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> Table:
         """The features of new rows, made as the fit's were, with columns matched by name."""

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import inputs_of, result_of
 from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.graph import layout
@@ -54,7 +55,7 @@ def _short(name: Any) -> str:
 
 def _learned(model: Any) -> LearnedMetric:
     if (learned := result_of(model).learned) is None:
-        raise ValueError("This model has learned no metric; fit it with graph=RobustHL().")
+        raise InputError("This model has learned no metric; fit it with graph=RobustHL().")
     return learned
 
 
@@ -244,7 +245,7 @@ def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> A
     """
     fit = fit_of(model)
     if not isinstance(fit, BlendFit):
-        raise ValueError("Only GraphClassifier has the calibrated confidence that this plot needs.")
+        raise InputError("Only GraphClassifier has the calibrated confidence that this plot needs.")
     rows = model.results(accept=accept)[fit.labels.unlabeled]
     ax = _axes(ax, title="Accuracy of the accepted rows", xlabel="share of the unlabelled rows")
     confidence = rows["confidence"][~rows["far_from_labels"]].to_numpy()
@@ -299,7 +300,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     plain = np.setdiff1d(rng.choice(n, min(n, limit), replace=False), ringed)
     rows = np.concatenate([plain, ringed])
     if coordinates is not None and np.shape(coordinates) != (n, 2):
-        raise ValueError(f"coordinates must have shape {(n, 2)}; got {np.shape(coordinates)}.")
+        raise InputError(f"coordinates must have shape {(n, 2)}; got {np.shape(coordinates)}.")
     points = _coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]
 
     codes = model.label_distributions_[rows].argmax(axis=1)

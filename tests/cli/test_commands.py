@@ -99,6 +99,15 @@ def test_bad_input_is_one_line_and_loses_nothing(arguments, cause, refusal):
     assert Path("out.csv").read_text() == "older"
 
 
+def test_a_fault_of_our_own_is_not_called_bad_input(command, monkeypatch):
+    def fail(*_):
+        raise ValueError("operands could not be broadcast together")
+
+    monkeypatch.setattr(lg.PGP, "_fit", fail)
+    with pytest.raises(ValueError, match="broadcast"):
+        command("fit in.csv --label kind --output out.csv --method PGP")
+
+
 def test_a_write_that_fails_keeps_the_older_output():
     Path("out.csv").write_text("older")
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))\n"

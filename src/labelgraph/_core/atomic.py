@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from labelgraph._core.exceptions import InputError
+
 PARTIAL_PREFIX = ".partial-"
 
 
@@ -15,7 +17,7 @@ def replacing(path: str | os.PathLike) -> Iterator[Path]:
     target = Path(path).resolve()
     partial = target.with_name(f"{PARTIAL_PREFIX}{uuid4().hex[:8]}-{target.name[-200:]}")
     if target.exists() and not target.is_file():
-        raise ValueError(f"Cannot write {path}: it is not a regular file.")
+        raise InputError(f"Cannot write {path}: it is not a regular file.")
     try:
         yield partial
         with partial.open("rb+") as written:

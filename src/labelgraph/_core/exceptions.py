@@ -1,5 +1,8 @@
 """The errors and warnings that labelgraph gives, beside scikit-learn's ConvergenceWarning."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UnreachedWarning(UserWarning):
     """No label reaches some rows, so their prediction is only the class frequencies.
@@ -37,3 +40,14 @@ class InputError(ValueError):
     def __init__(self, cause: str, in_python: str = "", *, flags: str | None = None) -> None:
         super().__init__(f"{cause} {in_python}".rstrip())
         self.with_flags = f"{cause} {in_python if flags is None else flags}".rstrip()
+
+
+@contextmanager
+def checking_input() -> Iterator[None]:
+    """Round a library's check of the user's input, whose `ValueError` is then no fault of ours."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from None

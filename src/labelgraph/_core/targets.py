@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import Labels
 
 
@@ -44,7 +45,7 @@ class Targets:
 
     def require_shares(self, what: str) -> None:
         if not self.are_shares:
-            raise ValueError(f"{what} spreads classes, and cannot spread other values.")
+            raise InputError(f"{what} spreads classes, and cannot spread other values.")
 
     def scatter(self, values: np.ndarray) -> np.ndarray:
         """One row of values for each target, laid out over all rows with zeros elsewhere."""

@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from labelgraph._core.exceptions import InputError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -81,7 +83,7 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
     if n_jobs is None:
         count = n_threads()
     elif not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
+        raise InputError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
     else:
         count = int(n_jobs) if n_jobs > 0 else max(1, available_threads() + 1 + int(n_jobs))
     token = _allowed.set(min(count, _MOST_THREADS))

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from labelgraph._core import limits
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, checking_input
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels.distances import DTYPES
@@ -179,7 +179,8 @@ def check_features(X: Any, *, gaps: bool = False) -> Table:
     elif isinstance(X, np.matrix):
         X = np.asarray(X)
     X = canonical(as_csr(X)) if sp.issparse(X) else X
-    table = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    with checking_input():
+        table = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     limits.refuse_above(limits.MAX_FEATURES, table.shape[1], "features")
     if table.dtype == bool and not sp.issparse(table):
         table = table.view(np.uint8)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice, check_count, seed_of
@@ -134,7 +135,7 @@ class GraphClassifier(Classifier):
         elif not (
             self.graph is None or isinstance(self.graph, Graph) or is_precomputed(self.graph)
         ):
-            raise ValueError(
+            raise InputError(
                 f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got "
                 f"{self.graph!r}. With None it learns a metric itself, in a way that keeps its "
                 "estimate honest."

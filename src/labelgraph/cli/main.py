@@ -10,13 +10,14 @@ from typing import Any, NoReturn
 import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
-from labelgraph.cli import fit, graph, info, predict, sweep, update
+from labelgraph.cli import fit, graph, info, predict, suggest, sweep, update
 from labelgraph.cli.options import note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
 _COMMANDS = {
     "fit": fit,
     "predict": predict,
+    "suggest": suggest,
     "update": update,
     "graph": graph,
     "sweep": sweep,
@@ -93,5 +94,3 @@ def run(arguments: Sequence[str] | None) -> int:
         return _fail(BAD_INPUT if named or error.errno is None else 1, cause)
     except InputError as error:
         return _fail(BAD_INPUT, error.with_flags)
-    except ValueError as error:
-        return _fail(BAD_INPUT, error)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import check_features
 from labelgraph.graph.space import Space
@@ -39,7 +40,7 @@ def read_piece(values: Any, rows: slice | np.ndarray, metric: str) -> Space:
         return Space.of(check_features(block), metric)
     except ValueError as error:
         if isinstance(rows, slice):
-            raise ValueError(f"In the block that starts at row {rows.start}: {error}") from None
+            raise InputError(f"In the block that starts at row {rows.start}: {error}") from None
         # These rows come from all over the table, so the message must name one of them.
         for at, row in enumerate(rows):
             read_piece(block[at : at + 1], slice(row, row + 1), metric)
@@ -64,7 +65,7 @@ class Blocks:
         path = Path(X).resolve() if isinstance(X, str | os.PathLike) else None
         table: Any = np.lib.format.open_memmap(path, mode="r") if path else dask.array.asarray(X)
         if table.ndim != 2 or not table.shape[0] > 1 or not table.shape[1] > 0:
-            raise ValueError(f"X must be a table of at least 2 rows; got shape {table.shape}.")
+            raise InputError(f"X must be a table of at least 2 rows; got shape {table.shape}.")
         n, row_bytes = table.shape[0], table.shape[1] * table.dtype.itemsize
         size = block_rows or max(min(_BLOCK_BYTES // row_bytes, _BLOCK_ROWS), n // _MOST_BLOCKS + 1)
         source = path or table.rechunk((size, -1)).to_delayed().ravel()

@@ -15,6 +15,7 @@ from sklearn.model_selection import ParameterGrid
 
 from labelgraph._core.atomic import replacing
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
@@ -47,7 +48,7 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
     check_count("n_draws", n_draws)
     tables = [grid] if isinstance(grid, Mapping) else grid
     if not isinstance(tables, Sequence) or not all(isinstance(table, Mapping) for table in tables):
-        raise ValueError("grid must be a table of settings, or a list of such tables.")
+        raise InputError("grid must be a table of settings, or a list of such tables.")
     lists = [
         {
             name: value if isinstance(value, list | tuple) else [value]
@@ -184,7 +185,7 @@ def sweep(
     """
     cells, (first, step) = cells_of(grid, n_draws), shard or (0, 1)
     if not 0 <= first < step:
-        raise ValueError(f"shard must be (i, n) with 0 <= i < n; got {shard!r}.")
+        raise InputError(f"shard must be (i, n) with 0 <= i < n; got {shard!r}.")
     with using_threads(n_jobs), reporting(verbose):
         source = Path(X).resolve() if isinstance(X, str | os.PathLike) else check_features(X)
         table = _opened(source)

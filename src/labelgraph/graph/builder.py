@@ -7,6 +7,7 @@ import numpy as np
 
 from labelgraph._core import limits
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_choice, check_count
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Estimator, fitted, result_of
@@ -35,7 +36,7 @@ def connect(
 def nearest(space: Space, n_neighbors: int | None, search: str, seed: int) -> Neighbors:
     """Each row's nearest rows, or all others in order if `n_neighbors` is None."""
     if space.n < 2:
-        raise ValueError("A graph needs at least 2 rows; X has 1 sample.")
+        raise InputError("A graph needs at least 2 rows; X has 1 sample.")
     if n_neighbors is not None:
         return find_neighbors(space, min(n_neighbors, space.n - 1), search, seed)
     edges, squared = connect(space, None, search, seed)

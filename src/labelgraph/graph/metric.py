@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.space import Space
@@ -51,7 +52,7 @@ def log_counts(counts: Table, total: float) -> Table:
     """log(1 + count) of rows that are scaled to `total`. It overwrites a float64 copy of them."""
     values = counts if isinstance(counts, np.ndarray) else counts.data
     if values.min(initial=0) < 0:
-        raise ValueError("The model was fitted on counts, but X has negative values.")
+        raise InputError("The model was fitted on counts, but X has negative values.")
     sums = counts.sum(axis=1)
     factors = total / np.where(sums > 0, sums, 1)
     if isinstance(counts, np.ndarray):

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, checking_input
 from labelgraph._core.frames import as_pandas, find_names
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import as_csr, canonical, check_values, count_rows, locate
@@ -29,7 +29,8 @@ def check_matrix(X: Any, kind: str) -> sp.csr_array:
     """Weights or distances as float64 CSR. Of dense distances, each row's nearest are kept."""
     count_rows(X := as_pandas(X))
     X = np.asarray(X) if isinstance(X, np.matrix) else X
-    matrix = as_csr(X) if sp.issparse(X) else check_array(X, ensure_all_finite=False)
+    with checking_input():
+        matrix = as_csr(X) if sp.issparse(X) else check_array(X, ensure_all_finite=False)
     what = "weights" if kind == "precomputed" else "distances"
     check_values(matrix, f"The matrix of {what}", bounded=what == "distances")
     values = matrix.data if sp.issparse(matrix) else matrix

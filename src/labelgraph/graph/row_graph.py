@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
 from labelgraph.graph.edges import links_out_of_copies, neighbor_edges, pair_lengths
@@ -59,7 +60,7 @@ class MatrixGraph(RowGraph):
     def of(cls, matrix: sp.csr_array, kind: str = "precomputed") -> "MatrixGraph":
         """From a checked matrix of weights or, if `kind` says so, of distances."""
         if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"A precomputed graph must be square; got shape {matrix.shape}.")
+            raise InputError(f"A precomputed graph must be square; got shape {matrix.shape}.")
         if kind == "precomputed":
             return cls(symmetric(matrix), ByWeights(matrix.shape[0]))
         kernel, weights = Kernel.weighing(*edges_of_distances(matrix), "local", LOCAL_SHARPNESS)

@@ -164,7 +164,7 @@ class Classifier(ClassifierMixin, OnGraph):
         check_count("row", row, 0)
         check_count("n", n, 0)
         if row >= len(fit.reached):
-            raise ValueError(f"row must be a position below {len(fit.reached)}; got {row}.")
+            raise InputError(f"row must be a position below {len(fit.reached)}; got {row}.")
         with self._running():
             influences = fit.influences(int(row))
         labels, top = fit.labels, np.argsort(-influences, kind="stable")[:n]

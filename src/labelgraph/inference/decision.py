@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.parameters import positive_vector
 from labelgraph.inference.method import Method, Solution, Task
@@ -86,5 +87,5 @@ def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:
     names = classes.tolist()
     prior = in_order_of_names(prior, names, "class_prior")
     if np.shape(prior) != (len(names),):
-        raise ValueError(f"class_prior must have {len(names)} values, one for each class.")
+        raise InputError(f"class_prior must have {len(names)} values, one for each class.")
     return positive_vector("class_prior", prior, len(names), "class")

@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice
 from labelgraph._core.targets import Targets
@@ -40,7 +41,7 @@ class MethodEstimator(Classifier):
         if isinstance(graph, GraphBuilder):
             check_parameters(graph)
         elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
-            raise ValueError(
+            raise InputError(
                 "graph must be None, 'precomputed', 'precomputed_distances', a Graph or a graph "
                 f"builder such as KNNGraph(); got {graph!r}. Pass a matrix as Graph(matrix)."
             )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core import row_index
-from labelgraph._core.exceptions import UnreachedWarning
+from labelgraph._core.exceptions import InputError, UnreachedWarning
 from labelgraph._core.labels import Labels, encode, read_labels
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
@@ -91,7 +91,7 @@ class Fit(Lazy):
     def table(self) -> Table:
         """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
         if not isinstance(self.placement, ByFeatures):
-            raise ValueError("This model was loaded without its rows; fit it again.")
+            raise InputError("This model was loaded without its rows; fit it again.")
         return self.placement.table
 
     def predict_rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +103,7 @@ class Fit(Lazy):
 
     def check_width(self, table: Table) -> None:
         if table.shape[1] != self.placement.n_columns:
-            raise ValueError(
+            raise InputError(
                 f"X has {table.shape[1]} features, but the model is expecting "
                 f"{self.placement.n_columns} features as input."
             )
@@ -140,7 +140,7 @@ class Fit(Lazy):
         """The share of the labels in y that these distributions predict."""
         truth = read_labels(encode(y, unlabeled), len(distributions), unlabeled)
         if len(truth.indices) == 0:
-            raise ValueError("y has no label to score on.")
+            raise InputError("y has no label to score on.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
         position = truth.places_in(self.labels)
         predicted = distributions[truth.indices].argmax(axis=1)
@@ -151,5 +151,5 @@ def fit_of(model: Any) -> Fit:
     """The result of a fitted classifier."""
     fit = result_of(model) if hasattr(model, "__labelgraph_result__") else None
     if not isinstance(fit, Fit):
-        raise ValueError(f"Expected a fitted labelgraph classifier; got {type(model).__name__}.")
+        raise InputError(f"Expected a fitted labelgraph classifier; got {type(model).__name__}.")
     return fit

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import count_labels
 from labelgraph._core.validation import check_features, count_rows
 from labelgraph._estimator import Estimator, Job, result_of
@@ -53,7 +54,7 @@ class OnGraph(Estimator):
         built = result_of(graph)
         n_rows = self._count_labels(y) if X is None else count_rows(X)
         if n_rows != built.graph.n:
-            raise ValueError(
+            raise InputError(
                 f"The graph has {built.graph.n} rows, but {'y' if X is None else 'X'} has {n_rows}."
             )
         if X is not None:

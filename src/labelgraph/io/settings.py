@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, checking_input
 from labelgraph._estimator import check_parameters
 from labelgraph.auto.catalog import METHODS
 from labelgraph.auto.classifier import GraphClassifier
@@ -27,7 +27,8 @@ def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
 
 
 def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
-    check_parameters(estimator.set_params(**settings))
+    with checking_input():
+        check_parameters(estimator.set_params(**settings))
     return estimator
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of, column_names, in_order_of_names
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_number, positive_vector
@@ -109,7 +110,7 @@ def robust_objective(
         )
         pattern = (as_csr(edges) if sp.issparse(edges) else sp.csr_array(np.asarray(edges))).tocoo()
         if pattern.shape != (n, n):
-            raise ValueError(f"edges must have shape {(n, n)}; got {pattern.shape}.")
+            raise InputError(f"edges must have shape {(n, n)}; got {pattern.shape}.")
         graph, _ = Edges.of_pairs(n, pattern.row, pattern.col, np.zeros(pattern.nnz))
         graph, order = graph.in_local_order()
         objective = Robust(gamma, 1 - gamma, "squared", epsilon)

@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from labelgraph._core.atomic import replacing
+from labelgraph._core.exceptions import InputError
 from labelgraph.storage import format_1
 from labelgraph.storage.records import build
 from labelgraph.storage.schema import FORMAT_VERSION
@@ -87,10 +88,10 @@ def read_versioned(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any,
             # A damaged offset makes a seek invalid. Any other failure of the system is its own.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
-            raise ValueError(
+            raise InputError(
                 f"{path} is cut off, damaged or not a labelgraph file ({error})."
             ) from None
-    raise ValueError(
+    raise InputError(
         f"{path} has format version {version}, and this labelgraph reads up to {FORMAT_VERSION}. "
         "Upgrade labelgraph."
     )

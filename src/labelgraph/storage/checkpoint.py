@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from labelgraph._core.atomic import PARTIAL_PREFIX
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.progress import say
 from labelgraph._core.threads import chunks
 from labelgraph.storage import format_1
@@ -73,13 +74,13 @@ def claim_folder(folder: str | os.PathLike, identity: dict[str, Any]) -> Folder:
         found, version = read_versioned(path / _IDENTITY)
         other = [key for key in identity if found.get(key) != fingerprint(identity[key], version)]
         if other:
-            raise ValueError(
+            raise InputError(
                 f"The checkpoint in {path} was made with other {' and '.join(other)}, and is left "
                 "as it is. Name another folder, or delete that one."
             )
         return Folder(path, version)
     if any(not file.name.startswith(".") for file in path.glob("*.lgz")):
-        raise ValueError(f"The checkpoint in {path} has lost its {_IDENTITY}. Name another folder.")
+        raise InputError(f"The checkpoint in {path} has lost its {_IDENTITY}. Name another folder.")
     digests = {key: fingerprint(value) for key, value in identity.items()}
     path.mkdir(parents=True, exist_ok=True)
     write_archive(path / _IDENTITY, digests)

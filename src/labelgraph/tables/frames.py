@@ -24,6 +24,7 @@ from labelgraph.tables.columns import (
     read_as,
 )
 from labelgraph.tables.encoding import Encoding, encode
+from labelgraph.tables.inputs import features_of, is_anndata
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -105,6 +106,7 @@ def apply_to_frame(encoding: Encoding, X: Any) -> Table:
 
 def features_for_fit(X: Any) -> tuple[Table, Encoding | None]:
     """The features of any table, and their encoding unless the table is all plain numbers."""
+    X = features_of(X, None).table if is_anndata(X) else X
     if not _is_mixed(X):
         table = check_features(X, gaps=True)
         if not has_gaps(table):

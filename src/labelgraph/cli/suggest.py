@@ -1,0 +1,46 @@
+"""Write a sheet of the rows to label first, when there is no label yet.
+
+examples:
+  labelgraph suggest mail.csv --id id --text body --count 30 --output first.xlsx
+"""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
+
+from labelgraph.cli import options as shared
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--output", type=Path, required=True, metavar="SHEET", help=".csv, .tsv or .xlsx")
+    shared.add_count(add)
+    shared.add_table(parser, labelled=True, label_files=False)
+    shared.add_seed(parser.add_argument)
+    shared.add_running(parser)
+
+
+def run(options: Namespace) -> None:
+    from labelgraph._core.progress import reporting
+    from labelgraph.auto.first_labels import suggest_first_labels
+    from labelgraph.cli import tables
+    from labelgraph.io import results, sheets
+    from labelgraph.tables.cells import as_text
+
+    results.check_writable([options.output], [options.table])
+    sheets.check_sheet_writable(options.output, options.encoding)
+    dataset, _ = tables.read_labelled(options, required=False)
+    tell = partial(shared.note, options)
+    if options.label and dataset.labels is not None and as_text(dataset.labels).any():
+        tell("The table has labels, which are not used. `fit --suggest` builds on them.")
+    count = min(options.count, dataset.n_rows)
+    with reporting(not options.quiet):
+        rows = suggest_first_labels(
+            dataset.features, count, n_jobs=options.threads, random_state=options.seed
+        )
+    sheets.write_sheet(dataset, rows, None, options.output, tell, options.encoding)
+    if not options.quiet:
+        print(
+            f"Fill in the column 'label' of {options.output}, and give it to `labelgraph fit` as "
+            "--labels."
+        )

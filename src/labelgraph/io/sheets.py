@@ -165,16 +165,17 @@ def _is_retyped(written: str, read: str) -> bool:
 def check_same_rows(sheet: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) -> None:
     """Rows with no id are found by their number, which holds only while the table is not sorted."""
     names = [name for name in cells if name in sheet and name.casefold() not in (LABEL, ROW)]
-    if not names or not len(rows):
-        return
-    agree = np.zeros((len(names), len(rows)), bool)
-    for same, name in zip(agree, names, strict=True):
-        ours, theirs = (pd.Series(as_text(one)) for one in (cells[name].iloc[rows], sheet[name]))
+    agree = np.ones(len(rows), bool)
+    for name in names if len(rows) else ():
+        ours = pd.Series(as_text(cells[name].iloc[rows])).str.lstrip("'")
+        theirs = pd.Series(as_text(sheet[name])).str.lstrip("'")
         old, new = (as_numbers(one.str.replace(",", ".")) for one in (ours, theirs))
-        same[:] = np.isclose(old, new, rtol=_ROUNDING, atol=0) | (ours == theirs.str.lstrip("'"))
-    # A column that the spreadsheet has rewritten throughout, such as dates, proves nothing.
-    telling = agree[agree.any(axis=1)]
-    if not len(telling) or telling.all(axis=0).mean() < 0.5:
+        # Text that the spreadsheet has rewritten, such as a date, proves nothing.
+        is_telling = ~np.isnan(old + new) | theirs.isin(as_text(cells[name])).to_numpy()
+        agree &= (
+            ~is_telling | np.isclose(old, new, rtol=_ROUNDING, atol=0) | (ours == theirs).to_numpy()
+        )
+    if 2 * agree.sum() < len(rows):
         raise InputError(
             f"Its cells are not those of the table's rows with the numbers in {ROW!r}. Has the "
             "table been sorted or changed since the sheet was made? With --id, order is moot."

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import fits, jobs, release, searches, text_jobs
+from benchmarks.peers import fits, jobs, release, searches, text_jobs, updates
 from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
 
 PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "objective")
@@ -108,6 +108,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             },
         ),
         **_whole_fits(quick),
+        **updates.works(quick),
         "bandwidth": ("Sparse product, 3-D points", {"10 columns": (1, jobs.bandwidth, folder)}),
         "secstr": (
             "SecStr: RobustHL, labels, leave-one-out",

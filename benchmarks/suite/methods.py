@@ -6,7 +6,7 @@ import numpy as np
 
 import labelgraph as lg
 from benchmarks import data
-from benchmarks.peers import fits
+from benchmarks.peers import fits, updates
 from labelgraph.model_selection import draw_labels
 
 from . import QUICK
@@ -77,6 +77,23 @@ class Embeddings:
     def track_error(self, name: str) -> float:
         predicted = lg.GraphClassifier().fit(self.X, self.y).transduction_
         return data.error(predicted, self.truth, self.y)
+
+
+class Updates:
+    """The median update, with one new label for `Harmonic` and twenty for `GraphClassifier`."""
+
+    params = (["Harmonic", "GraphClassifier"], ["Fashion-MNIST", "banking77"])
+    param_names, unit, timeout = ["method", "rows"], "seconds", 600
+
+    def setup(self, method: str, name: str) -> None:
+        try:
+            self.X, self.truth, self.y = fits.few_labels(name, 500 if QUICK else None)
+        except FileNotFoundError as error:
+            raise NotImplementedError(error) from error
+
+    def track_update(self, method: str, name: str) -> float:
+        model = getattr(lg, method)().fit(self.X, self.y)
+        return updates.rounds(model, self.truth, self.y, 1 if method == "Harmonic" else 20)
 
 
 class ManyClasses:

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,3 +46,14 @@ def test_a_long_path_is_right_or_the_warning_names_epsilon():
 def test_a_path_that_the_labels_span_is_right_with_no_warning():
     model = lg.Harmonic("precomputed").fit(*line(10_000))
     assert_array_equal(model.transduction_, np.arange(10_000) >= 5000)
+
+
+def test_a_rare_class_that_equal_masses_inflate_gets_a_warning_and_its_remedies_work():
+    truth = (np.arange(3000) % 100 == 0).astype(int)
+    X = np.random.default_rng(0).standard_normal((3000, 4)) + 2 * truth[:, None]
+    y = np.where(np.arange(3000) < 200, truth, -1)
+    with pytest.warns(UserWarning, match="Class 1 has 1.0% of the labels.*class_prior"):
+        lg.Harmonic().fit(X, y)
+    for remedy in ({"class_prior": [0.99, 0.01]}, {"decision": "cmn"}):
+        with warnings.catch_warnings(action="error"):
+            assert np.mean(lg.Harmonic(**remedy).fit(X, y).transduction_ == truth) > 0.98

@@ -99,7 +99,10 @@ class GraphCandidate:
 
     @property
     def _has_closed_form(self) -> bool:
-        return self.method.holds_out_blocks or self.arena.labels.holdout.blocks is None
+        holdout = self.arena.labels.holdout
+        # Where each fold's classes get equal masses, one label fewer is no handicap.
+        singly = holdout.blocks is None or (self.decision.uses_masses and not holdout.has_groups)
+        return singly or self.method.holds_out_blocks
 
     def _about(self) -> list:
         return [list(self.key.site), self.key.method, self.arena.signature(self.key.site)]

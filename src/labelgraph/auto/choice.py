@@ -17,16 +17,45 @@ from labelgraph.inference.method import first_meetings
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.records import stored
 
-# An update runs the heaviest members, until they have this much of the weight or are this many.
-_RENEWED_WEIGHT, _MOST_RENEWED = 0.8, 3
+# An update may cost this share of what the finalists did, and of the budgets of their screening.
+# The rest of its work, on Fashion-MNIST and on sentence embeddings, costs about as much again.
+_UPDATE_SHARE, _SCREENING_BUDGETS = 1 / 14, 4
+# Members are run again until they have this much of the weight.
+_RENEWED_WEIGHT = 0.85
+# A member with this much weight is run again whatever it costs.
+_ESSENTIAL_WEIGHT = 0.45
+# A kernel keeps its columns. It needs one for each class and for each new label, of which a round
+# has about so many, and those are this much dearer than the columns of a fit.
+_USUAL_ROUND, _DEARER_COLUMN = 20, 6
+
+
+def _renewal_cost(member: Candidate, labels: Labels) -> float:
+    if isinstance(member, GraphCandidate) and member.method.holds_out_blocks:
+        columns = _DEARER_COLUMN * (len(labels.classes) + _USUAL_ROUND)
+        return member.cost * columns / len(labels.indices)
+    return member.cost
+
+
+def worth_renewing(finalists: Finalists, weights: np.ndarray, budget: float) -> list[int]:
+    """The positions of the heaviest finalists that an update can afford."""
+    members, labels = [one.candidate for one in finalists.scored], finalists.arena.labels
+    left = _UPDATE_SHARE * (sum(one.cost for one in members) + _SCREENING_BUDGETS * budget)
+    costs = [_renewal_cost(one, labels) for one in members]
+    chosen: list[int] = []
+    for at in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)].tolist():
+        is_wanted = weights[chosen].sum() < _RENEWED_WEIGHT and costs[at] <= left
+        if is_wanted or weights[at] >= _ESSENTIAL_WEIGHT:
+            chosen.append(at)
+            left -= costs[at]
+    return chosen or [int(weights.argmax())]
 
 
 @stored("choice")
 @dataclass(eq=False)
 class Choice(Lazy):
-    # The blend's members, heaviest first, each as its view, its neighbours, its method and weight.
+    # The blend's members, each as its view, its count of neighbours, its method and its weight.
     members: list[tuple[str, int, str, float]]
-    # How many of them an update runs again.
+    # An update runs the first so many of them again.
     n_renewed: int
     views: dict[str, Metric]
     # Each graph as its view, its count of neighbours, itself and its placement.
@@ -45,21 +74,17 @@ class Choice(Lazy):
         cls,
         finalists: Finalists,
         weights: np.ndarray,
+        renewed: list[int],
         effort: str,
         changes_left: int,
-        is_update: bool,
     ) -> "Choice":
-        arena, order = finalists.arena, np.argsort(-weights, kind="stable")
-        n_renewed = min(_MOST_RENEWED, 1 + int(np.sum(weights[order].cumsum() < _RENEWED_WEIGHT)))
-        if is_update:
-            # A member that has lost its weight may win it back with the next labels.
-            n_renewed = len(order)
-        order = order[: max(n_renewed, int(np.count_nonzero(weights)))]
+        arena = finalists.arena
+        order = [*renewed, *np.setdiff1d(np.flatnonzero(weights), renewed)]
         kept = [(finalists.scored[at], float(weights[at])) for at in order]
         arena.keep_only([finalists.base, *(one.site for one, _ in kept)])
         choice = cls(
             [(one.site.view, one.site.n_neighbors, one.method, weight) for one, weight in kept],
-            n_renewed,
+            len(renewed),
             arena.views,
             [(*site, graph, placement) for site, graph, placement in arena.graphs()],
             (finalists.base.view, finalists.base.n_neighbors),
@@ -85,14 +110,14 @@ class Choice(Lazy):
             self._arenas.append(arena)
         return self._arenas[0]
 
-    def _candidates(self, arena: Arena) -> list[tuple[Candidate, float]]:
+    def _candidates(self, arena: Arena, count: int | None = None) -> list[tuple[Candidate, float]]:
         keys = [(Key(Site(view, k), method), weight) for view, k, method, weight in self.members]
-        return [(one, weight) for key, weight in keys if (one := candidate(arena, key))]
+        return [(one, weight) for key, weight in keys[:count] if (one := candidate(arena, key))]
 
     def rescored(self, table: Table | None, old: Labels, new: Labels) -> Finalists | None:
-        """The heaviest members on new labels, or None if none of them applies to those."""
+        """The renewed members on new labels, or None if none of them applies to those."""
         arena = self._arena(table, old).relabelled(new)
-        members = [one for one, _ in self._candidates(arena)[: self.n_renewed]]
+        members = [one for one, _ in self._candidates(arena, self.n_renewed)]
         scored = [Scored(one, self._held_out(one, old, new), new.given) for one in members]
         judges = np.arange(len(new.indices))
         return Finalists(arena, scored, judges, Site(*self.base), self.history) if scored else None

@@ -9,7 +9,7 @@ from labelgraph._core.validation import Table
 from labelgraph.auto.arena import Arena
 from labelgraph.auto.assessment import assessed, blended
 from labelgraph.auto.blend_fit import BlendFit
-from labelgraph.auto.choice import Choice
+from labelgraph.auto.choice import Choice, worth_renewing
 from labelgraph.auto.effort import EFFORTS
 from labelgraph.auto.network import has_own_features, on_edges_and_features
 from labelgraph.auto.promotion import Finalists, on_given_graph, promote, without_comparing
@@ -49,10 +49,10 @@ def chosen(
         base = base(finalists)
     verdict = blended(finalists)
     fit = assessed(finalists, verdict, base, labels, drawn.is_random)
+    weights = verdict.blend.weights
+    renewed = worth_renewing(finalists, weights, EFFORTS[effort].budget)
     # The best choice shifts slowly, so it is made afresh once the labels have doubled.
-    fit.choice = Choice.of(
-        finalists, verdict.blend.weights, effort, len(labels.indices), is_update=False
-    )
+    fit.choice = Choice.of(finalists, weights, renewed, effort, len(labels.indices))
     return fit
 
 
@@ -80,7 +80,7 @@ def _rescored(old: BlendFit, choice: Choice, labels: Labels, changes_left: int) 
         return None
     verdict = blended(finalists)
     fit = assessed(finalists, verdict, base, labels, drawn.is_random)
-    fit.choice = Choice.of(
-        finalists, verdict.blend.weights, choice.effort, changes_left, is_update=True
-    )
+    # A member that has lost its weight stays, since the next labels may give it back.
+    everyone = list(range(len(finalists.scored)))
+    fit.choice = Choice.of(finalists, verdict.blend.weights, everyone, choice.effort, changes_left)
     return fit

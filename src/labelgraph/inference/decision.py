@@ -1,12 +1,15 @@
 """Decision rules: from a method's scores to each row's distribution over the classes."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import in_order_of_names
+from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import positive_vector
 from labelgraph.inference.method import Method, Solution, Task
 from labelgraph.linalg.walk import reached_from
@@ -15,6 +18,9 @@ from labelgraph.storage.records import stored
 RULES = ("auto", "argmax", "cmn")
 # A class with less mass than this cannot be scaled up without overflow.
 _LEAST_MASS = 1e-250
+# A warning needs labels that random rows would give less often than this, in classes that get this
+# many times their share of the labels, and together this share of the rows.
+_NEVER, _INFLATED, _NOTABLE_SHARE = 0.002, 2.5, 0.05
 
 
 def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -78,6 +84,24 @@ class Decision:
         weighted = evidence.rows * self.factors(evidence.masses, counts)
         weighted[~evidence.reached] = 0
         return normalized(weighted, self.fallback(counts))
+
+
+def warn_if_unequal(labels: Labels, predicted: np.ndarray) -> None:
+    """Equal masses inflate a rare class. Say so where the labels plainly contradict the result."""
+    if len(predicted) == 0 or labels.holdout.is_even:
+        return
+    shares = np.bincount(predicted, minlength=len(labels.classes)) / len(predicted)
+    # The chance of so few labels in each class, if the predictions were right.
+    chances = bdtr(labels.counts, len(labels.indices), shares)
+    inflated = (chances < _NEVER / len(shares)) & (shares > _INFLATED * labels.frequencies)
+    if shares[inflated].sum() > _NOTABLE_SHARE:
+        at = np.argmax(shares * inflated)
+        warnings.warn(
+            f"Class {labels.classes.tolist()[at]!r} has {labels.frequencies[at]:.1%} of the labels "
+            f"but {shares[at]:.0%} of the predictions, since decision='auto' favours classes of "
+            "equal size. If it is rare, give class_prior, or set decision='cmn'.",
+            stacklevel=7,
+        )
 
 
 def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:

@@ -14,7 +14,13 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
-from labelgraph.inference.decision import Decision, Evidence, normalized, read_prior
+from labelgraph.inference.decision import (
+    Decision,
+    Evidence,
+    normalized,
+    read_prior,
+    warn_if_unequal,
+)
 from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
@@ -77,6 +83,10 @@ class MethodFit(Fit):
             differ = np.abs(true - plain).max(axis=1) > _ROUNDING
             fit.faint_rows = np.flatnonzero(differ | (true.argmax(axis=1) != plain.argmax(axis=1)))
             fit.faint_distributions = true[fit.faint_rows]
+        if decision.rule == "auto" and decision.prior is None:
+            warn_if_unequal(
+                labels, fit.distributions.argmax(axis=1)[labels.unlabeled & fit.reached]
+            )
         return fit.knowing(task=task)
 
     def updated(self, labels: Labels) -> "MethodFit":

@@ -34,14 +34,14 @@ TUNING = (
 N_ROWS = 1500
 
 
-def _file(name: str) -> Path:
+def data_file(name: str) -> Path:
     if "DATA" not in os.environ:
         raise FileNotFoundError(f"Set DATA to the folder that holds {name}.")
     return Path(os.environ["DATA"], name)
 
 
-def _arrays(name: str) -> data.Data:
-    file = np.load(_file(name))
+def arrays(name: str) -> data.Data:
+    file = np.load(data_file(name))
     if "X" in file:
         return file["X"], file["y"]
     parts = file["X_data"], file["X_indices"], file["X_indptr"]
@@ -50,7 +50,7 @@ def _arrays(name: str) -> data.Data:
 
 def _cells(name: str) -> data.Data:
     """Counts after the usual steps: equal totals, logarithms, and 50 principal axes."""
-    counts, y = _arrays(f"cells/{name}.npz")
+    counts, y = arrays(f"cells/{name}.npz")
     logs = sp.csr_array(normalize(counts, "l1") * np.median(counts.sum(axis=1))).log1p()
     known = y.astype(str) != "NA"
     return PCA(50, svd_solver="arpack", random_state=0).fit_transform(logs)[known], y[known]
@@ -71,13 +71,13 @@ def _whole(name: str) -> data.Data:
     if name in ("mouse_bladder", "starmap_mpfc"):
         return _cells(name)
     if name in ("COIL20", "Isolet1"):
-        file = loadmat(_file(f"table2/{name}.mat"))
+        file = loadmat(data_file(f"table2/{name}.mat"))
         return np.ascontiguousarray(file["fea"]), file["gnd"].ravel()
     if name in ("cora", "amazon_photo"):
-        words, y = _arrays(f"networks/{name}.npz")
+        words, y = arrays(f"networks/{name}.npz")
         return sp.csr_array(TfidfTransformer().fit_transform(words)), y
     if name == "adult":
-        table = pd.read_csv(_file("tables/adult.csv"))
+        table = pd.read_csv(data_file("tables/adult.csv"))
         y = table.pop("label").to_numpy()
         numbers = table.select_dtypes("number")
         return np.hstack([scale(numbers), pd.get_dummies(table.drop(columns=[*numbers]))]), y

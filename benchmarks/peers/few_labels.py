@@ -15,6 +15,8 @@ SETS = (
     *("clinc150", "banking77", "trec", "sms_spam"),
     *(f"clinc150{SUBSET}", f"banking77{SUBSET}", IMAGES),
 )
+# Those that are quick enough to run with random labels too.
+SMALL_SETS = SETS[2:]
 _WORDNET_ROWS = 6000
 
 

@@ -42,8 +42,10 @@ class GraphClassifier(Classifier):
     Parameters
     ----------
     graph : Graph, KNNGraph, "precomputed" or "precomputed_distances", optional
-        By default it chooses among graphs of the features. Otherwise only the methods on this graph
-        compete. With a `Graph`, X may be None; with either string, X is the square matrix.
+        By default it chooses among graphs of the features. With a `Graph` and features that it was
+        not built from, the edges alone, the features alone and both together compete. Otherwise
+        only the methods on this graph do. With a `Graph`, X may be None; with either string, X is
+        the square matrix.
     effort : {"low", "medium", "high"}, default="medium"
         Trades time for thoroughness. "low" learns no metric.
     class_prior : dict, Series or array-like of shape (n_classes,), optional
@@ -66,7 +68,8 @@ class GraphClassifier(Classifier):
         and its `weight` in the blend.
     graph_ : KNNGraph or Graph
         The given graph, or the best one on plain or standardised features. In the last case its
-        `bandwidth` holds what each feature was divided by.
+        `bandwidth` holds what each feature was divided by. For raw counts it is the `Graph` of
+        their normalised view, if that did best.
     feature_importances_ : ndarray of shape (n_features,) or None
         The share of each column of X in the variance of the learned metric, if one is in use.
     encoder_ : TableEncoder or None

@@ -17,6 +17,9 @@ _PRINCIPAL_FEATURES = (10, 2000)
 _MOST_AXES = 32
 # Columns whose spreads differ by more than this factor are taken to be in different units.
 _UNLIKE_SPREADS = 10
+# Sentence embeddings have this many columns or more, whose spreads are within this factor of each
+# other, but for this share of them. Standardising those gained nothing.
+_EMBEDDING_COLUMNS, _LIKE_SPREADS, _IDLE_SHARE = 256, 4, 0.02
 # So many rows give each column's spread to within a few percent.
 _JUDGED_ROWS = 500
 # A few whole-numbered columns are more likely ages or ratings than counts of one kind.
@@ -41,9 +44,17 @@ def plain_views(table: Table) -> dict[str, Metric]:
         # Lengths swamp Euclidean distances among long rows, such as word counts.
         cosine = {"cosine": Metric("cosine", space.scale)}
         return raw | cosine if isinstance(table, np.ndarray) else cosine | raw
-    if space.is_standardized():
+    if space.is_standardized() or _has_like_columns(space):
         return raw
     return raw | {"standardized": Metric("euclidean", space.standardized().scale)}
+
+
+def _has_like_columns(space: Space) -> bool:
+    """Whether, as in embeddings, a few idle columns are all that standardising would change."""
+    if space.n_columns < _EMBEDDING_COLUMNS:
+        return False
+    low, high = np.quantile(np.sqrt(space.variances()), [_IDLE_SHARE, 1])
+    return bool(high < _LIKE_SPREADS * low)
 
 
 def likeliest_view(table: Table, always: np.ndarray) -> Metric:

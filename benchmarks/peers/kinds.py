@@ -1,0 +1,162 @@
+"""GraphClassifier on networks, counts and embeddings: python -m benchmarks.peers.kinds
+
+DATA names the folder of `benchmarks.panel`, and TEXTS that of `benchmarks.texts`.
+"""
+
+from argparse import Namespace
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+
+import labelgraph as lg
+from benchmarks import data, panel
+from benchmarks.peers import few_labels, release
+from benchmarks.runner import Cells, experiment_parser, markdown, publish
+
+OURS = "GraphClassifier"
+NETWORKS = ("cora", "amazon_photo", "dblp", "actor")
+CELLS = ("mouse_bladder", "starmap_mpfc")
+EQUAL, RANDOM, STANDARD = "equal", "random", "standard split"
+_NODES_PER_CLASS, _CELLS_PER_CLASS = 20, 5
+# SGC's inverse penalties, for rows that sum to 1. The best lies inside this range on each network.
+_INVERSE_PENALTIES = (1, 10, 100, 1000, 10_000)
+
+
+def _drawn(y: np.ndarray, per_class: int, how: str, draw: int) -> np.ndarray:
+    """So many labels of each class, or as many in all at random."""
+    equal = panel.per_class(y, per_class, draw)
+    return equal if how == EQUAL else data.random_labels(y, np.count_nonzero(equal >= 0), draw)
+
+
+@lru_cache(1)
+def _network(name: str) -> tuple[lg.Graph, sp.csr_array, np.ndarray, np.ndarray]:
+    """The graph, the features, the classes, and SGC's features: Ŝ²X (Wu et al. 2019)."""
+    X, y = panel.arrays(f"networks/{name}.npz")
+    graph = lg.Graph.from_edges(np.load(panel.data_file(f"networks/{name}.npz"))["edges"], len(y))
+    looped = graph.weights + sp.eye_array(len(y))
+    root = sp.diags_array(looped.sum(axis=1) ** -0.5)
+    step = (root @ looped @ root).astype("f4")
+    return graph, X, y.astype(int), step @ (step @ normalize(X, "l1").toarray())
+
+
+def on_network(name: str, how: str, draw: int) -> dict[str, float]:
+    graph, X, y, smoothed = _network(name)
+    partial = _drawn(y, _NODES_PER_CLASS, how, draw)
+    if how == STANDARD:
+        split = np.load(panel.data_file(f"networks/{name}.npz"))
+        partial, y = (data.keep_labels(y, split[part]) for part in ("train", "test"))
+    given = {OURS: (graph, X)}
+    if how == EQUAL:
+        given |= {"Edges alone": (graph, None), "Features alone": (None, X)}
+    predicted = {
+        who: lg.GraphClassifier(edges, random_state=draw).fit(features, partial).transduction_
+        for who, (edges, features) in given.items()
+    }
+    for strength in _INVERSE_PENALTIES:
+        peer = LogisticRegression(C=strength, max_iter=300, tol=1e-5)
+        peer.fit(smoothed[partial >= 0], partial[partial >= 0])
+        predicted[f"SGC {strength}"] = peer.predict(smoothed)
+    return {who: data.error(classes, y, partial) for who, classes in predicted.items()}
+
+
+@lru_cache(1)
+def _cells(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The counts, their 50 principal axes after scanpy's usual steps, and the types."""
+    import scanpy
+
+    counts, types = panel.arrays(f"cells/{name}.npz")
+    cells = scanpy.AnnData((sp.csr_matrix(counts) if sp.issparse(counts) else counts).copy())
+    scanpy.pp.normalize_total(cells)
+    scanpy.pp.log1p(cells)
+    if cells.n_vars > 2000:
+        scanpy.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
+    scanpy.pp.scale(cells, max_value=10)
+    scanpy.pp.pca(cells, 50)
+    y = pd.factorize(pd.Series(types).mask(types.astype(str) == "NA"), sort=True)[0]
+    return counts, cells.obsm["X_pca"], y
+
+
+def on_cells(name: str, how: str, draw: int) -> dict[str, float]:
+    counts, prepared, y = _cells(name)
+    partial = _drawn(y, _CELLS_PER_CLASS, how, draw)
+    return {
+        what: data.error(lg.GraphClassifier().fit(X, partial).transduction_, y, partial)
+        for what, X in (("Raw counts", counts), ("After scanpy's steps", prepared))
+    }
+
+
+def by_the_release(*cell: object) -> dict[str, float]:
+    return release.isolated(few_labels.errors, *cell, limit=3600)
+
+
+def _table(errors: pd.DataFrame, name: Callable[..., str]) -> str:
+    cells = errors.map("{:.1f}".format, na_action="ignore")
+    return markdown(cells.set_axis([name(*key) for key in errors.index]))
+
+
+class Report:
+    def __init__(self, options: Namespace) -> None:
+        self.options, self.quick = options, options.quick
+
+    def errors(self, work: Callable, part: str, rows: list[tuple]) -> pd.DataFrame:
+        """Each row's mean errors in %, over the draws."""
+        rows, draws = (rows[:1], range(1)) if self.quick else (rows, range(5))
+        cells = [(*row, draw) for row in rows for draw in draws]
+        found = Cells(self.options.results, f"kinds_{part}").fill(work, cells, self.options.jobs)
+        levels = list(range(len(rows[0])))
+        return 100 * pd.DataFrame(found).T.groupby(level=levels, sort=False).mean()
+
+    def networks(self) -> str:
+        rows = [*product(NETWORKS, (EQUAL, RANDOM)), ("cora", STANDARD)]
+        errors = self.errors(on_network, "networks", rows)
+        peers = errors.filter(like="SGC")
+        errors = errors.drop(columns=peers.columns).assign(SGC=peers.min(axis=1))
+        gains = (errors["SGC"] - errors[OURS]).groupby(level=1).mean().reindex([EQUAL, RANDOM])
+        behind = (errors[OURS] - errors[["Edges alone", "Features alone"]].min(axis=1)).max()
+        return (
+            f"{_table(errors, '{}, {}'.format)}\n\nThe mean error is {gains[EQUAL]:.1f} points "
+            f"under SGC's with equal labels, and {gains[RANDOM]:.1f} with random ones. The worst "
+            f"difference from the better of edges alone and features alone is {behind:+.1f} points."
+        )
+
+    def counts(self) -> str:
+        rows = list(product(CELLS, (EQUAL, RANDOM)))
+        return _table(self.errors(on_cells, "counts", rows), "{}, {}".format)
+
+    def embeddings(self) -> str:
+        equal = list(product(few_labels.SETS[::-1], (1, 5), [False]))
+        others = [(name, 5, True) for name in few_labels.SMALL_SETS]
+        others += [("WordNet", 1, False), ("WordNet", 5, False), ("WordNet", 5, True)]
+        errors = self.errors(few_labels.errors, "embeddings", equal + others)
+        errors.insert(1, "Release", self.errors(by_the_release, "release", equal)[OURS])
+        errors = errors.sort_index(level=[2, 1], sort_remaining=False, kind="stable")
+        lines = []
+        for count, both in errors.dropna().groupby(level=1):
+            ratios = both[OURS] / both["Release"], both[OURS].mean() / both["Release"].mean()
+            lines.append(
+                f"At {count} a class the error is on average {ratios[0].mean():.2f}× the "
+                f"release's, and the mean error is {ratios[1]:.2f}× its mean error."
+            )
+
+        def name(what: str, count: int, at_random: bool) -> str:
+            return f"{what}: {count}{', random' * at_random}"
+
+        return f"{_table(errors, name)}\n\n" + "\n".join(lines)
+
+
+def main() -> None:
+    parser, parts = experiment_parser(__doc__), ["networks", "counts", "embeddings"]
+    parser.add_argument("--only", nargs="+", choices=parts, metavar="PART")
+    options = parser.parse_args()
+    for part in options.only or parts:
+        publish(getattr(Report(options), part)(), "choosing.md", part, options.write)
+
+
+if __name__ == "__main__":
+    main()

@@ -17,8 +17,8 @@ from labelgraph._core.labels import read_labels
 from labelgraph.auto import catalog, promotion, supervised
 from labelgraph.auto.arena import Arena
 from labelgraph.auto.blend import Calibration, Scoreboard, brier_losses
-from labelgraph.auto.candidates import on_graph
 from labelgraph.auto.effort import EFFORTS
+from labelgraph.auto.graph_candidates import on_graph
 from labelgraph.graph.metric import Metric
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Method, Solution

@@ -10,8 +10,8 @@ from labelgraph._core.validation import Table
 from labelgraph.graph.metric import projected
 from labelgraph.graph.space import Space
 
-# The axes are found on at most this many rows, and values. More hardly move them.
-_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 10_000_000
+# The axes are found on a sample of about this many values. More hardly move them.
+_LEAST_ROWS, _SAMPLE_ROWS, _SAMPLE_VALUES = 4000, 20_000, 2_500_000
 # Halko, Martinsson and Tropp (2011) advise a few spare directions, and a few passes.
 _SPARE, _PASSES = 10, 3
 # With fewer columns than this, a row's length says too much about it to be discarded.
@@ -23,7 +23,9 @@ BLOCK_ROWS = 4096
 def evenly_chosen(table: Table) -> np.ndarray:
     """The positions of the rows on which axes are found."""
     n_rows = table.shape[0]
-    count = min(n_rows, _SAMPLE_ROWS, max(1000, _SAMPLE_VALUES * n_rows // max(1, table.size)))
+    count = min(
+        n_rows, _SAMPLE_ROWS, max(_LEAST_ROWS, _SAMPLE_VALUES * n_rows // max(1, table.size))
+    )
     return np.linspace(0, n_rows - 1, count).astype(int)
 
 

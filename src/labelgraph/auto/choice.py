@@ -9,9 +9,11 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
 from labelgraph.auto.arena import Arena, Site
-from labelgraph.auto.candidates import Candidate, GraphCandidate, Key, Scored, candidate
+from labelgraph.auto.candidates import Scored, candidate
+from labelgraph.auto.graph_candidates import GraphCandidate
 from labelgraph.auto.learned import LEARNED
 from labelgraph.auto.promotion import Finalists
+from labelgraph.auto.protocol import Candidate, Key
 from labelgraph.graph.metric import Metric
 from labelgraph.inference.method import first_meetings
 from labelgraph.linalg.system import Solver

@@ -4,9 +4,10 @@ import numpy as np
 
 from labelgraph._core.progress import track
 from labelgraph.auto.arena import NARROW, Arena, Site
-from labelgraph.auto.candidates import GraphCandidate, Scored, on_graph, within_budget
+from labelgraph.auto.candidates import Scored, within_budget
 from labelgraph.auto.catalog import Breadth
 from labelgraph.auto.effort import Effort
+from labelgraph.auto.graph_candidates import GraphCandidate, on_graph
 from labelgraph.graph.metric import Metric
 from labelgraph.learning.robust import default_problem
 from labelgraph.storage.checkpoint import within

@@ -8,15 +8,10 @@ import pandas as pd
 from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
 from labelgraph.auto.arena import EDGES, Arena, Site
-from labelgraph.auto.candidates import (
-    USUAL_RIDGE,
-    Scored,
-    on_graph,
-    on_network,
-    refined,
-    within_budget,
-)
+from labelgraph.auto.candidates import Scored, within_budget
 from labelgraph.auto.effort import Effort
+from labelgraph.auto.feature_candidates import USUAL_RIDGE, on_network, refined
+from labelgraph.auto.graph_candidates import on_graph
 from labelgraph.auto.network_views import FAR, FEATURES, NETWORK_VIEWS
 from labelgraph.auto.promotion import Finalists, can_compare, promote, with_fixed_blend
 from labelgraph.auto.screening import HOPELESS, deepened, leader_of, probed, probes_on, scored_in

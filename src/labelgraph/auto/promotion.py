@@ -9,28 +9,21 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
 from labelgraph.auto.arena import GIVEN, LABELS_ONLY, NARROW, Arena, Site
 from labelgraph.auto.blend import Blend, unit_of
-from labelgraph.auto.candidates import (
-    Candidate,
-    GraphCandidate,
-    RefinedCandidate,
-    RidgeCandidate,
-    Scored,
-    candidate,
-    on_graph,
-    on_labels,
-    refined,
-    scoreboard,
-    within_budget,
-)
+from labelgraph.auto.candidates import Scored, candidate, on_labels, scoreboard, within_budget
 from labelgraph.auto.catalog import WITHOUT_COMPARING, Breadth, variants
 from labelgraph.auto.effort import Effort
+from labelgraph.auto.feature_candidates import RefinedCandidate, RidgeCandidate, refined
+from labelgraph.auto.graph_candidates import GraphCandidate, on_graph
 from labelgraph.auto.learned import LEARNED
-from labelgraph.auto.screening import Screening, leader_of, scored_in
+from labelgraph.auto.protocol import Candidate
+from labelgraph.auto.screening import HOPELESS, Screening, leader_of, scored_in
 from labelgraph.auto.views import COUNTS, are_plainly_counts, presumed_view
 from labelgraph.inference.on_graph import GraphInUse
 
 # How many of the best graph's methods go on to all rows whatever they cost. Other graphs send one.
 _LEADERS = 2
+# A refinement may cost this many budgets on all rows.
+_DEAR_BUDGETS = 3
 # A graph with less of the sample's blend than this is not worth a search of all rows.
 _FAINT_WEIGHT = 0.05
 
@@ -116,23 +109,25 @@ def promote(screening: Screening, arena: Arena, effort: Effort) -> Finalists:
     portable = {name for name, one, _ in variants() if one.scale_free and one.allows(*sizes)}
     if saw_all_labels:
         ranked = [one for one in ranked if one[0].site != LEARNED or one[0].method in portable]
-    refinements = [one for one, _ in ranked if isinstance(one.candidate, RefinedCandidate)]
-    ranked = [one for one in ranked if one[0] not in refinements]
+    weighed = [one for one, _ in ranked]
+    ranked = [one for one in ranked if not isinstance(one[0].candidate, RefinedCandidate)]
     sites = _leading_sites(ranked, effort.n_graphs) or [base]
     if screening.deferred and sites[0] != LEARNED:
         # The wide graph shares the search of the best one, and takes the place of the weakest.
         sites = [Site(sites[0].view, screening.deferred[0]), *sites][: max(2, effort.n_graphs)]
-    needed = [base, *sites, *(one.site for one in refinements)]
+    needed = [base, *sites]
+    needed += [Site(COUNTS, NARROW)] * any(site.view == COUNTS for site in sites)
     for view in dict.fromkeys(site.view for site in needed):
         counts = {site.n_neighbors for site in needed if site.view == view}
         arena.add_view(view, trial.views[view], counts)
 
-    scored = []
-    for one in refinements:
+    scored, spare = [], effort.budget
+    for one in _promising_refinements(screening.scored, arena):
         again = refined(arena, one.site)[one.method]
-        if again.cost <= effort.budget:
+        if again.cost <= _DEAR_BUDGETS * effort.budget:
             scored += scored_in(arena, [again])
-        elif saw_all_labels:
+            spare -= again.cost
+        elif saw_all_labels and one in weighed:
             # More rows seldom make it worse, so the sample's scores are a cautious stand-in.
             scored += carried_over([one])
     for place, site in enumerate(sites):
@@ -141,7 +136,14 @@ def promote(screening: Screening, arena: Arena, effort: Effort) -> Finalists:
             scored += carried_over(leading[:_LEADERS])
             continue
         names = list(dict.fromkeys(one.method for one in leading))
-        chosen = _on_all_rows(arena, site, names, 1 if place else _LEADERS, effort.budget)
+        # The dearest leaders and the weaker graphs pay for the refinements.
+        if spare < 0:
+            listed, most = on_graph(arena, site), _DEAR_BUDGETS * effort.budget
+            names = [
+                name for name in names if name in listed and listed[name].cost <= most
+            ] or names
+        allowance = (1, spare) if place else (_LEADERS, effort.budget)
+        chosen = _on_all_rows(arena, site, names, *allowance)
         scored += scored_in(arena, chosen)
     if saw_all_labels:
         scored += carried_over([one for one in screening.scored if one.site == LABELS_ONLY])
@@ -153,6 +155,18 @@ def promote(screening: Screening, arena: Arena, effort: Effort) -> Finalists:
     scored += scored_in(arena, [models[name] for name in models if name in names])
     judges = np.delete(np.arange(len(labels.indices)), seen)
     return Finalists(arena, scored, judges, base, screening.history)
+
+
+def _promising_refinements(screened: list[Scored], arena: Arena) -> list[Scored]:
+    """They gain the most from more rows, so any that has hope goes on, if its view does."""
+    leader = leader_of(screened)
+    return [
+        one
+        for one in screened
+        if isinstance(one.candidate, RefinedCandidate)
+        and one.site.view in arena.views
+        and one.lag_behind(leader) <= HOPELESS
+    ]
 
 
 def _leading_sites(ranked: list[tuple[Scored, float]], most: int) -> list[Site]:

@@ -4,6 +4,8 @@ Each takes that method's scores on all rows as its `start`, and gives new scores
 anything of the classes' sizes, unless the labels come with a `prior`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.linalg
 
@@ -16,18 +18,27 @@ from labelgraph.linalg.walk import Walk
 # The figures of this file were tuned on sentence embeddings, images and tables at 1 and 5 labels a
 # class, on other classes and draws than those that the docs report.
 _LEAST_AXES, _MOST_AXES = 32, 128
-_ROUNDS = 6
-# A row's score adds these multiples of the start's, of its nearness to the class's mean, and of the
+# A row's score is the start's, plus these multiples of its nearness to the class's mean and of the
 # class's share among its neighbours.
-_START, _NEARNESS, _NEIGHBORS = 2, 25, 3
+_NEARNESS, _NEIGHBORS = 25, 3
 # The start's scores are this many times sharper in the first round, where they decide alone.
-_FIRST_SHARPNESS = 1.5
+_FIRST_SHARPNESS = 3
 # The labelled rows' share of each mean, which keeps a class from drifting away from its labels.
 _ANCHORING = 0.15
 # Sinkhorn's steps towards the prior, in each round.
 _BALANCING_STEPS = 5
 # The rounds of PoissonMBO, and the steps of the walk and of the classes' weights in each.
 _MBO_ROUNDS, _MBO_STEPS, _MBO_WEIGHINGS = 10, 8, 30
+
+
+class Schedule(NamedTuple):
+    n_rounds: int
+    start_weight: float
+
+
+# At one label a class there are no folds to pay for. Nor can any show that the classes are far from
+# Gaussian, so the start, which follows the graph, keeps more of a say.
+USUAL, UNJUDGED = Schedule(4, 1), Schedule(8, 2)
 
 
 def smoothed_rows(space: Space, walk: Walk, n_classes: int) -> np.ndarray:
@@ -64,7 +75,9 @@ def _balancing(memberships: np.ndarray, labels: Labels) -> np.ndarray:
     return np.log(weights)
 
 
-def class_means(rows: np.ndarray, walk: Walk, labels: Labels, start: np.ndarray) -> np.ndarray:
+def class_means(
+    rows: np.ndarray, walk: Walk, labels: Labels, start: np.ndarray, schedule: Schedule
+) -> np.ndarray:
     """Estimate each class's mean from all rows, by expectation-maximisation.
 
     The model is a mixture of Gaussians with one covariance, which is shrunk halfway to a sphere.
@@ -72,11 +85,13 @@ def class_means(rows: np.ndarray, walk: Walk, labels: Labels, start: np.ndarray)
     known, one_hot = labels.indices, labels.one_hot.astype("f4")
     anchors = one_hot.T @ rows[known] / np.maximum(labels.counts, 1)[:, None]
     moments = rows.T @ rows / len(rows)
-    start = (start * (_START / unit_of(start))).astype("f4")
-    # A class whose labels are all held out must win no row.
-    start[:, labels.counts == 0] = -1e3
+    start, step = start.astype("f4"), _NEIGHBORS * walk.matrix.astype("f4")
+    start /= unit_of(start)
     scores = _FIRST_SHARPNESS * start
-    for _ in range(_ROUNDS):
+    start *= schedule.start_weight
+    # A class whose labels are all held out must win no row.
+    start[:, labels.counts == 0] = scores[:, labels.counts == 0] = -1e3
+    for _ in range(schedule.n_rounds):
         memberships = _softmax(scores)
         memberships[known] = one_hot
         sizes = memberships.sum(axis=0, dtype=float)
@@ -89,12 +104,12 @@ def class_means(rows: np.ndarray, walk: Walk, labels: Labels, start: np.ndarray)
         scores = rows @ slopes.astype("f4")
         scores -= ((slopes * means.T).sum(axis=0) / 2).astype("f4")
         scores += start
-        scores += _NEIGHBORS * walk.step(memberships)
+        scores += step @ memberships
         if labels.prior is not None:
             scores += _balancing(_softmax(scores), labels)
     # These scores grow without bound; how far behind a class is matters less and less.
-    behind = np.minimum(scores.max(axis=1, keepdims=True) - scores, 40, dtype=float)
-    return -np.log1p(behind / 4)
+    behind = np.minimum(scores.max(axis=1, keepdims=True) - scores, 40)
+    return np.negative(np.log1p(behind / 4), dtype=float)
 
 
 def mbo(walk: Walk, labels: Labels, start: np.ndarray) -> np.ndarray:

@@ -14,14 +14,20 @@ from labelgraph.auto.axes import BLOCK_ROWS, by_blocks
 _SHARPNESS = 1.5
 # Keeps the factorisation possible when centres repeat.
 _JITTER = 1e-9
+# Scoring a million rows on 500 centres takes about two seconds.
+_CENTERS, _CENTERS_PER_CLASS, _MOST_CENTERS = 500, 10, 2000
+
+
+def count_centers(n_labels: int, n_classes: int) -> int:
+    return min(n_labels, max(_CENTERS, _CENTERS_PER_CLASS * n_classes), _MOST_CENTERS)
 
 
 class Basis:
     """Each row's kernel values at the centres, which are some of the `labelled` rows."""
 
-    def __init__(self, rows: np.ndarray, labelled: np.ndarray, most: int) -> None:
+    def __init__(self, rows: np.ndarray, labelled: np.ndarray, count: int) -> None:
         self.rows, self.labelled = rows, labelled
-        chosen = np.linspace(0, len(labelled) - 1, min(most, len(labelled))).astype(int)
+        chosen = np.linspace(0, len(labelled) - 1, count).astype(int)
         self._chosen = labelled[chosen]
         centers = rows[self._chosen].astype(float)
         self._sharpness = _SHARPNESS / (2 * centers.var(axis=0).sum() or 1)
@@ -33,13 +39,16 @@ class Basis:
         for values in parts:
             self.gram += values.T @ values
 
-    def at(self, positions: np.ndarray | slice) -> np.ndarray:
+    def at(self, positions: np.ndarray | slice, dtype: type = float) -> np.ndarray:
         """The kernel plus 1, which gives the regression an intercept."""
-        rows = self.rows[positions].astype(float)
-        exponents = rows @ self._centers
-        exponents -= self._offsets
+        rows: np.ndarray = self.rows[positions].astype(dtype)
+        exponents = rows @ self._centers.astype(dtype)
+        exponents -= self._offsets.astype(dtype)
         exponents -= self._sharpness * (rows**2).sum(axis=1, keepdims=True)
-        return np.exp(exponents, out=exponents) + 1
+        # The floor keeps float32 clear of subnormal numbers, which are very slow.
+        np.exp(np.clip(exponents, -40, 0, out=exponents), out=exponents)
+        exponents += 1
+        return exponents
 
 
 class Ridge:
@@ -88,5 +97,6 @@ class Ridge:
         weights = self._weights
         if without is not None:
             weights = self._weights_without(self._design(without), without)
-        coefficients = self._whitening @ weights
-        return by_blocks(lambda part: self.basis.at(part) @ coefficients, len(self.basis.rows))
+        basis, coefficients = self.basis, (self._whitening @ weights).astype("f4")
+        scores = by_blocks(lambda part: basis.at(part, np.float32) @ coefficients, len(basis.rows))
+        return scores.astype(float)

@@ -9,18 +9,13 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.auto.arena import NARROW, Arena, Site
-from labelgraph.auto.candidates import (
-    Candidate,
-    ModelCandidate,
-    Scored,
-    on_graph,
-    on_labels,
-    refined,
-    within_budget,
-)
+from labelgraph.auto.candidates import ModelCandidate, Scored, on_labels, within_budget
 from labelgraph.auto.catalog import Breadth
 from labelgraph.auto.effort import Effort
+from labelgraph.auto.feature_candidates import refined
+from labelgraph.auto.graph_candidates import on_graph
 from labelgraph.auto.learned import try_learning
+from labelgraph.auto.protocol import Candidate
 from labelgraph.auto.supervised import PILOT_SHARE
 from labelgraph.auto.views import (
     COUNTS,
@@ -38,6 +33,8 @@ HOPELESS = 3
 _ROWS_PER_NEIGHBOR = 4
 # Models are the only help where graphs fail, so each of them may cost several budgets.
 _MODEL_BUDGETS = 3
+# A pilot costs more only with many classes of many features, where a forest never led.
+_PILOT_BUDGETS = 0.75
 # A pilot forest loses about a third of its accuracy to its few trees, so it passes at this share.
 _PILOT_PASS = 0.6
 
@@ -97,8 +94,8 @@ def deepened(screening: Screening, effort: Effort) -> Screening:
     learned, history = try_learning(
         arena, leader_of([one for one in scored if one.site == start]), effort
     )
-    # Class means see more in the features themselves than on the few principal axes.
-    whole = Site(base, NARROW) if best.view == "principal" else best
+    # Class means find their own axes, and the base graph is built on all rows in any case.
+    whole = best if best.view == COUNTS else Site(base, NARROW)
     scored += scored_in(arena, within_budget(refined(arena, whole).values(), effort.budget))
     scored += learned + scored_in(arena, _worthwhile_models(arena, scored, effort.budget))
     return replace(screening, scored=scored, history=history)
@@ -158,7 +155,7 @@ def _worthwhile_models(arena: Arena, scored: list[Scored], budget: float) -> lis
     def is_worthwhile(one: ModelCandidate) -> bool:
         if one.cost <= _MODEL_BUDGETS * budget:
             return True
-        if one.recipe.pilot is None or PILOT_SHARE * one.cost > _MODEL_BUDGETS * budget:
+        if one.recipe.pilot is None or PILOT_SHARE * one.cost > _PILOT_BUDGETS * budget:
             return False
         return one.pilot_accuracy() >= _PILOT_PASS * best
 

@@ -96,6 +96,7 @@ def test_copies_of_a_row_get_the_local_graph(client, search, tmp_path):
     found = kneighbors_graph(tmp_path / "X.npy", client=client, search=search, block_rows=400)
     model = lg.Harmonic("precomputed_distances").fit(found, y)
     assert model.reached_.all()
+    assert all(np.all(np.diff(row) >= 0) for row in np.split(found.data, found.indptr[1:-1]))
     assert_array_equal(model.transduction_[-50:], TRUTH[7])
     if search == "exact":
         local = lg.KNNGraph().fit(rows).weights_

@@ -21,7 +21,7 @@ from labelgraph.cluster.blocks import Blocks, read_piece
 from labelgraph.cluster.clients import task_threads
 from labelgraph.cluster.exact import exact_neighbors, merge, nothing_found
 from labelgraph.graph.search.auto import search_rows
-from labelgraph.graph.search.recall import is_near, sample_rows
+from labelgraph.graph.search.recall import FEWEST_ROWS, is_near, sample_rows
 from labelgraph.graph.search.scanner import Found, Frame
 from labelgraph.graph.space import Space
 
@@ -150,8 +150,20 @@ def _plan(table: Blocks, cells: list[np.ndarray]) -> list[np.ndarray]:
 def _search(piece: tuple, k: int) -> Found:
     with using_threads(task_threads()):
         space = read_piece(*piece)
-        neighbors = search_rows(space, min(k, space.n - 1), "auto", _SEED)
+        # A small sample does, since its errors average out over the cells.
+        neighbors = search_rows(space, min(k, space.n - 1), "auto", _SEED, FEWEST_ROWS)
     return neighbors.ids, neighbors.squared
+
+
+def _add_cell(ids: np.ndarray, squared: np.ndarray, rows: np.ndarray, in_cell: Found) -> None:
+    """Merge the lists that some rows got in one cell into the lists of all rows."""
+    found, lengths = rows[in_cell[0]], in_cell[1]
+    # Merging is slow beside copying, and a row's first cell needs none.
+    is_first, width = ids[rows, 0] < 0, found.shape[1]
+    first, again = rows[is_first], rows[~is_first]
+    ids[first, :width], squared[first, :width] = found[is_first], lengths[is_first]
+    offered = found[~is_first], lengths[~is_first]
+    ids[again], squared[again] = merge((ids[again], squared[again]), offered, ids.shape[1])
 
 
 def approximate_neighbors(client: Any, table: Blocks, k: int) -> tuple[Found, float]:
@@ -165,12 +177,16 @@ def approximate_neighbors(client: Any, table: Blocks, k: int) -> tuple[Found, fl
     if len(table.parts()) > 1:
         cells = _cells(client, table, sample, nearest, rng)
     tasks = _plan(table, cells)
-    futures = client.compute([dask.delayed(_search)(table.piece(rows), k) for rows in tasks])
+    searches = []
+    for rows in tasks:
+        piece = table.piece(rows)
+        with dask.annotate(priority=len(rows)):
+            searches.append(dask.delayed(_search)(piece, k))
+    futures = client.compute(searches)
     ids, squared = nothing_found(table.n, k)
     for rows in track(tasks, "cells"):
         # A future that is dropped frees its worker's copy of the lists.
-        found, lengths = futures.pop(0).result()
-        ids[rows], squared[rows] = merge((ids[rows], squared[rows]), (rows[found], lengths), k)
+        _add_cell(ids, squared, rows, futures.pop(0).result())
     if len(short := np.flatnonzero(ids[:, -1] < 0)):
         ids[short], squared[short] = exact_neighbors(client, table, k, short)
     return (ids, squared), float(is_near(squared[sample], true_squared[:, -1:]).mean())

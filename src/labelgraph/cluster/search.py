@@ -48,12 +48,12 @@ def _with_links(matrix: sp.csr_array, links: tuple[np.ndarray, ...]) -> sp.csr_a
     n, (source, target, squared) = matrix.shape[0], links
     k = matrix.nnz // n
     is_new = (matrix.indices.reshape(n, k)[source] != target[:, None]).all(axis=1)
-    rows = np.r_[np.repeat(np.arange(n), k), source[is_new]]
-    columns = np.r_[matrix.indices, target[is_new]]
-    values = np.r_[matrix.data, np.sqrt(squared[is_new])]
-    order = np.lexsort((values, rows))
-    indptr = np.r_[0, np.cumsum(np.bincount(rows))]
-    return sp.csr_array((values[order], columns[order], indptr), shape=(n, n))
+    new = np.flatnonzero(is_new)[np.lexsort((squared[is_new], source[is_new]))]
+    source, target, lengths = source[new].astype(np.int64), target[new], np.sqrt(squared[new])
+    places = k * source + (matrix.data.reshape(n, k)[source] <= lengths[:, None]).sum(axis=1)
+    entries = np.insert(matrix.data, places, lengths), np.insert(matrix.indices, places, target)
+    indptr = np.r_[0, np.cumsum(k + np.bincount(source, minlength=n))]
+    return sp.csr_array((*entries, indptr), shape=(n, n))
 
 
 def distances_and_recall(

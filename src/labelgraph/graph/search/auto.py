@@ -9,7 +9,7 @@ from labelgraph._core.exceptions import LowRecallWarning
 from labelgraph.graph.search import cells, descent, joint, sparse
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.queries import checked_query
-from labelgraph.graph.search.recall import LOW_RECALL, RecallSample
+from labelgraph.graph.search.recall import LOW_RECALL, MOST_ROWS, RecallSample
 from labelgraph.graph.search.scanner import Found, Index, rank
 from labelgraph.graph.search.tree import TreeIndex
 from labelgraph.graph.space import Space
@@ -80,21 +80,28 @@ def _are_of(space: Space, k: int, kept: Neighbors) -> bool:
     return bool(np.allclose(squared, kept.squared[rows], rtol=1e-9, atol=0))
 
 
-def search_rows(space: Space, k: int, search: str, seed: int) -> Neighbors:
-    """`find_neighbors` without its warning, for a caller that judges the recall itself."""
+def search_rows(
+    space: Space, k: int, search: str, seed: int, n_sampled: int = MOST_ROWS
+) -> Neighbors:
+    """`find_neighbors` without its warning, for a caller that judges the recall itself.
+
+    An approximate search is tuned on up to `n_sampled` rows.
+    """
     filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
     if len(filled) == space.n:
-        return _search_filled(space, k, _fastest(space) if search == "auto" else search, seed)
+        return _search_filled(
+            space, k, _fastest(space) if search == "auto" else search, seed, n_sampled
+        )
     found = np.full((space.n, k), -1, np.int32)
     found[:, : len(filled)] = filled[:k]
     if len(filled) <= k:
         return Neighbors(*_with_empty_rows(space, space, found, k), 1.0, ExactIndex())
-    rest = search_rows(space.subset(filled), k, search, seed)
+    rest = search_rows(space.subset(filled), k, search, seed, n_sampled)
     found[filled] = filled[rest.ids]
     return Neighbors(*_with_empty_rows(space, space, found, k), rest.recall, rest.index)
 
 
-def _search_filled(space: Space, k: int, search: str, seed: int) -> Neighbors:
+def _search_filled(space: Space, k: int, search: str, seed: int, n_sampled: int) -> Neighbors:
     too_wide = space.is_wide_sparse and space.n_columns > _PROJECTED_COLUMNS
     if search == "exact" or (search == "cells" and too_wide):
         few_columns = space.n_columns <= _TREE_COLUMNS and space.n > _TREE_ROWS
@@ -102,7 +109,7 @@ def _search_filled(space: Space, k: int, search: str, seed: int) -> Neighbors:
         return Neighbors(*exact.query_all(space, k), 1.0, exact)
     rng = np.random.default_rng(seed)
     jointly = search == "cells" and joint.suits(space)
-    sample = RecallSample(space, k, rng, joint.spare_neighbors(k) if jointly else 0)
+    sample = RecallSample(space, k, rng, joint.spare_neighbors(k) if jointly else 0, n_sampled)
     if jointly and (result := joint.search_all(space, sample, rng)):
         (ids, squared), index = result
     else:

@@ -7,16 +7,18 @@ from labelgraph.graph.space import Space
 
 # With 192 rows, a recall of 0.98 is known to about 0.005. More are taken, up to 480, while their
 # exact search stays under this many multiply-adds, which is a fraction of a second.
-_FEWEST_ROWS, _MOST_ROWS, _WORK = 192, 480, 1e10
+FEWEST_ROWS, MOST_ROWS, _WORK = 192, 480, 1e10
 # Squared distances this close are a tie, whatever the order in which they were summed.
 _TIE = 1e-9
 # Every search aims higher than this, so a recall below it means that the search has failed.
 LOW_RECALL = 0.9
 
 
-def sample_rows(n: int, n_columns: int, rng: np.random.Generator) -> np.ndarray:
+def sample_rows(
+    n: int, n_columns: int, rng: np.random.Generator, most_rows: int = MOST_ROWS
+) -> np.ndarray:
     """The rows of a table on which to measure recall, in ascending order."""
-    size = min(n, int(np.clip(_WORK / (n * n_columns), _FEWEST_ROWS, _MOST_ROWS)))
+    size = min(n, int(np.clip(_WORK / (n * n_columns), FEWEST_ROWS, most_rows)))
     return np.sort(rng.choice(n, size, replace=False)).astype(np.int32)
 
 
@@ -28,8 +30,15 @@ def is_near(squared: np.ndarray, kth_squared: np.ndarray) -> np.ndarray:
 class RecallSample:
     """Some rows with their k exact neighbours, and up to `spare` of the next nearest."""
 
-    def __init__(self, space: Space, k: int, rng: np.random.Generator, spare: int = 0) -> None:
-        self.k, self.ids = k, sample_rows(space.n, space.n_columns, rng)
+    def __init__(
+        self,
+        space: Space,
+        k: int,
+        rng: np.random.Generator,
+        spare: int = 0,
+        most_rows: int = MOST_ROWS,
+    ) -> None:
+        self.k, self.ids = k, sample_rows(space.n, space.n_columns, rng, most_rows)
         count = min(k + spare, space.n - 1)
         self.nearest, squared = ExactIndex().query(space, space, self.ids, count)
         self.kth_squared = squared[:, k - 1 : k]

@@ -13,6 +13,12 @@ from setuptools.errors import CompileError, LinkError
 
 KERNELS = Path("cython_ext")
 OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }"
+COMPILER_PROBE = """
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 8
+#error too old
+#endif
+int main() { if constexpr (true) return 0; }
+"""
 CLONES_PROBE = """
 #include <cstdlib>
 #if !defined(__x86_64__) || !defined(__GLIBC__)
@@ -43,6 +49,11 @@ class ProbingBuild(build_ext):
 
     def build_extensions(self):
         flags = ["-std=c++17", "-O3", "-g0", "-fopenmp-simd", "-fno-math-errno", "-Wno-psabi"]
+        if not self.accepts(COMPILER_PROBE, ["-std=c++17"]):
+            raise CompileError(
+                "labelgraph needs a working C++17 compiler: GCC 8 or later, or Clang. On a "
+                "cluster, load a newer compiler's module, or name one in CC and CXX."
+            )
         shared = []
         if os.environ.get("LABELGRAPH_OPENMP") != "0" and self.accepts(OPENMP_PROBE, ["-fopenmp"]):
             shared.append("-fopenmp")

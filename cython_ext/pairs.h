@@ -106,8 +106,9 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
             const Tail* tail = (const Tail*)(guests[t] + words);
             Words<B> dot;
             CodeLanes<B>::total(sums[p][t], dot);
-            out[p][t] = (tails[1] + tail->squared_length) -
-                        __builtin_convertvector(dot, Distances<B>) * (tails[0] * tail->step);
+            Distances<B> product;
+            convert_lanes(dot, product);
+            out[p][t] = (tails[1] + tail->squared_length) - product * (tails[0] * tail->step);
         }
     }
 }

@@ -74,9 +74,11 @@ static INLINE void score_panel(const Word* panel, const Word* const* query, int6
             }
         }
         UNROLLED for (int g = 0; g < GROUP; g++)
-            UNROLLED for (int k = 0; k < 2; k++)
-                scores[g][k] = tail[2 + k] - __builtin_convertvector(sums[g][k], Floats<B>) *
-                                                 tail[k] * ((const Float*)query[g])[words];
+            UNROLLED for (int k = 0; k < 2; k++) {
+                Floats<B> product;
+                convert_lanes(sums[g][k], product);
+                scores[g][k] = tail[2 + k] - product * tail[k] * ((const Float*)query[g])[words];
+            }
     } else {
         UNROLLED for (int g = 0; g < GROUP; g++) scores[g][0] = tail[2], scores[g][1] = tail[3];
         _Pragma("GCC unroll 2") for (int64_t d = 0; d < words; d++) {

@@ -65,6 +65,15 @@ template <class T, int bytes = 32> struct Simd {
     static constexpr int lanes = bytes / sizeof(T);
 };
 
+// Each lane of `from`, as the type of the lanes of `to`. GCC 8 lacks the builtin for it.
+template <class From, class To> static INLINE void convert_lanes(const From& from, To& to) {
+#if defined(__clang__) || __GNUC__ >= 9
+    to = __builtin_convertvector(from, To);
+#else
+    UNROLLED for (size_t k = 0; k < sizeof to / sizeof to[0]; k++) to[k] = from[k];
+#endif
+}
+
 // W adjacent values of one row, held in registers of at most B bytes.
 template <class T, int W, int B> struct Pack {
     typedef Simd<T, std::min<int>(B, W * sizeof(T))> Register;

@@ -1,5 +1,6 @@
 """Files that are replaced whole or not at all."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,5 +26,11 @@ def replacing(path: str | os.PathLike) -> Iterator[Path]:
         if target.exists():
             partial.chmod(target.stat().st_mode)
         partial.replace(target)
+    except OSError as error:
+        if error.filename not in (None, partial, str(partial)):
+            raise
+        # A failed write names no file, or only the temporary one. numpy's has no number either.
+        cause = f"could not be written ({error.strerror or error})"
+        raise OSError(error.errno or errno.EIO, cause, os.fspath(path)) from error
     finally:
         partial.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ one thread, so results do not depend on it either.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +13,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._kernels.affinity import unpin, unpinned
+from labelgraph._kernels.openmp import swap_parallel_levels
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +29,9 @@ Result = TypeVar("Result")
 _allowed: ContextVar[int | None] = ContextVar("labelgraph_threads", default=None)
 # More than any node has, so that a mistyped n_jobs cannot exhaust the system's threads.
 _MOST_THREADS = 1024
+# Linux flags a process that was forked and has not started a program of its own. The flags are the
+# seventh field of its status after its name.
+_FLAGS_FIELD, _FORKED_FLAG = 6, 0x40
 
 
 class _Process:
@@ -34,8 +41,7 @@ class _Process:
         self.lock = threading.Lock()
         self.calls = 0
         self.limiter: Any = None
-        self.threaded = False
-        self.forked_after_threads = False
+        self.is_forked = False
 
     def __enter__(self) -> None:
         with self.lock:
@@ -50,8 +56,7 @@ class _Process:
                 self.limiter.restore_original_limits()
 
     def forked(self) -> None:
-        # OpenMP's threads do not survive a fork, and the child would wait for them for ever.
-        self.forked_after_threads = self.threaded
+        self.is_forked = True
         self.lock = threading.Lock()
 
 
@@ -64,17 +69,53 @@ def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def thread_limits() -> dict[str, int]:
+    """The cores of this process, and each variable that caps its threads."""
+    caps = {name: os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")}
+    # A local Dask cluster writes both of these into its parent, meaning them for its workers.
+    is_marked = "distributed" in sys.modules and "MALLOC_TRIM_THRESHOLD_" in os.environ
+    if is_marked and caps["OMP_NUM_THREADS"] == "1":
+        import psutil  # Dask needs it too; it reads the variables that the process started with
+
+        caps["OMP_NUM_THREADS"] = psutil.Process().environ().get("OMP_NUM_THREADS", "")
+    with unpinned():
+        cores = cpu_count()
+    return {"cores": cores} | {name: int(cap) for name, cap in caps.items() if cap.isdigit() and int(cap)}
+
+
 def available_threads() -> int:
-    """The cores of this process, capped by Slurm's allocation and by OMP_NUM_THREADS."""
-    caps = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")]
-    return min([cpu_count(), *(int(cap) for cap in caps if cap.isdigit() and int(cap) > 0)])
+    return min(thread_limits().values())
 
 
 def n_threads() -> int:
     """The threads that the running call may use."""
-    count = 1 if _process.forked_after_threads else _allowed.get() or available_threads()
-    _process.threaded |= count > 1
-    return count
+    return _allowed.get() or available_threads()
+
+
+@cache
+def _is_forked(pid: int) -> bool:
+    """The system is asked, since the fork may have come before this package was imported.
+
+    `pid` is this process, so that a child never inherits the cached answer of its parent.
+    """
+    status = Path("/proc/self/stat")
+    if not status.exists():
+        return _process.is_forked
+    return bool(int(status.read_bytes().rpartition(b")")[2].split()[_FLAGS_FIELD]) & _FORKED_FLAG)
+
+
+@contextmanager
+def _safe_after_a_fork() -> Iterator[None]:
+    """OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+
+    Any library may have started them, so in a forked process OpenMP's loops run on one thread.
+    """
+    levels = swap_parallel_levels(0) if _is_forked(os.getpid()) else None
+    try:
+        yield
+    finally:
+        if levels is not None:
+            swap_parallel_levels(levels)
 
 
 @contextmanager
@@ -88,10 +129,15 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
         count = int(n_jobs) if n_jobs > 0 else max(1, available_threads() + 1 + int(n_jobs))
     token = _allowed.set(min(count, _MOST_THREADS))
     try:
-        with _process:
+        with _process, _safe_after_a_fork():
             yield
     finally:
         _allowed.reset(token)
+
+
+def _start_worker() -> None:
+    _allowed.set(1)
+    unpin()
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -101,7 +147,7 @@ def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     if workers <= 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(workers, initializer=_allowed.set, initargs=(1,))
+    pool = ThreadPoolExecutor(workers, initializer=_start_worker)
     try:
         yield from pool.map(work, items)
     finally:

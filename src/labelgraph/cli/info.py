@@ -14,11 +14,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from labelgraph._core.threads import available_threads
+    from labelgraph._core.threads import available_threads, thread_limits
     from labelgraph._kernels import build_info
 
     print(f"labelgraph: {version('labelgraph')}")
     print(f"threads: {available_threads()}")
+    print("limits:", ", ".join(f"{name} {count}" for name, count in thread_limits().items()))
     print(f"OpenMP: {'yes' if build_info.has_openmp() else 'no'}")
     print(f"vector instructions: {build_info.vector_instructions()}")
     print(f"Python: {platform.python_version()} on {platform.machine()}")

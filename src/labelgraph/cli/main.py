@@ -64,13 +64,26 @@ def _fail(status: int, message: object) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    stopped = b"labelgraph: stopped by a signal; the same command resumes from its checkpoint\n"
-    exit_on((signal.SIGTERM, signal.SIGUSR1), STOPPED, stopped)
-    return run(arguments)
+    options = _parser().parse_args(arguments)
+    stopped = f"labelgraph: stopped by a signal; {_what_a_stop_leaves(options)}\n"
+    exit_on((signal.SIGTERM, signal.SIGUSR1), STOPPED, stopped.encode())
+    return _execute(options)
+
+
+def _what_a_stop_leaves(options: argparse.Namespace) -> str:
+    # A sweep always has a folder for its cells. A graph on Dask keeps nothing in one.
+    takes_one = hasattr(options, "checkpoint") and not getattr(options, "scheduler", None)
+    if options.command == "sweep" or (takes_one and options.checkpoint):
+        return "the same command resumes from its checkpoint"
+    return "no work was kept" + (", for lack of --checkpoint DIR" if takes_one else "")
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    options = _parser().parse_args(arguments)
+    """`main` without its signal handlers."""
+    return _execute(_parser().parse_args(arguments))
+
+
+def _execute(options: argparse.Namespace) -> int:
     options.notes = []
     try:
         with warnings.catch_warnings():

@@ -117,9 +117,13 @@ class Scoreboard:
     """Some candidates on the same labels. Each family of them starts with an equal weight."""
 
     def __init__(
-        self, candidates: Sequence[Calibration], labels: Labels, families: Sequence[str]
+        self,
+        candidates: Sequence[Calibration],
+        labels: Labels,
+        families: Sequence[str],
+        caution: float = _CAUTION,
     ) -> None:
-        self.candidates, self.labels = candidates, labels
+        self.candidates, self.labels, self.caution = candidates, labels, caution
         self.scores = [one.scores for one in candidates]
         _, family, sizes = np.unique(families, return_inverse=True, return_counts=True)
         self.log_prior = -np.log(sizes[family] * len(sizes))
@@ -158,7 +162,7 @@ class Scoreboard:
         sizes, blends = np.array([len(fold) for fold in folds]), []
         for among, used in zip(selections, places.reshape(chosen.shape), strict=True):
             gram = products[among].sum(axis=0)[np.ix_(used, used)]
-            weights = _stack(gram, sizes[among].sum(), self.log_prior)
+            weights = _stack(gram, sizes[among].sum(), self.log_prior, self.caution)
             weights[weights < min(_LEAST_WEIGHT, weights.max() / 4)] = 0
             blends.append(Blend(factors[used], weights / weights.sum()))
         return blends
@@ -179,13 +183,13 @@ class Scoreboard:
         return products
 
 
-def _stack(gram: np.ndarray, n_labels: int, log_prior: np.ndarray) -> np.ndarray:
+def _stack(gram: np.ndarray, n_labels: int, log_prior: np.ndarray, caution: float) -> np.ndarray:
     """The weights of least Brier loss, held towards the prior by their divergence from it."""
 
     def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
         logs = logits - logits.max()
         logs -= np.log(np.exp(logs).sum())
-        weights, surprise = np.exp(logs), _CAUTION * (logs - log_prior)
+        weights, surprise = np.exp(logs), caution * (logs - log_prior)
         slope = 2 * gram @ weights + surprise
         return weights @ (gram @ weights + surprise), weights * (slope - weights @ slope)
 

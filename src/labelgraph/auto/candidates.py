@@ -15,7 +15,13 @@ from labelgraph.auto.feature_candidates import REFINEMENT_SOLVES, on_network, re
 from labelgraph.auto.graph_candidates import on_graph
 from labelgraph.auto.network_views import NETWORK_VIEWS
 from labelgraph.auto.protocol import Candidate, Fitted, Key
+from labelgraph.auto.standardizer import columns_are_weighed
 from labelgraph.storage.checkpoint import remember
+
+# On mixed tables these models are usually among the best, and the labels are noisy. So each is a
+# family, and the blend keeps closer to equal families. Tuned on benchmarks/peers/tables.py.
+_TABLE_MODELS = ("logistic regression", "sparse logistic regression", "random forest")
+_TABLE_CAUTION = 2.0
 
 
 @dataclass(eq=False)
@@ -126,4 +132,11 @@ def scoreboard(scored: list[Scored], labels: Labels) -> Scoreboard:
     """The candidates on one kind of features are a family. `labels` are those that were scored."""
     # A refinement errs in other ways than the methods on its graph, so it is a family of its own.
     families = [one.method if one.method in REFINEMENT_SOLVES else one.site.view for one in scored]
-    return Scoreboard([one.calibration for one in scored], labels, families)
+    calibrations = [one.calibration for one in scored]
+    if not columns_are_weighed():
+        return Scoreboard(calibrations, labels, families)
+    methods = (one.method for one in scored)
+    families = [
+        name if name in _TABLE_MODELS else own for name, own in zip(methods, families, strict=True)
+    ]
+    return Scoreboard(calibrations, labels, families, _TABLE_CAUTION)

@@ -12,6 +12,7 @@ from math import inf, log2, sqrt
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
+from scipy.special import softmax
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -33,6 +34,8 @@ _TREES = 150
 # One-hot categories dilute the usual few features that a split may choose from. This share was
 # better on the tuning tables of benchmarks/peers/tables.py, and is affordable up to this width.
 _WEIGHED_SPLITS, _MOST_TABLE_FEATURES = 0.4, 300
+# The L1 penalty was tuned on the same tables. So many steps settle the predictions.
+_L1_PENALTY, _L1_STEPS = 1.2, 100
 # Nodes × classes that a forest may hold: 120 MB.
 _MOST_NODE_SCORES = 3e7
 # These two factor a dense square matrix, of features or of labels, in about a second at the limit.
@@ -69,6 +72,24 @@ def _logistic(rows: Table, codes: np.ndarray, n_classes: int) -> Linear:
         columns = present[-len(fit.coef_) :]
         weights[:, columns], intercept[columns] = fit.coef_.T, fit.intercept_
     return Linear(weights, np.where(np.isin(range(n_classes), present), intercept, -1e3))
+
+
+def _sparse_logistic(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> Linear:
+    """Logistic regression with an L1 penalty, by FISTA (Beck and Teboulle, 2009).
+
+    scikit-learn's solver for it takes seconds, and its parameters differ between versions.
+    """
+    design = np.column_stack([rows, np.ones(len(rows))])
+    members = codes[:, None] == np.arange(n_classes)
+    # The softmax's curvature is at most a half.
+    step = 2 / np.linalg.norm(design, 2) ** 2
+    shrinkage = step * _L1_PENALTY * np.append(np.ones(rows.shape[1]), 0)[:, None]
+    weights = ahead = np.zeros((design.shape[1], n_classes))
+    for turn in range(_L1_STEPS):
+        moved = ahead - step * design.T @ (softmax(design @ ahead, axis=1) - members)
+        shrunk = np.sign(moved) * np.maximum(np.abs(moved) - shrinkage, 0)
+        weights, ahead = shrunk, shrunk + turn / (turn + 3) * (shrunk - weights)
+    return Linear(weights[:-1], weights[-1])
 
 
 def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, trust: float) -> Linear:
@@ -235,7 +256,12 @@ class Recipe:
     # A much quicker and rougher version, which shows whether the model is worth its time.
     pilot: Trainer | None = None
 
+    # Whether it is only for mixed tables, in which a few of the columns often decide.
+    for_tables: bool = False
+
     def applies(self, rows: Table) -> bool:
+        if self.for_tables and not columns_are_weighed():
+            return False
         width = rows.shape[1] if isinstance(rows, np.ndarray) else inf
         return rows.shape[0] <= self.most_labels and width <= self.most_dense_features
 
@@ -266,6 +292,9 @@ def _discriminant_recipe(trust: float) -> Recipe:
 
 MODELS = {
     "logistic regression": Recipe(_by_folds(_logistic), _logistic_cost),
+    "sparse logistic regression": Recipe(
+        _by_folds(_sparse_logistic), _logistic_cost, for_tables=True
+    ),
     "discriminant, shrunk": _discriminant_recipe(1),
     "discriminant": _discriminant_recipe(30),
     "discriminant, unshrunk": _discriminant_recipe(1e5),

@@ -93,6 +93,7 @@ def network(command):
 EDGE_FILES = {
     "named": lambda edges: edges.iloc[::-1, ::-1].to_csv(index=False),
     "no header": lambda edges: edges.to_csv(index=False, header=False, sep=" "),
+    "remarks": lambda edges: "# A network\n# From To\n" + EDGE_FILES["no header"](edges),
     "other names": lambda edges: edges.set_axis([*"uvw"], axis=1).to_csv(index=False, sep="\t"),
     "an index and more": lambda edges: edges.assign(year=2024).to_csv(sep=";"),
 }

@@ -1,6 +1,7 @@
 """Tables that are irregular, or that hold more than numbers: the right values, or the cause."""
 
 import csv
+import errno
 import gzip
 import os
 import zipfile
@@ -345,6 +346,15 @@ def test_svmlight_signs_and_unknown_indices(table, predictions, command):
     status, log = command("predict m.lgz new.svm --output new.csv")
     assert (status, "89 values have an index above" in log) == (0, True)
     assert pd.read_csv("new.csv", dtype=str)["prediction"].tolist() == fitted.tolist()
+
+
+def test_a_failing_disk_is_not_called_bad_input(clean, command, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "the disk")
+
+    monkeypatch.setattr(delimited, "read_text", fail)
+    status, log = command("fit clean.csv --label kind --output new.csv")
+    assert (status, log) == (1, "labelgraph: error: clean.csv: Input/output error\n")
 
 
 def test_gzipped_outputs(clean, command, refusal):

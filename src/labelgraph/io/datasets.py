@@ -29,6 +29,8 @@ from labelgraph.tables.inputs import Inputs, Prepared, features_of
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _MATRICES = (".npy", ".npz", ".h5ad", *SVMLIGHT)
 _OTHER_HDF5 = (".h5", ".hdf5", ".loom", ".h5seurat")
+# What the libraries raise on bytes that are not what they expect. Bad XML is a SyntaxError.
+_DAMAGE = (ValueError, EOFError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error)
 _HDF5_HINT = (
     "Convert 10x Genomics' file with scanpy.read_10x_h5(FILE).write_h5ad('cells.h5ad'), or save "
     "any other's matrix with numpy.save."
@@ -83,7 +85,7 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in the errors of the libraries that read it."""
     try:
         yield
-    except (ValueError, OSError, EOFError, LookupError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             # The system failed, which says nothing about the file's content.
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from None

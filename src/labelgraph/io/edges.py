@@ -1,5 +1,7 @@
 """A file of edges as a `Graph` on the rows of a table."""
 
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +11,12 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import reading
-from labelgraph.io.files import PARQUET, Dialect, Note, kind_of
-from labelgraph.io.frames import read_frame
+from labelgraph.io.files import HEADER_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
+from labelgraph.io.frames import read_frame, unnamed_column
 from labelgraph.tables.cells import Marks, as_numbers, as_text, text_of
 
 _ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
+_MOST_COMMENTS = 100
 _LAYOUT = "An edge list has the columns source, target and perhaps weight."
 
 
@@ -29,6 +32,7 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
                 "than once, so --edges cannot be matched to its rows."
             )
     with reading(path):
+        dialect = replace(dialect, skip_rows=_count_comments(path, dialect, nodes))
         frame = _with_first_edge(read_frame(path, dialect, note), nodes, path, note)
         *ends, weight = _columns(frame, note)
         source, target = (_rows(frame[name], nodes) for name in ends)
@@ -38,6 +42,14 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
     if edges.empty:
         raise InputError(f"{path} has a header, but no edges.")
     return Graph.from_edges(edges, nodes=n_rows)
+
+
+def _count_comments(path: Path, dialect: Dialect, nodes: pd.Index) -> int:
+    """Published edge lists often begin with a few lines of remarks, each after a #."""
+    if kind_of(path) in (*PARQUET, *WORKBOOKS) or nodes.str.startswith("#").any():
+        return 0
+    lines = read_text(path, dialect).split("\n", _MOST_COMMENTS)[:_MOST_COMMENTS]
+    return len(list(takewhile(lambda line: line.startswith("#"), lines)))
 
 
 def _with_first_edge(frame: pd.DataFrame, nodes: pd.Index, path: Path, note: Note) -> pd.DataFrame:
@@ -55,8 +67,11 @@ def _with_first_edge(frame: pd.DataFrame, nodes: pd.Index, path: Path, note: Not
 
 def _columns(frame: pd.DataFrame, note: Note) -> tuple[str, str, str | None]:
     """The names of the two ends' columns, and that of the weights if there is one."""
-    names = {name.casefold(): name for name, cells in frame.items() if as_text(cells[:99]).any()}
-    names = names if len(frame) else {name.casefold(): name for name in frame}
+    names = {
+        name.casefold(): name
+        for at, (name, cells) in enumerate(frame.items())
+        if name != unnamed_column(at) or as_text(cells).any()
+    }
     ends = next((pair for pair in _ENDS if set(pair) <= set(names)), None)
     if ends is None and len(names) not in (2, 3):
         raise InputError(f"It has the columns {some_of(list(frame))}. {_LAYOUT}")
@@ -82,6 +97,8 @@ def _rows(cells: pd.Series, nodes: pd.Index) -> np.ndarray:
         raise InputError(
             f"Line {cells.index[unknown][0]}: {unknown.sum():,} edges name "
             f"{some_of(texts[unknown])} in column {cells.name!r}, which is not among {known}."
+            + f" {HEADER_HINT}"
+            * bool(unknown[0])
         )
     return rows
 
@@ -91,6 +108,7 @@ def _weights(cells: pd.Series, dialect: Dialect) -> np.ndarray:
     if (bad := ~(weights >= 0)).any():
         raise InputError(
             f"Line {cells.index[bad][0]}, column {cells.name!r}: {text_of(cells[bad].iloc[0])!r} "
-            "is not a weight, which is a number of at least 0. For decimal commas, set --decimal."
+            "is not a weight, which is a number of at least 0. For commas, set --decimal "
+            "or --thousands."
         )
     return weights

@@ -12,6 +12,7 @@ Note = Callable[[str], None]
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 # The key, in a frame's `attrs`, of the line and the count of cells of a row that is too short.
 SHORTEST_ROW = "shortest row"
+HEADER_HINT = "The header must be the first line; delete any title above it."
 LAYOUT_HINT = "If the separator was misread, set --sep; for a title above the header, --skip-rows."
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from labelgraph._core.exceptions import InputError
 from labelgraph.io import sheets
 from labelgraph.io.datasets import Dataset, numbered, reading
-from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
+from labelgraph.io.files import HEADER_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
 from labelgraph.io.frames import find_column, read_frame, unnamed_column
 from labelgraph.tables.cells import as_text
 
@@ -52,7 +52,9 @@ class LabelFile:
         n_rows = dataset.n_rows
         with reading(self.path):
             if (column := self.name_among(list(dataset.ids))) is None:
-                raise InputError("It has several columns; name the labels' with --label.")
+                raise InputError(
+                    f"It has several columns; name the labels' with --label. {HEADER_HINT}"
+                )
             labels = self.frame[column]
             if self.frame.shape[1] > 1:
                 labels = _matched(self.frame, labels, dataset, note)
@@ -64,7 +66,8 @@ class LabelFile:
             raise InputError(
                 f"{self.path} has {len(labels)} labels, but there are {n_rows} rows. A .txt file "
                 "has no header, a table has one, and a row with no label needs its own empty line "
-                "or cell. A table that has the --id column needs only the labelled rows."
+                "or cell. A table that has the --id column needs only the labelled rows. "
+                f"{HEADER_HINT}"
             )
         return labels
 

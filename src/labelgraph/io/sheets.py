@@ -14,7 +14,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.datasets import Dataset, reading
-from labelgraph.io.files import WORKBOOKS, Dialect, Note, kind_of
+from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of
 from labelgraph.io.frames import read_frame
 from labelgraph.io.results import check_table_format, write_table
 from labelgraph.tables.cells import as_numbers, as_text, spelling_key
@@ -23,7 +23,7 @@ LABEL, ROW, KEY = "label", "row", "labelgraph_key"
 # A person can take in about this many columns, and a cell of a workbook holds this many letters.
 _MOST_COLUMNS, _MOST_LETTERS = 50, 32_000
 # A file with more bytes than this was not filled in by hand, and is not searched for labels.
-_LARGEST_SHEET = 2**24
+_LARGEST_SHEET = 2**22
 # What a spreadsheet shows once it has taken a cell for a number, a date or a time.
 _RETYPED = re.compile(r"[\d\s.,:/+\-eE%$]+([AP]M)?|\d+[-/ ][^\W\d]{3}.*|[^\W\d]{3}[-/ ]\d+")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -117,7 +117,8 @@ def check_sheet_writable(path: Path, encoding: str) -> None:
 
 def refuse_to_replace_labels(path: Path, encoding: str) -> None:
     """Keep any other output from replacing a sheet that someone has filled in."""
-    if not path.is_file() or path.stat().st_size > _LARGEST_SHEET:
+    is_table = kind_of(path) in (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
+    if not is_table or not path.is_file() or path.stat().st_size > _LARGEST_SHEET:
         return
     pages = []
     # Latin-1 reads any bytes, and the headings that matter here are ASCII.

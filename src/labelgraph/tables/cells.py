@@ -18,7 +18,7 @@ _TRUTH = {"true": "1", "false": "0"}
 # A cast that fails is slow, so it is tried on this many cells first, which spares most columns of
 # words and of padded numbers the wait.
 _TRIAL_CELLS = 256
-_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_ISO_DATE = r"\d{4}[-/]\d\d[-/]\d\d"
 _SECONDS_A_DAY = 86_400
 
 
@@ -153,7 +153,9 @@ def as_days(cells: pd.Series) -> np.ndarray:
         typed = [str(cell) if isinstance(cell, date | np.datetime64) else cell for cell in cells]
         pattern = rf"^({_ISO_DATE}(?:[T ]\d\d:\d\d(?::\d\d)?)?)(?:[.,]\d+)? ?(?:Z|UTC|[-+][\d:]+)?$"
         texts = pd.Series(as_text(typed), dtype=object).str.extract(pattern)[0]
-        moments = pd.to_datetime(texts, format="ISO8601", errors="coerce")
+        moments = pd.to_datetime(
+            texts.replace("/", "-", regex=True), format="ISO8601", errors="coerce"
+        )
     seconds = moments.to_numpy("datetime64[s]") - np.datetime64(0, "s")
     return seconds / np.timedelta64(_SECONDS_A_DAY, "s")
 

@@ -168,7 +168,7 @@ def guess(cells: pd.Series, reading: Reading) -> Column:
     words = parse.words_in(cells[np.isnan(numbers)]).rename(cells.name)
     if not (n_numbers or len(words)):
         return Column(UNUSED, doubt=NO_VALUES)
-    if len(words) < n_numbers and not _are_codes(numbers, words):
+    if len(words) < n_numbers and (reading.impute or not _are_codes(numbers, words)):
         _refuse_strays(NUMBER, cells, numbers, reading)
         return Column(NUMBER, numbers)
     return _guess_among_words(cells, words, reading)

@@ -197,6 +197,6 @@ def encode(
         )
     if weighed:
         # By name, so that the order of the table's columns changes nothing.
-        order.sort(key=lambda at: str(names[at]))
+        order.sort(key=lambda at: (str(names[at]).casefold(), str(names[at])))
     encoding = Encoding(names, parts, n_gaps, order, weighed)
     return encoding.features({at: columns[at].values for at in order}), encoding

@@ -42,8 +42,8 @@ def parameters(thing):
 
 
 def kind_of(action):
-    """--labels takes one value as it did, and now keeps the earlier ones too."""
-    return "_StoreAction" if action.dest == "labels" else type(action).__name__
+    """--label and --labels take one value as they did, and now keep the earlier ones too."""
+    return "_StoreAction" if action.dest in ("label", "labels") else type(action).__name__
 
 
 def flags():

@@ -231,7 +231,7 @@ def test_scikit_learns_settings_break_nothing(tmp_path):
         axes = lg.plot.prediction_map(model, ax=Figure().subplots())
         lg.save(model, tmp_path / "model")
         encoded = lg.TableEncoder().fit_transform(FRAME.assign(town=["Oslo", "Rome"] * 45))
-    assert len(axes.collections[0].get_offsets()) == 90
+    assert [len(dots.get_offsets()) for dots in axes.collections] == [75, 15]
     assert_allclose(lg.load(tmp_path / "model").label_distributions_, EXPECTED)
     assert list(encoded) == [*"abcd", "town=oslo", "town=rome"]
 

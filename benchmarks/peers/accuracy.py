@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 import labelgraph as lg
 from benchmarks import data
@@ -18,10 +17,10 @@ OURS = "GraphClassifier"
 load = data.named
 
 
-def cut(name: str, draw: int, n_labels: int = 100) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def cut(name: str, draw: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X, y = load(name)
     rows = np.random.default_rng(draw).permutation(len(y))[:1000]
-    return X[rows], y[rows], data.random_labels(y[rows], n_labels, draw)
+    return X[rows], y[rows], data.random_labels(y[rows], 100, draw)
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
@@ -65,36 +64,21 @@ def panel_peers(name: str, draw: int) -> dict[str, float]:
     return peer_errors(X, y, [[partial]])[0]
 
 
-def suspects(name: str, draw: int) -> dict[str, float]:
-    X, _, partial = cut(name, draw)
-    rng, classes = np.random.default_rng(draw), np.unique(partial[partial >= 0])
-    flipped = rng.choice(np.flatnonzero(partial >= 0), 10, replace=False)
-    for row in flipped:
-        partial[row] = rng.choice(classes[classes != partial[row]])
-    ranked = lg.GraphClassifier().fit(X, partial).suspect_labels()
-    return {"AUC": roc_auc_score(ranked["row"].isin(flipped), ranked["suspicion"])}
-
-
-def suggestions(name: str, draw: int, first: int = 20) -> dict[str, float]:
-    X, y, partial = cut(name, draw, first)
-    while (partial >= 0).sum() < 100:
-        rows = lg.GraphClassifier().fit(X, partial).suggest_labels(10)
-        partial[rows] = y[rows]
-    return {"Suggested": ours(X, y, partial)[OURS]}
-
-
-def _draws(name: str, size: int, count: int) -> list[np.ndarray]:
+def _draws(name: str, size: int | str, count: int) -> list[np.ndarray]:
+    """`size` is the book's number of labels, so many a class, or such as "100 random"."""
     y = load(name)[1]
+    if isinstance(size, str):
+        return [data.random_labels(y, int(size.split()[0]), draw) for draw in range(count)]
     if name in data.BOOK:
         return [data.keep_labels(y, rows) for rows in data.book_splits(name, size)[:count]]
     return [draw_labels(y, per_class=size, random_state=draw) for draw in range(count)]
 
 
-def whole_ours(name: str, size: int, draw: int) -> dict[str, float]:
+def whole_ours(name: str, size: int | str, draw: int) -> dict[str, float]:
     return ours(*load(name), _draws(name, size, draw + 1)[draw])
 
 
-def whole_peers(name: str, sizes: tuple[int, ...], count: int) -> dict[str, dict]:
+def whole_peers(name: str, sizes: tuple, count: int) -> dict[str, dict]:
     errors = peer_errors(*load(name), [_draws(name, size, count) for size in sizes])
     return dict(zip(map(str, sizes), errors, strict=True))
 
@@ -108,8 +92,8 @@ class Report:
         cells = Cells(self.options.results, f"accuracy_{work.__name__}")
         return pd.DataFrame(cells.fill(work, list(product(*axes)), self.options.jobs)).T
 
-    def on_panel(self, work: Callable, n_draws: int, *more: object) -> pd.DataFrame:
-        return self.run(work, self.sets, range(1 if self.quick else n_draws), *more)
+    def on_panel(self, work: Callable, n_draws: int) -> pd.DataFrame:
+        return self.run(work, self.sets, range(1 if self.quick else n_draws))
 
     @staticmethod
     def by_set(results: pd.DataFrame) -> pd.DataFrame:
@@ -131,23 +115,7 @@ class Report:
             f"in {draws['covered'].mean():.0%} of the draws."
         )
 
-    def advice(self) -> str:
-        n_draws = self.options.advice_draws
-        random = self.by_set(self.on_panel(panel_ours, 5))[OURS]
-        table = self.by_set(self.on_panel(suggestions, n_draws, [90 if self.quick else 20]))
-        table.insert(0, "Random", random)
-        wins = (table["Suggested"] < table["Random"]).sum()
-        easy = list(random.index[random < (1 if self.quick else 0.2)])
-        auc = self.by_set(self.run(suspects, easy, range(1 if self.quick else 3)))["AUC"]
-        table = (
-            (100 * table).map("{:.1f}".format).assign(**{"Suspects' AUC": auc.map("{:.3f}".format)})
-        )
-        return (
-            f"{markdown(table)}\n\nSuggested rows do better on {wins} of {len(table)} sets. "
-            f"The mean AUC is {auc.mean():.3f}, and the lowest {auc.min():.3f}."
-        )
-
-    def whole(self, names: list[str], sizes: tuple[int, ...], count: int) -> str:
+    def whole(self, names: list[str], sizes: tuple, count: int) -> str:
         mine = (
             self.run(whole_ours, names, sizes, range(count))
             .groupby(level=[0, 1], sort=False)
@@ -167,15 +135,14 @@ class Report:
         return self.whole(["SecStr"], (100,), 3)
 
     def fashion(self) -> str:
-        return self.whole(["Fashion-MNIST"], (1, 5, 10), 3)
+        return self.whole(["Fashion-MNIST"], (1, 5, 10, "100 random"), 3)
 
 
 def main() -> None:
-    parser, parts = experiment_parser(__doc__), ["panel", "advice", "book", "secstr", "fashion"]
+    parser, parts = experiment_parser(__doc__), ["panel", "book", "secstr", "fashion"]
     parser.add_argument("--only", nargs="+", choices=parts, metavar="PART")
-    parser.add_argument("--advice-draws", type=int, default=1, help="each costs 9 fits a set")
     options = parser.parse_args()
-    for part in options.only or parts[: 3 if options.quick else None]:
+    for part in options.only or parts[: 2 if options.quick else None]:
         publish(getattr(Report(options), part)(), "choosing.md", part, options.write)
 
 

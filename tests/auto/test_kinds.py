@@ -93,7 +93,9 @@ def test_nodes_without_edges_and_new_rows_go_by_their_features(tmp_path, per_cla
         assert model.score(new, truth) > 0.9
         assert_array_equal(loaded.predict_proba(new), model.predict_proba(new))
         y[100] = truth[100] if per_class > 1 else -1
-        assert_allclose(loaded.update(y).scores_, model.update(y).scores_, atol=1e-4)
+        # The loaded one works out its kernels anew. Those are right to 1e-4, and a noise of 0.01
+        # magnifies that a hundred times.
+        assert_allclose(loaded.update(y).scores_, model.update(y).scores_, atol=1e-2)
 
 
 def test_a_graph_built_from_the_features_gets_no_other_view():

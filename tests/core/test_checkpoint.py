@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import labelgraph as lg
-from labelgraph.auto import candidates, catalog
+from labelgraph.auto import catalog, graph_candidates
 from labelgraph.storage import checkpoint
 from tests.samples import blobs
 
@@ -89,7 +89,7 @@ def test_reordered_candidates_find_their_own_stages(tmp_path, written, monkeypat
     expected = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
     written.clear()
     listed = list(catalog.variants())
-    monkeypatch.setattr(candidates, "variants", lambda: reversed(listed))
+    monkeypatch.setattr(graph_candidates, "variants", lambda: reversed(listed))
     found = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
     assert written == []
     by_name = [one.set_index(["features", "n_neighbors", "method"]) for one in (found, expected)]

@@ -80,7 +80,9 @@ def thread_limits() -> dict[str, int]:
         caps["OMP_NUM_THREADS"] = psutil.Process().environ().get("OMP_NUM_THREADS", "")
     with unpinned():
         cores = cpu_count()
-    return {"cores": cores} | {name: int(cap) for name, cap in caps.items() if cap.isdigit() and int(cap)}
+    return {"cores": cores} | {
+        name: int(cap) for name, cap in caps.items() if cap.isdigit() and int(cap)
+    }
 
 
 def available_threads() -> int:

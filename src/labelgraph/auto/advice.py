@@ -53,10 +53,11 @@ def class_report(fit: Fit) -> pd.DataFrame:
 def commonest_class(fit: BlendFit) -> tuple[object, float]:
     """The class that a blind guess should name, and how often that guess would be right."""
     labels, shares = fit.labels, fit.labels.frequencies
+    were_chosen = labels.holdout.is_even or len(fit.progress) > 1 or not fit.labels_are_random
     if fit.prior is not None:
         shares = fit.prior / fit.prior.sum()
-    elif labels.holdout.is_even and labels.unlabeled.any():
-        # Labels that are equal on purpose say nothing of the classes' sizes.
+    elif were_chosen and labels.unlabeled.any():
+        # Labels that are equal on purpose, suggested or in runs say little of the classes' sizes.
         shares = fit.scores.mean(axis=0)
     return labels.classes.tolist()[shares.argmax()], float(shares.max())
 

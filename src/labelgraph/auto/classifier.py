@@ -18,9 +18,7 @@ from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.auto import advice, stages, suggestions
 from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.auto.effort import EFFORTS
-from labelgraph.auto.promotion import (
-    Finalists,
-)
+from labelgraph.auto.promotion import Finalists
 from labelgraph.auto.standardizer import weighed_columns
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.precomputed import PRECOMPUTED

@@ -154,7 +154,7 @@ def as_days(cells: pd.Series) -> np.ndarray:
         pattern = rf"^({_ISO_DATE}(?:[T ]\d\d:\d\d(?::\d\d)?)?)(?:[.,]\d+)? ?(?:Z|UTC|[-+][\d:]+)?$"
         texts = pd.Series(as_text(typed), dtype=object).str.extract(pattern)[0]
         moments = pd.to_datetime(
-            texts.replace("/", "-", regex=True), format="ISO8601", errors="coerce"
+            texts.astype("string").str.replace("/", "-"), format="ISO8601", errors="coerce"
         )
     seconds = moments.to_numpy("datetime64[s]") - np.datetime64(0, "s")
     return seconds / np.timedelta64(_SECONDS_A_DAY, "s")

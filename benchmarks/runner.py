@@ -25,10 +25,10 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREAD
 def timed(work: Callable[[], Any], repeats: int = 15) -> tuple[float, Any]:
     """The best wall time of some runs, and the last result.
 
-    To outlast a busy spell, runs go on for 15 seconds; until there are three, for a minute.
+    To outlast a busy spell, runs go on for 5 seconds; until there are three, for 20.
     """
     times: list[float] = []
-    while len(times) < repeats and sum(times) < (60 if len(times) < 3 else 15):
+    while len(times) < repeats and sum(times) < (20 if len(times) < 3 else 5):
         result, start = None, time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -4,6 +4,7 @@ An approximate peer gets the cheapest setting that reaches the recall, from a sh
 """
 
 import functools
+import multiprocessing
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -132,6 +133,8 @@ def on_dask(name: str, n: int) -> dict:
 
     from labelgraph.cluster import kneighbors_graph
 
+    # This runs in a pool's worker, which may start no process of its own while it is a daemon.
+    multiprocessing.current_process().daemon = False
     X = _load(name, n)
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with (

@@ -5,18 +5,15 @@ DATA names the folder of `benchmarks.panel`, and TEXTS that of `benchmarks.texts
 
 from argparse import Namespace
 from collections.abc import Callable
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import normalize
 
 import labelgraph as lg
 from benchmarks import data, panel
-from benchmarks.peers import few_labels, release
+from benchmarks.peers import few_labels, prepared, release
 from benchmarks.runner import Cells, experiment_parser, markdown, publish
 
 OURS = "GraphClassifier"
@@ -34,19 +31,8 @@ def _drawn(y: np.ndarray, per_class: int, how: str, draw: int) -> np.ndarray:
     return equal if how == EQUAL else data.random_labels(y, np.count_nonzero(equal >= 0), draw)
 
 
-@lru_cache(1)
-def _network(name: str) -> tuple[lg.Graph, sp.csr_array, np.ndarray, np.ndarray]:
-    """The graph, the features, the classes, and SGC's features: Ŝ²X (Wu et al. 2019)."""
-    X, y = panel.arrays(f"networks/{name}.npz")
-    graph = lg.Graph.from_edges(np.load(panel.data_file(f"networks/{name}.npz"))["edges"], len(y))
-    looped = graph.weights + sp.eye_array(len(y))
-    root = sp.diags_array(looped.sum(axis=1) ** -0.5)
-    step = (root @ looped @ root).astype("f4")
-    return graph, X, y.astype(int), step @ (step @ normalize(X, "l1").toarray())
-
-
 def on_network(name: str, how: str, draw: int) -> dict[str, float]:
-    graph, X, y, smoothed = _network(name)
+    graph, X, y, smoothed = prepared.network(name)
     partial = _drawn(y, _NODES_PER_CLASS, how, draw)
     if how == STANDARD:
         split = np.load(panel.data_file(f"networks/{name}.npz"))
@@ -65,29 +51,12 @@ def on_network(name: str, how: str, draw: int) -> dict[str, float]:
     return {who: data.error(classes, y, partial) for who, classes in predicted.items()}
 
 
-@lru_cache(1)
-def _cells(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The counts, their 50 principal axes after scanpy's usual steps, and the types."""
-    import scanpy
-
-    counts, types = panel.arrays(f"cells/{name}.npz")
-    cells = scanpy.AnnData((sp.csr_matrix(counts) if sp.issparse(counts) else counts).copy())
-    scanpy.pp.normalize_total(cells)
-    scanpy.pp.log1p(cells)
-    if cells.n_vars > 2000:
-        scanpy.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
-    scanpy.pp.scale(cells, max_value=10)
-    scanpy.pp.pca(cells, 50)
-    y = pd.factorize(pd.Series(types).mask(types.astype(str) == "NA"), sort=True)[0]
-    return counts, cells.obsm["X_pca"], y
-
-
 def on_cells(name: str, how: str, draw: int) -> dict[str, float]:
-    counts, prepared, y = _cells(name)
+    counts, axes, y = prepared.single_cells(name)
     partial = _drawn(y, _CELLS_PER_CLASS, how, draw)
     return {
         what: data.error(lg.GraphClassifier().fit(X, partial).transduction_, y, partial)
-        for what, X in (("Raw counts", counts), ("After scanpy's steps", prepared))
+        for what, X in (("Raw counts", counts), ("After scanpy's steps", axes))
     }
 
 

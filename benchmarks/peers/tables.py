@@ -5,7 +5,6 @@ classes are in the column `label`. The other tables come from the package rdatas
 """
 
 import os
-from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -48,7 +47,6 @@ TUNING = {
 _LEFT_OUT = ["model", "rownames"]
 
 
-@cache
 def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     if name in FILES:
         frame, label = pd.read_csv(Path(os.environ["TABLES"], f"{name}.csv")), "label"

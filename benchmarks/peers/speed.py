@@ -128,7 +128,8 @@ def table(kept: dict, names: list[str]) -> pd.DataFrame:
             ratio = row["seconds"] / first["seconds"]
             shown = f"{ratio:.0f}×" if ratio > 99 else f"{ratio:.1f}×" if position else ""
             title = "" if position else work["title"]
-            lines.append((title, who, f"{row['seconds']:.3g}", shown, row["note"]))
+            rounded = float(f"{row['seconds']:.3g}")
+            lines.append((title, who, f"{rounded:,g}", shown, row["note"]))
     return pd.DataFrame(lines, columns=["Work", "By", "Seconds", "Ratio", "Notes"]).set_index(
         "Work"
     )

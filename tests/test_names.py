@@ -129,6 +129,7 @@ def test_a_prior_from_value_counts_is_the_dict_even_after_saving(tmp_path):
         pd.Series(pd.arrays.ArrowExtensionArray(pa.array(NAMES[Y]).dictionary_encode())),
         pl.Series(NAMES[Y].tolist(), dtype=pl.Categorical),
         pl.Series(NAMES[Y].tolist(), dtype=pl.Enum(["cow", "bee", "ant"])),
+        pl.Series("kind", NAMES[Y].tolist(), dtype=pl.Categorical).to_frame(),
         NAMES[Y].astype(np.dtypes.StringDType(na_object=None)),
     ],
     ids=lambda y: type(y).__name__,

@@ -29,8 +29,20 @@ def as_pandas(data: Any) -> Any:
         if not isinstance(wrapped, nw.DataFrame | nw.Series):
             return data
         data = wrapped.to_arrow()
+    if isinstance(data, pa.RecordBatch | pa.Table):
+        data = data.cast(pa.schema(map(_with_signed_codes, data.schema), data.schema.metadata))
+    elif (signed := _with_signed_codes(pa.field("", data.type)).type) != data.type:
+        data = data.cast(signed)
     # As floats, long integers beside a null would be rounded.
     return data.to_pandas(integer_object_nulls=True, date_as_object=False)
+
+
+def _with_signed_codes(field: pa.Field) -> pa.Field:
+    """polars numbers its categories without a sign, which pyarrow converts only from version 23."""
+    kind = field.type
+    if not (pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type)):
+        return field
+    return field.with_type(pa.dictionary(pa.int64(), kind.value_type, kind.ordered))
 
 
 def some_of(ids: Any) -> str:

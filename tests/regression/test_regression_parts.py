@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
+import labelgraph as lg
 from labelgraph.auto.views import plain_views
 from labelgraph.regression import blend, graphs, models
 from labelgraph.regression.values import read_values
@@ -76,3 +77,16 @@ def test_the_weights_minimise_the_error(seed, monkeypatch):
     found = blend.blend(errors[..., None], np.ones((50, 1), bool), seed)
     assert_allclose(found.weights[:, 0], expected.x, atol=1e-4)
     assert np.mean(found.errors**2) > expected.fun
+
+
+def test_columns_of_like_spreads_are_tried_standardised_too():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2.0
+    # The quiet columns hold the signal, and the loud ones vary along a few shared directions.
+    quiet = rng.normal(size=(400, 100)) + 0.6 * y[:, None]
+    loud = 3 * np.repeat(rng.normal(size=(400, 40)), 4, axis=1)
+    X = np.hstack([quiet, loud])
+    assert list(plain_views(X)) == ["raw"]
+    model = lg.GraphRegressor().fit(X, np.where(np.arange(400) < 60, y, np.nan))
+    on_graph = model.candidates_.query("features != 'known rows only'")
+    assert on_graph["r2"].max() > 0.7

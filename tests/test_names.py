@@ -130,6 +130,7 @@ def test_a_prior_from_value_counts_is_the_dict_even_after_saving(tmp_path):
         pl.Series(NAMES[Y].tolist(), dtype=pl.Categorical),
         pl.Series(NAMES[Y].tolist(), dtype=pl.Enum(["cow", "bee", "ant"])),
         pl.Series("kind", NAMES[Y].tolist(), dtype=pl.Categorical).to_frame(),
+        pa.table([NAMES[Y]], schema=pa.schema([pa.field("kind", pa.string(), nullable=False)])),
         NAMES[Y].astype(np.dtypes.StringDType(na_object=None)),
     ],
     ids=lambda y: type(y).__name__,

@@ -29,20 +29,19 @@ def as_pandas(data: Any) -> Any:
         if not isinstance(wrapped, nw.DataFrame | nw.Series):
             return data
         data = wrapped.to_arrow()
-    if isinstance(data, pa.RecordBatch | pa.Table):
-        data = data.cast(pa.schema(map(_with_signed_codes, data.schema), data.schema.metadata))
-    elif (signed := _with_signed_codes(pa.field("", data.type)).type) != data.type:
-        data = data.cast(signed)
     # As floats, long integers beside a null would be rounded.
-    return data.to_pandas(integer_object_nulls=True, date_as_object=False)
+    return _with_signed_codes(data).to_pandas(integer_object_nulls=True, date_as_object=False)
 
 
-def _with_signed_codes(field: pa.Field) -> pa.Field:
+def _with_signed_codes(data: Any) -> Any:
     """polars numbers its categories without a sign, which pyarrow converts only from version 23."""
-    kind = field.type
-    if not (pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type)):
-        return field
-    return field.with_type(pa.dictionary(pa.int64(), kind.value_type, kind.ordered))
+    if isinstance(data, pa.RecordBatch | pa.Table):
+        columns = list(map(_with_signed_codes, data.columns))
+        return data.from_arrays(columns, data.schema.names, metadata=data.schema.metadata)
+    kind = data.type
+    if pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type):
+        return data.cast(pa.dictionary(pa.int64(), kind.value_type, kind.ordered))
+    return data
 
 
 def some_of(ids: Any) -> str:

@@ -34,10 +34,11 @@ _DISPERSED_COLUMNS, _COUNT_AXES = 2000, 25
 _RARE = 0.01
 
 
-def plain_views(table: Table, *, is_sample: bool = False) -> dict[str, Metric]:
+def plain_views(table: Table, *, thorough: bool = False) -> dict[str, Metric]:
     """The features as they are, and rescaled where that changes anything. The likelier is first.
 
-    A view costs little on a sample, so there one that changes little is tried too.
+    Standardising many columns of like spreads seldom pays for its time, so only a `thorough`
+    caller gets that view.
     """
     space = Space.of(table)
     raw = {"raw": Metric("euclidean", space.scale)}
@@ -47,7 +48,7 @@ def plain_views(table: Table, *, is_sample: bool = False) -> dict[str, Metric]:
         # Lengths swamp Euclidean distances among long rows, such as word counts.
         cosine = {"cosine": Metric("cosine", space.scale)}
         return raw | cosine if isinstance(table, np.ndarray) else cosine | raw
-    if space.is_standardized() or (not is_sample and _has_like_columns(space)):
+    if space.is_standardized() or (not thorough and _has_like_columns(space)):
         return raw
     return raw | {"standardized": Metric("euclidean", space.standardized().scale)}
 

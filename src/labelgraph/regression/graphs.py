@@ -96,7 +96,7 @@ def best_view(table: Table, values: KnownValues, seed: int) -> tuple[str, Metric
         errors = _matern(f"sample, {name}", task, known, *_KERNELS[1]).held_out - known.standardized
         return float((errors**2).sum(axis=(1, 2)).min())
 
-    views = plain_views(sample, is_sample=True)
+    views = plain_views(sample, thorough=True)
     losses = {name: loss(name, metric) for name, metric in views.items()}
     if principal := principal_view(sample, views[min(losses, key=losses.__getitem__)]):
         views["principal"], losses["principal"] = principal, loss("principal", principal)

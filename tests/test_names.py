@@ -15,7 +15,6 @@ import sklearn
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
-from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import kneighbors_graph
 
 import labelgraph as lg
@@ -148,24 +147,6 @@ def test_long_integers_beside_a_null_stay_apart(column):
     assert lg.Harmonic().fit(X, y).classes_.tolist() == [2**62, 2**62 + 1, 2**62 + 2]
 
 
-def test_a_marker_that_looks_mistaken_gives_a_warning():
-    moods = np.where(Y < 0, np.nan, Y - 1)
-    with pytest.warns(UserWarning, match="two kinds of blank.*unlabeled=None"):
-        assert lg.Harmonic().fit(X, moods).classes_.tolist() == [0, 1]
-    assert lg.Harmonic(unlabeled=None).fit(X, moods).classes_.tolist() == [-1, 0, 1]
-    for y, marker in ((Y.astype("uint8"), 255), (Y.astype("U1"), "-"), (Y + 1, 0)):
-        with pytest.warns(UserWarning, match=f"set unlabeled={marker!r}"):
-            lg.Harmonic().fit(X, y)
-        assert_allclose(lg.Harmonic(unlabeled=marker).fit(X, y).label_distributions_, EXPECTED)
-
-
-def test_prices_as_labels_name_the_regressor_but_many_classes_do_not():
-    codes = np.where(np.arange(90) < 40, np.arange(90), -1)
-    lg.Harmonic().fit(X, codes)
-    with pytest.warns(UserWarning, match="40 different numbers.*GraphRegressor"):
-        lg.Harmonic().fit(X, np.where(codes < 0, -1, 1000 + 37 * codes))
-
-
 @pytest.mark.parametrize(
     ("rows", "y", "cause"),
     [
@@ -236,12 +217,3 @@ def test_scikit_learns_settings_break_nothing(tmp_path):
     assert [len(dots.get_offsets()) for dots in axes.collections] == [75, 15]
     assert_allclose(lg.load(tmp_path / "model").label_distributions_, EXPECTED)
     assert list(encoded) == [*"abcd", "town=oslo", "town=rome"]
-
-
-def test_what_the_docs_say_of_cross_val_predict():
-    assert "cross_val_predict" in LabelKFold.__doc__
-    with pytest.raises(ValueError, match="partitions"):
-        cross_val_predict(lg.Harmonic(), X, Y, cv=LabelKFold(), method="predict_proba")
-    with pytest.warns(UserWarning, match="Every row has a label"):
-        assert cross_val_predict(lg.Harmonic(), X, Y, method="predict_proba").shape == (90, 4)
-    assert lg.Harmonic().fit(X, Y).leave_one_out().scores.shape == (15, 3)

@@ -294,7 +294,9 @@ def _settings_of(model: Estimator) -> dict[str, Any]:
     settings: dict[str, Any] = {"class": type(model).__name__}
     defaults = type(model)().get_params(deep=False)
     for name, value in model.get_params(deep=False).items():
-        if name not in _INCIDENTAL and repr(value) != repr(defaults[name]):
+        # Stored checkpoints leave out unlabeled=-1. The labels, which they do hold, tell it.
+        is_told = name == "unlabeled" and repr(value) == "-1"
+        if not (name in _INCIDENTAL or is_told) and repr(value) != repr(defaults[name]):
             settings[name] = _settings_of(value) if isinstance(value, Estimator) else value
     return settings
 

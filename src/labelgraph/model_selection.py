@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
+from labelgraph._core.label_values import AUTO
 from labelgraph._core.labels import Labels, count_labels, encode, read_labels
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import track
@@ -54,7 +55,9 @@ class LabelKFold(BaseCrossValidator):
     [5, 5, 5]
     """
 
-    def __init__(self, n_splits: int = 5, *, unlabeled: Any = -1, random_state: Any = None) -> None:
+    def __init__(
+        self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Any = None
+    ) -> None:
         self.n_splits = n_splits
         self.unlabeled = unlabeled
         self.random_state = random_state
@@ -155,13 +158,14 @@ def _stratified_order(labels: Labels, rng: np.random.Generator) -> np.ndarray:
     return shuffled[np.argsort((turn + 0.5 * (turn > 0)) / labels.counts[codes], kind="stable")]
 
 
+@with_shared_entries
 def draw_labels(
     y: Any,
     *,
     per_class: int | None = None,
     total: int | None = None,
     fraction: float | None = None,
-    unlabeled: Any = -1,
+    unlabeled: Any = "auto",
     random_state: Any = None,
 ) -> np.ndarray:
     """Copy y with all but a random few labels hidden. Every class keeps at least one.
@@ -178,15 +182,14 @@ def draw_labels(
         Keep this many in all, shared among the classes in proportion.
     fraction : float, optional
         Keep this share of each class.
-    unlabeled : scalar, default=-1
-        The value that marks a row with no label.
+    {unlabeled}
     random_state : int, optional
         The seed of the draw. None is the seed 0.
 
     Returns
     -------
     ndarray of shape (n_rows,)
-        Hidden rows get `unlabeled` if the labels are numbers, and None otherwise.
+        Hidden rows get `unlabeled`, by default -1, if the labels are numbers, and None otherwise.
 
     Examples
     --------
@@ -212,6 +215,8 @@ def draw_labels(
             raise InputError(f"per_class={per_class}, but class {name!r} has {count} labels.")
         quotas = enumerate(np.broadcast_to(wanted, len(labels.classes)))
         kept = np.concatenate([order[labels.codes[order] == c][:quota] for c, quota in quotas])
+    if isinstance(unlabeled, str) and unlabeled == AUTO:
+        unlabeled = np.nan if -1 in labels.classes.tolist() else -1
     if labels.classes.dtype.kind in "iuf" and isinstance(unlabeled, int | float | np.number):
         drawn = np.full(
             len(labels.codes), unlabeled, np.result_type(int, labels.classes, unlabeled)

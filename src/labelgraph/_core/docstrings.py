@@ -17,8 +17,9 @@ verbose : int, optional
     None shows a bar for slow stages on a terminal, 1 also writes lines to a log, and 0 is silent.
 
 [unlabeled]
-unlabeled : scalar, default=-1
-    The value in y that marks a row with no label. None, NaN and empty text always do.
+unlabeled : scalar or list, default="auto"
+    The values in y that mark a row with no label. None, NaN and empty text always do. "auto" is
+    -1, unless the blanks are empty and -1 stands among the classes. None says that no value does.
 
 [graph]
 graph : Graph, graph builder, "precomputed" or "precomputed_distances", optional

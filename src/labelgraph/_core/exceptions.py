@@ -1,7 +1,11 @@
 """The errors and warnings that labelgraph gives, beside scikit-learn's ConvergenceWarning."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 
 class UnreachedWarning(UserWarning):
@@ -40,6 +44,29 @@ class InputError(ValueError):
     def __init__(self, cause: str, in_python: str = "", *, flags: str | None = None) -> None:
         super().__init__(f"{cause} {in_python}".rstrip())
         self.with_flags = f"{cause} {in_python if flags is None else flags}".rstrip()
+
+    def __reduce__(self) -> tuple:
+        # The message is whole, and a subclass would add its advice to it again.
+        return ValueError.__new__, (type(self), *self.args), vars(self)
+
+
+class UnclearBlankError(InputError):
+    """The label `value` may be a class, or may mark the rows with no label, as the `markers` do."""
+
+    def __init__(self, cause: str, value: Any = None, markers: Sequence[str] = ()) -> None:
+        self.value = value.item() if isinstance(value, np.generic) else value
+
+        def parameter(last: Any) -> str:
+            return f"unlabeled={[*markers, last] if markers else last!r}"
+
+        def options(last: Any) -> str:
+            return " ".join(f"--unlabeled {shlex.quote(str(one))}" for one in (*markers, last))
+
+        advice = "If that marks a row with no label, set {}; if it is a class, set {}."
+        in_python = advice.format(parameter(self.value), parameter(None))
+        if self.value == 0:
+            in_python += " cross_val_predict turns -1 into 0: use leave_one_out() in its place."
+        super().__init__(cause, in_python, flags=advice.format(options(self.value), options("")))
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """Reads a user's labels, once, into codes."""
 
+import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,11 @@ from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.holdout import Holdout
+from labelgraph._core.label_values import Reading, Tally, spelling_of
 from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
 _FEW_CLASSES = 30
-# Numbers are measurements if they are this many, nearly all differ, and do not count the classes.
-_MANY_VALUES, _DISTINCT_SHARE, _SPREAD_OF_CODES = 20, 0.7, 2
-# What numpy and pandas make of a blank when they turn a column into text.
-_STRINGIFIED_BLANKS = ("nan", "None", "<NA>")
 
 
 @dataclass(eq=False)
@@ -86,26 +84,8 @@ class Labels(Lazy):
         return self.holdout.dealt(count, rng)
 
 
-def _as_number(value: Any) -> float | None:
-    if isinstance(value, bool | np.bool_) or not isinstance(value, Real | str):
-        return None
-    try:
-        return float(value)
-    except ValueError:
-        return None
-
-
 def is_blank(value: Any, unlabeled: Any) -> bool:
-    if isinstance(value, bytes):
-        value = value.decode("latin-1")
-    if isinstance(value, str):
-        value = value.strip()
-        if not value:
-            return True
-        if isinstance(unlabeled, str):
-            return value == unlabeled.strip()
-    number = _as_number(unlabeled)
-    return bool(value == unlabeled if number is None else _as_number(value) == number)
+    return spelling_of(value) in ("", spelling_of(unlabeled))
 
 
 def _column(y: Any) -> Any:
@@ -139,113 +119,111 @@ def count_labels(y: Any) -> int:
 def refuse_ids(n_values: int) -> None:
     """Stop before so many distinct values are looked at one by one. A few may be blanks."""
     if n_values > limits.MAX_CLASSES + 10:
-        advice = "Are the labels ids, or measurements?"
+        advice = "Are the labels ids? For measurements, use GraphRegressor."
         limits.refuse_above(limits.MAX_CLASSES, n_values, "classes", advice)
 
 
-def encode(y: Any, unlabeled: Any) -> Labels:
-    """Labels of any kind as codes, with no demand on how many there are."""
-    return _encode(y, unlabeled)[0]
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=2)
 
 
-def _encode(y: Any, unlabeled: Any) -> tuple[Labels, bool]:
-    """The labels, and whether they have both empty blanks and the marker."""
-    if np.ndim(unlabeled) != 0:
-        raise InputError(f"unlabeled must be a single value; got {unlabeled!r}.")
+def _tally(y: Any) -> tuple[np.ndarray, Tally]:
+    """Each row's position among the distinct values, or -1 for a null, and those values."""
+    column = _column(y)
     try:
-        codes, found = pd.factorize(_column(y))
+        codes, found = pd.factorize(column)
     except (TypeError, NotImplementedError):
         raise InputError(
-            "y holds lists or records, but a row takes one label. For several tags a row, give "
-            "GraphRegressor a column of 0 and 1 for each."
+            "The labels are lists or records, but a row takes one label. For several tags a row, "
+            "give GraphRegressor a column of 0 and 1 for each."
         ) from None
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported in y.")
     refuse_ids(len(values))
-    marker = None if pd.isna(unlabeled) else unlabeled
-    kept = np.flatnonzero([not is_blank(value, marker) for value in values])
-    classes = values[kept]
-    if classes.dtype == object:
-        kinds = {isinstance(value, str) for value in classes}
-        if len(kinds) > 1:
-            raise InputError("y mixes text and numbers; give all labels one type.")
-        if kinds == {False}:
-            classes = np.array(classes.tolist())
-    order = np.argsort(classes, kind="stable")
-    recode = np.full(len(values) + 1, -1, np.int32)
-    recode[kept[order]] = np.arange(len(kept))
-    blanks = np.delete(values, kept)
-    n_empty = sum(is_blank(value, None) for value in blanks)
-    has_both = n_empty < len(blanks) and bool(n_empty or (codes < 0).any())
-    return Labels(classes[order], recode[codes]), has_both
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return codes, Tally(values, counts[1:], int(counts[0]), is_categorical)
 
 
-def read_labels(y: Any, n_rows: int, unlabeled: Any) -> Labels:
-    """The labels of a fit. Blanks, and the value `unlabeled`, mark rows with no label."""
-    labels, has_both = (y, False) if isinstance(y, Labels) else _encode(y, unlabeled)
-    if len(labels.codes) != n_rows:
-        raise InputError(
-            f"X and y differ in length: X has {n_rows} rows, y has {len(labels.codes)} labels."
-        )
-    if not isinstance(y, Labels):
-        _check_classes(labels, unlabeled)
-        if doubt := _doubt(labels, unlabeled, has_both):
-            warnings.warn(doubt, stacklevel=6)
-    return labels
-
-
-def _doubt(labels: Labels, unlabeled: Any, has_both_blanks: bool) -> str | None:
-    """Why these labels may not be what the user means, if there is a reason."""
-    classes, n_labels = labels.classes.tolist(), len(labels.indices)
-    if has_both_blanks and _as_number(unlabeled) == -1:
-        return (
-            "y has two kinds of blank: empty values, and -1. If -1 is a class, set unlabeled=None; "
-            "if not, mark all rows with no label in one way."
-        )
-    commonest = classes[labels.counts.argmax()]
-    # What is left of -1 in an unsigned integer, or in text of one letter.
-    is_remnant = commonest in ("-", b"-", *(2**bits - 1 for bits in (8, 16, 32, 64)))
-    is_most = 2 * labels.counts.max() > n_labels and (len(classes) > 2 or is_remnant)
-    if n_labels == len(labels.codes) and is_most:
-        return (
-            f"Every row has a label, and most have {commonest!r}. If that marks a row with no "
-            f"label, set unlabeled={commonest!r} (on the command line, --unlabeled)."
-        )
-    if len(classes) > max(_MANY_VALUES, _DISTINCT_SHARE * n_labels):
-        numbers = np.array([_as_number(one) for one in classes], float)
-        if np.ptp(numbers) > _SPREAD_OF_CODES * len(classes) or (numbers % 1 > 0).any():
-            return (
-                f"The {n_labels} labels are {len(classes)} different numbers, and each is taken as "
-                "a class. If they are measurements, use GraphRegressor."
-            )
-    return None
-
-
-def _check_classes(labels: Labels, unlabeled: Any) -> None:
-    classes, n_rows = labels.classes, len(labels.codes)
+def _refuse_fractions(classes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise InputError("y contains infinity, which is not a class.")
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise InputError(
-            "Unknown label type: y is continuous. Give classes as integers or text, or use "
-            "GraphRegressor for measurements."
+            "Unknown label type: the labels are continuous. Give classes as integers or text, or "
+            "use GraphRegressor for measurements."
         )
-    if len(classes) == 0:
-        raise InputError(f"y has no label: every row is blank or unlabeled={unlabeled!r}.")
-    if len(classes) == 1:
+
+
+def _of_one_type(names: list, given: np.dtype, known: Any) -> np.ndarray:
+    if given.kind != "O" and len(known) == 0:
+        return np.array(names, given)
+    are_text = {isinstance(name, str) for name in names}
+    if len(are_text) > 1:
+        if len(known) == 0:
+            raise InputError("y mixes text and numbers; give all labels one type.")
+        # New classes, as from a sheet, take the type of the known ones if they can.
+        texts = [name if isinstance(name, str) else spelling_of(name) for name in names]
+        are_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts)
+        if are_whole and not isinstance(known[0], str):
+            return np.array([*map(int, texts)])
+        return np.array(texts, object)
+    return np.array(names, None if are_text == {False} or given.kind == "U" else object)
+
+
+def encode(
+    y: Any,
+    unlabeled: Any,
+    known: Any = (),
+    note: Callable[[str], None] = _warn,
+    *,
+    doubting: bool = False,
+) -> Labels:
+    """Labels of any kind as codes, with no demand on how many there are.
+
+    A label that is spelled like one of the `known` classes becomes that class, and `note` is told
+    of spellings that were joined. With `doubting`, values that may be no classes are refused.
+    """
+    codes, tally = _tally(y)
+    reading = Reading(tally, unlabeled, known)
+    if doubting:
+        reading.refuse_blanks_as_classes()
+    found = reading.classes(note)
+    classes = _of_one_type([name for name, _ in found], tally.values.dtype, known)
+    order = np.argsort(classes, kind="stable")
+    recode = np.full(len(tally.values) + 1, -1, np.int32)
+    for code, at in enumerate(order):
+        recode[found[at][1]] = code
+    if doubting:
+        _refuse_fractions(classes)
+        reading.refuse_measurements()
+    return Labels(classes[order], recode[codes])
+
+
+def read_labels(y: Any, n_rows: int, unlabeled: Any, known: Any = ()) -> Labels:
+    """The labels of a fit. Blanks, and the values in `unlabeled`, mark rows with no label."""
+    if (count := count_labels(y)) != n_rows:
+        raise InputError(f"X and y differ in length: X has {n_rows} rows, y has {count} labels.")
+    if isinstance(y, Labels):
+        return y
+    labels = encode(y, unlabeled, known, doubting=True)
+    check_classes(labels)
+    return labels
+
+
+def check_classes(labels: Labels) -> None:
+    """Refuse classes that no fit can take: too few, or too many."""
+    classes, n_rows = labels.classes, len(labels.codes)
+    if len(classes) < 2:
+        have = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no label"
+        advice = "By default -1 marks a row with no label; if it is a class, set {}."
         raise InputError(
-            f"y has only one class, {classes.tolist()[0]!r}, and at least two are needed. Rows "
-            f"equal to unlabeled={unlabeled!r} count as having no label; if that value is a "
-            "class, set unlabeled= to the value that marks a blank."
+            f"There is {have}, and at least two classes are needed.",
+            advice.format("unlabeled=None"),
+            flags=advice.format("--unlabeled ''"),
         )
-    if _as_number(unlabeled) == -1:
-        for blank in set(_STRINGIFIED_BLANKS).intersection(classes.tolist()):
-            raise InputError(
-                f"y holds the text {blank!r}. If that is a blank, set unlabeled={blank!r}; "
-                "if it is a class, set unlabeled=None."
-            )
-    advice = "Is y a column of ids?"
+    advice = "Are the labels ids?"
     limits.refuse_above(limits.MAX_CLASSES, len(classes), "classes", advice)
     most = max(_FEW_CLASSES, n_rows // 2)
     limits.refuse_above(most, len(classes), f"classes in {n_rows:,} rows", advice)

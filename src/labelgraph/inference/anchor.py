@@ -116,7 +116,7 @@ class AnchorGraph(MethodEstimator):
         metric: str = "euclidean",
         decision: str = "argmax",
         class_prior: Any = None,
-        unlabeled: Any = -1,
+        unlabeled: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,

@@ -92,7 +92,8 @@ class Classifier(ClassifierMixin, OnGraph):
         old = fit_of(self)
         check_rows_unchanged(old)
         with self._running():
-            labels = self._read_labels(_for_the_rows_of(old, y), len(old.reached))
+            y = _for_the_rows_of(old, y)
+            labels = read_labels(y, len(old.reached), self.unlabeled, old.labels.classes)
             fit = self._updated(labels).of_the_rows_of(old).finished()
         self.__dict__ = uncached(self) | {"_result": fit}
         return self

@@ -138,7 +138,8 @@ class Fit(Lazy):
         self, distributions: np.ndarray, y: Any, unlabeled: Any, sample_weight: Any = None
     ) -> float:
         """The share of the labels in y that these distributions predict."""
-        truth = read_labels(encode(y, unlabeled), len(distributions), unlabeled)
+        truth = encode(y, unlabeled, self.labels.classes, doubting=True)
+        truth = read_labels(truth, len(distributions), unlabeled)
         if len(truth.indices) == 0:
             raise InputError("y has no label to score on.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]

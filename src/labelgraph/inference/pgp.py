@@ -167,7 +167,7 @@ class PGP(MethodEstimator):
         solver: str = "auto",
         tol: float = 1e-8,
         max_iter: int | None = None,
-        unlabeled: Any = -1,
+        unlabeled: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,

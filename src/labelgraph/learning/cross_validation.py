@@ -71,7 +71,7 @@ class BandwidthCV(Learner):
         metric: str = "euclidean",
         search: str = "auto",
         max_unlabeled: int | None = 3000,
-        unlabeled: Any = -1,
+        unlabeled: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,

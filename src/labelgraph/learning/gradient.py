@@ -52,7 +52,7 @@ def robust_objective(
     *,
     gamma: float = 0.9,
     epsilon: float = 1e-3,
-    unlabeled: Any = -1,
+    unlabeled: Any = "auto",
     tol: float = 1e-8,
     n_jobs: int | None = None,
 ) -> tuple[float, np.ndarray]:

@@ -117,7 +117,7 @@ class GraphClassifier(Classifier):
         *,
         effort: str = "medium",
         class_prior: Any = None,
-        unlabeled: Any = -1,
+        unlabeled: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,

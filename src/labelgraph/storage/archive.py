@@ -15,12 +15,14 @@ import numpy as np
 
 from labelgraph._core.atomic import replacing
 from labelgraph._core.exceptions import InputError
-from labelgraph.storage import format_1
+from labelgraph.storage import format_1, format_2
 from labelgraph.storage.records import build
 from labelgraph.storage.schema import FORMAT_VERSION
 from labelgraph.storage.tree import Packer, unpack
 
 _MANIFEST = "manifest.json"
+# Each takes the content of one version to the next.
+_MIGRATIONS = (format_1.migrate, format_2.migrate)
 # Arrays start on a cache line, so that the kernels can read a mapped one where it lies.
 _ALIGNMENT = 64
 # A zip member's header is 30 bytes, then its name, then extra fields: zip64's takes 20, and the
@@ -80,10 +82,13 @@ def read_versioned(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any,
             if manifest["format"] != "labelgraph" or version < 1:
                 raise ValueError("another format")
             read_array = cache(lambda number: _read_array(archive, file, f"{number}.npy", mmap))
-            if version == 1:
-                return build(format_1.migrate(unpack(manifest["content"], read_array, "object"))), 1
-            if version == FORMAT_VERSION:
-                return build(unpack(manifest["content"], read_array)), version
+            if version <= FORMAT_VERSION:
+                content = unpack(
+                    manifest["content"], read_array, "record" if version > 1 else "object"
+                )
+                for migrate in _MIGRATIONS[version - 1 :]:
+                    content = migrate(content)
+                return build(content), version
         except (*_DAMAGE, OSError) as error:
             # A damaged offset makes a seek invalid. Any other failure of the system is its own.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):

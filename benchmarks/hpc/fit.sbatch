@@ -13,8 +13,9 @@ export NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$HOME/.cache/labelgraph-numba}
 
 # Slurm signals only this shell, which passes the signal on.
 trap 'out_of_time=1; kill -USR1 "$program"' USR1
-# A requeued job keeps its id. A --checkpoint among the arguments comes later, and wins.
-labelgraph fit --checkpoint "checkpoint-$SLURM_JOB_ID" "$@" &
+# A requeued job keeps its id, and so its checkpoint, unless the arguments name another.
+[[ " $*" == *" --checkpoint"[\ =]* ]] || set -- --checkpoint "checkpoint-$SLURM_JOB_ID" "$@"
+labelgraph fit "$@" &
 program=$!
 wait "$program"
 status=$?

@@ -30,6 +30,18 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def succeed(command):
+    """Runs a command that must succeed, and returns its notes."""
+
+    def call(line):
+        status, log = command(line)
+        assert status == 0, log
+        return log
+
+    return call
+
+
+@pytest.fixture
 def predictions(command):
     """Fits a file with a quick method, and returns the output as text."""
 

@@ -16,6 +16,7 @@ method = ["Harmonic", "PGP"]
 graph__n_neighbors = 6
 labels_per_class = [1, 3]
 """
+OLDER = "prediction,confidence,reached\nant,1.0,True\n"
 
 
 @pytest.fixture(autouse=True)
@@ -90,13 +91,24 @@ def test_a_graph_is_built_once_and_reused(builder, command, predictions):
         ("--report .", "not a regular file"),
         ("--checkpoint in.csv", "in.csv"),
         ("--graph in.csv", "in.csv"),
-        ("--ignore kind --label width", "above the limit"),
+        ("--ignore kind --label width", "GraphRegressor"),
+        ("--label kind --label width", "--label is given twice"),
+        ("--seed 1 --seed 2", "--seed is given twice"),
+        ("--model a.lgz --model b.lgz", "--model is given twice"),
+        ("--set effort=low --set effort=high", "effort is set twice"),
+        ("--seed 1 --set random_state=2", "random_state is set twice"),
+        ("--set unlabeled=ant", "--unlabeled"),
+        *(
+            pytest.param(f"--set class_prior={'[' * deep}{']' * deep}", "too deeply", id=str(deep))
+            for deep in (400, 9000)
+        ),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(arguments, cause, refusal):
-    Path("out.csv").write_text("older")
-    assert cause in refusal(f"fit in.csv --label kind --output out.csv {arguments}")
-    assert Path("out.csv").read_text() == "older"
+    Path("out.csv").write_text(OLDER)
+    usual = [one for one in ("--label kind", "--output out.csv") if one.split()[0] not in arguments]
+    assert cause in refusal(" ".join(["fit in.csv", *usual, arguments]))
+    assert Path("out.csv").read_text() == OLDER
 
 
 def test_a_fault_of_our_own_is_not_called_bad_input(command, monkeypatch):
@@ -109,13 +121,13 @@ def test_a_fault_of_our_own_is_not_called_bad_input(command, monkeypatch):
 
 
 def test_a_write_that_fails_keeps_the_older_output():
-    Path("out.csv").write_text("older")
+    Path("out.csv").write_text(OLDER)
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))\n"
     full += "import labelgraph.__main__"
     line = ["fit", "in.csv", "--label", "kind", "--output", "out.csv", "--method", "PGP"]
     done = subprocess.run([sys.executable, "-B", "-c", full, *line], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
-    assert Path("out.csv").read_text() == "older"
+    assert Path("out.csv").read_text() == OLDER
     assert not list(Path().glob(".partial*"))
 
 
@@ -170,5 +182,7 @@ def test_a_failed_cell_is_reported_and_loses_no_other(command, refusal):
     assert "other data" in refusal(
         "sweep grid.toml in.csv --label kind --output out.csv --ignore width"
     )
-    Path("grid.toml").write_text("method = [")
-    assert "grid.toml" in refusal("sweep grid.toml in.csv --label kind --output out.csv")
+    nested = (f"[[grid]]\nalpha = {'[' * deep}{']' * deep}" for deep in (200, 9000))
+    for faulty in ("method = [", "[[grid]]\nalpha = 2024-01-31", *nested):
+        Path("grid.toml").write_text(faulty)
+        assert "grid.toml" in refusal("sweep grid.toml in.csv --label kind --output out.csv")

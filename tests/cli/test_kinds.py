@@ -191,12 +191,9 @@ def test_any_table_can_be_written_as_h5ad(table, command):
     }
 
 
-def test_two_kinds_of_blank_and_prices_are_pointed_out(table, predictions):
+def test_minus_one_beside_empty_cells_is_a_class_and_prices_are_none(table, predictions, refusal):
     table.assign(kind=table["kind"].map({"ant": -1, "bee": 0, "crème": 1})).to_csv("in.csv")
-    assert predictions("in.csv --label kind")["prediction"].nunique() == 2
-    assert "warning: Both empty cells and -1" in predictions.log
-    assert predictions("in.csv --label kind --unlabeled=")["prediction"].nunique() == 3
-    assert "warning" not in predictions.log
+    assert predictions("in.csv --label kind")["prediction"].nunique() == 3
+    assert predictions("in.csv --label kind --unlabeled=-1")["prediction"].nunique() == 2
     table.assign(kind=pd.Series(np.arange(30) * 17.5)).to_csv("in.csv")
-    predictions("in.csv --label kind")
-    assert "GraphRegressor" in predictions.log
+    assert "--method GraphRegressor" in refusal("fit in.csv --label kind --output o.csv")

@@ -64,12 +64,6 @@ def labels_of_the_model():
     return dict(zip(labels.indices.tolist(), labels.classes[labels.given].tolist(), strict=True))
 
 
-def succeed(command, line):
-    status, log = command(line)
-    assert status == 0, log
-    return log
-
-
 def through_libreoffice(path):
     """Open a CSV file in Calc, save it as a workbook, and save that as CSV again."""
     profile = f"-env:UserInstallation={Path('profile').resolve().as_uri()}"
@@ -80,11 +74,11 @@ def through_libreoffice(path):
     subprocess.run([*office, f"csv:{options}", path.replace("csv", "xlsx")], check=True)
 
 
-def three_rounds(command, rows, ids, method, resave=lambda path: None):
-    succeed(command, f"suggest in.csv {ids} --count 12 --output 1.xlsx")
+def three_rounds(succeed, rows, ids, method, resave=lambda path: None):
+    succeed(f"suggest in.csv {ids} --count 12 --output 1.xlsx")
     given = fill_in("1.xlsx", rows, skip=1)
     outputs = "--output out.csv --count 30 --suggest"
-    succeed(command, f"fit in.csv {ids} --labels 1.xlsx --model m.lgz {method} {outputs} 2.csv")
+    succeed(f"fit in.csv {ids} --labels 1.xlsx --model m.lgz {method} {outputs} 2.csv")
     assert labels_of_the_model() == given
     for sheet, following in (("2.csv", "3.xlsx"), ("3.xlsx", "4.csv")):
         new = fill_in(sheet, rows)
@@ -92,7 +86,7 @@ def three_rounds(command, rows, ids, method, resave=lambda path: None):
         given |= new
         if sheet == "2.csv":
             resave(sheet)
-        succeed(command, f"update m.lgz in.csv --labels {sheet} {outputs} {following}")
+        succeed(f"update m.lgz in.csv --labels {sheet} {outputs} {following}")
         assert labels_of_the_model() == given
     out = pd.read_csv("out.csv")
     assert np.flatnonzero(out["labeled"]).tolist() == sorted(given)
@@ -101,36 +95,36 @@ def three_rounds(command, rows, ids, method, resave=lambda path: None):
 
 
 @pytest.mark.parametrize("ids", ["--id tag", "--ignore tag"])
-def test_three_rounds(command, rows, ids):
-    three_rounds(command, rows, ids, "--method Harmonic")
+def test_three_rounds(succeed, rows, ids):
+    three_rounds(succeed, rows, ids, "--method Harmonic")
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="needs Debian's libreoffice-calc")
-def test_three_rounds_with_a_sheet_saved_by_libreoffice(command, rows):
+def test_three_rounds_with_a_sheet_saved_by_libreoffice(succeed, rows):
     def resave(path):
         before = set(read(path)["tag"])
         through_libreoffice(path)
         assert set(read(path)["tag"]) != before, "Calc should have retyped some ids"
 
-    out = three_rounds(command, rows, "--id tag", "", resave)
+    out = three_rounds(succeed, rows, "--id tag", "", resave)
     assert {"novelty", "far_from_labels", "accepted"} <= set(out)
 
 
 @pytest.fixture
-def fitted(command, rows):
+def fitted(succeed, rows):
     """A model with 15 labels, and its sheet `next.csv` of 20 more rows."""
     rows[["tag", "truth"]][:15].set_axis(["tag", "label"], axis=1).to_csv("first.csv", index=False)
-    succeed(command, f"{FIT} --labels first.csv --suggest next.csv")
+    succeed(f"{FIT} --labels first.csv --suggest next.csv")
     return rows["truth"][:15].to_dict()
 
 
-def test_an_update_equals_a_fit_on_all_sheets_even_if_the_table_was_sorted(command, rows, fitted):
+def test_an_update_equals_a_fit_on_all_sheets_even_if_the_table_was_sorted(succeed, rows, fitted):
     fill_in("next.csv", rows)
-    succeed(command, f"{FIT} --labels first.csv --labels next.csv".replace("m.lgz", "both.lgz"))
+    succeed(f"{FIT} --labels first.csv --labels next.csv".replace("m.lgz", "both.lgz"))
     expected = read("out.csv").set_index("tag")
     rows.drop(columns="truth").sort_values("c").iloc[:, ::-1].to_csv("in.csv", index=False)
-    succeed(command, f"{UPDATE} --labels next.csv --suggest last.csv --summary s.json")
+    succeed(f"{UPDATE} --labels next.csv --suggest last.csv --summary s.json")
     found = read("out.csv").set_index("tag")
     assert found.index.str.lstrip("'").tolist() == rows.sort_values("c")["tag"].tolist()
     expected = expected.loc[found.index]
@@ -141,21 +135,21 @@ def test_an_update_equals_a_fit_on_all_sheets_even_if_the_table_was_sorted(comma
         assert found.index[entry["row"] - 1].lstrip("'") == entry["tag"]
 
 
-def test_ids_that_a_spreadsheet_retyped_are_found_by_their_keys(command, rows, fitted, refusal):
+def test_ids_that_a_spreadsheet_retyped_are_found_by_their_keys(succeed, rows, fitted, refusal):
     given = fitted | fill_in("next.csv", rows, skip=0)
     sheet = read("next.csv")
     retyped = [f"{float(tag):.2E}" if tag.isdigit() else tag.lstrip("'") for tag in sheet["tag"]]
     sheet.assign(tag=retyped).to_csv("next.csv", index=False, sep=";")
-    succeed(command, f"{UPDATE} --labels next.csv")
+    succeed(f"{UPDATE} --labels next.csv")
     assert labels_of_the_model() == given
     sheet.assign(tag=sorted(sheet["tag"])).to_csv("next.csv", index=False)
     assert "only some columns sorted" in refusal(f"{UPDATE} --labels next.csv")
 
 
-def test_a_mistyped_class_is_pointed_out_and_can_be_mended(command, rows, fitted):
+def test_a_mistyped_class_is_pointed_out_and_can_be_mended(succeed, rows, fitted):
     def update(*labels):
         pd.DataFrame({"tag": IDS[20:23], "label": labels}).to_csv("more.csv", index=False)
-        return succeed(command, f"{UPDATE} --labels more.csv")
+        return succeed(f"{UPDATE} --labels more.csv")
 
     log = update("beetel", " ANT", "wasp")
     assert "warning: The class 'beetel', with 1 of the labels, looks like 'beetle'" in log
@@ -164,48 +158,48 @@ def test_a_mistyped_class_is_pointed_out_and_can_be_mended(command, rows, fitted
     assert labels_of_the_model() == fitted | {20: "beetle", 21: "ant", 22: "wasp"}
 
 
-def test_whole_numbers_stay_the_same_classes_through_a_sheet(command, rows):
+def test_whole_numbers_stay_the_same_classes_through_a_sheet(succeed, rows):
     codes = rows["truth"].map({"ant": 10, "beetle": 2, "crème": 3}).astype("Int64")
     rows.drop(columns="truth").assign(kind=codes[:15]).to_parquet("in.parquet")
     pd.DataFrame({"tag": IDS[20:22], "label": ["10", "4"]}).to_csv("more.csv", index=False)
     expected = codes[:15].to_dict() | {20: 10, 21: 4}
     line = FIT.replace("in.csv", "in.parquet") + " --label kind"
-    succeed(command, f"{line} --labels more.csv")
+    succeed(f"{line} --labels more.csv")
     assert labels_of_the_model() == expected
-    succeed(command, line)
-    succeed(command, "update m.lgz in.parquet --labels more.csv --output out.csv")
+    succeed(line)
+    succeed("update m.lgz in.parquet --labels more.csv --output out.csv")
     assert labels_of_the_model() == expected
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
-def test_a_sheet_that_holds_labels_is_never_overwritten(command, refusal, rows, fitted, name):
+def test_a_sheet_that_holds_labels_is_never_overwritten(succeed, refusal, rows, fitted, name):
     for _ in range(2):
-        succeed(command, f"suggest in.csv --id tag --count 5 --output {name}")
+        succeed(f"suggest in.csv --id tag --count 5 --output {name}")
     fill_in(name, rows, skip=4)
     before = Path(name).read_bytes(), Path("m.lgz").read_bytes()
     for line in (
         f"suggest in.csv --id tag --output {name}",
         f"{FIT} --labels first.csv --suggest {name}",
-        f"{FIT} --labels first.csv --output {name}",
+        f"{FIT} --labels first.csv".replace("out.csv", name),
         f"{UPDATE} --labels first.csv --suggest {name}",
         f"predict m.lgz in.csv --output {name}",
     ):
-        assert "holds labels" in refusal(line)
+        assert "is left as it is" in refusal(line)
     assert "named twice" in refusal(f"{UPDATE} --labels {name} --suggest {name}")
     assert (Path(name).read_bytes(), Path("m.lgz").read_bytes()) == before
 
 
-def test_text_in_a_sheet_stays_text(command, rows):
-    succeed(command, "suggest in.csv --id tag --count 120 --output all.xlsx")
+def test_text_in_a_sheet_stays_text(succeed, rows):
+    succeed("suggest in.csv --id tag --count 120 --output all.xlsx")
     cells = {cell.value: cell for row in openpyxl.load_workbook("all.xlsx").active for cell in row}
     assert {cells[text].data_type for text in (*IDS, "+x")} == {"s"}
     assert cells[None].number_format == "@"
-    succeed(command, "suggest in.csv --id tag --count 120 --output all.csv")
+    succeed("suggest in.csv --id tag --count 120 --output all.csv")
     assert {"'=A1", "0007"} <= set(read("all.csv")["tag"])
     assert set(read("all.csv")["soil"]) == {"'+x", "loam"}
 
 
-def test_another_table_is_refused(command, refusal, rows, fitted):
+def test_another_table_is_refused(succeed, refusal, rows, fitted):
     table, line = rows.drop(columns="truth"), f"{UPDATE} --labels first.csv"
     for other, cause in (
         (table[1:], "119 rows, and the model 120"),
@@ -216,8 +210,8 @@ def test_another_table_is_refused(command, refusal, rows, fitted):
         assert cause in refusal(line)
 
 
-def test_a_sheet_of_row_numbers_notices_a_sorted_table(command, refusal, rows):
-    succeed(command, "suggest in.csv --ignore tag --output sheet.csv")
+def test_a_sheet_of_row_numbers_notices_a_sorted_table(succeed, refusal, rows):
+    succeed("suggest in.csv --ignore tag --output sheet.csv")
     fill_in("sheet.csv", rows)
     rows.drop(columns="truth").sort_values("a").to_csv("in.csv", index=False)
     assert "been sorted" in refusal("fit in.csv --ignore tag --labels sheet.csv --output out.csv")
@@ -233,6 +227,54 @@ def test_a_kill_while_the_model_is_written_leaves_the_old_one(rows, fitted):
     done = subprocess.run([sys.executable, "-c", program, *UPDATE.split(), "--labels", "next.csv"])
     assert done.returncode == -signal.SIGKILL
     assert labels_of_the_model() == fitted
+
+
+def test_a_second_update_is_told_to_wait(succeed, refusal, rows, fitted, monkeypatch):
+    given, update = fitted | fill_in("next.csv", rows), lg.Harmonic.update
+    Path("more.csv").write_text("tag,label\n0000,wasp\n")
+    second = "update m.lgz in.csv --labels more.csv --output other.csv"
+
+    def beside_another(model, y):
+        assert "Wait for it to end" in refusal(second)
+        return update(model, y)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lg.Harmonic, "update", beside_another)
+        succeed(f"{UPDATE} --labels next.csv")
+    succeed(second)
+    assert labels_of_the_model() == given | {0: "wasp"}
+
+
+@pytest.mark.xfail(reason="the table is not yet read with its column of labels")
+@pytest.mark.parametrize("flag", ["", "--label kind"])
+def test_edits_of_the_tables_column_count_and_its_old_cells_undo_nothing(succeed, rows, flag):
+    table = rows.rename(columns={"truth": "kind"})
+    table.loc[15:, "kind"] = "?"
+    table.to_csv("in.csv", index=False)
+    succeed(f"{FIT} --label kind --unlabeled ?")
+    Path("more.csv").write_text("tag,label\n0000,wasp\n")
+    succeed(f"{UPDATE} {flag} --labels more.csv")
+    table.loc[[1, 2, 40], "kind"] = ["moth", "", "Ant "]
+    table[::-1].to_csv("in.csv", index=False)
+    succeed(f"{UPDATE} {flag}")
+    kept = rows["truth"][3:15].to_dict()
+    assert labels_of_the_model() == kept | {0: "wasp", 1: "moth", 40: "ant"}
+
+
+@pytest.mark.parametrize("ids", ["--id tag", "--ignore tag"])
+def test_a_skipped_row_is_never_asked_for_again(succeed, rows, ids):
+    succeed(f"suggest in.csv {ids} --count 30 --output 0.csv")
+    asked, outputs = set(), "--output out.csv --count 30 --summary s.json --suggest"
+    for number in range(4):
+        sheet = set(read(f"{number}.csv")["a"])
+        assert len(sheet) == 30 and not sheet & asked
+        asked |= sheet
+        fill_in(f"{number}.csv", rows, skip=15)
+        start = f"fit in.csv {ids} --method Harmonic --model m.lgz"
+        start = "update m.lgz in.csv" if number else start
+        succeed(f"{start} --labels {number}.csv {outputs} {number + 1}.csv")
+    assert read("4.csv").empty
+    assert json.loads(Path("s.json").read_text())["label_next"] == []
 
 
 def test_an_update_never_replaces_one_that_ended_meanwhile(refusal, rows, fitted, monkeypatch):

@@ -3,7 +3,6 @@
 import csv
 import errno
 import gzip
-import os
 import zipfile
 from pathlib import Path
 
@@ -20,12 +19,10 @@ from numpy.testing import assert_array_equal
 from scipy.io import mmwrite
 from sklearn.datasets import dump_svmlight_file
 
-from labelgraph._core.atomic import replacing
 from labelgraph.io import delimited
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
-from labelgraph.io.results import check_writable
 from labelgraph.tables.parts import Category
 
 FIT = "fit in.csv --label kind --output out.csv"
@@ -275,9 +272,10 @@ def test_a_formula_gives_its_stored_value(table, clean, predictions):
 
 
 def test_a_sheet_of_labels_keeps_its_blank_rows(table, clean, predictions):
-    assert table["kind"].iloc[-1] == ""
+    table.loc[89, "kind"] = clean["prediction"][89]
     workbook(table[["kind"]]).save("y.xlsx")
-    assert predictions("clean.csv --ignore kind --labels y.xlsx").equals(clean)
+    found = predictions("clean.csv --ignore kind --labels y.xlsx")
+    assert (found["labeled"] == "True").tolist() == (table["kind"] != "").tolist()
 
 
 @pytest.mark.parametrize("name", ["y.csv", "y.xlsx", "y.parquet"])
@@ -305,15 +303,14 @@ def test_ids_that_repeat_match_only_in_the_same_order(table, clean, predictions,
     assert "several rows" in refusal("fit in.csv --id site --labels y.csv --output o.csv")
 
 
-def test_row_names_are_joined_but_mere_counts_are_not(table, clean, predictions):
+def test_row_names_are_joined_but_mere_counts_are_not(table, clean, predictions, refusal):
     X, y = table.drop(columns="kind"), table[["kind"]]
     X.rename(index="c{}".format).to_csv("in.csv")
     y.rename(index="c{}".format)[::-1].to_csv("y.csv")
     assert predictions("in.csv --labels y.csv --label kind")[clean.columns].equals(clean)
     X.set_axis(X.index[::-1]).to_csv("in.csv")
     y.to_csv("y.csv")
-    assert predictions("in.csv --labels y.csv --label kind")[clean.columns].equals(clean)
-    assert "matched by position" in predictions.log
+    assert "by position" in refusal("fit in.csv --labels y.csv --label kind --output o.csv")
 
 
 @pytest.mark.anndata
@@ -335,11 +332,10 @@ def test_other_formats_of_cells_are_named_with_their_conversion(refusal):
         assert "read_10x_h5" in refusal(f"fit {name} --label kind --output o.csv")
 
 
-def test_svmlight_signs_and_unknown_indices(table, predictions, command):
+def test_svmlight_signs_and_unknown_indices(table, predictions, command, refusal):
     X, y = table.iloc[:, :3].to_numpy(), table["kind"].map({"ant": 1, "bee": -1}).fillna(0)
     dump_svmlight_file(X, y, "in.svm")
-    predictions("in.svm")
-    assert "--unlabeled 0" in predictions.log
+    assert "--unlabeled 0" in refusal("fit in.svm --output o.csv")
     fitted = predictions("in.svm --unlabeled 0 --model m.lgz")["prediction"]
     assert (set(fitted), "warning" in predictions.log) == ({"1", "-1"}, False)
     dump_svmlight_file(np.c_[X, np.arange(90) * 100], y, "new.svm")
@@ -364,16 +360,3 @@ def test_gzipped_outputs(clean, command, refusal):
     packed = Path("x.csv.gz").read_bytes()
     assert gzip.decompress(packed) == Path("out.csv").read_bytes()
     assert packed[10:].startswith(b"x.csv\0")
-
-
-@pytest.mark.parametrize("other", ["out.csv", "run2-out.csv"])
-def test_a_job_removes_only_its_own_abandoned_output(tmp_path, other):
-    old = [tmp_path / f".partial-0123abcd-{name}" for name in ("out.csv", "run2-out.csv")]
-    for path in old:
-        path.touch()
-        os.utime(path, (0, 0))
-    with replacing(tmp_path / other) as partial:
-        partial.write_text("in progress")
-        check_writable([tmp_path / "out.csv"], [])
-    assert (tmp_path / other).read_text() == "in progress"
-    assert [path.exists() for path in old] == [False, True]

@@ -119,6 +119,19 @@ def test_the_search_survives_a_killed_worker(client, search, tmp_path):
     assert_array_equal(found.indices, expected.ravel())
 
 
+@pytest.mark.slow
+def test_a_task_that_kills_every_worker_is_put_down_to_memory():
+    rows = dask.array.from_array(X, (500, 10)).map_blocks(lambda _: os._exit(1), meta=X[:0])
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(MemoryError, match="Give each worker more memory"),
+    ):
+        kneighbors_graph(rows, client=client)
+
+
 def test_a_cluster_with_no_workers_says_so_and_goes_on_when_one_joins(monkeypatch, tmp_path):
     monkeypatch.setattr("labelgraph.cluster.clients._PATIENCE", 0.05)
     np.save(tmp_path / "X.npy", X)

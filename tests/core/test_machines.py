@@ -108,11 +108,12 @@ def test_a_second_job_on_a_checkpoint_is_told_so_and_touches_nothing(tmp_path):
         assert model.exists() and not writing.exists()
 
 
-def test_a_checkpoint_works_on_a_file_system_without_locks(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", [errno.ENOSYS, 524])
+def test_a_checkpoint_works_on_a_file_system_without_locks(number, tmp_path, monkeypatch):
     def refuse(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+        raise OSError(number, "Function not implemented")
 
-    monkeypatch.setattr(checkpoint.fcntl, "flock", refuse)
+    monkeypatch.setattr("fcntl.flock", refuse)
     (writing := tmp_path / ".partial-0123abcd-scores-0123456789abcdef.lgz").touch()
     lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
     assert writing.exists() and len(list(tmp_path.glob("neighbors-*"))) == 1

@@ -14,7 +14,6 @@ import time
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from labelgraph.cli import options as shared
 
@@ -31,53 +30,43 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_running(parser)
 
 
-def _read_weights(options: Namespace, n_rows: int) -> Any:
-    from labelgraph._core.exceptions import InputError
-    from labelgraph.io.datasets import read_sparse, reading
-
-    with reading(options.graph):
-        try:
-            weights = read_sparse(options.graph)
-        except InputError as error:
-            raise InputError(f"{error} For a list of edges, use --edges, not --graph.") from None
-    if weights.shape[0] != n_rows:
-        raise InputError(
-            f"{options.graph} has {weights.shape[0]} rows, but the table has {n_rows}."
-        )
-    return weights
-
-
 def run(options: Namespace) -> None:
     import numpy as np
 
     from labelgraph._core.exceptions import InputError
     from labelgraph.auto.classifier import GraphClassifier
-    from labelgraph.cli import outputs, regression, tables
+    from labelgraph.cli import tables
+    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.outputs import Outputs, results_of
+    from labelgraph.cli.summary import Findings
     from labelgraph.io.edges import read_edges
+    from labelgraph.io.graphs import read_graph
     from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
     from labelgraph.regression.regressor import GraphRegressor
 
-    inputs = *options.sheets, options.graph, options.edges, options.checkpoint
-    outputs.check_outputs(options, [options.model], inputs)
+    outputs = Outputs(options)
     settings, tell = shared.method_settings(options), partial(shared.note, options)
     if options.edges and (options.graph or any(name.startswith("graph") for name in settings)):
         raise InputError("--edges gives the graph, so it cannot go with --graph or --set graph.")
     given = {"graph": "precomputed"} if options.graph or options.edges else {}
-    if is_numeric := regression.is_named_by(settings["method"]):
-        regression.check_options(options)
-    blanks = {} if is_numeric else {"unlabeled": None}
-    model = classifier_from(settings | given | blanks, (GraphRegressor,))
+    model = classifier_from(settings | given, (GraphRegressor,))
+    if is_numeric := isinstance(model, GraphRegressor):
+        outputs.refuse_those_for_classes()
+    else:
+        model.set_params(unlabeled=None)  # the blanks are found before the model sees them
     if options.groups and not isinstance(model, GraphClassifier):
         raise InputError("--groups is for GraphClassifier, which holds labels out.")
-    dataset, y = regression.read_targets(options) if is_numeric else tables.read_labelled(options)
-    outputs.check_texts(options, dataset, y)
+    labelling = Labelling(options, options.label_columns, is_numeric)
+    dataset = labelling.read_table()
+    y = labelling.gather(dataset)
+    outputs.check_rows(dataset, y)
 
     X, source, grouped = dataset.X, dataset.source, {}
     if options.graph:
         if X is not None:
             tell(f"Only the graph in {options.graph} is used, and not the table's features.")
-        X, source.encoding = _read_weights(options, dataset.n_rows), None
+        X, source.encoding = read_graph(options.graph, dataset), None
     elif options.edges:
         if dataset.cells.shape[1] and not dataset.ids.shape[1]:
             raise InputError("--edges names the rows by their ids; give that column to --id.")
@@ -90,9 +79,13 @@ def run(options: Namespace) -> None:
 
     start = time.perf_counter()
     model.fit(X, y, checkpoint=options.checkpoint, **grouped)
-    write = regression.write_fit if is_numeric else outputs.write_fit
-    write(options, model, dataset, time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    # The model goes first, so that no output that fails can lose the fit.
     if options.model:
-        save_with_source(model, source, options.model)
+        with outputs.writing("model") as file:
+            save_with_source(model, file, source, labelling.rounds)
+    results, places = results_of(model, None, options.accept), np.arange(dataset.n_rows)
+    found = results, labelling.rounds.skipped, dataset.ids, places, seconds
+    outputs.write_fit(Findings(options, model, y, *found), dataset)
     if not options.quiet and hasattr(model, "summary"):
         print(model.summary())

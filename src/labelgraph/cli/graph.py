@@ -18,6 +18,7 @@ from labelgraph.cli import options as shared
 def add_arguments(parser: ArgumentParser) -> None:
     about = "the weights, as scipy's sparse .npz"
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help=about)
+    shared.add_force(parser.add_argument)
     shared.add_table(parser, labelled=True)
     shared.add_method(parser, "KNNGraph")
     about = "search a .npy file on this Dask cluster; exactly, unless --set search=auto"
@@ -46,25 +47,27 @@ def _on_dask(options: Namespace, builder: Any) -> tuple[Any, float]:
 
 
 def run(options: Namespace) -> None:
-    import scipy.sparse as sp
+    import pandas as pd
 
-    from labelgraph._core.atomic import replacing
-    from labelgraph.cli.tables import read_labelled
-    from labelgraph.io.results import check_writable
+    from labelgraph.cli.destinations import Destinations
+    from labelgraph.cli.labels import Labelling
+    from labelgraph.io.graphs import write_graph
     from labelgraph.io.settings import builder_from
 
-    check_writable([options.output], (options.table, *options.sheets, options.checkpoint))
+    outputs = Destinations(options)
     builder = builder_from(shared.method_settings(options))
     if options.scheduler:
-        weights, recall = _on_dask(options, builder)
+        (weights, recall), ids = _on_dask(options, builder), pd.DataFrame()
     else:
         learns = hasattr(builder, "unlabeled")
-        dataset, y = read_labelled(options, required=learns)
+        labelling = Labelling(options, options.label_columns)
+        dataset, y = labelling.read_table(), None
         if learns:
             builder.set_params(unlabeled=None)
+            y = labelling.gather(dataset)
         builder.fit(dataset.features, y, checkpoint=options.checkpoint)
-        weights, recall = builder.weights_, builder.recall_
-    with replacing(options.output) as partial, partial.open("wb") as file:
-        sp.save_npz(file, weights, compressed=False)
+        weights, recall, ids = builder.weights_, builder.recall_, dataset.ids
+    with outputs.writing("graph") as file:
+        write_graph(weights, ids, file)
     if not options.quiet:
         print(f"{weights.shape[0]:,} rows, {weights.nnz // 2:,} edges, recall {recall:.3f}")

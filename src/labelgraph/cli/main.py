@@ -11,7 +11,7 @@ import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
 from labelgraph.cli import fit, graph, info, predict, suggest, sweep, update
-from labelgraph.cli.options import note
+from labelgraph.cli.options import Once, note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
 _COMMANDS = {
@@ -24,7 +24,7 @@ _COMMANDS = {
     "info": info,
 }
 _EXTRAS = {
-    "io": ("openpyxl", "anndata"),
+    "io": ("openpyxl", "python_calamine", "anndata"),
     "plot": ("matplotlib",),
     "cluster": ("dask", "distributed"),
 }
@@ -37,6 +37,10 @@ exit status: 0 done; 1 out of memory or disk, or a cell of a sweep failed; 2 bad
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        self.register("action", None, Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"{self.prog}: error: {message}\n")
 

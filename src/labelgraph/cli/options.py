@@ -9,6 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from labelgraph._core.exceptions import InputError
+
+# The parameters that have an option of their own.
+_FLAGS = {"method": "method", "random_state": "seed", "n_jobs": "threads"}
+
 
 def note(options: Namespace, message: str, kind: str = "note") -> None:
     """Tell the user, and keep it for the summary and the report."""
@@ -19,18 +24,21 @@ def note(options: Namespace, message: str, kind: str = "note") -> None:
     print(f"labelgraph: {kind}: {line}", file=sys.stderr)
 
 
-class _AddSheet(Action):
-    """Collects every --labels in `sheets`, where argparse would keep only the last."""
+class Once(Action):
+    """Stores an option's one value, where argparse would keep the last of two in silence."""
 
-    def __call__(self, parser: Any, options: Namespace, path: Any, flag: Any = None) -> None:
-        options.sheets = [*options.sheets, path]
+    def __call__(self, parser: Any, options: Namespace, value: Any, flag: Any = None) -> None:
+        if vars(options).setdefault("given", {}).setdefault(self.dest, value) != value:
+            parser.error(f"{flag} is given twice, and takes one value")
+        setattr(options, self.dest, value)
 
 
 class _AddLabel(Action):
-    """A classifier takes the last --label, and the regressor all `label_columns`."""
+    """The regressor takes several `label_columns`. `label` is the first."""
 
     def __call__(self, parser: Any, options: Namespace, name: Any, flag: Any = None) -> None:
-        options.label, options.label_columns = name, [*options.label_columns, name]
+        options.label_columns = [*dict.fromkeys([*options.label_columns, name])]
+        options.label = options.label_columns[0]
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -51,6 +59,8 @@ def _setting(text: str) -> tuple[str, Any]:
             return name, parse(value)
         except (ValueError, KeyError):
             continue
+        except RecursionError:
+            raise ArgumentTypeError(f"the value of {name} is nested too deeply") from None
     return name, value
 
 
@@ -80,11 +90,16 @@ def add_seed(add: Callable[..., Any]) -> None:
     add("--seed", type=_at_least(0), default=0, metavar="N")
 
 
+def add_force(add: Callable[..., Any]) -> None:
+    add("--force", action="store_true", help="replace a file that is no earlier output")
+
+
 def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]:
     """Returns the function that adds to the same group."""
     add = parser.add_argument_group("output").add_argument
     formats = ".csv, .tsv, .parquet, .xlsx or .h5ad"
     add("--output", type=Path, required=True, metavar="FILE", help=formats)
+    add_force(add)
     add("--probabilities", action="store_true", help="add a column for each class")
     about = "the accuracy that the accepted rows are to reach (default: 0.95)"
     add("--accept", type=_share, default=0.95, metavar="SHARE", help=about)
@@ -111,11 +126,19 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
         parser.set_defaults(label=None, categorical=[], numeric=[], text=[])
-    parser.set_defaults(sheets=[], label_columns=[])
+    parser.set_defaults(sheets=[], label_columns=[], unlabeled=None, labels_encoding=None)
     if labelled and label_files:
         about = "a sheet or other file of labels, by --id or in order; may be repeated"
-        add("--labels", type=Path, action=_AddSheet, metavar="FILE", help=about)
-        about = "also means no label (default: -1)"
+        add(
+            "--labels",
+            type=Path,
+            action="append",
+            dest="sheets",
+            default=[],
+            metavar="FILE",
+            help=about,
+        )
+        about = "also means no label (default: -1, unless empty cells do); may be repeated"
         add("--unlabeled", action="append", metavar="TEXT", help=about)
     add("--impute", action="store_true", help="fill cells that hold no number with the median")
     add("--use", metavar="KEY", help="for .h5ad: features in obsm or layers, such as X_pca")
@@ -153,5 +176,11 @@ def running_settings(options: Namespace) -> dict[str, Any]:
 
 
 def method_settings(options: Namespace) -> dict[str, Any]:
-    running = running_settings(options)
-    return {"method": options.method, "random_state": options.seed, **running, **dict(options.set)}
+    settings = {name: options.given[flag] for name, flag in _FLAGS.items() if flag in options.given}
+    for name, value in options.set:
+        if name == "unlabeled":
+            raise InputError("Name the mark of a row with no label with --unlabeled, not --set.")
+        if settings.setdefault(name, value) != value:
+            raise InputError(f"{name} is set twice, to {settings[name]!r} and to {value!r}.")
+    defaults = {"method": options.method, "random_state": options.seed}
+    return defaults | running_settings(options) | settings

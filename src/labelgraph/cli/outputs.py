@@ -1,104 +1,106 @@
-"""The files that `fit`, `update` and `predict` write: checked before the work, written after."""
+"""What `fit`, `update` and `predict` write from a model."""
 
 import json
 from argparse import Namespace
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.atomic import replacing
-from labelgraph.auto.suggestions import suggest_labels
+from labelgraph._core.exceptions import InputError
+from labelgraph._estimator import result_of
+from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.options import note
 from labelgraph.cli.summary import Findings
-from labelgraph.inference.fit import fit_of
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset
+from labelgraph.io.earlier import H5AD_MARK
 from labelgraph.io.files import kind_of
 from labelgraph.io.single_cell import add_results
 
 
-def check_outputs(options: Namespace, others: Iterable[Path | None], inputs: Iterable) -> None:
-    """Refuse outputs that cannot be written, or that would replace an input or someone's labels."""
-    sheet = getattr(options, "suggest", None)
-    extras = [getattr(options, name, None) for name in ("summary", "report")]
-    outputs = [path for path in (options.output, *extras, *others) if path is not None]
-    results.check_writable([*outputs, sheet], [options.table, *inputs])
-    results.check_table_format(options.output)
-    for path in outputs:
-        sheets.refuse_to_replace_labels(path, options.encoding)
-    if sheet is not None:
-        sheets.check_sheet_writable(sheet, options.encoding)
-    if getattr(options, "report", None):
-        import labelgraph.cli.report  # noqa: F401  (a missing extra should stop the job now)
+def results_of(model: Any, X: Any, accept: float) -> pd.DataFrame:
+    """The model's columns for new rows or, if X is None, for the fitted ones."""
+    if hasattr(model, "classes_"):
+        return model.results(X, accept=accept).reset_index(drop=True)
+    values = pd.DataFrame(model.transduction_ if X is None else model.predict(X))
+    names = result_of(model).values.names or values.columns
+    values.columns = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
+    return values.assign(reached=model.reached_) if X is None else values
 
 
-def check_texts(options: Namespace, dataset: Dataset, classes: Iterable) -> None:
-    texts = chain(classes, dataset.ids.to_numpy().flat)
-    results.check_table_format(options.output, dataset.n_rows, texts)
+class Outputs(Destinations):
+    def __init__(self, options: Namespace) -> None:
+        super().__init__(options)
+        if getattr(options, "report", None):
+            import labelgraph.cli.report  # noqa: F401  (a missing extra should stop the job now)
 
+    def refuse_those_for_classes(self) -> None:
+        for name in ("probabilities", "report", "suggest"):
+            if getattr(self._options, name, None):
+                raise InputError(f"--{name} is for classes, and GraphRegressor predicts numbers.")
 
-def write_rows(
-    options: Namespace, dataset: Dataset, frame: pd.DataFrame, classes: Any, distributions: Any
-) -> None:
-    """Write --output: each row's ids and results, and perhaps its class probabilities."""
-    frame = frame.reset_index(drop=True)
-    if kind_of(options.output) == ".h5ad":
-        import anndata
+    def check_rows(self, dataset: Dataset, classes: Iterable) -> None:
+        """Refuse, before the work, rows or classes that the output cannot hold."""
+        self.know_ids(list(dataset.ids))
+        cells = chain(classes, chain.from_iterable(ids for _, ids in dataset.ids.items()))
+        results.check_table_format(self._options.output, dataset.n_rows, cells)
 
-        adata = dataset.adata
-        if adata is None:
-            obs = dataset.ids.reindex(frame.index).rename(index=str)
-            adata = anndata.AnnData(obs=obs.rename(columns=lambda name: name.replace("/", "_")))
-        add_results(adata, frame, distributions, classes, "labelgraph")
-        with replacing(options.output) as partial_file:
-            adata.write_h5ad(partial_file)
-        return
-    if options.probabilities:
-        names = [f"probability_{name}" for name in classes]
-        frame = pd.concat([frame, pd.DataFrame(distributions, columns=names)], axis=1)
-    results.write_table(
-        results.with_ids(dataset.ids, frame), options.output, partial(note, options)
-    )
+    def write_rows(
+        self, dataset: Dataset, frame: pd.DataFrame, classes: Any, distributions: Any
+    ) -> None:
+        """Write --output: each row's ids and results, and perhaps its class probabilities."""
+        options = self._options
+        with self.writing("predictions") as file:
+            if kind_of(options.output) == ".h5ad":
+                _write_cells(dataset, frame, classes, distributions, file)
+                return
+            if options.probabilities:
+                names = [f"probability_{name}" for name in classes]
+                frame = pd.concat([frame, pd.DataFrame(distributions, columns=names)], axis=1)
+            table = results.with_ids(dataset.ids, frame)
+            results.write_table(table, options.output, file, partial(note, options))
 
-
-def write_fit(
-    options: Namespace,
-    model: Any,
-    dataset: Dataset,
-    seconds: float,
-    order: np.ndarray | None = None,
-) -> None:
-    """Write all that the options ask for but the model. Row i of the table is its `order[i]`."""
-    fit = fit_of(model)
-    order = np.arange(dataset.n_rows) if order is None else order
-    frame = model.results(accept=options.accept)
-    # The columns of the first release keep their places.
-    frame.insert(3, "labeled", ~fit.labels.unlabeled)
-    if "far_from_labels" in frame:
-        frame.insert(4, "far_from_labels", frame.pop("far_from_labels"))
-    frame = frame.iloc[order]
-    write_rows(options, dataset, frame, model.classes_, model.label_distributions_[order])
-    places = np.argsort(order)
-    if options.suggest:
-        suggest = getattr(model, "suggest_labels", partial(suggest_labels, fit))
-        rows, guesses = places[suggest(options.count)], frame[["prediction", "confidence"]]
-        tell = partial(note, options)
-        sheets.write_sheet(dataset, rows, guesses.round(2), options.suggest, tell, options.encoding)
-    if options.summary or options.report:
-        ids = dataset.ids.iloc[places] if dataset.ids.shape[1] else dataset.ids
-        findings = Findings(
-            model, ids, options.table.name, seconds, options.notes, places, options.accept
-        )
+    def write_fit(self, findings: Findings, dataset: Dataset) -> None:
+        """Write all that the options ask for but the model."""
+        options, model, order = self._options, findings.model, np.argsort(findings.places)
+        frame = findings.results.iloc[order].reset_index(drop=True)
+        if hasattr(model, "classes_"):
+            self.write_rows(dataset, frame, model.classes_, model.label_distributions_[order])
+        else:
+            self.write_rows(dataset, frame, None, None)
+        if options.suggest:
+            rows = findings.places[findings.to_label(options.count)]
+            guesses = frame.filter(["prediction", "confidence"]).round({"confidence": 2})
+            sheet, tell = sheets.sheet_of(dataset, rows, guesses), partial(note, options)
+            with self.writing("sheet") as file:
+                results.write_table(
+                    sheet, options.suggest, file, tell, sheets.LABEL, options.encoding
+                )
         if options.summary:
-            with replacing(options.summary) as partial_file:
-                partial_file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))
+            with self.writing("summary") as file:
+                file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))
         if options.report:
             from labelgraph.cli.report import render
 
-            with replacing(options.report) as partial_file:
-                partial_file.write_text(render(findings), encoding="utf-8")
+            with self.writing("report") as file:
+                file.write_text(render(findings), encoding="utf-8")
+
+
+def _write_cells(
+    dataset: Dataset, frame: pd.DataFrame, classes: Any, distributions: Any, file: Any
+) -> None:
+    import anndata
+    import h5py
+
+    adata = dataset.adata
+    if adata is None:
+        obs = dataset.ids.reindex(frame.index).rename(index=str)
+        adata = anndata.AnnData(obs=obs.rename(columns=lambda name: name.replace("/", "_")))
+    add_results(adata, frame, distributions, classes, "labelgraph")
+    adata.write_h5ad(file)
+    with h5py.File(file, "r+") as written:
+        written.attrs[H5AD_MARK] = "output"

@@ -20,30 +20,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
-    from labelgraph.cli import outputs, regression, tables
+    from labelgraph.cli import tables
+    from labelgraph.cli.outputs import Outputs, results_of
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
 
-    outputs.check_outputs(options, [], [options.model])
-    model, source = load_fitted(options.model, or_regressor=True)
-    if not result_of(model).placement.takes_features and kind_of(options.table) not in (
-        ".npz",
-        ".npy",
-    ):
+    outputs = Outputs(options)
+    model, source, _ = load_fitted(options.model)
+    if (classes := getattr(model, "classes_", None)) is None:
+        outputs.refuse_those_for_classes()
+    is_matrix = kind_of(options.table) in (".npz", ".npy")
+    if not (result_of(model).placement.takes_features or is_matrix):
         raise InputError(
             "This model was fitted on a given graph, so it needs the new rows' weights to the "
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."
         )
     dataset = tables.read_rows_for(model, source, options)
-    outputs.check_texts(options, dataset, getattr(model, "classes_", ()))
+    outputs.check_rows(dataset, () if classes is None else classes)
     model.set_params(**shared.running_settings(options))
-    if not hasattr(model, "classes_"):
-        regression.check_options(options)
-        regression.write_predictions(options, model, dataset, model.predict(dataset.X))
-        return
-    frame, distributions = model.results(dataset.X, accept=options.accept), None
-    if options.probabilities or kind_of(options.output) == ".h5ad":
+    frame, distributions = results_of(model, dataset.X, options.accept), None
+    if classes is not None and (options.probabilities or kind_of(options.output) == ".h5ad"):
         distributions = model.predict_proba(dataset.X)
-    if "far_from_labels" in frame:
-        frame.insert(3, "far_from_labels", frame.pop("far_from_labels"))
-    outputs.write_rows(options, dataset, frame, model.classes_, distributions)
+    outputs.write_rows(dataset, frame, classes, distributions)

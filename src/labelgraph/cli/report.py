@@ -9,14 +9,12 @@ from html import escape
 from typing import Any
 
 import matplotlib
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from labelgraph import plot
-from labelgraph.auto import advice
-from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.cli.summary import Findings
+from labelgraph.io.earlier import REPORT_START
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
@@ -26,6 +24,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem 1.2rem .15rem 0; text-align: left; border-bottom: 1px solid #ddd }
 td { overflow-wrap: anywhere }
 img { width: 32rem; max-width: 100% }
+pre { font: inherit; white-space: pre-wrap }
 p { margin: .4rem 0 }
 .headline { font-size: 1.25rem; font-weight: 600 }
 .beside { display: flex; flex-wrap: wrap; gap: 0 2rem; align-items: start }
@@ -56,42 +55,43 @@ def _section(title: str, lead: str, *parts: str) -> str:
 
 
 def _how_good(findings: Findings) -> list[str]:
-    fit = findings.fit
-    if isinstance(fit, BlendFit):
-        headline, *more = advice.findings(fit)
+    model, rows, accuracy = findings.model, findings.results, findings.estimated_accuracy
+    if hasattr(model, "summary"):
+        low, high = model.accuracy_interval_
+        headline = f"Estimated accuracy {accuracy:.1%} (95% interval {low:.0%} to {high:.0%})."
+        headline = "The accuracy cannot be estimated." if (low, high) == (0, 1) else headline
+        more = f"<pre>{escape(model.summary())}</pre>"
     else:
-        headline = f"Leave-one-out accuracy: {fit.estimated_accuracy:.0%}."
-        more = ["That is optimistic if the graph or the settings were chosen on these labels."]
-    more.append(
-        f"{type(findings.model).__name__} labelled {len(fit.reached):,} rows from "
-        f"{len(fit.labels.indices):,} labels in {findings.seconds:.1f} s. Rows that no label "
-        f"reaches: {np.count_nonzero(~fit.reached):,}."
-    )
+        headline = f"Leave-one-out accuracy: {accuracy:.0%}."
+        more = "<p>That is optimistic if the graph or the settings were chosen on these labels.</p>"
     return [
-        f'<p class="headline">{escape(headline)}</p>',
-        *(f"<p>{escape(line)}</p>" for line in more),
-        *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.notes),
+        f'<p class="headline">{headline}</p>',
+        f"<p>{type(model).__name__} labelled {len(rows):,} rows from {rows['labeled'].sum():,} "
+        f"labels in {findings.seconds:.1f} s. Rows that no label reaches: "
+        f"{(~rows['reached']).sum():,}.</p>",
+        more,
+        *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.options.notes),
     ]
 
 
 def _decisions(findings: Findings) -> list[str]:
     """What a reader must decide: which rows to accept, which labels to check, what may be new."""
-    model, rows = findings.model, findings.results
+    model, rows, accept = findings.model, findings.unlabelled, findings.options.accept
     layout = _picture(plot.prediction_map, model, "Map of the predictions")
     to_check = _section(
         "Labels to check",
         "The other labels speak clearly against each of these. Rows count from 1.",
         _table(findings.suspects),
     )
-    if not isinstance(findings.fit, BlendFit):
+    if "accepted" not in rows:
         return [to_check, layout]
-    accepted, curve = rows["accepted"].sum(), partial(plot.acceptance, accept=findings.accept)
+    accepted, curve = rows["accepted"].sum(), partial(plot.acceptance, accept=accept)
     lead = (
         f"<b>{accepted:,} of the {len(rows):,} unlabelled rows</b> can be expected to be "
-        f"{findings.accept:.0%} right together. The output's column <i>accepted</i> marks them."
+        f"{accept:.0%} right together. The output's column <i>accepted</i> marks them."
     )
     if not accepted:
-        lead = f"These labels cannot vouch for {findings.accept:.0%} on any rows. Label some more."
+        lead = f"These labels cannot vouch for {accept:.0%} on any rows. Label some more."
     return [
         _section("Rows to accept", lead, _picture(curve, model, "Accuracy of the accepted rows")),
         to_check,
@@ -106,7 +106,7 @@ def _decisions(findings: Findings) -> list[str]:
 
 
 def _details(findings: Findings) -> list[str]:
-    fit, model = findings.fit, findings.model
+    model = findings.model
     parts = [
         _section(
             "Rows to label next",
@@ -121,21 +121,21 @@ def _details(findings: Findings) -> list[str]:
             + _picture(plot.calibration, model, "Calibration"),
         ),
     ]
-    if isinstance(fit, BlendFit):
-        blend = _table(fit.candidates.query("weight > 0"))
+    if hasattr(model, "candidates_"):
+        blend = _table(model.candidates_.query("weight > 0"))
         parts.append(_section("Methods", "The predictions blend these candidates.", blend))
-    if fit.learned is not None:
+    if any(getattr(one, "history_", None) is not None for one in (model, model.graph_)):
         parts.append(_picture(plot.feature_importances, model, "Feature importances"))
         parts.append(_picture(plot.history, model, "Learning history"))
     return parts
 
 
 def render(findings: Findings) -> str:
-    title = f"Labels for {escape(findings.source)}"
+    source = escape(findings.options.table.name)
     parts = [
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>',
+        f"{REPORT_START}{source}</title>",
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f"<h1>{title}</h1>",
+        f"<h1>Labels for {source}</h1>",
         *_how_good(findings),
         *_decisions(findings),
         *_details(findings),

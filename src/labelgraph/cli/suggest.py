@@ -14,6 +14,7 @@ from labelgraph.cli import options as shared
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--output", type=Path, required=True, metavar="SHEET", help=".csv, .tsv or .xlsx")
+    shared.add_force(add)
     shared.add_count(add)
     shared.add_table(parser, labelled=True, label_files=False)
     shared.add_seed(parser.add_argument)
@@ -23,13 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from labelgraph._core.progress import reporting
     from labelgraph.auto.first_labels import suggest_first_labels
-    from labelgraph.cli import tables
+    from labelgraph.cli.destinations import Destinations
+    from labelgraph.cli.labels import Labelling
     from labelgraph.io import results, sheets
     from labelgraph.tables.cells import as_text
 
-    results.check_writable([options.output], [options.table])
-    sheets.check_sheet_writable(options.output, options.encoding)
-    dataset, _ = tables.read_labelled(options, required=False)
+    outputs = Destinations(options)
+    dataset = Labelling(options, options.label_columns).read_table()
     tell = partial(shared.note, options)
     if options.label and dataset.labels is not None and as_text(dataset.labels).any():
         tell("The table has labels, which are not used. `fit --suggest` builds on them.")
@@ -38,7 +39,9 @@ def run(options: Namespace) -> None:
         rows = suggest_first_labels(
             dataset.features, count, n_jobs=options.threads, random_state=options.seed
         )
-    sheets.write_sheet(dataset, rows, None, options.output, tell, options.encoding)
+    sheet = sheets.sheet_of(dataset, rows, None)
+    with outputs.writing("sheet") as file:
+        results.write_table(sheet, options.output, file, tell, sheets.LABEL, options.encoding)
     if not options.quiet:
         print(
             f"Fill in the column 'label' of {options.output}, and give it to `labelgraph fit` as "

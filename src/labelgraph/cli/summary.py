@@ -1,5 +1,6 @@
-"""What a fit found, for the JSON summary and the HTML report."""
+"""What a fit found, for the outputs, the JSON summary and the HTML report."""
 
+from argparse import Namespace
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,9 @@ import pandas as pd
 
 import labelgraph
 from labelgraph._estimator import inputs_of
-from labelgraph.auto import advice
-from labelgraph.auto.blend_fit import BlendFit
+from labelgraph.auto.advice import class_report, suspect_labels
 from labelgraph.auto.suggestions import suggest_labels
-from labelgraph.inference.fit import Fit, fit_of
+from labelgraph.inference.fit import fit_of
 from labelgraph.io.results import with_ids
 
 # As many rows as a reader will go through in one sitting.
@@ -21,90 +21,101 @@ _LISTED = 20
 
 @dataclass(eq=False)
 class Findings:
-    model: Any
-    ids: pd.DataFrame
-    source: str
-    seconds: float
-    notes: list[str]
-    # Where each of the model's rows is in the table, which `update` may be given in another order.
-    order: np.ndarray
-    accept: float
+    """`y`, `results` and `skipped` are in the model's order, and `ids` in the table's."""
 
-    @property
-    def fit(self) -> Fit:
-        return fit_of(self.model)
+    options: Namespace
+    model: Any
+    y: Any
+    results: pd.DataFrame
+    skipped: np.ndarray
+    ids: pd.DataFrame
+    # Where each of the model's rows is in the table, which `update` may be given in another order.
+    places: np.ndarray
+    seconds: float
+
+    def __post_init__(self) -> None:
+        self.results["labeled"] = pd.notna(np.asarray(self.y)).reshape(len(self.y), -1).all(axis=1)
+
+    def _ask(self, of_any_fit: Any, *arguments: Any) -> Any:
+        """A single method lacks the calls that give advice, so its fit is read directly."""
+        if call := getattr(self.model, of_any_fit.__name__, None):
+            return call(*arguments)
+        return of_any_fit(fit_of(self.model), *arguments)
+
+    def to_label(self, count: int) -> np.ndarray:
+        """The rows to ask for next. One that a person has skipped is never asked for again."""
+        rows = self._ask(suggest_labels, count + len(self.skipped))
+        return rows[~np.isin(rows, self.skipped)][:count]
 
     def _located(self, table: pd.DataFrame) -> pd.DataFrame:
         """Rows counted from 1, as in the output below its header, beside their ids."""
-        ids = self.ids.iloc[table["row"]].reset_index(drop=True) if self.ids.shape[1] else self.ids
-        return with_ids(ids, table.assign(row=self.order[table["row"]] + 1))
+        places = self.places[table["row"]]
+        ids = self.ids.iloc[places].reset_index(drop=True) if self.ids.shape[1] else self.ids
+        return with_ids(ids, table.reset_index(drop=True).assign(row=places + 1))
+
+    @cached_property
+    def estimated_accuracy(self) -> float:
+        return fit_of(self.model).estimated_accuracy
+
+    @cached_property
+    def unlabelled(self) -> pd.DataFrame:
+        return self.results[~self.results["labeled"]].rename_axis("row")
 
     @cached_property
     def suspects(self) -> pd.DataFrame:
-        table = advice.suspect_labels(self.fit)
-        return self._located(table[table["suspicion"] > 0.5].head(_LISTED).reset_index(drop=True))
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """The unlabelled rows' results, by position."""
-        return self.fit.results(None, self.accept)[self.fit.labels.unlabeled]
+        return self._located(self._ask(suspect_labels).query("suspicion > 0.5").head(_LISTED))
 
     @cached_property
     def novel(self) -> pd.DataFrame:
-        far = self.results[self.results["far_from_labels"]].nlargest(_LISTED, "novelty")
-        return self._located(far[["prediction", "novelty"]].reset_index(names="row"))
+        far = self.unlabelled.query("far_from_labels").nlargest(_LISTED, "novelty")
+        return self._located(far[["prediction", "novelty"]].reset_index())
 
     @cached_property
     def suggestions(self) -> pd.DataFrame:
-        rows = suggest_labels(self.fit, _LISTED)
-        confidence = self.fit.distributions[rows].max(axis=1)
-        columns = {
-            "row": rows,
-            "prediction": self.fit.predictions[rows],
-            "confidence": confidence,
-        }
-        return self._located(pd.DataFrame(columns))
+        rows = self.unlabelled.loc[self.to_label(_LISTED), ["prediction", "confidence"]]
+        return self._located(rows.reset_index())
 
     @cached_property
     def classes(self) -> pd.DataFrame:
-        labels = self.fit.labels
-        predicted = np.bincount(
-            self.fit.distributions.argmax(axis=1), minlength=len(labels.classes)
-        )
-        return advice.class_report(self.fit).assign(predictions=predicted).reset_index()
+        return self._ask(class_report).reset_index()
 
     def summary(self) -> dict[str, Any]:
-        model, fit = self.model, self.fit
+        model, rows = self.model, self.unlabelled
         summary = {
             "version": labelgraph.__version__,
-            "input": self.source,
+            "input": self.options.table.name,
             "method": type(model).__name__,
-            "n_rows": len(fit.reached),
-            "n_features": model.n_features_in_,
-            "n_labels": len(fit.labels.indices),
-            "n_unreached": int(np.count_nonzero(~fit.reached)),
-            "recall": getattr(model.graph_, "recall_", None),
-            "estimated_accuracy": fit.estimated_accuracy,
-            "accuracy_interval": fit.accuracy_interval if isinstance(fit, BlendFit) else None,
+            "n_rows": len(self.results),
+            "n_features": getattr(model, "n_features_in_", None),
+            "n_labels": len(self.results) - len(rows),
+            "n_unreached": int(np.count_nonzero(~model.reached_)),
             "seconds": self.seconds,
         }
-        tables = {
-            "classes": self.classes,
-            "suspect_labels": self.suspects,
-            "label_next": self.suggestions,
-        }
-        if encoding := inputs_of(model).encoding:
-            tables["columns"] = encoding.report()
-        if isinstance(fit, BlendFit):
+        if hasattr(model, "classes_"):
             summary |= {
-                "accept": self.accept,
-                "n_accepted": int(self.results["accepted"].sum()),
-                "n_far_from_labels": int(self.results["far_from_labels"].sum()),
+                "recall": getattr(model.graph_, "recall_", None),
+                "estimated_accuracy": self.estimated_accuracy,
+                "accuracy_interval": getattr(model, "accuracy_interval_", None),
+                "classes": self.classes,
+                "suspect_labels": self.suspects,
+                "label_next": self.suggestions,
             }
-            tables["novel_rows"] = self.novel
-            tables["candidates"] = fit.candidates.query("weight > 0")
-        return (
-            summary
-            | {name: table.to_dict("records") for name, table in tables.items()}
-            | {"notes": self.notes}
-        )
+        else:
+            errors = np.ravel(model.estimated_error_).tolist()
+            summary["known"] = self.y.count().to_dict()
+            summary["estimated_error"] = dict(zip(self.y, errors, strict=True))
+        if encoding := inputs_of(model).encoding:
+            summary["columns"] = encoding.report()
+        if "accepted" in rows:
+            summary |= {
+                "accept": self.options.accept,
+                "n_accepted": int(rows["accepted"].sum()),
+                "n_far_from_labels": int(rows["far_from_labels"].sum()),
+                "novel_rows": self.novel,
+            }
+        if hasattr(model, "candidates_"):
+            summary["candidates"] = model.candidates_.query("weight > 0")
+        return {
+            name: value.to_dict("records") if isinstance(value, pd.DataFrame) else value
+            for name, value in summary.items()
+        } | {"notes": self.options.notes}

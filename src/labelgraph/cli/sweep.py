@@ -33,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("grid", type=Path, metavar="GRID", help="a TOML file, as below")
     add = parser.add_argument_group("sweep").add_argument
     add("--output", type=Path, metavar="FILE", help="the table of all cells")
+    shared.add_force(add)
     add(
         "--checkpoint",
         type=Path,
@@ -47,27 +48,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from labelgraph.cli.tables import read_labelled
+    from labelgraph.cli.destinations import Destinations
+    from labelgraph.cli.labels import Labelling
     from labelgraph.cluster.sweeps import cells_of, sweep
     from labelgraph.io import results
     from labelgraph.io.datasets import reading
 
-    if options.output is not None:
-        results.check_writable([options.output], (options.table, *options.sheets, options.grid))
-        results.check_table_format(options.output)
-    elif options.shard is None:
+    outputs = Destinations(options)
+    if options.output is None and options.shard is None:
         raise InputError("Name the table of results with --output.")
     with reading(options.grid):
-        plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
+        try:
+            plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
+        except RecursionError:
+            raise InputError("A setting is nested too deeply, in lists within lists.") from None
         if "grid" not in plan or set(plan) - {"grid", "n_draws"}:
             raise InputError(
                 f"It must hold [[grid]] tables, and perhaps n_draws; found {list(plan)}."
             )
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
-    dataset, y = read_labelled(options)
+    labelling = Labelling(options, options.label_columns)
+    dataset = labelling.read_table()
     table = sweep(
         options.table if options.table.suffix == ".npy" else dataset.features,
-        y,
+        labelling.gather(dataset),
         folder=options.checkpoint or options.grid.with_suffix(".cells"),
         unlabeled=None,
         shard=options.shard,
@@ -79,7 +83,9 @@ def run(options: Namespace) -> int:
     )
     if options.output is not None:
         plain = table.map(lambda value: str(value) if isinstance(value, list) else value)
-        results.write_table(plain.infer_objects(), options.output, partial(shared.note, options))
+        tell = partial(shared.note, options)
+        with outputs.writing("sweep") as file:
+            results.write_table(plain.infer_objects(), options.output, file, tell)
     first, step = options.shard or (0, 1)
     unfinished = table[first::step].query("status != 'done'")
     for number, cell in unfinished.iterrows():

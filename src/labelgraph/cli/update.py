@@ -1,13 +1,14 @@
-"""Add a sheet's labels to a saved model, and label the table's rows again.
+"""Add new labels to a saved model, and label the table's rows again.
 
 examples:
   labelgraph update mail.lgz mail.csv --labels second.xlsx --output out.csv --suggest third.xlsx
+  labelgraph update cells.lgz cells.csv --label type --output out.csv
 """
 
 import time
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from labelgraph.cli import options as shared
 
@@ -25,45 +26,64 @@ def _version(path: Path) -> tuple[int, int]:
 
 
 def run(options: Namespace) -> None:
+    from labelgraph._core.locks import locked
+    from labelgraph.cli.outputs import Outputs
+
+    version, outputs = _version(options.model), Outputs(options)
+    taken = f"Another command is updating {options.model}. Wait for it to end, and run this again."
+    with locked(options.model, taken):
+        _update(options, outputs, version)
+
+
+def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     import numpy as np
     import pandas as pd
 
     from labelgraph._core.exceptions import InputError
-    from labelgraph.cli import outputs, tables
-    from labelgraph.inference.fit import fit_of
-    from labelgraph.io import label_text
-    from labelgraph.io.fitted_rows import find_fitted_rows
+    from labelgraph.cli import tables
+    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.outputs import results_of
+    from labelgraph.cli.summary import Findings
+    from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
     from labelgraph.io.models import load_fitted, save_with_source
 
-    if not options.sheets:
-        raise InputError("Name the sheet of new labels with --labels.")
-    outputs.check_outputs(options, [options.model], options.sheets)
-    version, tell = _version(options.model), partial(shared.note, options)
-    model, source = load_fitted(options.model)
-    files = tables.label_files(options)
+    model, source, rounds = load_fitted(options.model)
+    if not hasattr(model, "update"):
+        raise InputError(f"{options.model} holds no fitted classifier.")
+    names, old = labels_of(model)
+    if is_numeric := not hasattr(model, "classes_"):
+        outputs.refuse_those_for_classes()
+    if len(names) < 2:
+        names = options.label_columns or ([source.label] if source and source.label else names)
+    if not (options.sheets or options.label or rounds.columns):
+        raise InputError(
+            "Name the sheet of new labels with --labels, or their column with --label."
+        )
+    labelling = Labelling(options, names, is_numeric, rounds, source.ids if source else [])
     dataset = tables.read_fitted_rows(model, source, options)
     order = find_fitted_rows(model, source, dataset)
+    y = labelling.gather(dataset, old, order)
+    outputs.check_rows(dataset, y)
+    n_old, n_new = (int(pd.notna(np.asarray(labels)).sum()) for labels in (old, y))
+    shared.note(options, f"The model had {n_old:,} labels, and now has {n_new:,}.")
 
-    known = fit_of(model).labels
-    old = np.array([*known.classes.tolist(), None], object)[known.codes[order]]
-    new = tables.with_label_files(old, files, dataset, options)
-    label_text.check_classes(new, options.unlabeled)
-    label_text.point_out_slips(new, known.classes.tolist(), tell, partial(tell, kind="warning"))
-    outputs.check_texts(options, dataset, new)
-    tell(f"{pd.notna(new).sum() - len(known.indices)} labels are added to {len(known.indices)}.")
-
-    # The labels have been cleaned, so no value of them may be taken for a blank.
-    own = {name: model.get_params()[name] for name in ("unlabeled", "n_jobs", "verbose")}
-    model.set_params(unlabeled=None, **shared.running_settings(options))
+    # The blanks have been found, so no value that is left may be taken for one.
+    running = shared.running_settings(options) | ({} if is_numeric else {"unlabeled": None})
+    own = {name: model.get_params()[name] for name in running}
     start = time.perf_counter()
-    model.update(new[np.argsort(order)])
-    outputs.write_fit(options, model, dataset, time.perf_counter() - start, order)
+    model.set_params(**running).update(y.to_numpy() if is_numeric else y)
+    seconds = time.perf_counter() - start
+    results = results_of(model, None, options.accept)
+    found = results, rounds.skipped, dataset.ids, np.argsort(order), seconds
+    outputs.write_fit(Findings(options, model, y, *found), dataset)
     # The model goes last, so that whatever fails or is killed before then leaves the old one.
-    if _version(options.model) != version:
-        raise InputError(
-            f"Another command has replaced {options.model} meanwhile. Run this one again, so that "
-            "the labels of both are kept."
-        )
-    save_with_source(model.set_params(**own), source, options.model)
+    with outputs.writing("model") as file:
+        save_with_source(model.set_params(**own), file, source, rounds)
+        # `fit` takes no lock, and some file systems have none.
+        if _version(options.model) != version:
+            raise InputError(
+                f"Another command has replaced {options.model} meanwhile. Run this one again, so "
+                "that the labels of both are kept."
+            )
     if not options.quiet and hasattr(model, "summary"):
         print(model.summary())

@@ -60,6 +60,8 @@ def distances_and_recall(
     X: Any, n_neighbors: int, client: Any, metric: str, search: str, block_rows: int | None = None
 ) -> tuple[sp.csr_array, float]:
     """The matrix of `kneighbors_graph`, and the recall of its search on a sample of the rows."""
+    from distributed import KilledWorker
+
     check_count("n_neighbors", n_neighbors)
     check_count("block_rows", block_rows, optional=True)
     check_choice("metric", metric, METRICS)
@@ -67,11 +69,18 @@ def distances_and_recall(
     table = Blocks.of(X, metric, block_rows)
     k = min(n_neighbors, table.n - 1)
     with connected(client) as running:
-        if search == "exact":
-            found, recall = exact_neighbors(running, table, k), 1.0
-        else:
-            found, recall = approximate_neighbors(running, table, k)
-        links = _links_out_of_copies(running, table, found, search)
+        try:
+            if search == "exact":
+                found, recall = exact_neighbors(running, table, k), 1.0
+            else:
+                found, recall = approximate_neighbors(running, table, k)
+            links = _links_out_of_copies(running, table, found, search)
+        except KilledWorker as error:
+            raise MemoryError(
+                "Every Dask worker that ran one task of the search died, most likely at its memory "
+                "limit. Give each worker more memory and one task thread or, in Python, set a "
+                "smaller block_rows. The workers' logs have the cause."
+            ) from error
     warn_if_low(recall)
     matrix = distance_matrix(found[0], np.sqrt(found[1]), table.n)
     return matrix if links is None else _with_links(matrix, links), recall
@@ -113,6 +122,11 @@ def kneighbors_graph(
         The distances, nearest first in each row, for `graph="precomputed_distances"`. A row has
         `n_neighbors` of them. Where copies of a row fill each other's lists, they also get entries
         for the nearest distinct rows, as in `KNNGraph`.
+
+    Raises
+    ------
+    MemoryError
+        If one task kills every worker that tries it.
 
     Warns
     -----

@@ -24,7 +24,7 @@ from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import check_features, count_rows
 from labelgraph.cluster.clients import connected, task_threads
 from labelgraph.inference.fit import fit_of
-from labelgraph.io.settings import classifier_from
+from labelgraph.io.settings import classifier_from, refuse_deep_nesting
 from labelgraph.model_selection import draw_labels
 from labelgraph.storage.checkpoint import claim_folder, fingerprint
 
@@ -49,6 +49,7 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
     tables = [grid] if isinstance(grid, Mapping) else grid
     if not isinstance(tables, Sequence) or not all(isinstance(table, Mapping) for table in tables):
         raise InputError("grid must be a table of settings, or a list of such tables.")
+    refuse_deep_nesting(tables)
     lists = [
         {
             name: value if isinstance(value, list | tuple) else [value]
@@ -56,6 +57,10 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
         }
         for table in tables
     ]
+    try:
+        fingerprint(lists)
+    except TypeError as error:
+        raise InputError(f"A setting must be a number, text or a list of them. {error}") from None
     return [Cell(settings, draw) for settings in ParameterGrid(lists) for draw in range(n_draws)]
 
 
@@ -136,7 +141,7 @@ def sweep(
     folder: str | os.PathLike,
     *,
     n_draws: int = 1,
-    unlabeled: Any = -1,
+    unlabeled: Any = "auto",
     shard: tuple[int, int] | None = None,
     gather_only: bool = False,
     client: Any = None,

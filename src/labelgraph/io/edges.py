@@ -1,23 +1,27 @@
 """A file of edges as a `Graph` on the rows of a table."""
 
-from dataclasses import replace
-from itertools import takewhile
+import io
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import reading
 from labelgraph.io.files import HEADER_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
-from labelgraph.io.frames import read_frame, unnamed_column
+from labelgraph.io.frames import read_frame
+from labelgraph.io.workbooks import read_sheet
 from labelgraph.tables.cells import Marks, as_numbers, as_text, text_of
 
 _ENDS = (("source", "target"), ("from", "to"), ("src", "dst"))
-_MOST_COMMENTS = 100
 _LAYOUT = "An edge list has the columns source, target and perhaps weight."
+# networkx ends each line with a dict of the edge's attributes, in which the weight is optional.
+_ATTRIBUTES = re.compile(r"(?<=[ \t,;|])\{('.*)?\}[ \t]*$", re.MULTILINE)
+_WEIGHT = re.compile(r"'weight': (?:np\.\w+\()?([^,)}]+)")
 
 
 def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, note: Note) -> Graph:
@@ -32,8 +36,10 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
                 "than once, so --edges cannot be matched to its rows."
             )
     with reading(path):
-        dialect = replace(dialect, skip_rows=_count_comments(path, dialect, nodes))
-        frame = _with_first_edge(read_frame(path, dialect, note), nodes, path, note)
+        if kind_of(path) in PARQUET:
+            frame = read_frame(path, dialect, note)
+        else:
+            frame = _named(_cells(path, dialect, nodes, note), nodes, path, note)
         *ends, weight = _columns(frame, note)
         source, target = (_rows(frame[name], nodes) for name in ends)
         edges = pd.DataFrame({"source": source, "target": target})
@@ -44,39 +50,66 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
     return Graph.from_edges(edges, nodes=n_rows)
 
 
-def _count_comments(path: Path, dialect: Dialect, nodes: pd.Index) -> int:
-    """Published edge lists often begin with a few lines of remarks, each after a #."""
-    if kind_of(path) in (*PARQUET, *WORKBOOKS) or nodes.str.startswith("#").any():
-        return 0
-    lines = read_text(path, dialect).split("\n", _MOST_COMMENTS)[:_MOST_COMMENTS]
-    return len(list(takewhile(lambda line: line.startswith("#"), lines)))
+def _weight_in(attributes: re.Match) -> str:
+    return found[1] if (found := _WEIGHT.search(attributes[0])) else "1"
 
 
-def _with_first_edge(frame: pd.DataFrame, nodes: pd.Index, path: Path, note: Note) -> pd.DataFrame:
-    """Edge lists often have no header, and their first line must not be lost as one."""
-    first = frame.columns[:2]
-    is_header = kind_of(path) in PARQUET or tuple(first.str.casefold()) in _ENDS
-    if is_header or not first.isin(nodes).any():
-        return frame
+def _cells(path: Path, dialect: Dialect, nodes: pd.Index, note: Note) -> pd.DataFrame:
+    """The cells of every line, since the first may be a header or an edge."""
+    if kind_of(path) in WORKBOOKS:
+        return read_sheet(path, dialect.sheet, note)
+    text = _ATTRIBUTES.sub(_weight_in, read_text(path, dialect))
+    # Published edge lists have remarks after a # or a %.
+    marks = "".join(mark for mark in "#%" if not nodes.str.startswith(mark).any())
+    text = re.sub(rf"(?m)^[{marks}].*", "", text) if marks else text
+    if not (body := text.lstrip("\n ")):
+        raise InputError("It is empty.")
+    first, n_above = body.partition("\n")[0], text.count("\n", 0, len(text) - len(body))
+    usual = [dialect.sep or "\t", *"\t;|,"]
+    sep = next((one for one in usual if one in first and one != dialect.decimal), r"\s+")
+    sep = "," if sep == r"\s+" and len(first.split()) == 1 else sep
+    try:
+        cells = pd.read_csv(
+            io.StringIO(body),
+            sep=sep,
+            header=None,
+            dtype=pd.ArrowDtype(pa.string()),
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except pd.errors.ParserError as error:
+        raise InputError(
+            f"Its lines do not all have the columns of the first, {first[:40]!r} "
+            f"({str(error).rpartition(': ')[2].strip()}). {_LAYOUT} {HEADER_HINT}"
+        ) from None
+    return cells.set_axis(cells.index + n_above + 1)
+
+
+def _named(cells: pd.DataFrame, nodes: pd.Index, path: Path, note: Note) -> pd.DataFrame:
+    """The edges under their header. Edge lists often have none, and lose no line to one."""
+    is_filled = np.array([as_text(column) != "" for _, column in cells.items()], bool)
+    if not is_filled.any():
+        raise InputError("It is empty.")
+    cells = cells.loc[is_filled.any(axis=0), is_filled.any(axis=1)]
+    first = as_text(cells.iloc[0])
+    if first[0] == "":  # pandas and R write their row numbers with no heading
+        return cells.iloc[1:, 1:].set_axis(first[1:], axis=1)
+    if tuple(name.casefold() for name in first[:2]) in _ENDS or not nodes.isin(first[:2]).any():
+        return cells.iloc[1:].set_axis(first, axis=1)
     note(f"The first line of {path} names a row, so it is read as an edge, not as a header.")
-    line = frame.index[0] - 1 if len(frame) else 1
-    edge = pd.DataFrame([frame.columns], [line], frame.columns, dtype=object)
-    names = ["source", "target", "weight", *map(str, range(4, frame.shape[1] + 1))]
-    return pd.concat([edge, frame.astype(object)]).set_axis(names[: frame.shape[1]], axis=1)
+    names = ["source", "target", "weight", *map(str, range(4, len(first) + 1))]
+    return cells.set_axis(names[: len(first)], axis=1)
 
 
 def _columns(frame: pd.DataFrame, note: Note) -> tuple[str, str, str | None]:
     """The names of the two ends' columns, and that of the weights if there is one."""
-    names = {
-        name.casefold(): name
-        for at, (name, cells) in enumerate(frame.items())
-        if name != unnamed_column(at) or as_text(cells).any()
-    }
+    names = {name.casefold(): name for name in frame}
     ends = next((pair for pair in _ENDS if set(pair) <= set(names)), None)
-    if ends is None and len(names) not in (2, 3):
-        raise InputError(f"It has the columns {some_of(list(frame))}. {_LAYOUT}")
+    if len(names) < frame.shape[1] or (ends is None and len(names) not in (2, 3)):
+        raise InputError(f"It has the columns {some_of(list(frame))}. {_LAYOUT} {HEADER_HINT}")
+    weight = names.pop("weight", None) if len(names) > 2 else None
     source, target = (names.pop(key) for key in ends or list(names)[:2])
-    weight = names.pop("weight", None)
     if weight is None and ends is None and names:
         weight = names.popitem()[1]
         note(f"The edges' column {weight!r} is read as their weights.")

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
-from labelgraph._estimator import new_rows_of
+from labelgraph._estimator import new_rows_of, result_of
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.datasets import Dataset, Source
@@ -20,10 +20,22 @@ _ROUNDING = 1e-4
 _ADVICE = "`update` takes the table of the fit; for other rows, use `predict` or fit again."
 
 
+def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
+    """The names of a model's targets, if it has any, and a column of its labels for each."""
+    if hasattr(model, "classes_"):
+        return [], np.array([*model.classes_.tolist(), None], object)[
+            fit_of(model).labels.codes, None
+        ]
+    known = result_of(model).values
+    values = np.full((known.n_rows, known.values.shape[1]), np.nan)
+    values[known.rows] = known.values
+    return [*map(str, known.names or range(values.shape[1]))], values
+
+
 def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.ndarray:
     """Each row's position in the model: by its id if the fit had ids, else its own position."""
-    fit = fit_of(model)
-    if dataset.n_rows != (n_rows := len(fit.reached)):
+    fit = result_of(model)
+    if dataset.n_rows != (n_rows := len(model.reached_)):
         raise InputError(f"The table has {dataset.n_rows} rows, and the model {n_rows}. {_ADVICE}")
     order, fitted = np.arange(n_rows), source and source.rows
     if isinstance(fitted, pd.DataFrame) and set(fitted) <= set(dataset.ids):

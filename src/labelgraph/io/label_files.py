@@ -1,22 +1,27 @@
-"""Labels from a file of their own: matched to the rows by id if it has ids, else by position."""
+"""Reads a file of labels, and finds the labels in it by the headings of its columns."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.io import sheets
+from labelgraph._core.frames import some_of
 from labelgraph.io.datasets import Dataset, numbered, reading
-from labelgraph.io.files import HEADER_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
+from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
 from labelgraph.io.frames import find_column, read_frame, unnamed_column
+from labelgraph.io.matching import matched
+from labelgraph.io.sheets import KEY, LABEL, ROW
+from labelgraph.io.workbooks import read_sheet
 from labelgraph.tables.cells import as_text
 
 _QUOTED_LINE = re.compile(r'\s*"([^"]*)"\s*')
-# Enough ids to show a pattern, such as lost leading zeros.
-_IDS_SHOWN = 5
+_SEPARATOR = re.compile("[,;\t]")
+# A title and remarks above a header take no more lines than this.
+_TOP_LINES = 30
 
 
 @dataclass(eq=False)
@@ -25,50 +30,72 @@ class LabelFile:
 
     path: Path
     frame: pd.DataFrame
-    # The column of labels, or None if it is the one that is left once the ids are known.
-    column: str | None
 
     @classmethod
-    def read(cls, path: Path, column: str | None, dialect: Dialect, note: Note) -> "LabelFile":
+    def read(
+        cls, path: Path, names: Sequence[str], ids: Sequence[str], dialect: Dialect, note: Note
+    ) -> "LabelFile":
+        """`names` are the headings that the labels may have, and `ids` those of the rows' ids."""
+        wanted = {name.casefold() for name in (*names, *ids, LABEL, ROW, KEY)}
         with reading(path):
             if kind_of(path) == ".npy":
-                return cls(path, _read_vector(path).to_frame(""), "")
-            if (lines := _read_lines(path, column, dialect)) is not None:
-                return cls(path, lines.to_frame(), str(lines.name))
-            frame = read_frame(path, dialect, note, keep_blank_column=True)
-            headings = {name.casefold(): name for name in frame}
-            if sheets.LABEL in headings and (column or "").casefold() not in headings:
-                return cls(path, frame, headings[sheets.LABEL])
-            return cls(path, frame, column and find_column(frame, column, "for --label"))
+                return cls(path, _read_vector(path).to_frame(""))
+            if kind_of(path) in WORKBOOKS:
+                dialect = _at_the_labels(path, wanted, dialect)
+            elif kind_of(path) not in PARQUET:
+                lines = read_text(path, dialect).removesuffix("\n").split("\n")
+                top, n_found = _header(map(_SEPARATOR.split, lines[:_TOP_LINES]), wanted)
+                is_list = kind_of(path) == ".txt" and not n_found
+                # R's write.table separates its columns by spaces.
+                if not (is_list and len(wanted & set(_cleaned(lines[0].split()))) > 1):
+                    if is_list or _has_one_column(lines[top:]):
+                        return cls(path, _one_column(lines, None if is_list else top))
+                    dialect = replace(dialect, skip_rows=top)
+            return cls(path, read_frame(path, dialect, note, keep_blank_column=True))
 
-    def name_among(self, ids: list[str]) -> str | None:
-        """The heading of the labels, if the columns `ids` leave no doubt of it."""
-        taken = {name.casefold() for name in (*ids, "obs_names", unnamed_column(0))}
-        others = [name for name in self.frame if name.casefold() not in taken]
-        return others[0] if self.column is None and len(others) == 1 else self.column
+    @property
+    def is_sheet(self) -> bool:
+        """Whether the file was written for a person to fill in."""
+        has_mark = {KEY, ROW, "model_prediction"} & set(self.frame)
+        return bool(has_mark) and self._heading(LABEL) is not None
 
-    def for_rows_of(self, dataset: Dataset, note: Note) -> pd.Series:
-        """One label or blank for each row."""
-        n_rows = dataset.n_rows
+    def _heading(self, name: str) -> str | None:
+        return next((own for own in self.frame if own.casefold() == name.casefold()), None)
+
+    def columns_for(self, name: str | None, ids: Iterable[str]) -> list[str]:
+        """The columns that may hold the labels: `name`, or `label`, or any that is no id."""
+        for wanted in (LABEL, name) if self.is_sheet else (name, LABEL):
+            if wanted and (found := self._heading(wanted)):
+                return [found]
+        if self.frame.shape[1] == 1:
+            return list(self.frame)
+        taken = {one.casefold() for one in (*ids, "obs_names", unnamed_column(0))}
+        others = [own for own in self.frame if own.casefold() not in taken]
+        return [own for own in others if as_text(self.frame[own]).any()]
+
+    def for_rows_of(self, dataset: Dataset, name: str | None, is_demanded: bool) -> pd.Series:
+        """A cell for each row. Its index is its line, or 0 for a row that the file leaves out."""
         with reading(self.path):
-            if (column := self.name_among(list(dataset.ids))) is None:
+            if name and is_demanded:
+                columns = [find_column(self.frame, name, "for --label")]
+            elif len(columns := self.columns_for(name, dataset.ids)) != 1:
                 raise InputError(
-                    f"It has several columns; name the labels' with --label. {HEADER_HINT}"
+                    f"Any of its columns {some_of(columns or list(self.frame))} could hold the "
+                    f"labels. Call theirs {name or LABEL!r} in the header, or name it with --label."
                 )
-            labels = self.frame[column]
+            labels = self.frame[columns[0]]
             if self.frame.shape[1] > 1:
-                labels = _matched(self.frame, labels, dataset, note)
-            elif kind_of(self.path) in WORKBOOKS:
-                labels = _to_length(_less_surplus_blanks(labels, n_rows), n_rows, note)
+                labels = matched(self.frame, labels, dataset)
             elif kind_of(self.path) not in (".npy", *PARQUET):
-                labels = _less_surplus_blanks(labels, n_rows)
-        if len(labels) != n_rows:
-            raise InputError(
-                f"{self.path} has {len(labels)} labels, but there are {n_rows} rows. A .txt file "
-                "has no header, a table has one, and a row with no label needs its own empty line "
-                "or cell. A table that has the --id column needs only the labelled rows. "
-                f"{HEADER_HINT}"
-            )
+                labels = _less_surplus_blanks(labels, dataset.n_rows)
+            if len(labels) != dataset.n_rows:
+                top = f"the header {columns[0][:40]!r}" if columns[0] else "no header"
+                raise InputError(
+                    f"It has {top} and {len(labels)} labels, but there are {dataset.n_rows} rows. "
+                    "Labels that are matched by position need a line for each row, even an empty "
+                    "one, and no title, remark or fence; a workbook drops the empty cells at its "
+                    "end. A file that has the table's --id column needs only the labelled rows."
+                )
         return labels
 
 
@@ -79,143 +106,68 @@ def _read_vector(path: Path) -> pd.Series:
     return numbered(np.array(values, str if values.dtype.kind == "S" else None).ravel())
 
 
-def _read_lines(path: Path, column: str | None, dialect: Dialect) -> pd.Series | None:
-    """The labels of a file with one to a line, where commas need no quotes. None for a table."""
-    if kind_of(path) in (*PARQUET, *WORKBOOKS):
-        return None
-    lines = read_text(path, dialect).removesuffix("\n").split("\n")
-    labels = [quoted[1] if (quoted := _QUOTED_LINE.fullmatch(line)) else line for line in lines]
-    if column is None:
-        has_header = kind_of(path) != ".txt"
-        # A table may begin with empty lines, or with a title.
-        if has_header and all(re.search("[,;\t]", line) for line in _telling_lines(labels)):
-            return None
-    elif not (has_header := labels[0].strip() == column):
-        return None
-    name = labels[0].strip() if has_header else ""
-    return numbered(np.array(labels, object)).iloc[int(has_header) :].rename(name)
+def _cleaned(cells: Iterable) -> list[str]:
+    return [text.strip('"').casefold() for text in as_text(cells)]
 
 
-def _telling_lines(lines: list[str]) -> list[str]:
-    """The lines that show whether a file has several columns: its header, or else all others."""
-    return lines[:1] if re.search("[,;\t]", lines[0]) else [*filter(str.strip, lines[1:])] or [""]
+def _header(rows: Iterable[Iterable], wanted: set[str]) -> tuple[int, int]:
+    """The first row with the most of the wanted headings, or that is not blank; and their count."""
+    ranks = [(len(wanted.intersection(cells)), any(cells)) for cells in map(_cleaned, rows)]
+    return (ranks.index(max(ranks)), max(ranks)[0]) if ranks else (0, 0)
+
+
+def sheet_names(path: Path) -> list[str]:
+    from openpyxl import load_workbook
+
+    return [
+        tab.title for tab in load_workbook(path, read_only=True) if tab.sheet_state == "visible"
+    ]
+
+
+def _at_the_labels(path: Path, wanted: set[str], dialect: Dialect) -> Dialect:
+    """How to read the tab of a workbook whose header has the most of the wanted headings."""
+    tabs = {}
+    for title in [dialect.sheet] if dialect.sheet else sheet_names(path):
+        if not (cells := read_sheet(path, title, lambda _: None)).empty:
+            tabs[title] = _header(cells[:_TOP_LINES].to_numpy(), wanted)
+    if not tabs:
+        raise InputError("It is empty.")
+    most = max(n_found for _, n_found in tabs.values())
+    title, *rivals = (title for title, (_, n_found) in tabs.items() if n_found == most)
+    if rivals:
+        raise InputError(
+            f"Any of its tabs {some_of([title, *rivals])} could hold the labels. Save each tab of "
+            "labels as a file of its own, and give each to --labels."
+        )
+    return replace(dialect, sheet=title, skip_rows=tabs[title][0])
+
+
+def _has_one_column(lines: list[str]) -> bool:
+    """Whether the header has one heading, and is no title above lines that all have several."""
+    header, *others = (line.rstrip(",;\t ") for line in lines)
+    others = [line for line in others if line]
+    is_title = bool(others) and all(map(_SEPARATOR.search, others))
+    return not (is_title or _SEPARATOR.search(header))
+
+
+def _one_column(lines: list[str], header: int | None) -> pd.DataFrame:
+    """One label to a line, in which a comma needs no quotes."""
+    texts = (line.rstrip(",;\t ") for line in lines)
+    labels = numbered(np.array([_unquoted(text) for text in texts], object))
+    if header is None:
+        return labels.to_frame("")
+    return labels.iloc[header + 1 :].to_frame(labels.iloc[header].strip())
+
+
+def _unquoted(text: str) -> str:
+    return quoted[1] if (quoted := _QUOTED_LINE.fullmatch(text)) else text
 
 
 def _less_surplus_blanks(labels: pd.Series, n_rows: int) -> pd.Series:
-    """Empty lines are rows with no label, but for those past the last row."""
-    return labels if as_text(labels.iloc[n_rows:]).any() else labels.iloc[:n_rows]
-
-
-def _to_length(labels: pd.Series, n_rows: int, note: Note) -> pd.Series:
-    """A sheet does not record the empty cells below its last label."""
-    if 0 < len(labels) < n_rows:
-        note(f"The sheet of labels ends {n_rows - len(labels)} rows early; those have no label.")
-        return labels.reindex(range(labels.index[0], labels.index[0] + n_rows))
-    return labels
-
-
-def _matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset, note: Note) -> pd.Series:
-    """The labels of a table, in the order of the rows that its ids or its row numbers name."""
-    ids, headings = dataset.ids, {name.casefold(): name for name in frame if name != labels.name}
-    keys = {
-        name: heading
-        for name in ids
-        if (heading := headings.get(f"input_{name}".casefold(), headings.get(name.casefold())))
-    }
-    # pandas and R write an index with no heading, whatever the table calls it.
-    has_index = not keys and ids.shape[1] == 1 and frame.columns[0] == unnamed_column(0)
-    if has_index and sheets.has_usable_ids(dataset):
-        texts = pd.Series(as_text(frame.iloc[:, 0]))
-        is_count = len(texts) == len(ids) and texts.str.isdigit().all()
-        if texts.isin(ids.iloc[:, 0]).all() and not is_count:
-            keys = {ids.columns[0]: unnamed_column(0)}
-    own = pd.DataFrame({name: as_text(frame[key]) for name, key in keys.items()})
-    is_numbered = labels.name.casefold() == sheets.LABEL and sheets.ROW in headings
-    if (
-        is_numbered
-        and not (keys and sheets.has_usable_ids(dataset))
-        and _counts_from_one(frame[headings[sheets.ROW]])
-    ):
-        return _by_row_number(frame, frame[headings[sheets.ROW]], labels, dataset)
-    if sheets.KEY in frame and not keys:
-        raise InputError(
-            f"This sheet names its rows in the column {frame.columns[0]!r}. Give the same --id as "
-            "when it was made."
-        )
-    if not keys:
-        _refuse_unmatched_ids(frame.drop(columns=labels.name), dataset)
+    """Empty lines past the last row are no rows, unless the surplus may as well be at the top."""
+    if len(labels) <= n_rows or (texts := as_text(labels))[n_rows:].any():
         return labels
-    if sheets.KEY in frame:
-        own = sheets.restored_ids(frame, own, ids[list(own)])
-    if all(own[name].tolist() == ids[name].tolist() for name in own):
-        return labels
-    # Row names with no heading are often a count that each file made for itself.
-    if unnamed_column(0) in own and own.shape[1] > 1:
-        own = own.drop(columns=unnamed_column(0))
-    elif (
-        unnamed_column(0) in own and len(labels) == len(ids) and own.iloc[:, 0].str.isdigit().all()
-    ):
-        note(
-            "The rows are numbered differently in the table and in the file of labels, and are "
-            "matched by position. To match them by number, give both columns a name, and --id."
-        )
-        return labels
-    return _joined(labels, own, ids[list(own)])
-
-
-def _refuse_unmatched_ids(others: pd.DataFrame, dataset: Dataset) -> None:
-    """Labels are matched by position only if no column shows that they are in another order."""
-    if len(others) != dataset.n_rows:
-        return
-    shared = {name: dataset.cells[name] for name in others if name in dataset.cells}
-    for name, cells in others.items():
-        theirs = as_text(cells)
-        candidates = [*dataset.ids.items(), *([(name, shared[name])] if name in shared else [])]
-        for own_name, own in candidates if len(set(theirs)) == len(theirs) else ():
-            ours = as_text(own)
-            if set(ours) == set(theirs) and (ours != theirs).any():
-                raise InputError(
-                    f"Its column {name!r} has the values of the table's {own_name!r} in another "
-                    "order. To match the rows by them, give both the same name, and --id."
-                )
-
-
-def _counts_from_one(numbers: pd.Series) -> bool:
-    """A column called "row" may also be an index from 0, or a place in a field."""
-    texts = pd.Series([text for text in as_text(numbers) if text], dtype=object)
-    return bool(texts.str.fullmatch(r"[1-9]\d*").all() and texts.nunique() > len(texts) / 2)
-
-
-def _by_row_number(
-    frame: pd.DataFrame, numbers: pd.Series, labels: pd.Series, dataset: Dataset
-) -> pd.Series:
-    own = pd.DataFrame({sheets.ROW: as_text(numbers)})
-    counted = pd.DataFrame({sheets.ROW: np.arange(1, dataset.n_rows + 1).astype(str)}, dtype=object)
-    joined, known = _joined(labels, own, counted), own[sheets.ROW].isin(counted[sheets.ROW])
-    rows = own[sheets.ROW][known].to_numpy(int) - 1
-    sheets.check_same_rows(frame[known.to_numpy()], rows, dataset.cells)
-    return joined
-
-
-def _joined(labels: pd.Series, label_ids: pd.DataFrame, row_ids: pd.DataFrame) -> pd.Series:
-    """The label of each row's id, or a blank."""
-    # A line with neither an id nor a label is a remark.
-    kept = (label_ids != "").any(axis=1).to_numpy() | (as_text(labels) != "")
-    labels, label_ids = labels[kept], label_ids[kept]
-    given, rows = pd.MultiIndex.from_frame(label_ids), pd.MultiIndex.from_frame(row_ids)
-    for faulty, cause in (
-        (~given.isin(rows), "are not in the table"),
-        (given.duplicated(), "are repeated"),
-        (given.isin(rows[rows.duplicated()]), "belong to several rows of the table"),
-    ):
-        if faulty.any():
-            shown = ", ".join(
-                f"{'/'.join(key)!r} (line {line})"
-                for key, line in zip(given[faulty][:_IDS_SHOWN], labels.index[faulty], strict=False)
-            )
-            raise InputError(
-                f"{faulty.sum()} of its ids in {', '.join(map(repr, row_ids))} {cause}: {shown}."
-            )
-    # No line has the number 0, so the rows that the file leaves out come back blank. As objects,
-    # whole numbers and truth values stay what they are beside those blanks.
-    return labels.astype(object).reindex(np.append(labels.index, 0)[given.get_indexer(rows)])
+    # A title or a header that was taken for a label occurs only once.
+    top = [text for text in texts[: len(labels) - n_rows] if text][:1]
+    is_stray = np.count_nonzero(texts == top[0]) == 1 if top else not labels.name
+    return labels if is_stray else labels.iloc[:n_rows]

@@ -12,6 +12,7 @@ from labelgraph._estimator import result_of
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
+from labelgraph.io.rounds import Rounds
 from labelgraph.io.settings import BUILDERS, classifiers
 from labelgraph.regression.regressor import GraphRegressor
 from labelgraph.storage.archive import read_archive, write_archive
@@ -23,7 +24,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     """Write an estimator or a graph to a file, which every later release can read.
 
     A fitted model includes its rows, since new rows are predicted from their nearest ones. Share it
-    as you would the data.
+    as you would the data. A new file can be read only by you, until you change its mode.
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ def save(model: Any, path: str | os.PathLike) -> None:
     {example_iris}
     >>> lg.save(lg.Harmonic().fit(X, y), "iris.lgz")
     """
-    save_with_source(model, None, path)
+    save_with_source(model, path)
 
 
 @with_shared_entries
@@ -64,34 +65,36 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
     >>> lg.load("iris.lgz").predict([[5.0, 3.4, 1.5, 0.3]])
     array([0])
     """
-    return load_with_source(path, mmap=mmap)[0]
+    return _content(path, mmap)["model"]
 
 
 def _is_ours(model: Any) -> bool:
     return type(model) in (*classifiers(), *BUILDERS, Graph, GraphRegressor, TableEncoder)
 
 
-def save_with_source(model: Any, source: Source | None, path: str | os.PathLike) -> None:
+def save_with_source(
+    model: Any, path: str | os.PathLike, source: Source | None = None, rounds: Rounds | None = None
+) -> None:
     if not _is_ours(model):
         raise TypeError(
             f"Only labelgraph's own estimators and graphs can be saved; got {type(model).__name__}."
         )
     with suppress(NotFittedError):
         check_rows_unchanged(result_of(model))
-    write_archive(path, {"model": model, "schema": source})
+    remembered = {} if rounds is None else {"rounds": vars(rounds)}
+    write_archive(path, {"model": model, "schema": source} | remembered)
 
 
-def load_with_source(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any, Source | None]:
+def _content(path: str | os.PathLike, mmap: bool) -> dict[str, Any]:
     content = read_archive(path, mmap=mmap)
     if not isinstance(content, dict) or not _is_ours(content.get("model")):
         raise InputError(f"{path} is a labelgraph file, but holds no model.")
-    return content["model"], content.get("schema")
+    return content
 
 
-def load_fitted(
-    path: str | os.PathLike, *, or_regressor: bool = False
-) -> tuple[Any, Source | None]:
-    model, source = load_with_source(path)
-    if not hasattr(model, "transduction_" if or_regressor else "classes_"):
-        raise InputError(f"{path} holds no fitted classifier.")
-    return model, source
+def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
+    """A model, and what the command line saved with it."""
+    content = _content(path, mmap=False)
+    if not hasattr(content["model"], "transduction_"):
+        raise InputError(f"{path} holds no fitted classifier or regressor.")
+    return content["model"], content.get("schema"), Rounds(**content.get("rounds", {}))

@@ -12,6 +12,18 @@ from labelgraph.learning.cross_validation import BandwidthCV
 from labelgraph.learning.robust import LOOHL, MinEnt, RobustHL
 
 BUILDERS = (KNNGraph, RobustHL, LOOHL, MinEnt, BandwidthCV)
+# No parameter is more than a list of lists, and a grid adds a list of tables of lists.
+_DEEPEST = 8
+
+
+def refuse_deep_nesting(value: Any) -> None:
+    """Stop lists within lists before they exhaust the stack of whatever copies or prints them."""
+    level = [value]
+    for _ in range(_DEEPEST):
+        inner = (one.values() if isinstance(one, Mapping) else one for one in level)
+        level = [item for one in inner for item in one if isinstance(item, list | Mapping)]
+    if level:
+        raise InputError("A setting is nested too deeply, in lists within lists.")
 
 
 def classifiers() -> tuple[type, ...]:
@@ -27,6 +39,7 @@ def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
 
 
 def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
+    refuse_deep_nesting(settings)
     with checking_input():
         check_parameters(estimator.set_params(**settings))
     return estimator

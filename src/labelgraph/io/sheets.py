@@ -6,27 +6,20 @@ digest of its id that no spreadsheet takes for a number or a date.
 
 import hashlib
 import re
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.datasets import Dataset, reading
-from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of
-from labelgraph.io.frames import read_frame
-from labelgraph.io.results import check_table_format, write_table
+from labelgraph.io.datasets import Dataset
+from labelgraph.io.results import NOT_IN_A_WORKBOOK
 from labelgraph.tables.cells import as_numbers, as_text, spelling_key
 
 LABEL, ROW, KEY = "label", "row", "labelgraph_key"
-# A person can take in about this many columns, and a cell of a workbook holds this many letters.
-_MOST_COLUMNS, _MOST_LETTERS = 50, 32_000
-# A file with more bytes than this was not filled in by hand, and is not searched for labels.
-_LARGEST_SHEET = 2**22
+# A person can take in about this many columns, and this many letters of any kind fit in a cell.
+_MOST_COLUMNS, _MOST_LETTERS = 50, 16_000
 # What a spreadsheet shows once it has taken a cell for a number, a date or a time.
 _RETYPED = re.compile(r"[\d\s.,:/+\-eE%$]+([AP]M)?|\d+[-/ ][^\W\d]{3}.*|[^\W\d]{3}[-/ ]\d+")
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 # A spreadsheet may show a long number with only three digits.
 _ROUNDING = 0.01
 
@@ -40,14 +33,7 @@ def has_usable_ids(dataset: Dataset) -> bool:
     return dataset.ids.shape[1] > 0 and not dataset.ids.duplicated().any()
 
 
-def write_sheet(
-    dataset: Dataset,
-    rows: np.ndarray,
-    guesses: pd.DataFrame | None,
-    path: Path,
-    note: Note,
-    encoding: str,
-) -> None:
+def sheet_of(dataset: Dataset, rows: np.ndarray, guesses: pd.DataFrame | None) -> pd.DataFrame:
     """These rows with an empty column of labels. `guesses` has a model's columns for all rows."""
     ids = dataset.ids.iloc[rows] if dataset.ids.shape[1] else pd.DataFrame()
     columns = {_free(name): cells.to_numpy() for name, cells in ids.items()}
@@ -59,16 +45,14 @@ def write_sheet(
     for name in sorted(shown, key=lambda name: not _is_prose(shown[name]))[:_MOST_COLUMNS]:
         texts = as_text(shown[name])
         if texts.any() and not _is_embedding(shown[name]):
-            columns[_free(name)] = [_CONTROL.sub(" ", text[:_MOST_LETTERS]) for text in texts]
+            columns[_free(name)] = [
+                NOT_IN_A_WORKBOOK.sub(" ", text[:_MOST_LETTERS]) for text in texts
+            ]
     for name, values in ({} if guesses is None else guesses).items():
         columns[f"model_{name}"] = values.to_numpy()[rows]
     if has_usable_ids(dataset):
         columns[KEY] = keys_of(ids)
-    # Someone may have begun to fill in an older sheet while the model was fitted.
-    check_sheet_writable(path, encoding)
-    sheet = pd.DataFrame(columns)
-    check_table_format(path, len(sheet), [*sheet, *sheet.to_numpy().flat])
-    write_table(sheet, path, note, to_fill_in=LABEL, encoding=encoding)
+    return pd.DataFrame(columns)
 
 
 def _free(name: str) -> str:
@@ -81,55 +65,6 @@ def _is_prose(cells: pd.Series) -> bool:
 
 def _is_embedding(cells: pd.Series) -> bool:
     return any(isinstance(cell, np.ndarray) and cell.dtype.kind == "f" for cell in cells)
-
-
-def _pages(path: Path, encoding: str) -> list[pd.DataFrame]:
-    """A file's table, or that of each sheet of a workbook that is not empty."""
-    titles: list[str | None] = [None]
-    with reading(path):
-        if kind_of(path) in WORKBOOKS:
-            from openpyxl import load_workbook
-
-            titles = [page.title for page in load_workbook(path) if page.max_row > 1]
-        dialects = (Dialect(encoding=encoding, sheet=title) for title in titles)
-        return [read_frame(path, dialect, lambda _: None) for dialect in dialects]
-
-
-def _named(frame: pd.DataFrame, name: str) -> str | None:
-    return next((own for own in frame if own.casefold() == name), None)
-
-
-def check_sheet_writable(path: Path, encoding: str) -> None:
-    """A new sheet may replace only one that can be read, and in which nobody has put a label."""
-    check_table_format(path)
-    if kind_of(path) == ".h5ad":
-        raise InputError(f"Cannot write {path}: a sheet is .csv, .tsv, .xlsx or .parquet.")
-    if not path.exists() or path.stat().st_size == 0:
-        return
-    with suppress(InputError):
-        pages = [(page, _named(page, LABEL)) for page in _pages(path, encoding)]
-        if all(name and not as_text(page[name]).any() for page, name in pages):
-            return
-    raise InputError(
-        f"{path} holds labels, or is not an empty sheet, and is left as it is. Name a new file."
-    )
-
-
-def refuse_to_replace_labels(path: Path, encoding: str) -> None:
-    """Keep any other output from replacing a sheet that someone has filled in."""
-    is_table = kind_of(path) in (".csv", ".tsv", ".txt", *PARQUET, *WORKBOOKS)
-    if not is_table or not path.is_file() or path.stat().st_size > _LARGEST_SHEET:
-        return
-    pages = []
-    # Latin-1 reads any bytes, and the headings that matter here are ASCII.
-    for tried in (encoding, "latin-1"):
-        with suppress(InputError):
-            pages = _pages(path, tried)
-            break
-    for page in pages:
-        label = _named(page, LABEL)
-        if label and (KEY in page or ROW in page) and as_text(page[label]).any():
-            raise InputError(f"{path} is a sheet that holds labels. Name another file.")
 
 
 def restored_ids(sheet: pd.DataFrame, own: pd.DataFrame, ids: pd.DataFrame) -> pd.DataFrame:

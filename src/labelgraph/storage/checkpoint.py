@@ -4,14 +4,12 @@ A folder belongs to one table, one set of labels and one set of settings. Within
 named by what it holds, so the order in which stages run does not matter.
 """
 
-import errno
-import fcntl
 import hashlib
 import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +19,7 @@ import numpy as np
 
 from labelgraph._core.atomic import PARTIAL_PREFIX
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.locks import locked
 from labelgraph._core.progress import say
 from labelgraph._core.threads import chunks
 from labelgraph.storage import format_1
@@ -31,8 +30,6 @@ from labelgraph.storage.tree import Packer
 Result = TypeVar("Result")
 
 _IDENTITY, _LOCK = "checkpoint.lgz", ".lock"
-# How a folder that is read-only, or on a file system without locks, refuses one.
-_NO_LOCKS = (errno.EACCES, errno.EROFS, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 # Values to digest at a time, so that a memory map is never copied whole.
 _BLOCK_VALUES = 2**22
 # Hexadecimal digits of a stage's digest: enough that no two of a fit's stages will share them.
@@ -102,39 +99,17 @@ def _entering(folder: Folder | None) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
-    """Keep other fits out of a folder, and yield whether its file system could promise that.
-
-    The system frees the lock of a job that is killed, so none is ever left behind.
-    """
-    folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context((folder / _LOCK).open("ab"))
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another job is using the checkpoint in {folder}. Wait for it to end, or name "
-                "another folder."
-            ) from None
-        except OSError as error:
-            if error.errno not in _NO_LOCKS:
-                raise
-            is_alone = False
-        else:
-            # Closing alone would leave the lock with any child that was forked meanwhile.
-            stack.callback(fcntl.flock, file, fcntl.LOCK_UN)
-            is_alone = True
-        yield is_alone
-
-
-@contextmanager
 def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator[None]:
     """Keep stages in `folder`. None carries on with an enclosing fit's folder, if any."""
     if folder is None:
         yield
         return
-    with _locked(Path(folder)) as is_alone, _entering(claim_folder(folder, identity)):
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    taken = (
+        f"Another job is using the checkpoint in {folder}. Wait for it to end, or name another "
+        "folder."
+    )
+    with locked(Path(folder, _LOCK), taken) as is_alone, _entering(claim_folder(folder, identity)):
         # Only stages, since another job may be writing a model into the same folder.
         stages = f"{PARTIAL_PREFIX}*-{'[0-9a-f]' * _STAGE_DIGITS}.lgz"
         for abandoned in Path(folder).glob(stages) if is_alone else ():

@@ -1,0 +1,100 @@
+"""Where a command may write: checked before the work, and again as each file takes its place."""
+
+import os
+import re
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from labelgraph._core.atomic import PARTIAL_PREFIX, replacing
+from labelgraph._core.exceptions import InputError
+from labelgraph.io.earlier import is_earlier
+from labelgraph.io.files import kind_of
+from labelgraph.io.results import check_table_format
+
+_OUTPUT_OF = {"suggest": "sheet", "graph": "graph", "sweep": "sweep"}
+_CALLED = {
+    "predictions": "an earlier table of predictions",
+    "sheet": "a sheet that no one has filled in",
+    "sweep": "an earlier sweep's table",
+}
+# A temporary file that nobody has written to for an hour was left by a job that was killed.
+_ABANDONED_SECONDS = 3600
+
+
+class Destinations:
+    """A command's outputs by their kind. Each replaces only an earlier one, unless --force."""
+
+    def __init__(self, options: Namespace) -> None:
+        self._options, given = options, vars(options)
+        paths = {kind: given.get(kind) for kind in ("summary", "report", "model")}
+        paths |= {"sheet": given.get("suggest")}
+        paths |= {_OUTPUT_OF.get(options.command, "predictions"): options.output}
+        sources = [options.table, *options.sheets, given.get("graph"), given.get("edges")]
+        in_use = [*sources, given.get("grid"), given.get("checkpoint")]
+        if options.command in ("predict", "update"):
+            sources.append(options.model)
+        if options.command == "predict":
+            in_use.append(paths.pop("model"))
+        self._paths: dict[str, Path] = {kind: path for kind, path in paths.items() if path}
+        self._sources: list[Path] = [*filter(None, sources)]
+        self._ids: list[str] | None = None
+        taken = [path.resolve() for path in in_use if path]
+        for kind, path in self._paths.items():
+            if path.resolve() in taken:
+                raise InputError(
+                    f"{path} is named twice; an output may not replace another file in use."
+                )
+            taken.append(path.resolve())
+            if kind in _CALLED:
+                check_table_format(path)
+            if kind in ("sheet", "sweep") and kind_of(path) == ".h5ad":
+                raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet.")
+            _check_writable(path)
+            self._refuse_to_replace(kind)
+
+    def know_ids(self, ids: list[str]) -> None:
+        """Check the table of predictions again, now that the columns of ids are known."""
+        self._ids = ids
+        self._refuse_to_replace("predictions")
+
+    @contextmanager
+    def writing(self, kind: str) -> Iterator[Path]:
+        """Yield the temporary file to write an output into."""
+        with replacing(self._paths[kind], self._sources) as file:
+            yield file
+            # Someone may have begun to fill in an older sheet while the model was fitted.
+            self._refuse_to_replace(kind)
+
+    def _refuse_to_replace(self, kind: str) -> None:
+        path, options = self._paths[kind], self._options
+        if (
+            options.force
+            or not path.exists()
+            or is_earlier(kind, path, options.encoding, self._ids)
+        ):
+            return
+        raise InputError(
+            f"{path} is not {_CALLED.get(kind, f'an earlier {kind}')}, and is left as it is. Name "
+            "another file, or set --force to replace it."
+        )
+
+
+def _check_writable(path: Path) -> None:
+    target = path.resolve()
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise InputError(f"Cannot write {path}: it is read-only, or not a regular file.")
+    try:
+        TemporaryFile(dir=target.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    own = re.compile(f"{re.escape(PARTIAL_PREFIX)}[0-9a-f]+-{re.escape(target.name)}")
+    for partial in target.parent.glob(f"{PARTIAL_PREFIX}*"):
+        # Another job may rename or remove it first, or it may be another user's.
+        with suppress(FileNotFoundError, PermissionError):
+            is_old = time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
+            if is_old and own.fullmatch(partial.name):
+                partial.unlink()

@@ -1,0 +1,161 @@
+"""Gathers the labels that a command's options name: a model's, a column's, and those of files."""
+
+from argparse import Namespace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.labels import check_classes, encode
+from labelgraph.cli import tables
+from labelgraph.cli.options import note
+from labelgraph.io import label_text
+from labelgraph.io.datasets import SVMLIGHT, Dataset, read_for_fit, reading
+from labelgraph.io.files import kind_of
+from labelgraph.io.label_files import LabelFile
+from labelgraph.io.rounds import Rounds
+from labelgraph.io.sheets import LABEL
+from labelgraph.tables.cells import Marks
+
+
+@dataclass(eq=False)
+class Labelling:
+    """The sources of one command's labels. `names` has the heading of each target, if known."""
+
+    options: Namespace
+    names: list[str]
+    are_numbers: bool = False
+    rounds: Rounds = field(default_factory=Rounds)
+    # The columns of ids in an earlier fit.
+    ids: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.options.label_columns) > 1 and not self.are_numbers:
+            raise InputError(
+                "--label is given twice, but a classifier predicts one column. Fit once for each, "
+                "with --ignore for the other; for numbers or tags, set --method GraphRegressor."
+            )
+        self.rounds.markers = self.options.unlabeled or self.rounds.markers
+        self._tell = partial(note, self.options)
+        described = (
+            self.names,
+            self.options.id or self.ids,
+            tables.side_dialect(self.options),
+            self._tell,
+        )
+        self.files = [LabelFile.read(path, *described) for path in self.options.sheets]
+
+    def read_table(self) -> Dataset:
+        """The table of a fit. No column of labels becomes a feature."""
+        options, names = self.options, self.names
+        if self.files and not names:
+            columns = self.files[0].columns_for(None, options.id)
+            names = columns if len(columns) == 1 and columns[0] else []
+        roles = replace(
+            tables.roles_of(options),
+            label=names[0] if names else None,
+            other_labels=names[1:],
+            has_label_file=bool(self.files),
+        )
+        return read_for_fit(
+            options.table, tables.dialect_of(options), roles, options.use, self._tell
+        )
+
+    def gather(
+        self, dataset: Dataset, old: np.ndarray | None = None, order: np.ndarray | None = None
+    ) -> Any:
+        """The y of a fit: a vector of classes, or a frame of numbers, in the model's order.
+
+        `old` has a model's labels, a column for each target. Row i of the table is its `order[i]`.
+        """
+        if dataset.labels is None and not self.files:
+            raise InputError("Name the column of labels with --label, or their file with --labels.")
+        order = np.arange(dataset.n_rows) if order is None else order
+        blank = np.full(dataset.n_rows, np.nan if self.are_numbers else None)
+        targets = {}
+        for at, name in enumerate(self.names or [""]):
+            labels = blank if old is None else old[order, at]
+            if (cells := self._column(dataset, at, name)) is not None:
+                labels = self._with_column(labels, cells, order, is_fit=old is None)
+            for file in self.files:
+                cells = self._cells_of(file, dataset, name)
+                with reading(file.path):
+                    labels = self._with(labels, cells)
+                if file.is_sheet:
+                    asked = order[(cells.index > 0) & pd.isna(labels)]
+                    self.rounds.skipped = np.union1d(self.rounds.skipped, asked)
+            heading = name or getattr(cells, "name", None) or "target"
+            targets[str(heading)] = labels[np.argsort(order)]
+        if self.are_numbers:
+            return pd.DataFrame(targets)
+        (y,) = targets.values()
+        check_classes(encode(y, None))
+        known = [] if old is None else _classes(old[:, 0])
+        label_text.point_out_slips(y, known, self._tell, partial(self._tell, kind="warning"))
+        return y
+
+    def _column(self, dataset: Dataset, at: int, name: str) -> pd.Series | None:
+        """The table's own cells of a target."""
+        if at == 0 or dataset.labels is None:
+            return dataset.labels
+        found = [own for own in dataset.cells if own.casefold() == name.casefold()]
+        return dataset.cells[found[0]].set_axis(dataset.labels.index) if found else None
+
+    def _with_column(
+        self, labels: np.ndarray, cells: pd.Series, order: np.ndarray, *, is_fit: bool
+    ) -> np.ndarray:
+        """Sheets add to the table's column of labels. Any other file takes its place."""
+        name, is_svmlight = str(cells.name), kind_of(self.options.table) in SVMLIGHT
+        if name not in self.rounds.columns:
+            adds = all(
+                file.is_sheet or file.columns_for(name, ()) == [LABEL] != [name.casefold()]
+                for file in self.files
+            )
+            if self.files and (is_svmlight or not adds or not (is_fit or self.options.label)):
+                if cells.name and (is_fit or self.options.label):
+                    self._tell(
+                        f"The labels come from --labels, so the column {name!r} is left out."
+                    )
+                return labels
+        if is_svmlight and not self.rounds.markers and set(cells) == {-1, 0, 1}:
+            raise InputError(
+                "The labels are -1, 0 and 1. If the classes are -1 and +1, and 0 is no label as in "
+                "SVMlight, set --unlabeled 0; if they are 0 and 1, set --unlabeled=-1."
+            )
+        with reading(self.options.table):
+            new = self._read(cells, labels) if is_fit else None
+            edited = self.rounds.edits(name, cells, order)
+            if new is not None:
+                return new
+            # With no earlier reading to go by, the column only fills the rows that have no label.
+            counted = pd.isna(labels) if edited is None else edited
+            new = self._read(cells.astype(object).where(counted, None), labels)
+            kept = np.where(counted & pd.isna(new), new, labels)
+            return label_text.merged(kept, new, self._tell)
+
+    def _cells_of(self, file: LabelFile, dataset: Dataset, name: str) -> pd.Series:
+        is_plain = file.frame.shape[1] == 1 or LABEL in map(str.casefold, file.frame)
+        is_demanded = len(self.names) > 1 or bool(self.options.label and not is_plain)
+        cells = file.for_rows_of(dataset, name, is_demanded)
+        if not self.names and dataset.encoding and cells.name in dataset.encoding.names:
+            raise InputError(
+                f"The labels of {file.path} are in its column {cells.name!r}, which the table has "
+                "too. Give that name to --label, so that it is no feature."
+            )
+        return cells
+
+    def _read(self, cells: pd.Series, earlier: np.ndarray) -> np.ndarray:
+        if self.are_numbers:
+            marks = Marks(self.options.decimal, self.options.thousands)
+            return label_text.numbers_in(cells, self.rounds.markers, marks)
+        return label_text.classes_in(cells, self.rounds.markers, _classes(earlier), self._tell)
+
+    def _with(self, labels: np.ndarray, cells: pd.Series) -> np.ndarray:
+        return label_text.merged(labels, self._read(cells, labels), self._tell)
+
+
+def _classes(labels: np.ndarray) -> list:
+    return pd.unique(labels[pd.notna(labels)]).tolist()

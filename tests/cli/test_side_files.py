@@ -39,7 +39,6 @@ READ = {
     "remarks above": lambda y: "# Exported on Friday, by hand\n\n" + text(y[::-1]),
     "remarks above one column": lambda y: f"Survey\n\nlabel\n{listed(y)}",
     "a column of notes": lambda y: text(y[::-1].rename(columns={"kind": "Label"}).assign(by="me")),
-    "an empty line at the end": lambda y: f"kind\n{listed(y)}\n",
     "ids under another name": lambda y: text(y.set_axis(["name", "label"], axis=1)),
     "row numbers in order": lambda y: y[["kind"]].to_csv(),
 }
@@ -73,10 +72,16 @@ def test_an_unclear_file_of_labels_is_refused_with_its_cause(form, labels, refus
     assert cause in refusal(REFUSED, "y.csv")
 
 
-@pytest.mark.parametrize("top", ["kind\n", "\n"])
-def test_a_line_above_a_list_never_shifts_its_labels(top, labels, refusal):
-    Path("y.txt").write_text(top + listed(labels))
+@pytest.mark.parametrize(("place", "line"), [(0, "kind"), (0, ""), (30, "")])
+def test_a_stray_line_never_shifts_a_list_of_labels(place, line, labels, refusal):
+    lines = labels["kind"].tolist()
+    Path("y.txt").write_text("\n".join([*lines[:place], line, *lines[place:], ""]))
     assert "91 labels" in refusal(REFUSED, "y.txt")
+
+
+def test_empty_lines_after_a_full_list_are_no_rows(labels, expected, predictions):
+    Path("y.txt").write_text("\n".join(expected) + "\n\n\n")
+    assert predictions("in.csv --id tag --labels y.txt")["prediction"].tolist() == expected
 
 
 def test_a_workbooks_labels_are_found_by_their_columns(labels, expected, predictions, refusal):

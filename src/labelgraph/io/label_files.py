@@ -44,6 +44,8 @@ class LabelFile:
                 dialect = _at_the_labels(path, wanted, dialect)
             elif kind_of(path) not in PARQUET:
                 lines = read_text(path, dialect).removesuffix("\n").split("\n")
+                if not any(map(str.strip, lines)):
+                    raise InputError("It is empty.")
                 top, n_found = _header(map(_SEPARATOR.split, lines[:_TOP_LINES]), wanted)
                 is_list = kind_of(path) == ".txt" and not n_found
                 # R's write.table separates its columns by spaces.
@@ -78,9 +80,11 @@ class LabelFile:
         with reading(self.path):
             if name and is_demanded:
                 columns = [find_column(self.frame, name, "for --label")]
-            elif len(columns := self.columns_for(name, dataset.ids)) != 1:
+            elif not (columns := self.columns_for(name, dataset.ids)):
+                raise InputError(f"Its columns {some_of(list(self.frame))} hold no label.")
+            elif len(columns) > 1:
                 raise InputError(
-                    f"Any of its columns {some_of(columns or list(self.frame))} could hold the "
+                    f"Any of its columns {some_of(columns)} could hold the "
                     f"labels. Call theirs {name or LABEL!r} in the header, or name it with --label."
                 )
             labels = self.frame[columns[0]]
@@ -92,9 +96,9 @@ class LabelFile:
                 top = f"the header {columns[0][:40]!r}" if columns[0] else "no header"
                 raise InputError(
                     f"It has {top} and {len(labels)} labels, but there are {dataset.n_rows} rows. "
-                    "Labels that are matched by position need a line for each row, even an empty "
-                    "one, and no title, remark or fence; a workbook drops the empty cells at its "
-                    "end. A file that has the table's --id column needs only the labelled rows."
+                    "By position, every line counts as a row: an empty one, also at the end, and a "
+                    "title, remark or fence. A workbook drops the empty cells at its end. A file "
+                    "that has the table's --id column needs only the labelled rows."
                 )
         return labels
 
@@ -152,7 +156,8 @@ def _has_one_column(lines: list[str]) -> bool:
 
 def _one_column(lines: list[str], header: int | None) -> pd.DataFrame:
     """One label to a line, in which a comma needs no quotes."""
-    texts = (line.rstrip(",;\t ") for line in lines)
+    ends_with_separator = all(line.endswith((",", ";")) for line in lines[header:] if line)
+    texts = (line.rstrip(",;") if ends_with_separator else line for line in lines)
     labels = numbered(np.array([_unquoted(text) for text in texts], object))
     if header is None:
         return labels.to_frame("")
@@ -164,10 +169,10 @@ def _unquoted(text: str) -> str:
 
 
 def _less_surplus_blanks(labels: pd.Series, n_rows: int) -> pd.Series:
-    """Empty lines past the last row are no rows, unless the surplus may as well be at the top."""
-    if len(labels) <= n_rows or (texts := as_text(labels))[n_rows:].any():
+    """Empty lines past the last row are no rows, unless another line may be the one too many."""
+    if len(labels) <= n_rows:
         return labels
-    # A title or a header that was taken for a label occurs only once.
-    top = [text for text in texts[: len(labels) - n_rows] if text][:1]
-    is_stray = np.count_nonzero(texts == top[0]) == 1 if top else not labels.name
-    return labels if is_stray else labels.iloc[:n_rows]
+    texts = as_text(labels)
+    # Any empty line may be a stray one, and a header that was taken for a label occurs only once.
+    is_sure = texts[:n_rows].all() and np.count_nonzero(texts == texts[0]) > 1
+    return labels.iloc[:n_rows] if is_sure and not texts[n_rows:].any() else labels

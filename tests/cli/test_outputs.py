@@ -115,7 +115,7 @@ def test_python_keeps_models_and_checkpoints_to_their_owner(table):
     Path("work").mkdir()
     model = lg.Harmonic().fit(table.iloc[:, :3], table["kind"], checkpoint="work")
     lg.save(model, "m.lgz")
-    assert {mode(path) for path in ("m.lgz", *Path("work").glob("*.lgz"))} == {0o600}
+    assert {mode(path) for path in ("m.lgz", *Path("work").iterdir())} == {0o600}
     os.chmod("m.lgz", 0o664)
     lg.save(model, "m.lgz")
     assert mode("m.lgz") == 0o664

@@ -2,8 +2,10 @@
 
 import errno
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from labelgraph._core.exceptions import InputError
@@ -22,7 +24,7 @@ def locked(path: Path, if_taken: str) -> Iterator[bool]:
     """
     with ExitStack() as stack:
         try:
-            file = stack.enter_context(path.open("ab"))
+            file = stack.enter_context(open(path, "ab", opener=partial(os.open, mode=0o600)))
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(if_taken) from None

@@ -17,7 +17,10 @@ RELEASES = pytest.mark.parametrize(
     ],
 )
 # Defaults that gave wrong results, and so were corrected.
-CORRECTED = {(f"labelgraph.{name}", "decision"): "'auto'" for name in ("Harmonic", "Spreading")}
+CORRECTED = {
+    (f"labelgraph.{name}", "decision"): "'auto'"
+    for name in ("Harmonic", "Spreading", "Poisson", "AnchorGraph")
+}
 
 
 @RELEASES

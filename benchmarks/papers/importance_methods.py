@@ -37,7 +37,8 @@ def error(method: str, X: np.ndarray, W: sp.csr_array, y: np.ndarray, partial: n
         predicted = KNeighborsClassifier(1).fit(X[partial >= 0], y[partial >= 0]).predict(X)
     elif method == "AGR":
         seed = int(np.flatnonzero(partial >= 0).sum())  # new anchors for each split
-        predicted = lg.AnchorGraph(len(y) // 10, random_state=seed).fit(X, partial).transduction_
+        model = lg.AnchorGraph(len(y) // 10, decision="argmax", random_state=seed)
+        predicted = model.fit(X, partial).transduction_
     else:
         predicted = _on_graph(method).fit(W, partial).transduction_
     return data.error(predicted, y, partial)

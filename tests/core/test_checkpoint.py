@@ -105,14 +105,15 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path, written):
     assert_allclose(model.label_distributions_, recorded["distributions"], atol=1e-6)
 
 
-def test_checkpoints_of_format_1_keep_their_decision(tmp_path, written):
+def test_checkpoints_of_format_1_resume_under_either_decision(tmp_path, written):
     recorded = np.load(FIXTURES / "folders.npz")
     shutil.unpack_archive(FIXTURES / "folders.zip", tmp_path)
-    rows, y, model = recorded["X"], recorded["y"], lg.Harmonic(lg.BandwidthCV())
-    with pytest.warns(UserWarning, match="keeps that rule"):
-        model.fit(rows, y, checkpoint=tmp_path / "unequal")
+    rows, y, model = recorded["X"], recorded["y"], lg.Harmonic(lg.BandwidthCV(), decision="cmn")
+    model.fit(rows, y, checkpoint=tmp_path / "unequal")
     assert_allclose(model.label_distributions_, recorded["unequal"], atol=1e-6)
-    assert not np.allclose(model.fit(rows, y).label_distributions_, recorded["unequal"], atol=0.01)
+    resumed = lg.Harmonic(lg.BandwidthCV()).fit(rows, y, checkpoint=tmp_path / "unequal")
+    afresh = lg.Harmonic(lg.BandwidthCV()).fit(rows, y)
+    assert_allclose(resumed.label_distributions_, afresh.label_distributions_, atol=1e-6)
     anchors = lg.AnchorGraph().fit(rows, y, checkpoint=tmp_path / "anchors")
     assert_allclose(anchors.label_distributions_, recorded["anchors"], atol=1e-6)
     assert written == []

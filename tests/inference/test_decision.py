@@ -1,9 +1,9 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import beta
+from sklearn.datasets import make_moons
 
 import labelgraph as lg
 from tests.samples import blobs, each, line
@@ -33,13 +33,19 @@ def test_a_given_prior_means_what_it_means_under_cmn(kind):
         assert_array_equal(kind(class_prior=prior).fit(X, y).label_distributions_, expected)
 
 
-@pytest.mark.slow
-def test_a_long_path_is_right_or_the_warning_names_epsilon():
-    W, y = line(150_000)
-    with pytest.warns(UserWarning, match="Set epsilon=0"):
-        lg.Harmonic("precomputed").fit(W, y)
-    model = lg.Harmonic("precomputed", epsilon=0).fit(W, y)
-    assert_array_equal(model.transduction_, np.arange(150_000) >= 75_000)
+@pytest.mark.filterwarnings("error")
+def test_a_path_too_long_for_the_jumps_is_right():
+    W, y = line(n := 20_000)
+    model = lg.Harmonic("precomputed").fit(W, y)
+    assert_array_equal(model.transduction_, np.arange(n) >= n // 2)
+    assert model.explain(n // 4)["influence"].tolist() == pytest.approx([0.75, 0.25], abs=1e-3)
+    y[1] = 0
+    assert_allclose(model.update(y).scores_[1:, 1], np.linspace(0, 1, n - 1), atol=1e-4)
+
+
+def test_an_epsilon_that_was_asked_for_is_kept_and_its_harm_is_named():
+    with pytest.warns(UserWarning, match="epsilon=0.01 drown"):
+        lg.Harmonic("precomputed", epsilon=0.01).fit(*line(1000))
 
 
 @pytest.mark.filterwarnings("error")
@@ -48,12 +54,30 @@ def test_a_path_that_the_labels_span_is_right_with_no_warning():
     assert_array_equal(model.transduction_, np.arange(10_000) >= 5000)
 
 
-def test_a_rare_class_that_equal_masses_inflate_gets_a_warning_and_its_remedies_work():
-    truth = (np.arange(3000) % 100 == 0).astype(int)
-    X = np.random.default_rng(0).standard_normal((3000, 4)) + 2 * truth[:, None]
-    y = np.where(np.arange(3000) < 200, truth, -1)
-    with pytest.warns(UserWarning, match="Class 1 has 1.0% of the labels.*class_prior"):
-        lg.Harmonic().fit(X, y)
-    for remedy in ({"class_prior": [0.99, 0.01]}, {"decision": "cmn"}):
-        with warnings.catch_warnings(action="error"):
-            assert np.mean(lg.Harmonic(**remedy).fit(X, y).transduction_ == truth) > 0.98
+@each([lg.Harmonic, lg.Spreading, lg.PGP, lg.MeasurePropagation, lg.AnchorGraph, lg.Poisson])
+def test_a_rare_class_stays_rare(kind):
+    truth = (np.arange(2000) % 100 == 0).astype(int)
+    X = np.random.default_rng(0).standard_normal((2000, 4)) + truth[:, None]
+    y = np.where(np.arange(2000) < 200, truth, -1)
+    model = kind(decision="auto").fit(X, y)
+    assert model.transduction_[200:].mean() <= beta.ppf(0.99, 3, 198)
+    assert kind(decision="auto", class_prior=[1, 1]).fit(X, y).transduction_[200:].mean() > 0.1
+    if kind is lg.Harmonic:
+        assert model.transduction_[200:].sum() == int(1800 * beta.ppf(0.8, 3, 198))
+    assert np.mean(model.predict(X[200:] + 0.01)) < 0.05
+    if kind is not lg.MeasurePropagation:
+        assert model.leave_one_out().accuracy > 0.9
+
+
+def test_equal_labels_are_never_capped():
+    X, y, _ = blobs(600, 3, 4)
+    expected = lg.Harmonic(class_prior=[1, 1, 1]).fit(X, y).label_distributions_
+    assert_array_equal(lg.Harmonic().fit(X, y).label_distributions_, expected)
+
+
+@each([lg.Harmonic, lg.Spreading, lg.AnchorGraph, lg.Poisson])
+def test_a_cluster_that_lies_apart_keeps_its_class_however_few_its_labels(kind):
+    X, truth = make_moons(600, noise=0.1, random_state=0)
+    y = np.where(np.arange(600) < 120, truth, -1)
+    y[np.flatnonzero(y == 1)[3:]] = -1
+    assert np.mean(kind().fit(X, y).transduction_ == truth) > 0.9

@@ -118,11 +118,11 @@ def test_a_cluster_that_hangs_on_weak_edges(solver, weak):
     assert_allclose(model.scores_[400:], np.tile([0.25, 0.75], (400, 1)), atol=1e-5)
 
 
-def test_an_error_that_the_residual_hides_is_reported():
+def test_an_error_that_the_residual_hides_is_refused():
     W, y = line(40)
     W = W.tolil()
     W[9, 10] = W[10, 9] = W[29, 30] = W[30, 29] = 1e-30
-    with pytest.warns(ConvergenceWarning, match="weak edges"):
+    with pytest.raises(ValueError, match="weak edges"):
         fit(W, y, "neumann")
 
 

@@ -32,7 +32,8 @@ decision : {"auto", "cmn", "argmax"}
     How scores become classes. "argmax" takes the largest score. "cmn", class mass normalisation,
     first scales each class's scores so that their sum over the unlabelled rows follows that
     class's share of the labels. "auto" scales them to equal sums, which chance differences
-    between the counts of labels cannot upset; with a `class_prior` it is "cmn".
+    between the counts of labels cannot upset, and then holds a class with few labels to about the
+    share that they suggest. With a `class_prior` it is "cmn".
 class_prior : dict or array-like of shape (n_classes,), optional
     The classes' shares among the unlabelled rows, by class or in the order of `classes_`. It
     replaces the labels' own shares, in the decision and on rows that no label reaches.

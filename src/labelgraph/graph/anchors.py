@@ -59,6 +59,10 @@ class Anchors(Lazy):
     def check(self, X: Any) -> Table:
         return check_features(X)
 
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """Each row's mean of the values, over the rows that share its anchors."""
+        return self.memberships_ @ (self.inverse_loads[:, None] * (self.memberships_.T @ values))
+
     def place(self, table: Table) -> Placed:
         """New rows' weights on the anchors."""
         rows = Space.of(table, self.metric)

@@ -43,6 +43,10 @@ class RowGraph(Lazy):
     def components(self) -> np.ndarray:
         return self.walk.components
 
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """Each row's mean of the values, over its neighbours."""
+        return self.walk.step(values)
+
     def weights_between(self, rows: np.ndarray) -> sp.csr_array:
         """The weights among some rows, up to a common factor."""
         return self.weights[rows][:, rows]

@@ -32,6 +32,8 @@ class AnchorMethod(Method):
 
     gamma: float
 
+    has_equal_masses = True
+
     def solve(self, task: Task) -> Solution:
         graph, targets = task.graph, task.targets
         targets.require_shares("AnchorGraph")
@@ -114,7 +116,7 @@ class AnchorGraph(MethodEstimator):
         n_nearest: int = 3,
         gamma: float = 0.01,
         metric: str = "euclidean",
-        decision: str = "argmax",
+        decision: str = "auto",
         class_prior: Any = None,
         unlabeled: Any = "auto",
         n_jobs: int | None = None,

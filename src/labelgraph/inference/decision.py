@@ -1,26 +1,33 @@
 """Decision rules: from a method's scores to each row's distribution over the classes."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import betaincinv
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import in_order_of_names
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import positive_vector
 from labelgraph.inference.method import Method, Solution, Task
 from labelgraph.linalg.walk import reached_from
 from labelgraph.storage.records import stored
 
 RULES = ("auto", "argmax", "cmn")
+# What "auto" is for a method whose own scores give the classes equal masses: only the cap.
+CAP_ONLY = "cap"
 # A class with less mass than this cannot be scaled up without overflow.
 _LEAST_MASS = 1e-250
-# A warning needs labels that random rows would give less often than this, in classes that get this
-# many times their share of the labels, and together this share of the rows.
-_NEVER, _INFLATED, _NOTABLE_SHARE = 0.002, 2.5, 0.05
+# Quantiles of the share that a class's count of labels suggests. A class that wins more rows than
+# the first is brought down to the second. Tuned on Fashion-MNIST, digits, and classes of 1% and
+# 10%: with the second alone, a chance lack of labels costs equal classes up to four points.
+_INFLATED_QUANTILE, _CAP_QUANTILE = 0.99, 0.8
+# An inflated class gets a shorter border as it shrinks. One this much longer cuts a cluster.
+_CUTS_A_CLUSTER = 1.5
+# Rows that one class gives up may push another past its cap. That settles in far fewer rounds.
+_MOST_ROUNDS = 100
+# A factor is lowered by this much beyond a tie, so that the tied rows leave its class.
+_PAST_A_TIE = 1 - 1e-9
 
 
 def normalized(evidence: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -53,7 +60,7 @@ class Evidence(NamedTuple):
 @stored("decision")
 @dataclass(frozen=True, eq=False)
 class Decision:
-    """One of `RULES`, and the classes' shares if the user knows them.
+    """One of `RULES` or `CAP_ONLY`, and the classes' shares if the user knows them.
 
     In its methods `counts` are the labels in each class, for one fit or for one fold in each row.
     """
@@ -63,7 +70,11 @@ class Decision:
 
     @property
     def uses_masses(self) -> bool:
-        return self.rule != "argmax"
+        return self.rule not in ("argmax", CAP_ONLY)
+
+    @property
+    def has_caps(self) -> bool:
+        return self.rule in ("auto", CAP_ONLY) and self.prior is None
 
     def factors(self, masses: Any, counts: np.ndarray) -> np.ndarray:
         """What each class's scores are multiplied by, so that its mass comes to its share."""
@@ -75,33 +86,79 @@ class Decision:
         present = (masses > _LEAST_MASS) & (counts > 0)
         return np.where(present, shares / np.where(present, masses, 1), counts > 0)
 
+    def fitted_factors(self, evidence: Evidence, task: Task) -> np.ndarray:
+        """The factors of a whole fit. Equal masses inflate a rare class, so they are capped."""
+        counts = task.targets.totals
+        factors = self.factors(evidence.masses, counts)
+        if not self.has_caps:
+            return factors
+        # At the least factor a class wins only rows where its raw score is the larger. Scores that
+        # have equal masses already go down to what "cmn" would give them.
+        least = (
+            factors[counts > 0].min() if self.uses_masses else (counts + 1) / (counts.mean() + 1)
+        )
+        rows = evidence.rows[evidence.reached & task.targets.unknown]
+        floors = np.zeros(len(counts)) + least
+        lowered = capped(rows, factors, floors, counts)
+        if len(classes := np.flatnonzero(lowered < factors)) == 0:
+            return factors
+        # A class that fills a cluster of its own is not inflated, however few its labels.
+        before, after = (_borders(task, evidence, one, classes) for one in (factors, lowered))
+        if len(whole := classes[after > _CUTS_A_CLUSTER * before]) == 0:
+            return lowered
+        floors[whole] = factors[whole]
+        return capped(rows, factors, floors, counts)
+
     def fallback(self, counts: np.ndarray) -> np.ndarray:
         """The distribution of a row that no label reaches."""
         shares = counts if self.prior is None else self.prior * (counts > 0)
         return shares / shares.sum(axis=-1, keepdims=True)
 
-    def distributions(self, evidence: Evidence, counts: np.ndarray) -> np.ndarray:
-        weighted = evidence.rows * self.factors(evidence.masses, counts)
+    def distributions(self, evidence: Evidence, counts: np.ndarray, caps: Any = 1) -> np.ndarray:
+        weighted = evidence.rows * (self.factors(evidence.masses, counts) * caps)
         weighted[~evidence.reached] = 0
         return normalized(weighted, self.fallback(counts))
 
 
-def warn_if_unequal(labels: Labels, predicted: np.ndarray) -> None:
-    """Equal masses inflate a rare class. Say so where the labels plainly contradict the result."""
-    if len(predicted) == 0 or labels.holdout.is_even:
-        return
-    shares = np.bincount(predicted, minlength=len(labels.classes)) / len(predicted)
-    # The chance of so few labels in each class, if the predictions were right.
-    chances = bdtr(labels.counts, len(labels.indices), shares)
-    inflated = (chances < _NEVER / len(shares)) & (shares > _INFLATED * labels.frequencies)
-    if shares[inflated].sum() > _NOTABLE_SHARE:
-        at = np.argmax(shares * inflated)
-        warnings.warn(
-            f"Class {labels.classes.tolist()[at]!r} has {labels.frequencies[at]:.1%} of the labels "
-            f"but {shares[at]:.0%} of the predictions, since decision='auto' favours classes of "
-            "equal size. If it is rare, give class_prior, or set decision='cmn'.",
-            stacklevel=7,
-        )
+def _borders(
+    task: Task, evidence: Evidence, factors: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """For each of some classes, how many walkers leave its rows in a step, of one on each."""
+    winners = np.where(evidence.reached, (evidence.rows * factors).argmax(axis=1), -1)
+    inside = (winners[:, None] == classes).astype(float)
+    return (inside * (1 - task.graph.step(inside))).sum(axis=0)
+
+
+def capped(
+    rows: np.ndarray, factors: np.ndarray, floors: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The factors, lowered where a class of few labels wins far more rows than those suggest."""
+    total = counts.sum()
+    is_few = (counts > 0) & (counts * np.count_nonzero(counts) < total)
+    if not is_few.any():
+        return factors
+    inflated, most = (
+        (len(rows) * np.where(is_few, betaincinv(counts + 1, total - counts, q), 1)).astype(int)
+        for q in (_INFLATED_QUANTILE, _CAP_QUANTILE)
+    )
+    factors, allowed = factors.copy(), inflated
+    winners = (rows * factors).argmax(axis=1)
+    for _ in range(_MOST_ROUNDS):
+        is_over = (np.bincount(winners, minlength=len(counts)) > allowed) & (factors > floors)
+        allowed = np.where(is_over, most, allowed)
+        if not is_over.any():
+            break
+        for one in np.flatnonzero(is_over):
+            won = np.flatnonzero(winners == one)
+            rivals = rows[won] * factors
+            rivals[:, one] = 0
+            # The factor below which the class loses each of its rows.
+            ties = rivals.max(axis=1) / rows[won, one]
+            at_the_cap = np.partition(ties, most[one])[most[one]] * _PAST_A_TIE
+            factors[one] = max(floors[one], at_the_cap)
+            lost = ties > factors[one]
+            winners[won[lost]] = rivals[lost].argmax(axis=1)
+    return factors
 
 
 def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:

@@ -1,6 +1,5 @@
 """The shell round a method. A subclass lists its parameters, and makes its method of them."""
 
-import warnings
 from copy import deepcopy
 from typing import Any
 
@@ -13,12 +12,11 @@ from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
 from labelgraph.inference.classifier import Classifier
-from labelgraph.inference.decision import RULES, Decision, read_prior
+from labelgraph.inference.decision import CAP_ONLY, RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.inference.on_graph import is_precomputed
-from labelgraph.storage.checkpoint import resumes_format_1
 
 
 class MethodEstimator(Classifier):
@@ -47,15 +45,9 @@ class MethodEstimator(Classifier):
             )
 
     def _classify(self, job: Job) -> MethodFit:
-        rule = self.decision
-        if rule == "auto" and resumes_format_1():
-            warnings.warn(
-                "This checkpoint was begun when the default decision was 'cmn', and the fit keeps "
-                "that rule. For decision='auto', name another folder.",
-                stacklevel=4,
-            )
-            rule = "cmn"
-        decision = Decision(rule, read_prior(self.class_prior, job.labels.classes))
+        prior = read_prior(self.class_prior, job.labels.classes)
+        is_balanced = self.decision == "auto" and prior is None and self._method().has_equal_masses
+        decision = Decision(CAP_ONLY if is_balanced else self.decision, prior)
         parameters = self.get_params(deep=False)
         parameters.pop("graph", None)
         settings = type(self)(**deepcopy(parameters))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_number
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
@@ -19,6 +20,12 @@ _SAFE_RETURN = 0.97
 # A row whose walk meets a label before a jump less often than this has scores that differ from the
 # mean of all rows by about as little, which the decision's own factors can outweigh.
 _LEAST_ABSORBED = 1e-4
+# Jumps as rare as these only steady the solve, and are no part of what the user asks for.
+_STEADYING_EPSILON = 1e-6
+
+
+def _count_adrift(system: DampedSystem) -> int:
+    return int(np.count_nonzero(system.linear.free & (system.restart > 1 - _LEAST_ABSORBED)))
 
 
 @dataclass(eq=False)
@@ -64,7 +71,17 @@ class HarmonicMethod(GatedMethod):
         if start is not None and self.epsilon > 0:
             # The last column is for the chance to jump, which is nearly 0.
             start = np.pad(start, ((0, 0), (0, 1)))
-        return DampedSystem(task.walk, task.targets, self.epsilon, self.solver, start=start)
+        system = DampedSystem(task.walk, task.targets, self.epsilon, self.solver, start=start)
+        if self.epsilon <= _STEADYING_EPSILON and _count_adrift(system):
+            system.linear.free_workspace()
+            system = DampedSystem(task.walk, task.targets, 0, self.solver)
+        if system.hidden_error:
+            raise InputError(
+                f"Some scores are off by {system.hidden_error:.2g}, since parts of the graph hang "
+                "on very weak edges. Drop those edges, raise the bandwidth, or use "
+                "solver='multilevel'."
+            )
+        return system
 
     def _solved_system(self, task: Task) -> DampedSystem:
         """A solution that was corrected for added labels has no system of its own."""
@@ -77,14 +94,14 @@ class HarmonicMethod(GatedMethod):
         system = self._system(task)
         linear, caveat = system.linear, None
         linear.free_workspace()
-        if adrift := np.count_nonzero(linear.free & (system.restart > 1 - _LEAST_ABSORBED)):
+        if adrift := _count_adrift(system):
             caveat = (
                 f"{adrift} of {task.walk.n} rows are so far from every label that the random jumps "
                 f"of epsilon={self.epsilon:g} drown the labels out, and their classes are "
-                "unreliable. Set epsilon=0, or label some of them."
+                "unreliable. Leave epsilon at its default, or label some of them."
             )
         task.lasting.pop(self, None)
-        if not caveat:
+        if not caveat and system.epsilon == self.epsilon:
             task.lasting[self] = Additions(system)
         scores = system.solution[:, : task.targets.width]
         return Solution(scores, linear.n_iter, linear.residual, caveat=caveat, system=system)
@@ -96,7 +113,7 @@ class HarmonicMethod(GatedMethod):
         system, unit = self._solved_system(task), task.unit_at(row)
         if row in system.rows:
             return unit[system.rows, 0]
-        if self.epsilon == 0 and not system.reached[row]:
+        if system.epsilon == 0 and not system.reached[row]:
             return np.full(len(system.rows), 1 / len(system.rows))
         return np.maximum(system.adjoint(unit)[1][:, 0], 0)
 
@@ -137,8 +154,8 @@ class Harmonic(MethodEstimator):
     ----------
     {graph}
     epsilon : float, default=1e-6
-        The chance ε that the walk jumps to a random row at each step. Rows that are thousands of
-        edges from every label need 0, and a warning says so.
+        The chance ε that the walk jumps to a random row at each step. Up to the default, it is
+        set to 0 where the jumps would drown the labels, as on rows thousands of edges from any.
     {decision}
     {importance}
     {solver}

@@ -12,7 +12,7 @@ from labelgraph.inference.method import Folds, Method, Task
 
 
 def held_out(
-    method: Method, task: Task, decision: Decision, exact: bool | None = None
+    method: Method, task: Task, decision: Decision, caps: np.ndarray, exact: bool | None = None
 ) -> tuple[Folds, np.ndarray]:
     """The folds, and each label's distribution in its own fold."""
     rows, shape = task.targets.rows, task.targets.values.shape
@@ -32,7 +32,7 @@ def held_out(
             folds.masses[t] = evidence.masses
         if closed is None:
             total += method.nonnegative(solution.scores)
-    return folds, decided(task, decision, held, folds.masses)
+    return folds, decided(task, decision, held * caps, folds.masses)
 
 
 def decided(

@@ -110,6 +110,8 @@ class Method:
     signed: ClassVar[bool] = False
     # Whether a labelled row's own scores may point to another class than its label.
     overrules_labels: ClassVar[bool] = False
+    # Whether its scores give every class the same weight over all rows, whatever its labels.
+    has_equal_masses: ClassVar[bool] = False
     # Whether its `folds` follow the task's `blocks`.
     holds_out_blocks: ClassVar[bool] = False
 

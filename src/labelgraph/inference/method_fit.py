@@ -14,13 +14,7 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
-from labelgraph.inference.decision import (
-    Decision,
-    Evidence,
-    normalized,
-    read_prior,
-    warn_if_unequal,
-)
+from labelgraph.inference.decision import Decision, Evidence, normalized, read_prior
 from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
@@ -72,21 +66,18 @@ class MethodFit(Fit):
             nonsmoothness_edges=gate.n_edges,
             settings=settings,
             decision=decision,
-            class_factors=decision.factors(evidence.masses, labels.counts),
+            class_factors=decision.fitted_factors(evidence, task),
             faint_rows=np.empty(0, np.int64),
             faint_distributions=np.empty((0, len(labels.classes))),
             importance=solution.importance,
             anchor_scores=solution.anchor_scores,
         )
         if not evidence.follows_scores:
-            true, plain = decision.distributions(evidence, labels.counts), fit._from_scores()
+            true = decision.distributions(evidence, labels.counts, fit._caps)
+            plain = fit._from_scores()
             differ = np.abs(true - plain).max(axis=1) > _ROUNDING
             fit.faint_rows = np.flatnonzero(differ | (true.argmax(axis=1) != plain.argmax(axis=1)))
             fit.faint_distributions = true[fit.faint_rows]
-        if decision.rule == "auto" and decision.prior is None:
-            warn_if_unequal(
-                labels, fit.distributions.argmax(axis=1)[labels.unlabeled & fit.reached]
-            )
         return fit.knowing(task=task)
 
     def updated(self, labels: Labels) -> "MethodFit":
@@ -119,6 +110,15 @@ class MethodFit(Fit):
     def row_importance(self) -> np.ndarray:
         return super().row_importance if self.importance is None else self.importance
 
+    @property
+    def _caps(self) -> np.ndarray:
+        """By how much the decision lowered each class's factor. The folds keep these."""
+        if not self.decision.has_caps:
+            return np.ones(len(self.class_factors))
+        masses = (self.reached & self.labels.unlabeled) @ self.method.nonnegative(self.scores)
+        plain = self.decision.factors(masses, self.labels.counts)
+        return np.divide(self.class_factors, plain, out=np.ones(len(plain)), where=plain > 0)
+
     def _from_scores(self) -> np.ndarray:
         evidence = self.method.nonnegative(self.scores) * self.class_factors
         evidence[~self.reached] = 0
@@ -145,7 +145,7 @@ class MethodFit(Fit):
     @cached_property
     def held_out(self) -> np.ndarray:
         with using_threads(self.settings.n_jobs):
-            return held_out(self.method, self.task, self.decision)[1]
+            return held_out(self.method, self.task, self.decision, self._caps)[1]
 
     @property
     def estimated_accuracy(self) -> float:
@@ -157,7 +157,7 @@ class MethodFit(Fit):
 
     def leave_one_out(self, exact: bool | None) -> LeaveOneOut:
         labels = self.labels
-        folds, distributions = held_out(self.method, self.task, self.decision, exact)
+        folds, distributions = held_out(self.method, self.task, self.decision, self._caps, exact)
         mean = (folds.mean() * self.reached[:, None])[labels.unlabeled]
         steadiness = stability(normalized(mean, labels.frequencies))
         predicted = distributions.argmax(axis=1)

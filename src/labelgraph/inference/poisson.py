@@ -82,6 +82,7 @@ class PoissonMethod(Method):
     solver: Solver
 
     signed = True
+    has_equal_masses = True
 
     def _system(self, task: Task) -> PoissonSystem:
         make = partial(PoissonSystem, task.walk, task.targets, self.solver)
@@ -148,7 +149,7 @@ class Poisson(MethodEstimator):
         self,
         graph: Any = None,
         *,
-        decision: str = "argmax",
+        decision: str = "auto",
         class_prior: Any = None,
         solver: str = "auto",
         tol: float = 1e-8,

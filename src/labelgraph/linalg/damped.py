@@ -3,12 +3,10 @@
 P̃ is dense and is never formed: a solve with it is a sparse solve and a rank-one correction.
 """
 
-import warnings
 from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
@@ -117,7 +115,8 @@ class DampedSystem(ClampedSystem):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A walk either ends at a label or restarts, so the two chances must sum to 1.
 
-        That shows an error which no residual does: a cluster that hangs on very weak edges.
+        That shows an error which no residual does: a cluster that hangs on very weak edges. What
+        is left of it after the tightest solve is `hidden_error`.
         """
         values = np.eye(len(self.rows)) if keep_basis else self.targets
         width, jumps = values.shape[1], int(self.epsilon > 0)
@@ -131,14 +130,8 @@ class DampedSystem(ClampedSystem):
             defect = np.abs(solution @ total - self.linear.free).max()
             if defect <= allowed or not self.linear.tighten():
                 break
-        if defect > max(allowed, 1e-3) and self.linear.residual <= self.linear.solver.tol:
-            warnings.warn(
-                f"The residual is {self.linear.residual:.2g}, yet some scores are off by "
-                f"{defect:.2g}: parts of the graph hang on very weak edges. Raise epsilon or the "
-                "bandwidth, or use solver='multilevel'.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        is_hidden = defect > max(allowed, 1e-3) and self.linear.residual <= self.linear.solver.tol
+        self.hidden_error = float(defect) if is_hidden else 0.0
         if keep_basis or self.are_shares:
             # These are probabilities, which the solver's error may have pushed just outside.
             np.clip(solution, 0, 1, out=solution)

@@ -47,6 +47,11 @@ HARMLESS = {
     "-1 for a blank": lambda t: text(t.replace("", "-1")),
     "label first, in capitals": lambda t: text(t.iloc[:, [3, 0, 1, 2]].rename(columns=str.upper)),
     "a column with one value": lambda t: text(t.assign(town="Rome")),
+    "Excel's line that names the separator": lambda t: "sep=|\n" + text(t, sep="|"),
+    "ids in words": lambda t: text(t.assign(plot=[f"Plot number {at}" for at in range(90)])),
+    "row numbers": lambda t: text(t.assign(n=range(90))),
+    "ids": lambda t: text(t.assign(plot_id=np.arange(90) * 370 % 911)),
+    "units": lambda t: text(t.assign(width=t["width"].map("{} cm".format))),
     "row names": lambda t: t.to_csv(quoting=csv.QUOTE_NONNUMERIC),
 }
 
@@ -57,7 +62,6 @@ def test_a_harmless_difference(name, table, clean, predictions):
     assert predictions("in.csv --label kind")[clean.columns].equals(clean)
 
 
-TOWNS = [f"Town number {at}" for at in range(90)]
 AMBIGUOUS = {
     "decimal commas": (lambda t: text(t, sep=";", decimal=",").encode(), "--decimal ,"),
     "Windows text": (lambda t: text(t).encode("cp1252"), "--encoding cp1252"),
@@ -66,9 +70,6 @@ AMBIGUOUS = {
     "a padded title": (lambda t: f"Survey,,,\n{text(t)}".encode(), "--skip-rows 1"),
     "R's blanks": (lambda t: text(t.replace("", "NA")).encode(), "--unlabeled NA"),
     "question marks": (lambda t: text(t.replace("", "?")).encode(), "--unlabeled ?"),
-    "a text column": (lambda t: text(t.assign(town=TOWNS)).encode(), "--ignore town"),
-    "row numbers": (lambda t: text(t.assign(n=range(90))).encode(), "--id n"),
-    "ids": (lambda t: text(t.assign(plot_id=np.arange(90) * 37 % 91)).encode(), "--id plot_id"),
 }
 
 
@@ -191,3 +192,17 @@ def test_a_missing_empty_or_damaged_file_is_named(name, content, refusal):
         Path(name).write_bytes(content)
     line = refusal(f"fit {name} --label kind --output out.csv")
     assert name in line or "no label" in line
+
+
+@pytest.mark.parametrize("kind", ["excel", "parquet", "pickle"])
+def test_a_binary_file_is_not_blamed_on_its_encoding(kind, table, refusal):
+    getattr(table, f"to_{kind}")("in.xlsx")
+    Path("in.xlsx").rename("in.csv")
+    line = refusal(FIT)
+    assert ("in.csv is a binary file" in line, "--encoding" in line) == (True, False)
+
+
+def test_utf_16_with_no_mark_is_not_called_binary(table, clean, refusal, predictions):
+    Path("in.csv").write_text(text(table), encoding="utf-16-le")
+    assert "--encoding" in refusal(FIT)
+    assert predictions("in.csv --label kind --encoding utf-16-le").equals(clean)

@@ -18,7 +18,7 @@ NAMES = np.array(["ant", "bee", "cow", None], dtype=object)
 
 
 @pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
-def test_a_mixed_file_gives_what_python_gives_for_its_frame(kind, command, refusal):
+def test_a_mixed_file_gives_what_python_gives_for_its_frame(kind, command):
     frame, truth = mixed_table(120)
     frame, y = (
         frame.drop(columns=[] if kind == "parquet" else "vector"),
@@ -28,8 +28,7 @@ def test_a_mixed_file_gives_what_python_gives_for_its_frame(kind, command, refus
     write = getattr(frame.assign(kind=NAMES[y]), f"to_{kind.replace('xlsx', 'excel')}")
     write(f"in.{kind}", index=False)
     line = f"fit in.{kind} --label kind --output out.csv --set effort=low"
-    assert all(part in refusal(line) for part in ("'remark' holds text", "--text"))
-    status, log = command(f"{line} --text remark --model m.lgz --summary s.json --accept 0.9")
+    status, log = command(f"{line} --model m.lgz --summary s.json --accept 0.9")
     assert status == 0
     assert f"{frame['age'].isna().sum()} cells of column 'age' are gaps" in log
     assert "Column 'town': a feature for each of 5 categories" in log
@@ -168,9 +167,9 @@ def test_a_query_is_read_from_the_fits_layer_and_matched_by_gene(fitted_by, comm
     assert out.obs["labelgraph_prediction"].tolist() == NAMES[expected.argmax(axis=1)].tolist()
     assert_array_equal(out.X, query.X[:, ::-1])
 
-    query[:, :0:-1].copy().write_h5ad("query.h5ad")
-    assert "lack 1 of the model's 12 features, which are filled in: 'g0'" in command(line)[1]
-    query.layers["logs"][:, 0] = reference.layers["logs"][:, 0].mean()
+    query[:, :-1].copy().write_h5ad("query.h5ad")
+    assert "lack 1 of the model's 12 features, which are filled in: 'g11'" in command(line)[1]
+    query.layers["logs"][:, 11] = reference.layers["logs"][:, 11].mean()
     found = anndata.read_h5ad("out.h5ad").obsm["labelgraph_probabilities"]
     assert_allclose(found, model.predict_proba(query))
     query[:, :5].copy().write_h5ad("query.h5ad")

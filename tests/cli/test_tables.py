@@ -3,13 +3,11 @@
 import csv
 import errno
 import gzip
-import zipfile
 from pathlib import Path
 
 import anndata
 import h5py
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -145,22 +143,48 @@ def test_a_separator_after_each_row_is_not_taken_for_row_names(read):
         read("a,b\n1,2,\n3,4,\n")
 
 
-def test_one_message_names_every_column_that_needs_a_flag(table, clean, refusal, predictions):
-    town, land, cost = ([form.format(at) for at in range(90)] for form in ("a b {}", "L{}", "${}"))
-    table.assign(town=town, n=range(90), note=cost, land=land).to_csv("in.csv", index=False)
+def test_one_message_names_every_column_in_doubt(table, clean, refusal, predictions):
+    day, cost = (["01/02/2024", "03/02/2024"] * 45), (["$1", "$2", "€2"] * 30)
+    table.assign(day=day, cost=cost, size=["?!", *range(89)]).to_csv("in.csv", index=False)
     message = refusal(FIT)
-    for part in ("'town' holds text", "'land' looks like", "'n' looks like", "'note' holds am"):
+    for part in ("'day': '01/02/2024' may", "--date-order MDY", "Line 4, column 'cost'", "'?!'"):
         assert part in message
-    assert all(flag in message for flag in ("--id", "--ignore", "--text", "--numeric"))
-    flags = "--ignore town --ignore land --ignore note --ignore n"
-    assert predictions(f"in.csv --label kind {flags}").equals(clean)
+    assert predictions("in.csv --label kind --ignore day --ignore cost --ignore size").equals(clean)
 
 
-def test_a_last_row_called_total_is_noted(read):
-    read("name,x\nann,1\nbob,2\nTotal:,3\n", Roles(ids=["name"]))
-    assert "line 4, has 'Total:'" in read.notes[0]
-    read("name,x\ntotal,1\npartial,2\ntotal,3\n", Roles(categorical=["name"]))
-    assert "last row" not in " ".join(read.notes)
+def test_new_dates_are_read_in_the_order_of_the_fit(table, predictions, command):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(90) % 12 * 7 % 12, "D")
+    table.assign(day=days).to_csv("iso.csv", index=False)
+    table.assign(day=days.strftime("%d.%m.%Y")).to_csv("in.csv", index=False)
+    expected = predictions("iso.csv --label kind")
+    assert predictions("in.csv --label kind --date-order DMY --model m.lgz").equals(expected)
+    for name in ("iso", "in"):
+        assert command(f"predict m.lgz {name}.csv --output {name}.out.csv")[0] == 0
+    assert Path("in.out.csv").read_text() == Path("iso.out.csv").read_text()
+
+
+def test_numeric_keeps_a_count_of_the_rows(read):
+    text = "n,x\n" + "".join(f"{at},0.5\n" for at in range(30))
+    assert read(text).features.shape == (30, 1)
+    assert "--numeric" in read.notes[0]
+    assert read(text, Roles(numeric=["n"])).features[:, 0].tolist() == list(range(30))
+
+
+def test_a_total_is_refused_by_fit_and_by_predict(table, predictions, refusal):
+    table.assign(plot=[*range(89), "Total:"]).to_csv("in.csv", index=False)
+    assert "Line 91, the last, is called 'Total:'" in refusal(f"{FIT} --id plot")
+    table.to_csv("clean.csv", index=False)
+    predictions("clean.csv --label kind --model m.lgz")
+    assert "is called 'Total:'" in refusal("predict m.lgz in.csv --output new.csv")
+
+
+@pytest.mark.parametrize("drop", [True, False])
+def test_the_index_of_a_parquet_file_names_its_rows(table, clean, predictions, drop):
+    ids = np.arange(90) ** 2
+    table.assign(plot=ids).set_index("plot", drop=drop).to_parquet("in.parquet")
+    found = predictions("in.parquet --label kind", *["--id", "plot"] * (not drop))
+    assert found[clean.columns].equals(clean)
+    assert found["plot"].tolist() == list(map(str, ids))
 
 
 def test_spellings_of_a_category_are_one(read):
@@ -216,64 +240,15 @@ def test_a_parquet_column_of_lists_is_features(table, clean, predictions, comman
     assert predictions("in.parquet --label kind --ignore tags --model m.lgz").equals(clean)
     assert command("predict m.lgz in.parquet --output new.csv")[0] == 0
     assert pd.read_csv("new.csv")["prediction"].tolist() == clean["prediction"].tolist()
-    assert "'tags' holds text" in refusal("fit in.parquet --label kind --output o.csv")
     frame.assign(vector=[[*row, 1.0] for row in vectors]).to_parquet("in.parquet")
     assert "as long as those of the fit" in refusal("predict m.lgz in.parquet --output o.csv")
     frame.assign(vector=[*vectors[:89], [1.0]]).to_parquet("in.parquet")
     assert "Line 90, column 'vector'" in refusal("fit in.parquet --label kind --output o.csv")
 
 
-def workbook(table, *before):
-    book = openpyxl.Workbook()
-    book.active.title = "data"
-    for row in [list(table), *table.replace("", None).to_numpy().tolist()]:
-        book.active.append(row)
-    for title in before:
-        book.create_sheet(title, 0)
-    return book
-
-
-def test_the_first_visible_sheet_is_read_and_the_others_named(table, clean, predictions, refusal):
-    book = workbook(table, "lookup")
-    book.save("in.xlsx")
-    line = "fit in.xlsx --label kind --output o.csv"
-    assert all(part in refusal(line) for part in ("is empty", "--sheet"))
-    assert "found 'lookup', 'data'" in refusal(line, "--sheet", "Data1")
-    assert predictions("in.xlsx --label kind --sheet data").equals(clean)
-    book["lookup"].append(["code", "kind"])
-    book["lookup"].sheet_state, book.active = "hidden", 1
-    book.save("in.xlsx")
-    assert predictions("in.xlsx --label kind").equals(clean)
-    assert "also has 'lookup'; --sheet" in predictions.log
-
-
-def test_an_error_or_a_bare_formula_is_no_label(table, clean, predictions, refusal):
-    book, row = workbook(table), table.index[table["kind"] == ""][0] + 2
-    for content, shown in (("=A1", "a formula with no"), ("#REF!", "#REF!"), ("#N/A", "#N/A")):
-        book.active[f"D{row}"] = content
-        book.save("in.xlsx")
-        assert f"Cell D{row} holds {shown}" in refusal(FIT.replace("in.csv", "in.xlsx"))
-    assert predictions("in.xlsx --label kind --unlabeled #N/A").equals(clean)
-    book.active["B7"] = "#DIV/0!"
-    book.save("in.xlsx")
-    assert "cell B7 holds #DIV/0!" in refusal(FIT.replace("in.csv", "in.xlsx"))
-
-
-def test_a_formula_gives_its_stored_value(table, clean, predictions):
-    book, row = workbook(table), table.index[table["kind"] == ""][0] + 2
-    book.active["A2"], book.active[f"D{row}"] = "=1", "=2"
-    book.save("bare.xlsx")
-    with zipfile.ZipFile("bare.xlsx") as bare, zipfile.ZipFile("in.xlsx", "w") as calculated:
-        for name in bare.namelist():
-            xml = bare.read(name).decode().replace("<v />", "<v></v>").replace("<v/>", "<v></v>")
-            xml = xml.replace("<f>1</f><v>", f"<f>1</f><v>{table.iloc[0, 0]}")
-            calculated.writestr(name, xml.replace("><f>2</f>", ' t="str"><f>2</f>'))
-    assert predictions("in.xlsx --label kind").equals(clean)
-
-
 def test_a_sheet_of_labels_keeps_its_blank_rows(table, clean, predictions):
     table.loc[89, "kind"] = clean["prediction"][89]
-    workbook(table[["kind"]]).save("y.xlsx")
+    table[["kind"]].to_excel("y.xlsx", index=False)
     found = predictions("clean.csv --ignore kind --labels y.xlsx")
     assert (found["labeled"] == "True").tolist() == (table["kind"] != "").tolist()
 

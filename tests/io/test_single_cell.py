@@ -1,3 +1,5 @@
+import resource
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from numpy.testing import assert_array_equal
 from sklearn.neighbors import kneighbors_graph
 
 import labelgraph as lg
+from labelgraph.io.single_cell import write_h5ad
 from tests.samples import blobs, weights
 
 X, Y, TRUTH = blobs(150, spread=5)
@@ -43,13 +46,15 @@ def test_the_results_and_the_probabilities_are_the_models():
     assert cells.uns["k_classes"].tolist() == ["B", "NK", "T"]
 
 
-@pytest.mark.parametrize("name", ["Distances", "knn_dist", "knn"])
-def test_a_graph_under_an_unusual_name_says_how_it_is_read(name):
+@pytest.mark.parametrize("name", ["Distances", "knn_dist", "knn", "district", "distance_weights"])
+def test_a_graph_whose_name_does_not_say_its_kind_is_refused(name):
     cells, graph = small_cells(), "precomputed_distances"
     cells.obsp[name] = kneighbors_graph(X, 8, mode="distance")
-    with pytest.warns(UserWarning, match=f"read as {'weights' if name == 'knn' else 'distances'}"):
-        model = lg.annotate(cells, "type", lg.Harmonic(), use=name)
-    assert model.graph == ("precomputed" if name == "knn" else graph)
+    if name in ("Distances", "knn_dist"):
+        assert lg.annotate(cells, "type", lg.Harmonic(), use=name).graph == graph
+    else:
+        with pytest.raises(ValueError, match="weights or distances"):
+            lg.annotate(cells, "type", lg.Harmonic(), use=name)
     assert lg.annotate(cells, "type", lg.Harmonic(), use=name, graph=graph).graph == graph
 
 
@@ -60,3 +65,22 @@ def test_a_backed_object_works_and_its_view_is_refused_at_once(tmp_path):
         lg.annotate(cells[:100], "type")
     lg.annotate(cells, "type", lg.Harmonic())
     assert np.mean(cells.obs["labelgraph_prediction"] == NAMES[TRUTH]) > 0.95
+
+
+def test_nullable_strings_are_written(tmp_path):
+    cells = small_cells()
+    cells.obs["barcode"] = pd.array([None, *cells.obs_names[1:]], "string")
+    write_h5ad(cells, tmp_path / "cells.h5ad")
+    found = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    pd.testing.assert_frame_equal(found.obs, cells.obs)
+    assert_array_equal(found.X, X)
+
+
+def test_a_write_that_fails_is_an_error_of_the_system(tmp_path):
+    cells, limits = small_cells(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            write_h5ad(cells, tmp_path / "cells.h5ad")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

@@ -121,7 +121,7 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
     if labelled:
         about = "the column of labels; an empty cell is no label"
         add("--label", action=_AddLabel, metavar="COLUMN", help=about)
-        add("--text", help="use this column's words as features; may be repeated", **many)
+        add("--text", help="take this column as text; may be repeated", **many)
         add("--categorical", help="take this column as categories; may be repeated", **many)
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
@@ -146,6 +146,7 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
     add("--sep", type=_separator, help="the separator, or 'tab' or 'space'")
     add("--decimal", default=".", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--thousands", metavar="MARK", help="the thousands separator")
+    add("--date-order", choices=["DMY", "MDY", "YMD"], help="for dates such as 01/02/2024")
     add("--encoding", type=_encoding, default="utf-8", help="default: utf-8")
     if labelled and label_files:
         about = "that of --labels and --edges (default: as --encoding)"

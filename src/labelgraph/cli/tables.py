@@ -10,21 +10,15 @@ from labelgraph._estimator import inputs_of
 from labelgraph.cli.options import note
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.columns import Roles
-from labelgraph.io.datasets import (
-    Dataset,
-    Source,
-    read_for_model,
-    read_ids,
-)
+from labelgraph.io.datasets import Dataset, Source, read_for_model
 from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
-from labelgraph.storage.checkpoint import is_of_format_1
 
 
 def dialect_of(options: Namespace) -> Dialect:
     if options.thousands == options.decimal:
         raise InputError("--thousands and --decimal must differ.")
     marks = options.sep, options.decimal, options.thousands
-    return Dialect(*marks, options.encoding, options.skip_rows, options.sheet)
+    return Dialect(*marks, options.encoding, options.skip_rows, options.sheet, options.date_order)
 
 
 def side_dialect(options: Namespace) -> Dialect:
@@ -36,28 +30,27 @@ def side_dialect(options: Namespace) -> Dialect:
 
 
 def roles_of(options: Namespace) -> Roles:
-    named = options.id, options.ignore, options.categorical, options.numeric
-    folder = getattr(options, "checkpoint", None)
+    named = options.id, options.ignore, options.categorical, options.numeric, options.text
     return Roles(
         options.label,
         *named,
         impute=options.impute,
-        text=options.text,
         groups=getattr(options, "groups", None),
         has_graph=bool(getattr(options, "edges", None) or getattr(options, "graph", None)),
-        weigh=not (folder and is_of_format_1(folder)),
     )
 
 
-def read_rows_for(model: Any, source: Source | None, options: Namespace) -> Dataset:
+def read_rows_for(
+    model: Any, source: Source | None, options: Namespace, *, with_features: bool = True
+) -> Dataset:
     """The table, with its features made as those of a saved model were."""
     described = dialect_of(options), roles_of(options), options.use, partial(note, options)
-    known = {"inputs": inputs_of(model), "source": source, "width": model.n_features_in_}
-    return read_for_model(options.table, *described, **known)
+    inputs, width = (inputs_of(model), model.n_features_in_) if with_features else (None, None)
+    return read_for_model(options.table, *described, source=source, inputs=inputs, width=width)
 
 
 def read_fitted_rows(model: Any, source: Source | None, options: Namespace) -> Dataset:
     """The table of a saved model's fit. If that fit used no features, only its ids are read."""
-    if fit_of(model).placement.takes_features:
-        return read_rows_for(model, source, options)
-    return read_ids(options.table, dialect_of(options), source, options.use, partial(note, options))
+    return read_rows_for(
+        model, source, options, with_features=fit_of(model).placement.takes_features
+    )

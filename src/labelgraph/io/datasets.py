@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,15 @@ from sklearn.datasets import load_svmlight_file
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.validation import count_rows
-from labelgraph.io.columns import Roles, features_by, id_columns, id_frame, learn_features
-from labelgraph.io.files import Dialect, Note, kind_of
-from labelgraph.io.frames import find_column, note_total_row, read_frame
+from labelgraph.io.columns import Roles, feature_columns, features_by, learn_features, reading_of
+from labelgraph.io.files import PARQUET, Dialect, Note, kind_of
+from labelgraph.io.frames import read_frame
 from labelgraph.storage.records import stored
+from labelgraph.tables.bookkeeping import refuse_named_total
 from labelgraph.tables.cells import as_text
-from labelgraph.tables.columns import NUMBER
+from labelgraph.tables.columns import NUMBER, Reading, faulty_cell, settled
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
+from labelgraph.tables.frames import apply_to_frame
 from labelgraph.tables.inputs import Inputs, Prepared, features_of
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
@@ -64,6 +66,12 @@ class Dataset:
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)
     # The AnnData object that was read, if any.
     adata: Any = None
+    # The `ids` are text. These are the same as a Parquet file typed them.
+    typed_ids: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __post_init__(self) -> None:
+        if self.typed_ids.columns.empty:
+            self.typed_ids = self.ids
 
     @property
     def n_rows(self) -> int:
@@ -163,13 +171,28 @@ def _read_matrix(
     return Dataset(read_sparse(path)) if kind == ".npz" else _read_svmlight(path, width, note)
 
 
-def _read_table(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
+def _read_table(path: Path, dialect: Dialect, how: Reading) -> pd.DataFrame:
     _refuse_foreign_format(path)
-    frame = read_frame(path, dialect, note)
+    frame = read_frame(path, dialect, how.note)
     if len(frame) == 0:
         raise InputError("The table has a header, but no rows.")
-    note_total_row((cells for _, cells in frame.items()), note)
+    refuse_named_total(frame, how)
     return frame
+
+
+def _rows_of(frame: pd.DataFrame, roles: Roles, path: Path, how: Reading) -> Dataset:
+    """All but the features. `roles` has the table's own spellings."""
+    keys = [*roles.ids, *filter(None, [roles.groups])]
+    settled([doubt for name in keys if (doubt := faulty_cell(frame[name], how))], how)
+    ids = pd.DataFrame({name: as_text(frame[name]) for name in roles.ids}, index=range(len(frame)))
+    return Dataset(
+        None,
+        labels=None if roles.label is None else frame[roles.label],
+        ids=ids,
+        groups=None if roles.groups is None else as_text(frame[roles.groups]),
+        cells=frame[[name for name in frame if name not in (roles.label, *roles.ids)]],
+        typed_ids=frame[list(ids)].set_axis(ids.index) if kind_of(path) in PARQUET else ids,
+    )
 
 
 def read_for_fit(
@@ -177,26 +200,19 @@ def read_for_fit(
 ) -> Dataset:
     with reading(path):
         if kind_of(path) in _MATRICES:
-            named = roles.ids or roles.ignored or roles.categorical or roles.numeric or roles.text
+            named = roles.ids or roles.ignore or roles.features
             if named or roles.impute or (roles.groups and kind_of(path) != ".h5ad"):
                 raise InputError(
                     "It has no named columns for --id, --ignore and the like to act on."
                 )
             return _read_matrix(path, roles, use, None, note)
-        frame = _read_table(path, dialect, note)
-        roles = roles.found_in(frame)
-        roles = replace(roles, ids=id_columns(frame, roles, note))
-        dataset = Dataset(
-            None,
-            labels=None if roles.label is None else frame[roles.label],
-            ids=id_frame(frame, roles.ids),
-            groups=None if roles.groups is None else as_text(frame[roles.groups]),
-            cells=frame[[name for name in frame if name not in (roles.label, *roles.ids)]],
-        )
-        if learned := learn_features(frame, dialect, roles, note):
+        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
+        dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
+        if learned := learn_features(frame, roles, how):
             table, dataset.encoding = learned
             names = dataset.encoding.names
-            if dataset.encoding.changes_nothing:
+            # An estimator reads a frame afresh, and would not know what --numeric said.
+            if dataset.encoding.changes_nothing and not roles.numeric:
                 dataset.X = pd.DataFrame(table, columns=names, copy=False)
             else:
                 dataset.X = Prepared(table, Inputs(names, dataset.encoding))
@@ -210,54 +226,43 @@ def read_for_model(
     use: str | None,
     note: Note,
     *,
-    inputs: Inputs,
     source: Source | None,
-    width: int,
+    inputs: Inputs | None,
+    width: int | None,
 ) -> Dataset:
-    """Rows for a model that has these `inputs`, and `width` columns.
+    """Rows for a model that has these `inputs` and `width` columns, or that takes no features.
 
     Columns are matched by name if both the model and the file have names, else by position.
     """
-    encoding = inputs.encoding or (source.encoding if source else None)
-    names = encoding.names if inputs.names is None and encoding else inputs.names
+    source, known = source or Source(None, [], None, None), inputs or Inputs()
+    encoding = known.encoding or source.encoding
+    names = encoding.names if known.names is None and encoding else known.names
     is_named = names is not None and all(isinstance(name, str) for name in names)
-    if kind_of(path) in _MATRICES:
-        with reading(path):
-            if use and inputs.layer not in (None, use):
-                note(f"The fit used {inputs.layer!r}, and these rows are read from {use!r}.")
-            dataset = _read_matrix(path, Roles(), use or inputs.layer, width, note)
-            own = dataset.X.inputs.names if isinstance(dataset.X, Prepared) else None
-            dataset.X = _for_model(dataset.features, own if is_named else None, names, inputs)
-            return dataset
-    if names is None or not is_named:
-        dataset = read_for_fit(path, dialect, replace(roles, weigh=False), use, note)
-        dataset.X = np.asarray(dataset.features)
-        return dataset
-    with reading(path):
-        frame = _read_table(path, dialect, note)
-        ids = [find_column(frame, name, "for --id") for name in roles.ids]
-        ids = ids or [name for name in (source.ids if source else ()) if name in frame]
-        encoding = encoding or of_plain_numbers(names)
-        X = Prepared(features_by(encoding, frame, dialect, roles, note), Inputs(encoding=encoding))
-        return Dataset(X, ids=id_frame(frame, ids), cells=_shown(frame, ids, source))
-
-
-def _shown(frame: pd.DataFrame, ids: list[str], source: Source | None) -> pd.DataFrame:
-    return frame.drop(columns=[*ids, source and source.label], errors="ignore")
-
-
-def read_ids(
-    path: Path, dialect: Dialect, source: Source | None, use: str | None, note: Note
-) -> Dataset:
-    """A file's rows, for a model that needs none of their features."""
     with reading(path):
         if kind_of(path) in _MATRICES:
-            return _read_matrix(path, Roles(), use, None, note)
-        frame = _read_table(path, dialect, note)
-        ids = [
-            find_column(frame, name, "of the model's") for name in (source.ids if source else ())
-        ]
-        return Dataset(None, ids=id_frame(frame, ids), cells=_shown(frame, ids, source))
+            if use and known.layer not in (None, use):
+                note(f"The fit used {known.layer!r}, and these rows are read from {use!r}.")
+            labelled = Roles(roles.label or source.label, has_label_file=roles.label is None)
+            dataset = _read_matrix(path, labelled, use or known.layer, width, note)
+            if inputs is not None:
+                own = dataset.X.inputs.names if isinstance(dataset.X, Prepared) else None
+                dataset.X = _for_model(dataset.features, own if is_named else None, names, inputs)
+            return dataset
+        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
+        ids = roles.ids or [name for name in source.ids if inputs is None or name in frame]
+        label = roles.label or source.label
+        roles = Roles(label, ids, roles.ignore, has_label_file=roles.label is None)
+        dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
+        if inputs is None:
+            return dataset
+        if is_named:
+            table = features_by(encoding := encoding or of_plain_numbers(names or []), frame, how)
+        else:
+            encoding = encoding or of_plain_numbers(list(range(width or 0)))
+            cells = feature_columns(frame, roles)
+            table = apply_to_frame(encoding, cells.set_axis(range(cells.shape[1]), axis=1), how)
+        dataset.X = Prepared(table, Inputs(encoding=encoding))
+        return dataset
 
 
 def _for_model(matrix: Any, own: list | None, names: list | None, inputs: Inputs) -> Any:
@@ -268,5 +273,5 @@ def _for_model(matrix: Any, own: list | None, names: list | None, inputs: Inputs
         return Prepared(matrix, Inputs(encoding=encoding))
     if inputs.names is None:
         # Models of format 1 keep the names of their genes in their source.
-        return Prepared(Inputs(names).matched(matrix, own, lambda: None), Inputs())
+        return Prepared(Inputs(names).matched(matrix, own), Inputs())
     return Prepared(matrix, Inputs(own))

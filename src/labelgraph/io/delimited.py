@@ -27,17 +27,21 @@ _QUOTED = r'[^"]*(?:""[^"]*)*"'  # the rest of a quoted cell, after its first qu
 # pyarrow cuts the text into blocks, each of which must hold a whole row. This size holds a row
 # of a million numbers, and narrow tables were at most a tenth slower than with small blocks.
 _BLOCK_BYTES = 2**24
+# Excel reads a first line such as sep=; as the name of the separator.
+_DECLARED_SEPARATOR = re.compile(r'(?i)"?sep=(.)"?\1* *\n')
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
 def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
     """The rows under the header, whose cells name the columns. The index has their lines."""
     text, first_line = _from_header(read_text(path, dialect), dialect.skip_rows)
+    if declared := _DECLARED_SEPARATOR.match(text):
+        text, skipped = _from_header(text, 1)
+        first_line += skipped - 1
     if not text:
         raise InputError(f"{path} is empty.")
-    if "\0" in (header_line := _line_at(text, 0)):
-        raise InputError(f"{path} is not plain text. For UTF-16, set --encoding utf-16.")
-    written_sep = dialect.sep or _separator_of(header_line)
+    header_line = _line_at(text, 0)
+    written_sep = dialect.sep or (declared[1] if declared else _separator_of(header_line))
     if dialect.is_beside_table and not re.search(_pattern(written_sep), header_line.strip()):
         written_sep = _separator_of(header_line)
     text, sep = _plain(text, written_sep)

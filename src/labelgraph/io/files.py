@@ -1,7 +1,10 @@
 """What a file's name and the user's options say about how to read it."""
 
+import codecs
 import gzip
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +15,13 @@ Note = Callable[[str], None]
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 # The key, in a frame's `attrs`, of the line and the count of cells of a row that is too short.
 SHORTEST_ROW = "shortest row"
+# The key of the columns that were the index of the frame which a Parquet file was written from.
+INDEX = "index"
 HEADER_HINT = "The header must be the first line; delete any title above it."
 LAYOUT_HINT = "If the separator was misread, set --sep; for a title above the header, --skip-rows."
+
+# Text has none of these bytes at its start, unless it is UTF-16 with a byte-order mark.
+_BINARY, _HEAD_BYTES = re.compile(rb"[\x01-\x08]|\0\0\0\0"), 4096
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Dialect:
     encoding: str = "utf-8-sig"
     skip_rows: int = 0
     sheet: str | None = None
+    date_order: str | None = None
     # A file of labels or edges may come from another program, and have a separator of its own.
     is_beside_table: bool = False
 
@@ -41,16 +50,20 @@ def is_gzipped(path: Path) -> bool:
 
 def read_text(path: Path, dialect: Dialect) -> str:
     """A file's text, with every kind of line ending turned into a newline."""
-    encoding, flag = (
-        dialect.encoding,
-        "--labels-encoding" if dialect.is_beside_table else "--encoding",
-    )
     opener = gzip.open if is_gzipped(path) else open
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            return file.read()
-    except UnicodeError:
+    with suppress(UnicodeError), opener(path, "rt", encoding=dialect.encoding) as file:
+        if "\0" not in (text := file.read())[:_HEAD_BYTES]:
+            return text
+    with opener(path, "rb") as file:
+        head = file.read(_HEAD_BYTES)
+    if _BINARY.search(head) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. Name its encoding, as in "
-            f"{flag} cp1252 or {flag} utf-16."
-        ) from None
+            f"{path} is a binary file, not text. A format is known by its suffix: if this is a "
+            "workbook, Parquet or gzip, name it .xlsx, .parquet or .csv.gz. "
+            "Otherwise export it as CSV."
+        )
+    flag = "--labels-encoding" if dialect.is_beside_table else "--encoding"
+    raise InputError(
+        f"{path} is not {dialect.encoding.removesuffix('-sig')} text. Name its encoding, as in "
+        f"{flag} cp1252 or {flag} utf-16."
+    )

@@ -1,19 +1,18 @@
 """Any table with named columns as one frame, whose index has the rows' lines in the file."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.delimited import read_delimited
-from labelgraph.io.files import LAYOUT_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of
+from labelgraph.io.files import INDEX, LAYOUT_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of
 from labelgraph.io.workbooks import read_sheet
-from labelgraph.tables.cells import as_text, is_arrow_text, spelling_key, text_of
+from labelgraph.tables.cells import as_text, is_arrow_text, text_of
 
-_TOTALS = ("total", "totals", "grand total", "sum")
 # Names that fit on a line or two of a message.
 _NAMES_SHOWN, _NAME_LETTERS = 8, 40
 
@@ -29,7 +28,10 @@ def read_frame(
     else:
         frame = read_delimited(path, dialect, note)
     if not (keep_blank_column and frame.shape[1] == 1):
-        frame = frame[~blank] if (blank := _blank_rows(frame)).any() else frame
+        if (blank := _blank_rows(frame)).any():
+            if len(inner := frame.index[np.flatnonzero(np.trim_zeros(~blank, "b") == 0)]):
+                note(f"{path}: empty lines are no rows. It has {len(inner)}, from line {inner[0]}.")
+            frame = frame[~blank]
         if len(frame) and not any(map(text_of, frame.columns)):
             # A spreadsheet writes an empty row above the header as a line of separators.
             frame = _under_header(frame, path)
@@ -43,7 +45,7 @@ def unnamed_column(position: int) -> str:
 
 def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
     """The column that a user means by a name, which may differ in spaces or case."""
-    wanted = " ".join(name.split())
+    wanted = _tidy(name)
     if wanted in frame.columns:
         return wanted
     if len(alike := [found for found in frame if found.casefold() == wanted.casefold()]) == 1:
@@ -53,28 +55,21 @@ def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
     raise InputError(f"There is no column {name!r} {purpose}; found {shown}{more}. {LAYOUT_HINT}")
 
 
-def note_total_row(columns: Iterable[pd.Series], note: Note) -> None:
-    """Say so if the last row seems to sum up the others."""
-    for cells in columns:
-        last = cells.iloc[-1]
-        is_total = isinstance(last, str) and spelling_key(last).rstrip(":") in _TOTALS
-        if is_total and (as_text(cells) == last.strip()).sum() == 1:
-            note(
-                f"The last row, line {cells.index[-1]}, has {last.strip()!r} in column "
-                f"{cells.name!r}, and is used as data. If it sums up the others, delete it."
-            )
-            return
-
-
 def _read_parquet(path: Path) -> pd.DataFrame:
     # Nullable types keep long integers exact beside a null, where floats would round them.
     frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
     # Floats need no such type, and in it NaN would not count as a null.
-    floats = {name: dtype.type for name, dtype in frame.dtypes.items() if dtype.kind == "f"}
-    frame, index = frame.astype(floats), frame.index
-    if index.names != [None]:
-        frame = frame.reset_index()
-    elif index.inferred_type == "string" and index.is_unique:
+    types = {name: dtype.type for name, dtype in frame.dtypes.items() if dtype.kind == "f"}
+    # pyarrow restores a Categorical only if it holds text.
+    for column in (pq.ParquetDataset(path).schema.pandas_metadata or {}).get("columns", ()):
+        if column["pandas_type"] == "categorical" and column["name"] in frame:
+            types[column["name"]] = "category"
+    frame, index = frame.astype(types), frame.index
+    levels = [name for name in index.names if name is not None and name not in frame]
+    if levels:
+        frame = frame.reset_index(levels)
+        frame.attrs[INDEX] = list(map(_tidy, levels))
+    elif index.names == [None] and index.inferred_type == "string" and index.is_unique:
         frame = frame.reset_index(names="", allow_duplicates=True)
     return frame.set_axis(range(1, len(frame) + 1))
 
@@ -86,7 +81,7 @@ def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
         raise InputError(f"{path} is empty.{hint if kind_of(path) in WORKBOOKS else ''}")
     header = int(np.argmin(blank))
     names = [text_of(cell) for cell in cells.iloc[header]]
-    # A sheet records cells that were only formatted, far to the right of its data.
+    # A title or a remark above the header may lie to the right of the data.
     while not names[-1] and not as_text(cells.iloc[:, len(names) - 1]).any():
         names.pop()
     return cells.iloc[header + 1 :, : len(names)].set_axis(names, axis=1)
@@ -105,10 +100,13 @@ def _blank_rows(frame: pd.DataFrame) -> np.ndarray:
     return blank
 
 
+def _tidy(name: object) -> str:
+    return " ".join(str(name).replace("\ufeff", "").split())
+
+
 def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
-    names = [" ".join(str(name).replace("\ufeff", "").split()) for name in frame.columns]
     # R and pandas write row names under an empty heading, and spreadsheets add empty columns.
-    names = [name or unnamed_column(at) for at, name in enumerate(names)]
+    names = [_tidy(name) or unnamed_column(at) for at, name in enumerate(frame.columns)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
     frame.columns = names

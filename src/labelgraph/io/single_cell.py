@@ -1,7 +1,8 @@
 """AnnData objects: their features or neighbour graph in, the results to `obs`."""
 
+import io
 import re
-import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.tables.inputs import features_of
 
 # The names under which scanpy and its relatives keep each kind of graph.
-_DISTANCES, _WEIGHTS = re.compile("dist", re.I), re.compile("connectivit|weight|adjacen", re.I)
+_DISTANCES = re.compile(r"(?i)distance|(^|[\W_])dists?($|[\W_])")
+_WEIGHTS = re.compile("(?i)connectivit|weight|adjacen")
 
 
 def add_results(
@@ -33,22 +35,35 @@ def add_results(
         adata.uns[f"{key}_classes"] = np.array(classes)
 
 
+def write_h5ad(adata: Any, path: Path) -> None:
+    """The file is put together in memory, because HDF5 crashes if a write to the disk fails."""
+    import anndata
+    import h5py
+
+    adata.strings_to_categoricals()
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        h5py.File(image := io.BytesIO(), "w") as root,
+    ):
+        anndata.io.write_elem(root, "/", adata)
+        if adata.raw is None:
+            root.pop("raw", None)  # older versions of anndata cannot read a null
+    path.write_bytes(image.getbuffer())
+
+
 def _reading_of(use: str, graph: str | None, estimator: Any) -> str:
     """Whether an entry of `obsp` holds weights or distances."""
+    is_distances, own = bool(_DISTANCES.search(use)), getattr(estimator, "graph", None)
     if graph is not None:
         return graph
-    if "distances" in use or (_WEIGHTS.search(use) and not _DISTANCES.search(use)):
-        return PRECOMPUTED["distances" in use]
-    own = getattr(estimator, "graph", None)
+    if is_distances != bool(_WEIGHTS.search(use)):
+        return PRECOMPUTED[is_distances]
     if isinstance(own, str):
         return own
-    is_distances = bool(_DISTANCES.search(use))
-    warnings.warn(
-        f"obsp[{use!r}] is read as {'distances' if is_distances else 'weights'}, by its name. To "
-        "say which it holds, set graph='precomputed' for weights, or 'precomputed_distances'.",
-        stacklevel=3,
+    raise InputError(
+        f"The name {use!r} does not say whether that entry of obsp holds weights or distances. Set "
+        "graph='precomputed' for weights, or graph='precomputed_distances'."
     )
-    return PRECOMPUTED[is_distances]
 
 
 @with_shared_entries
@@ -83,7 +98,7 @@ def annotate(
     key : str, default="labelgraph"
         What the new entries' names begin with, as in `{key}_prediction`.
     graph : {"precomputed", "precomputed_distances"}, optional
-        Whether a graph in `obsp` holds weights or distances. By default its name decides.
+        Whether a graph in `obsp` holds weights or distances. It is needed unless the name says.
     groups : str, optional
         A column of `obs`, such as the donor, whose groups `GraphClassifier` holds out together.
     accept : float, default=0.95

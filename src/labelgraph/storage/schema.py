@@ -67,15 +67,18 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "labels": {"classes": names("C"), "codes": positions("N", below="C")},
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},
-    "encoding": dict.fromkeys(("names", "parts", "n_gaps", "order", "is_weighed"), VALUE),
+    "encoding": dict.fromkeys(
+        ("names", "parts", "n_gaps", "order", "is_weighed", "spellings"), VALUE
+    ),
     "number_part": dict.fromkeys(("kind", "median", "knee", "center", "scale", "mark"), VALUE),
-    "category_part": {"levels": VALUE, "step": VALUE, "n_left_out": VALUE},
+    "category_part": dict.fromkeys(("levels", "step", "n_left_out", "n_shared"), VALUE),
     "date_part": {"trend": VALUE, "cycles": VALUE},
     "vector_part": {"means": numbers("width"), "scale": VALUE},
     "text_part": {
         "words": VALUE,
         "rarity": numbers("words"),
         "axes": numbers("words", "axes"),
+        "knows_scripts": VALUE,
         "scale": VALUE,
     },
     "unused_part": {"reason": VALUE},

@@ -1,9 +1,9 @@
-"""A column's cells as text, as numbers or as times."""
+"""A column's cells as text, as numbers or as lists."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, time, timedelta
 from typing import Any
 from unicodedata import normalize
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "nat", "?")
 _GAPS = pa.array(["", *MISSING_WORDS, *(word.upper() for word in MISSING_WORDS), "None"])
@@ -18,8 +19,14 @@ _TRUTH = {"true": "1", "false": "0"}
 # A cast that fails is slow, so it is tried on this many cells first, which spares most columns of
 # words and of padded numbers the wait.
 _TRIAL_CELLS = 256
-_ISO_DATE = r"\d{4}[-/]\d\d[-/]\d\d"
-_SECONDS_A_DAY = 86_400
+_AMOUNT = regex.compile(
+    r"(?P<sign>[-+−(]?)(?P<before>[A-Z]{0,2}\p{Sc})?\s?(?P<number>[-+−]?\d(?:[\d.,'\s]*\d)?)"
+    r"\s?(?P<after>[\p{Sc}%]|°[CF]?|\p{L}{1,3})?\)?"
+)
+_IN_THOUSANDS = re.compile(r"-?\d{1,3}(,\d{3})+(\.\d+)?")
+# As Python, numpy, torch and Postgres write a list.
+_OPENING = re.compile(r"(?:array\(|tensor\()?[\[{]|\((?=.*, )")
+_BRACKETS = re.compile(r"(?:array|tensor|np\.\w+)\(|dtype=[\w.]+|[][(){}]")
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,12 @@ class Marks:
 
 
 PLAIN = Marks()
+UNCALCULATED = "a formula with no stored value"
 
 
 @dataclass(frozen=True)
 class FaultyCell:
-    """A cell of a sheet that shows an error such as #N/A, or a formula that was never run."""
+    """A cell of a sheet that shows an error such as #N/A, or is `UNCALCULATED`."""
 
     place: str
     text: str
@@ -58,6 +66,12 @@ def is_arrow_text(cells: object) -> bool:
     """Whether these are cells of delimited text, which pyarrow can work on all at once."""
     dtype = getattr(cells, "dtype", None)
     return isinstance(dtype, pd.ArrowDtype) and dtype.kind == "U"
+
+
+def is_categorical(cells: pd.Series) -> bool:
+    if isinstance(cells.dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(cells.dtype.pyarrow_dtype)
+    return isinstance(cells.dtype, pd.CategoricalDtype)
 
 
 def _arrow(cells: Any) -> pa.ChunkedArray:
@@ -140,32 +154,29 @@ def _parse(cell: object, marks: Marks) -> float:
         return np.nan
 
 
-def as_days(cells: pd.Series) -> np.ndarray:
-    """Dates as days since 1970, by their local clock, with NaN for each cell that holds none.
-
-    Of dates in text only ISO 8601 is read, since 01/02/2024 is two different days.
-    """
-    if isinstance(cells.dtype, pd.PeriodDtype):
-        cells = cells.dt.to_timestamp()
-    if cells.dtype.kind == "M" and not isinstance(cells.dtype, pd.ArrowDtype):
-        moments = cells.dt.tz_localize(None)
-    else:
-        typed = [str(cell) if isinstance(cell, date | np.datetime64) else cell for cell in cells]
-        pattern = rf"^({_ISO_DATE}(?:[T ]\d\d:\d\d(?::\d\d)?)?)(?:[.,]\d+)? ?(?:Z|UTC|[-+][\d:]+)?$"
-        texts = pd.Series(as_text(typed), dtype=object).str.extract(pattern)[0]
-        moments = pd.to_datetime(
-            texts.astype("string").str.replace("/", "-"), format="ISO8601", errors="coerce"
-        )
-    seconds = moments.to_numpy("datetime64[s]") - np.datetime64(0, "s")
-    return seconds / np.timedelta64(_SECONDS_A_DAY, "s")
+def split_amount(text: str) -> tuple[str, str]:
+    """The number and the unit of an amount such as $12 or 5 kg. Other text has no unit."""
+    if not (found := _AMOUNT.fullmatch(text)) or bool(found["before"]) == bool(found["after"]):
+        return text, ""
+    number = found["number"]
+    if found["before"] in ("$", "£", "¥") and _IN_THOUSANDS.fullmatch(number):
+        number = number.replace(",", "")
+    # Accountants put a negative amount in brackets.
+    return found["sign"].replace("(", "-") + number, found["before"] or found["after"]
 
 
-def as_seconds(cells: pd.Series) -> np.ndarray:
-    """Durations and times of day in seconds, with NaN for each cell that holds neither."""
-
-    def seconds(cell: object) -> float:
-        if isinstance(cell, time):
-            return 3600 * cell.hour + 60 * cell.minute + cell.second
-        return cell.total_seconds() if isinstance(cell, timedelta) else np.nan
-
-    return np.array([seconds(cell) for cell in cells], dtype=float)
+def as_list(cell: object) -> Any:
+    """The items of a list, or of a list of numbers that was written as text. Otherwise None."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return cell
+    if not isinstance(cell, str):
+        return None
+    inner, has_brackets = _BRACKETS.sub("", cell.strip()), _OPENING.match(cell.strip())
+    items = inner.replace(",", " ").replace(";", " ").split()
+    # With no brackets, 1,234.5 is one number, and 555 0199 a code.
+    if not (has_brackets or (len(items) > 2 and inner.count(".") > len(items) / 2)):
+        return None
+    try:
+        return np.array(items, float)
+    except ValueError:
+        return None

@@ -1,220 +1,292 @@
-"""Decides what a column holds, and reads it as that. No cell is retyped or dropped in silence."""
+"""Reads a column: as its kind, or as a doubt that the user must settle. No cell is passed over."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import time, timedelta
-from typing import Any
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.tables import cells as parse
-from labelgraph.tables.cells import PLAIN, FaultyCell, Marks
+from labelgraph.tables import times
+from labelgraph.tables.cells import PLAIN, UNCALCULATED, FaultyCell, Marks
+from labelgraph.tables.words import count_words, words_of
+
+Note = Callable[[str], None]
 
 NUMBER, DURATION, DATE, VECTOR = "number", "duration", "date", "vector"
 CATEGORY, TEXT, UNUSED = "category", "text", "unused"
-# Why a column is left out, when the user has nothing to decide.
-NO_VALUES, ONE_VALUE = "has no values", "has only one value"
-
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row|rownames?)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
-)
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d[,' \u00a0\u202f]\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?")
-_AMOUNT = re.compile(r"[-+(]?[$€£¥] ?[-+]?[\d., ]+\)?|[-+]?[\d.,]+ ?([$€£¥%]|[^\W\d]{1,3})")
-_LOCAL_DATE = re.compile(r"\d{1,4}[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{1,4}([ T].*)?")
-# Chinese and Japanese are written without spaces, so each of their letters counts as a word.
-IDEOGRAPHS = "\u3040-\u30ff\u4e00-\u9fff"
-_SPACED_WORD = re.compile(rf"[{IDEOGRAPHS}]|[^\s{IDEOGRAPHS}]+")
+# What Python has for each option that a message may name.
+OPTIONS = {
+    **{name: f"TableEncoder({name}=...)" for name in ("numeric", "categorical", "text", "ignore")},
+    **{name: f"pandas.read_csv({name}=...)" for name in ("decimal", "thousands")},
+    "id": "set_index(...)",
+    "impute": "pandas.to_numeric(errors='coerce')",
+    "day_first": "pandas.to_datetime(dayfirst=True)",
+    "month_first": "pandas.to_datetime(dayfirst=False)",
+    "year_first": "pandas.to_datetime(yearfirst=True)",
+}
 # Values are ids if this share are distinct; a few may repeat.
-_DISTINCT_SHARE = 0.9
+DISTINCT_SHARE = 0.9
 # Fewer values than this could all differ, or count up by one, by chance.
-_FEW_VALUES = 20
+FEW_VALUES = 20
+# A message lists this many columns, which is about a screenful.
+MOST_LISTED = 30
 # Names of categories are seldom longer than this many words, and seldom more than this many.
 _SENTENCE_WORDS, _MANY_SENTENCES = 4, 100
+# Numbers with more different endings than this are codes, such as the seats of a theatre.
+_FEW_UNITS = 5
 # The look of a column is judged on this many of its distinct cells.
 _JUDGED_CELLS = 1000
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d[,' \u00a0\u202f]\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?")
+_CUT_LIST = re.compile(r"\[[-+\d.,e\s]+(\.\.\.[-+\d.,e\s]*\]?)?")
+
+
+class LeftOut(Enum):
+    """Why a column gives no feature. A model keeps the reason, so it must not quote a cell."""
+
+    NOT_WANTED = "was not wanted"
+    NO_VALUES = "has no values"
+    ONE_VALUE = "has only one value"
+    NO_WORDS = "has no words"
+    IDS = "looks like row ids"
+
+
+class Cause(Enum):
+    """Why a column cannot be read, with the advice that settles it."""
+
+    STRAY = (
+        "Mend it, or make such cells gaps with {impute}, or name the column in {categorical} or "
+        "{ignore}."
+    )
+    MARKS = (
+        "Name its decimal mark with {decimal}, or its thousands separator with {thousands}. If it "
+        "is a code, name the column in {categorical}."
+    )
+    UNITS = "Write them all in one unit, or name the column in {categorical} or {ignore}."
+    DATE_ORDER = "Say which is meant: {day_first}, {month_first} or {year_first}."
+    LISTS = "Mend it, or name the column in {text} or {ignore}."
+    FORMULAS = "Open the workbook in a spreadsheet, calculate it, and save it again."
+
+
+class Doubt(NamedTuple):
+    cause: Cause
+    finding: str
+
+
+@dataclass(eq=False)
+class Column:
+    """A column's values, read as its kind, with NaN or "" for a gap."""
+
+    kind: str
+    values: Any = None
+    # The unit that its numbers were written with, or the order of its dates.
+    spelling: str | None = None
+    left_out: LeftOut = LeftOut.NOT_WANTED
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How cells are read. With `impute`, a cell that holds no number is a gap, not an error."""
+    """How cells are read, and how the user is told of them. The defaults are Python's."""
 
     marks: Marks = PLAIN
+    # Whether a cell that holds no number, among numbers, is a gap.
     impute: bool = False
+    date_order: str | None = None
     # What the values of a column's index are called in a message.
     row_word: str = "Row"
-    note: Callable[[str], None] = lambda _: None
+    options: Mapping[str, str] = field(default_factory=OPTIONS.copy)
+    note: Note = lambda _: None
+    warn: Note = lambda message: warnings.warn(message, stacklevel=5)
 
     def place(self, cells: pd.Series, position: int = 0) -> str:
         return f"{self.row_word} {cells.index[position]}, column {cells.name!r}"
 
 
-@dataclass(eq=False)
-class Column:
-    """A column's values, read as its kind. `doubt` says why that kind may not be the one meant."""
+def settled(found: list[Column | Doubt], reading: Reading) -> list[Column]:
+    """The columns, if none is in doubt. Otherwise one error names all that are."""
+    findings = defaultdict(list)
+    for doubt in (one for one in found if isinstance(one, Doubt)):
+        findings[doubt.cause].append(doubt.finding)
+    sentences = []
+    for cause, listed in findings.items():
+        more = [f"{len(listed)} columns are like this."] if len(listed) > MOST_LISTED else []
+        sentences += [*listed[:MOST_LISTED], *more, cause.value.format_map(reading.options)]
+    if sentences:
+        raise InputError(" ".join(sentences))
+    return [one for one in found if isinstance(one, Column)]
 
-    kind: str
-    values: Any = None
-    doubt: str | None = None
+
+def read_column(
+    cells: pd.Series, reading: Reading, kind: str | None = None, spelling: str | None = None
+) -> Column | Doubt:
+    """Read a column as a known `kind` and `spelling`, or as the kind that it seems to hold."""
+    if kind == UNUSED:
+        return Column(UNUSED)
+    if cells.dtype.kind == "c":
+        raise InputError("Complex data not supported.")
+    if doubt := faulty_cell(cells, reading):
+        return doubt
+    return _guess(cells, reading) if kind is None else _read_as(kind, cells, reading, spelling)
 
 
-def read_as(kind: str, cells: pd.Series, reading: Reading) -> np.ndarray:
-    """The values of a column of a known kind, with NaN or "" for a gap."""
+def faulty_cell(cells: pd.Series, reading: Reading) -> Doubt | None:
+    """The first cell of a sheet that has no value, and is no gap either."""
+    for at, cell in enumerate(cells.to_numpy() if cells.dtype == object else ()):
+        if isinstance(cell, FaultyCell) and cell.text != "#N/A":
+            finding = f"{reading.place(cells, at)}: cell {cell.place} holds {cell.text}."
+            if cell.text == UNCALCULATED or not reading.impute:
+                return Doubt(Cause.FORMULAS if cell.text == UNCALCULATED else Cause.STRAY, finding)
+    return None
+
+
+def _read_as(kind: str, cells: pd.Series, reading: Reading, spelling: str | None) -> Column | Doubt:
     if kind in (CATEGORY, TEXT):
-        return parse.as_text(cells)
+        return Column(kind, parse.as_text(cells))
     if kind == VECTOR:
         return _vectors(cells, reading)
-    readers = {DATE: parse.as_days, DURATION: parse.as_seconds}
-    values = readers[kind](cells) if kind in readers else parse.as_numbers(cells, reading.marks)
-    _refuse_strays(kind, cells, values, reading)
-    return values
+    if kind == DATE:
+        return _dates(cells, reading, reading.date_order or spelling)
+    if kind == DURATION:
+        return _without_strays(Column(kind, times.as_seconds(cells)), cells, reading)
+    if spelling:
+        codes, distinct = pd.factorize(parse.as_text(cells))
+        amounts = zip(distinct, map(parse.split_amount, distinct), strict=True)
+        bare = [number if unit == spelling else text for text, (number, unit) in amounts]
+        cells = pd.Series(np.array(bare, object)[codes], cells.index, object, cells.name)
+    numbers = Column(NUMBER, parse.as_numbers(cells, reading.marks), spelling)
+    return _without_strays(numbers, cells, reading)
 
 
-def _refuse_strays(kind: str, cells: pd.Series, values: np.ndarray, reading: Reading) -> None:
-    """Refuse a cell that has no value of this kind, and yet is no gap."""
-    if not (unread := np.isnan(values)).any():
-        return
-    gaps = cells[unread]
-    gaps = gaps[gaps.notna()]
-    words = parse.words_in(gaps)
-    if kind == NUMBER:
-        _refuse_other_marks(words.rename(cells.name), reading)
-    if reading.impute:
-        return
-    faulty = gaps[[isinstance(cell, FaultyCell) for cell in gaps]]
-    if len(faulty):
-        cell = faulty.iloc[0]
-        where, what = reading.place(faulty), f"cell {cell.place} holds {cell.text}"
-    elif len(words):
-        wanted = {NUMBER: "finite number", DATE: "date such as 2024-01-31"}.get(kind, kind)
-        where = reading.place(words.rename(cells.name))
-        what = f"{words.iloc[0][:40]!r} is not a {wanted}"
-    else:
-        return
-    raise InputError(
-        f"{where}: {what}.",
-        "Mend it or make it a gap, or name the column in TableEncoder's categorical or ignore.",
-        flags="Mend it, or fill such cells with the column's median by --impute, or give the "
-        "column to --categorical or --ignore.",
-    )
+def _without_strays(column: Column, cells: pd.Series, reading: Reading) -> Column | Doubt:
+    """The column, unless a cell has no value of its kind, and yet is no gap."""
+    if not (unread := np.isnan(column.values)).any():
+        return column
+    words = parse.words_in(cells[unread].dropna()).drop_duplicates().rename(cells.name)
+    for at, text in enumerate(words if column.kind == NUMBER else ()):
+        # A number with another decimal mark or unit must never become a gap.
+        if _has_other_marks(text, reading.marks):
+            return Doubt(
+                Cause.MARKS, f"{reading.place(words, at)}: {text!r} is not a plain number."
+            )
+        if parse.split_amount(text)[1]:
+            others = f"is {column.spelling!r}" if column.spelling else "is not written"
+            finding = f"{reading.place(words, at)}: {text!r} is among numbers whose unit {others}."
+            return Doubt(Cause.UNITS, finding)
+    if reading.impute or not len(words):
+        return column
+    wanted = {NUMBER: "finite number", DATE: "date like the others"}.get(column.kind, column.kind)
+    return Doubt(Cause.STRAY, f"{reading.place(words)}: {words.iloc[0][:40]!r} is not a {wanted}.")
 
 
 def _has_other_marks(text: str, marks: Marks) -> bool:
     return bool(_COMMA_NUMBER.fullmatch(text if marks == PLAIN else text.replace(".", ",")))
 
 
-def _refuse_other_marks(words: pd.Series, reading: Reading) -> None:
-    """A number with another decimal mark must never become a gap, or a category."""
-    distinct = words.drop_duplicates()
-    for at, text in enumerate(distinct):
-        if _has_other_marks(text, reading.marks):
-            raise InputError(
-                f"{reading.place(distinct, at)}: {text!r} is not a plain number.",
-                "Convert the column to numbers, or name it in TableEncoder's categorical.",
-                flags="Name its decimal mark with --decimal, as in --decimal ',', or its thousands "
-                "separator with --thousands. If it is a code, give the column to --categorical.",
-            )
+def _dates(cells: pd.Series, reading: Reading, order: str | None) -> Column | Doubt:
+    days = times.as_days(cells)
+    order, *rivals = [order] if order else times.likely_orders(days)
+    column = _without_strays(Column(DATE, days[order], None if rivals else order), cells, reading)
+    if isinstance(column, Doubt):
+        return column
+    for rival in rivals:
+        if (differs := np.nan_to_num(days[rival]) != np.nan_to_num(days[order])).any():
+            text, names = parse.text_of(cells[differs].iloc[0]), times.DATE_ORDERS
+            finding = f"{text!r} may have the {names[order]}, or the {names[rival]}."
+            return Doubt(Cause.DATE_ORDER, f"{reading.place(cells[differs])}: {finding}")
+    column.values = np.where(np.isinf(column.values), np.nan, column.values)
+    return column
 
 
-def _is_list(cell: object) -> bool:
-    return isinstance(cell, list | tuple | np.ndarray)
-
-
-def _vectors(cells: pd.Series, reading: Reading) -> np.ndarray:
+def _vectors(cells: pd.Series, reading: Reading) -> Column | Doubt:
     """A column of lists of numbers as a matrix, with a row of NaN for each missing list."""
-    lists = cells.to_numpy(object)
-    sizes = np.array([len(cell) if _is_list(cell) else 0 for cell in lists])
-    if len(words := parse.words_in(cells[sizes == 0])):
-        raise InputError(f"{reading.place(words.rename(cells.name))} holds no list of numbers.")
+    lists = [parse.as_list(cell) for cell in cells.to_numpy(object)]
+    if len(words := parse.words_in(cells[[one is None for one in lists]]).rename(cells.name)):
+        is_cut = _CUT_LIST.fullmatch(words.iloc[0])
+        what = "was cut short when it was written as text" if is_cut else "is not one of numbers"
+        return Doubt(Cause.LISTS, f"{reading.place(words)}: the list {what}.")
+    sizes = np.array([0 if one is None else len(one) for one in lists])
     width = int(np.bincount(sizes[sizes > 0], minlength=1).argmax())
     if len(odd := np.flatnonzero((sizes != width) & (sizes > 0))):
-        raise InputError(
-            f"{reading.place(cells, odd[0])}: the list has {sizes[odd[0]]} numbers, and most have "
-            f"{width}.",
-            "Mend it, or leave the column out.",
-            flags="Mend it, or leave the column out by --ignore.",
-        )
-    given = np.array(lists[sizes > 0].tolist())
-    table = np.full((len(lists), width), np.nan, "f4" if given.dtype == "f4" else float)
+        finding = f"the list has {sizes[odd[0]]} numbers, and most have {width}."
+        return Doubt(Cause.LISTS, f"{reading.place(cells, odd[0])}: {finding}")
     try:
+        given = np.array([lists[at] for at in np.flatnonzero(sizes)])
+        table = np.full((len(lists), width), np.nan, "f4" if given.dtype == "f4" else float)
         table[sizes > 0] = given
     except (TypeError, ValueError):
-        raise InputError(f"Column {cells.name!r} must hold flat lists of numbers.") from None
-    return table
+        return Doubt(Cause.LISTS, f"Column {cells.name!r} must hold flat lists of numbers.")
+    return Column(VECTOR, table)
 
 
-def guess(cells: pd.Series, reading: Reading) -> Column:
-    """Read a column as the kind that it seems to hold."""
-    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.categories.dtype.kind in "iuf":
-        return Column(CATEGORY, parse.as_text(cells))
-    if cells.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
-    numbers = parse.as_numbers(cells, reading.marks)
-    n_numbers = np.count_nonzero(~np.isnan(numbers))
-    if n_numbers == len(cells) or (n_numbers and cells.dtype.kind in "iufb"):
-        _refuse_strays(NUMBER, cells, numbers, reading)
-        return Column(NUMBER, numbers)
-    first = next(iter(cells.dropna()), None)
-    if _is_list(first):
-        item = next((item for cell in cells.dropna() for item in cell if _is_list(cell)), "")
-        kind = TEXT if isinstance(item, str | dict) else VECTOR
-        return Column(kind, read_as(kind, cells, reading))
-    if isinstance(first, time | timedelta):
-        return Column(DURATION, read_as(DURATION, cells, reading))
-    if cells.dtype.kind == "M" or isinstance(first, pd.Period):
-        return Column(DATE, read_as(DATE, cells, reading))
-    words = parse.words_in(cells[np.isnan(numbers)]).rename(cells.name)
-    if not (n_numbers or len(words)):
-        return Column(UNUSED, doubt=NO_VALUES)
-    if len(words) < n_numbers and (reading.impute or not _are_codes(numbers, words)):
-        _refuse_strays(NUMBER, cells, numbers, reading)
-        return Column(NUMBER, numbers)
+def _guess(cells: pd.Series, reading: Reading) -> Column | Doubt:
+    if not (is_known := cells.notna().to_numpy()).any():
+        return Column(UNUSED, left_out=LeftOut.NO_VALUES)
+    first = cells.iloc[is_known.argmax()]
+    if isinstance(first, list | tuple | np.ndarray):
+        item = next((item for cell in cells[is_known] if np.iterable(cell) for item in cell), "")
+        return _read_as(TEXT if isinstance(item, str | dict) else VECTOR, cells, reading, None)
+    if cells.dtype.kind in "mM" or isinstance(first, pd.Period):
+        return _read_as(DURATION if cells.dtype.kind == "m" else DATE, cells, reading, None)
+    if parse.is_categorical(cells):
+        return _guess_among_words(cells, parse.words_in(cells), reading)
+    numbers = Column(NUMBER, parse.as_numbers(cells, reading.marks))
+    n_numbers = np.count_nonzero(is_number := ~np.isnan(numbers.values))
+    if is_number.all() or cells.dtype.kind in "iufb":
+        return _without_strays(numbers, cells, reading)
+    words = parse.words_in(cells[~is_number])
+    # Whole numbers beside many different words are names too, as of tickets.
+    are_codes = words.nunique() > FEW_VALUES and not np.any(numbers.values[is_number] % 1)
+    if len(words) < n_numbers and (reading.impute or not are_codes):
+        return _without_strays(numbers, cells, reading)
     return _guess_among_words(cells, words, reading)
 
 
-def _are_codes(numbers: np.ndarray, words: pd.Series) -> bool:
-    """Whether numbers stand beside so many different words that they are names too, as tickets."""
-    return words.nunique() > _FEW_VALUES and not np.any(numbers[~np.isnan(numbers)] % 1)
-
-
-def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> Column:
-    distinct = np.sort(words.unique())
-    judged = distinct[:: -(-len(distinct) // _JUDGED_CELLS)]
-
-    def most(is_such: Callable[[str], Any]) -> bool:
-        return 2 * sum(bool(is_such(text)) for text in judged) > len(judged)
-
-    if most(lambda text: _has_other_marks(text, reading.marks)) and not most(_LOCAL_DATE.fullmatch):
-        _refuse_other_marks(words, reading)
-    if 2 * np.count_nonzero(np.isfinite(parse.as_days(pd.Series(judged)))) > len(judged):
-        return Column(DATE, read_as(DATE, cells, reading))
-    texts, example = parse.as_text(cells), repr(words.iloc[0][:40])
+def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> Column | Doubt:
+    if not len(distinct := np.sort(words.unique())):
+        return Column(UNUSED, left_out=LeftOut.NO_VALUES)
     if len(distinct) == 1 and len(words) == len(cells) > 1:
-        return Column(UNUSED, doubt=ONE_VALUE)
-    is_varied = 2 * len(distinct) > len(words)
-    are_many = len(distinct) >= _FEW_VALUES
-    are_ids = are_many and len(distinct) > _DISTINCT_SHARE * len(words)
-    for pattern, what in ((_LOCAL_DATE, "dates that are not ISO 8601"), (_AMOUNT, "amounts")):
-        if are_many and most(pattern.fullmatch):
-            doubt = f"holds {what}, such as {example}"
-            return Column(UNUSED if is_varied else CATEGORY, texts, doubt)
-    n_words = np.mean([len(_SPACED_WORD.findall(text)) for text in judged])
-    if n_words >= _SENTENCE_WORDS and (is_varied or len(distinct) > _MANY_SENTENCES):
-        return Column(TEXT, texts)
-    if n_words > 1.5 and is_varied and are_many:
-        return Column(TEXT, texts)
-    if are_ids:
-        return Column(UNUSED, doubt=f"looks like row ids, such as {example}")
-    return Column(CATEGORY, texts)
+        return Column(UNUSED, left_out=LeftOut.ONE_VALUE)
+    judged = pd.Series(distinct[:: -(-len(distinct) // _JUDGED_CELLS)], dtype=object)
+    if any(np.mean(~np.isnan(days)) > 0.5 for days in times.as_days(judged).values()):
+        return _read_as(DATE, cells, reading, None)
+    if not parse.is_categorical(cells) and (written := _kind_of_numbers(judged, reading.marks)):
+        return _read_as(written[0], cells, reading, written[1])
+    is_varied, are_many = 2 * len(distinct) > len(words), len(distinct) >= FEW_VALUES
+    n_words = judged.map(count_words).mean()
+    is_prose = n_words >= _SENTENCE_WORDS and (is_varied or len(distinct) > _MANY_SENTENCES)
+    if is_prose or (n_words > 1.5 and is_varied and are_many and _share_words(judged)):
+        return _read_as(TEXT, cells, reading, None)
+    if are_many and len(distinct) > DISTINCT_SHARE * len(words):
+        return Column(UNUSED, left_out=LeftOut.IDS)
+    return _read_as(CATEGORY, cells, reading, None)
 
 
-def looks_like_ids(name: Any, values: np.ndarray) -> bool:
-    """Whether some numbers count the rows, or are distinct and whole under a name such as "id"."""
-    if _ID_NAME.search(str(name)):
-        known = values[~np.isnan(values)]
-        return len(np.unique(known)) > _DISTINCT_SHARE * len(known) and not (known % 1).any()
-    if len(values) < _FEW_VALUES or values[-1] - values[0] != len(values) - 1:
-        return False
-    return bool(values[0] % 1 == 0 and (np.diff(values) == 1).all())
+def _kind_of_numbers(texts: pd.Series, marks: Marks) -> tuple[str, str | None] | None:
+    """The kind and the unit, if most of some texts are numbers in another form."""
+    if (
+        np.mean([parse.as_list(one) is not None or bool(_CUT_LIST.fullmatch(one)) for one in texts])
+        > 0.5
+    ):
+        return VECTOR, None
+    if np.mean(~np.isnan(times.as_seconds(texts))) > 0.5:
+        return DURATION, None
+    if np.mean([_has_other_marks(text, marks) for text in texts]) > 0.5:
+        return NUMBER, None
+    units = Counter(unit for _, unit in map(parse.split_amount, texts) if unit)
+    if 2 * units.total() <= len(texts) or len(units) > _FEW_UNITS:
+        return None
+    # A few values such as 4G and 5G are names.
+    unit = units.most_common(1)[0][0]
+    return (NUMBER, unit) if len(texts) >= FEW_VALUES or not unit.isalpha() else None
+
+
+def _share_words(texts: pd.Series) -> bool:
+    """Whether some word joins some of the texts, and not all: "Plot 1" and "Plot 2" are ids."""
+    counts = Counter(word for text in texts for word in set(words_of(text.casefold())))
+    return any(1 < count < len(texts) for count in counts.values())

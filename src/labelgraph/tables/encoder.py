@@ -9,23 +9,48 @@ from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_name
 from labelgraph._core.validation import Table
 from labelgraph.storage.records import register
-from labelgraph.tables.columns import CATEGORY, NUMBER, TEXT, UNUSED
 from labelgraph.tables.encoding import Encoding
-from labelgraph.tables.frames import apply_to_frame, as_frame, encode_frame
+from labelgraph.tables.frames import apply_to_frame, encode_table, kinds_named
 
-_KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
+
+class Features(np.ndarray):
+    """An array with the index of the frame that it was made from. Its slices and copies have none.
+
+    By that index, the next step of a pipeline finds the rows of a Series of labels.
+    """
+
+    row_index: pd.Index | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> tuple:
+        return _with_index, (np.asarray(self), self.row_index)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple:
+        return self.__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def _with_index(table: Any, index: pd.Index | None) -> Table:
+    table = table.view(Features) if isinstance(table, np.ndarray) else table
+    table.row_index = index
+    return table
 
 
 @with_shared_entries
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table of numbers, categories, dates, text and gaps into features.
 
-    `GraphClassifier` does this by itself for a frame that needs it. Use the encoder to say what a
-    column holds, or to give such a table to any other estimator. It takes frames of pandas, polars
-    and pyarrow, matches the columns of new rows by name, and never looks at the labels.
+    Every estimator of labelgraph does this by itself for a frame that needs it. Use the encoder to
+    say what a column holds, or to give such a table to an estimator of another library.
+
+    It takes frames of pandas, polars and pyarrow, matches the columns of new rows by name, and
+    never looks at the labels.
 
     Numbers are standardised, with long tails drawn in, and a gap gets the median. Each category is
     a feature, and one that the fit did not see is equally far from all others. A date gives the
@@ -41,7 +66,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     text : list of column names, optional
         Columns to read as text, however short.
     ignore : list of column names, optional
-        Columns to leave out. Ids and empty columns are left out anyway, with a warning.
+        Columns to leave out. Empty columns are left out anyway, and so are ids, with a warning.
 
     Attributes
     ----------
@@ -75,15 +100,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.text = text
         self.ignore = ignore
 
-    def _kinds(self) -> dict[Any, str]:
-        kinds: dict[Any, str] = {}
-        for parameter, kind in _KINDS.items():
-            names = getattr(self, parameter)
-            for name in () if names is None else [names] if np.isscalar(names) else names:
-                if kinds.setdefault(as_name(name), kind) != kind:
-                    raise InputError(f"The column {name!r} is named in two parameters.")
-        return kinds
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide what each column holds, and learn its medians, categories or words.
 
@@ -106,7 +122,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         >>> lg.TableEncoder(categorical=["zip"]).fit(table).columns_["kind"].tolist()
         ['category', 'date']
         """
-        self._encoding = encode_frame(as_frame(X), self._kinds())[1]
+        self._encoding = encode_table(X, kinds_named(self.get_params()))[1]
         return self
 
     def transform(self, X: Any) -> Table:
@@ -120,7 +136,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray or csr_array of shape (n_rows, n_features)
-            The features. They are sparse if the table holds only text.
+            The features. They are sparse if the table holds only text. They carry a frame's
+            index to the next step of a pipeline.
 
         Examples
         --------
@@ -131,7 +148,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                [False, False]])
         """
         check_is_fitted(self)
-        return apply_to_frame(self._encoding, X)
+        table = apply_to_frame(self._encoding, X)
+        return _with_index(table, X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the features' names. Each begins with the name of its column.

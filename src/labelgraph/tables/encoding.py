@@ -24,10 +24,13 @@ from labelgraph.tables.columns import (
     UNUSED,
     VECTOR,
     Column,
+    LeftOut,
+    Note,
     Reading,
-    read_as,
+    read_column,
+    settled,
 )
-from labelgraph.tables.parts import Category, Date, Note, Number, Part, Vector
+from labelgraph.tables.parts import Category, Date, Number, Part, Vector
 from labelgraph.tables.text import Text
 
 # Gaps get a feature of their own if this share of a column is missing, in at most this many
@@ -69,6 +72,8 @@ class Encoding(Lazy):
     order: list[int]
     # Whether the features have been brought to a like spread, and so need no standardising.
     is_weighed: bool
+    # How each column was written, so that new rows are read alike: see `Column.spelling`.
+    spellings: list[str | None] | None = None
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -79,7 +84,7 @@ class Encoding(Lazy):
     def changes_nothing(self) -> bool:
         """Whether the fit's table was all plain numbers."""
         plain = all(part.kind == NUMBER for part in self.parts)
-        return plain and not self.is_weighed and not any(self.n_gaps)
+        return plain and not self.is_weighed and not any([*self.n_gaps, *(self.spellings or ())])
 
     def feature_names(self, names: Sequence | None = None) -> list[str]:
         names = self.names if names is None else names
@@ -107,17 +112,17 @@ class Encoding(Lazy):
 
     def apply(self, cells: dict[int, pd.Series], reading: Reading) -> Table:
         """The features of new rows, from the cells of each column that is in `order`."""
-        values = {at: read_as(self.parts[at].kind, cells[at], reading) for at in self.order}
+        spellings = self.spellings or [None] * len(self.names)
+        found = [
+            read_column(cells[at], reading, self.parts[at].kind, spellings[at]) for at in cells
+        ]
+        values = {at: one.values for at, one in zip(cells, settled(found, reading), strict=True)}
         for at, column in values.items():
             part, name = self.parts[at], self.names[at]
             if isinstance(part, Category) and not part.n_left_out:
                 _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
-            elif (
-                isinstance(part, Number)
-                and ~np.isnan(part.median)
-                and (n_gaps := count_gaps(column))
-            ):
-                reading.note(f"{n_gaps} cells of column {name!r} were filled with {part.median:g}.")
+            elif isinstance(part, Number) and ~np.isnan(part.median) and (n := count_gaps(column)):
+                reading.note(f"{n} cells of column {name!r} were filled with {part.median:g}.")
         return self.features(values)
 
     def features(self, values: dict[int, np.ndarray]) -> Table:
@@ -128,9 +133,11 @@ class Encoding(Lazy):
         table = np.empty((len(parts[0][1]), len(self.sources)), "f4" if is_single else float)
         start = 0
         for some in chunks(len(parts), _COLUMNS_AT_ONCE):
-            block = np.vstack([part.encode(one).T for part, one in parts[some]])
-            table[:, start : start + len(block)] = block.T
-            start += len(block)
+            blocks = (part.encode(one).T for part, one in parts[some])
+            is_narrow = all(isinstance(part, Number) for part, _ in parts[some])
+            for block in [np.vstack(list(blocks))] if is_narrow else blocks:
+                table[:, start : start + len(block)] = block.T
+                start += len(block)
         return table
 
 
@@ -155,15 +162,17 @@ def count_gaps(values: np.ndarray | None) -> int:
     return int(np.count_nonzero(gaps if gaps.ndim == 1 else gaps.any(axis=1)))
 
 
-def encode(
-    names: list, columns: list[Column], reading: Reading, weigh: bool = True
-) -> tuple[Table, Encoding]:
-    """Learn each column's part, and make the features. Without `weigh`, units are kept."""
+class NoFeaturesError(InputError):
+    """Every column was left out."""
+
+
+def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table, Encoding]:
+    """Learn each column's part, and make the features."""
     n_gaps = [count_gaps(column.values) for column in columns]
     used = [at for at, column in enumerate(columns) if column.kind != UNUSED]
     kinds = [columns[at].kind for at in used]
     is_one_block = kinds == [VECTOR] or set(kinds) <= {TEXT}
-    weighed = weigh and not is_one_block and set(kinds) != {NUMBER}
+    weighed = not is_one_block and set(kinds) != {NUMBER}
     gappy = [
         at
         for at in used
@@ -177,26 +186,26 @@ def encode(
     def part_of(at: int) -> Part:
         kind, values = columns[at].kind, columns[at].values
         if kind == UNUSED:
-            return Unused(columns[at].doubt or "was not wanted")
+            return Unused(columns[at].left_out.value)
         if kind == CATEGORY:
-            return Category.of(names[at], values, weighed, reading.note)
+            return Category.of(names[at], values, reading.note)
         if kind == DATE:
             return Date.of(values, at in marked)
         if kind == VECTOR:
             return Vector.of(values, variance)
         if kind == TEXT:
-            return Text.of(values, variance) or Unused("has no words")
+            return Text.of(values, variance) or Unused(LeftOut.NO_WORDS.value)
         return Number.of(kind, values, weighed, at in marked)
 
     parts = [part_of(at) for at in range(len(columns))]
     order = [at for at in used if parts[at].kind != UNUSED]
     if not order:
-        raise InputError(
+        raise NoFeaturesError(
             "The table has no feature column.",
             "; ".join(f"{n!r} is {p.describe()}" for n, p in zip(names, parts[:5], strict=False)),
         )
     if weighed:
         # By name, so that the order of the table's columns changes nothing.
         order.sort(key=lambda at: (str(names[at]).casefold(), str(names[at])))
-    encoding = Encoding(names, parts, n_gaps, order, weighed)
+    encoding = Encoding(names, parts, n_gaps, order, weighed, [one.spelling for one in columns])
     return encoding.features({at: columns[at].values for at in order}), encoding

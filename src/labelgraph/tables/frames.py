@@ -1,7 +1,6 @@
-"""Encodes a frame that is in memory. The command line reads its files to the same columns."""
+"""The one reading of a table, whether it is a frame in memory or came from a file."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,26 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_pandas, column_names, find_names, some_of
+from labelgraph._core.frames import as_name, as_pandas, column_names, find_names, some_of
 from labelgraph._core.validation import Table, as_csr, check_features
+from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
 from labelgraph.tables.columns import (
     CATEGORY,
-    NO_VALUES,
+    MOST_LISTED,
     NUMBER,
-    ONE_VALUE,
+    TEXT,
     UNUSED,
     Column,
+    LeftOut,
     Reading,
-    guess,
-    looks_like_ids,
-    read_as,
+    read_column,
+    settled,
 )
 from labelgraph.tables.encoding import Encoding, encode
 from labelgraph.tables.inputs import features_of, is_anndata
+
+_KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
+_IN_PYTHON = Reading()
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -52,42 +55,100 @@ def is_column_of_texts(X: Any) -> bool:
     return pd.api.types.infer_dtype(np.fromiter(X, object, len(X))) == "string"
 
 
-def encode_frame(frame: pd.DataFrame, kinds: Mapping[Any, str]) -> tuple[Table, Encoding]:
+def is_table(X: Any) -> bool:
+    """Whether X has columns that may be of any kind, and so is no mere matrix."""
+    if not isinstance(X, pd.DataFrame):
+        return is_column_of_texts(X) or (isinstance(X, pd.Series) and X.dtype.kind in "OU")
+    return not all(isinstance(one, pd.SparseDtype) and one.fill_value == 0 for one in X.dtypes)
+
+
+def kinds_named(named: Mapping[str, Any], reading: Reading = _IN_PYTHON) -> dict[Any, str]:
+    """Each column's kind, from the columns that the user gave to each option."""
+    options: dict[Any, str] = {}
+    for option in _KINDS:
+        names = named.get(option)
+        for name in () if names is None else [names] if np.isscalar(names) else names:
+            if (other := options.setdefault(as_name(name), option)) != option:
+                both = f"{reading.options[other]} and {reading.options[option]}"
+                raise InputError(f"The column {name!r} is named in two options, {both}.")
+    return {name: _KINDS[option] for name, option in options.items()}
+
+
+def with_fields(frame: pd.DataFrame, whole: Collection) -> pd.DataFrame:
+    """The frame with a column, such as "point.x", for each field of a struct not kept `whole`."""
+
+    def fields(name: Any, cells: pd.Series) -> list[pd.Series]:
+        first = cells.iloc[cells.notna().to_numpy().argmax()]
+        if as_name(name) in whole or not isinstance(first, dict):
+            return [cells]
+        if not all(isinstance(cell, dict) for cell in cells.dropna()):
+            raise InputError(f"Column {name!r} holds records, and also cells of another kind.")
+        records = [cell if isinstance(cell, dict) else {} for cell in cells]
+        inner = pd.DataFrame(records, cells.index).add_prefix(f"{name}.")
+        return [column for item in inner.items() for column in fields(*item)]
+
+    nested = {
+        at: fields(name, frame.iloc[:, at])
+        for at, (name, dtype) in enumerate(frame.dtypes.items())
+        if dtype.kind in "OV"
+    }
+    if all(len(found) == 1 and found[0].name == frame.columns[at] for at, found in nested.items()):
+        return frame
+    columns = (nested.get(at, [cells]) for at, (_, cells) in enumerate(frame.items()))
+    return pd.concat([cells for some in columns for cells in some], axis=1)
+
+
+def encode_table(
+    X: Any, kinds: Mapping[Any, str], reading: Reading = _IN_PYTHON
+) -> tuple[Table, Encoding]:
     """Learn an encoding. `kinds` has what the user said of some columns; the rest are guessed."""
-    reading, names = Reading(), column_names(frame) or []
+    frame = as_frame(X)
+    # In an array of numbers, every column and every row is data.
+    is_matrix = not is_table(as_pandas(X)) and _is_numeric(frame)
+    frame = with_fields(frame, kinds)
+    names = column_names(frame) or []
     if unknown := [name for name in kinds if name not in names]:
         raise InputError(f"X has no column {some_of(unknown)}; it has {some_of(names)}.")
-    columns = []
-    for name, (_, cells) in zip(names, frame.items(), strict=True):
-        if name not in kinds:
-            columns.append(guess(cells, reading))
-        elif kinds[name] == UNUSED:
-            columns.append(Column(UNUSED))
-        else:
-            columns.append(Column(kinds[name], read_as(kinds[name], cells, reading)))
-    # In a table of numbers alone every column is a feature, with gaps or without.
-    is_mixed = any(column.kind != NUMBER and column.doubt != NO_VALUES for column in columns)
-    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        is_guessed_number = column.kind == NUMBER and name not in kinds
-        if is_mixed and is_guessed_number and looks_like_ids(name, column.values):
-            columns[at] = Column(UNUSED, doubt="looks like row ids")
-    encoded = encode(names, columns, reading)
-    if doubts := [
-        f"{name!r} {one.doubt}, and is {'categories' if one.kind == CATEGORY else 'left out'}"
-        for name, one in zip(names, columns, strict=True)
-        if one.doubt not in (None, ONE_VALUE)
-    ]:
-        warnings.warn(
-            f"Column {'; '.join(doubts[:10])}. To settle it, convert or drop the column, or name "
-            "it in TableEncoder's numeric, categorical, text or ignore.",
-            stacklevel=5,
-        )
-    return encoded
+    refuse_named_total(frame, reading)
+    found = [read_column(cells, reading, kinds.get(as_name(name))) for name, cells in frame.items()]
+    columns = settled(found, reading)
+    if not is_matrix:
+        numbers = {at: one.values for at, one in enumerate(columns) if one.kind == NUMBER}
+        guessed = [at for at in numbers if names[at] not in kinds and not columns[at].spelling]
+        ids = find_ids(names, {at: numbers[at] for at in guessed})
+        for at in ids if len(ids) < sum(one.kind != UNUSED for one in columns) else ():
+            columns[at] = Column(UNUSED, left_out=LeftOut.IDS)
+            del numbers[at]
+        refuse_sums(numbers.values(), frame.index, reading)
+    table, encoding = encode(names, columns, reading)
+    _tell_what_was_done(encoding, columns, reading)
+    return table, encoding
 
 
-def apply_to_frame(encoding: Encoding, X: Any) -> Table:
+def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Reading) -> None:
+    """A line for each column that is more than plain numbers."""
+    lines, ids = [], []
+    described = zip(encoding.names, encoding.parts, encoding.n_gaps, columns, strict=True)
+    for name, part, n_gaps, column in described:
+        if column.left_out is LeftOut.IDS:
+            ids.append(name)
+        elif part.kind != NUMBER:
+            lines.append(f"Column {name!r}: {part.describe()}.")
+        elif n_gaps:
+            lines.append(f"{n_gaps} cells of column {name!r} are gaps. It is {part.describe()}.")
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED:] = [f"{len(lines) - MOST_LISTED} more columns have categories or gaps."]
+    for line in lines:
+        reading.note(line)
+    if ids:
+        advice = "To name the rows by it, use {id}; for a feature, {numeric} or {categorical}."
+        finding = f"Column {some_of(ids)} {LeftOut.IDS.value}, and is left out."
+        reading.warn(f"{finding} {advice.format_map(reading.options)}")
+
+
+def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) -> Table:
     """The features of new rows. Columns are found by name if both tables have names."""
-    frame, names = as_frame(X), encoding.names
+    frame, names = with_fields(as_frame(X), set(encoding.names)), encoding.names
     found = find_names(column_names(frame) or [], names)
     if missing := [names[at] for at in encoding.order if found[at] < 0]:
         counted = pd.RangeIndex(frame.shape[1])
@@ -98,42 +159,36 @@ def apply_to_frame(encoding: Encoding, X: Any) -> Table:
     if is_by_position and frame.shape[1] != len(names):
         raise InputError(
             f"X has {frame.shape[1]} features, but TableEncoder is expecting {len(names)} features "
-            "as input."
+            "as input.",
+            flags="Columns with no names in the fit go by position; --ignore leaves one out.",
         )
     cells = {at: frame.iloc[:, found[at]].rename(names[at]) for at in encoding.order}
-    return encoding.apply(cells, Reading())
+    return encoding.apply(cells, reading)
 
 
 def features_for_fit(X: Any) -> tuple[Table, Encoding | None]:
     """The features of any table, and their encoding unless the table is all plain numbers."""
     X = features_of(X, None).table if is_anndata(X) else X
-    if not _is_mixed(X):
-        table = check_features(X, gaps=True)
-        if not has_gaps(table):
+    if isinstance(X, pd.DataFrame) and not _is_numeric(X):
+        X = X.infer_objects()
+    if not is_table(X):
+        if not has_gaps(table := check_features(X, gaps=True)):
             return table, None
-        if not isinstance(table, np.ndarray):
+        if not isinstance(X := table, np.ndarray):
             return without_gaps(table, None), None
-        X = pd.DataFrame(table, columns=column_names(X), copy=False)
-    table, encoding = encode_frame(as_frame(X), {})
+    elif isinstance(X, pd.DataFrame) and _is_numeric(X):
+        # Plain numbers are the features as they are, with no copy.
+        columns = dict(enumerate((table := check_features(X, gaps=True)).T))
+        if not has_gaps(table) and len(find_ids(list(X), columns)) in (0, len(columns)):
+            refuse_named_total(X, _IN_PYTHON)
+            refuse_sums(columns.values(), X.index, _IN_PYTHON)
+            return table, None
+    table, encoding = encode_table(X, {})
     return check_features(table), encoding
 
 
-def _is_mixed(X: Any) -> bool:
-    """Whether X is a frame, or a column of texts, that cannot be read as numbers."""
-    if isinstance(X, pd.Series):
-        return X.dtype.kind in "OU"
-    if not isinstance(X, pd.DataFrame):
-        return is_column_of_texts(X)
-    others = (cells for _, cells in X.items() if cells.dtype.kind not in "iufbc")
-    return not all(map(_holds_numbers, others))
-
-
-def _holds_numbers(cells: pd.Series) -> bool:
-    try:
-        check_features(cells.to_frame(), gaps=True)
-    except InputError:
-        return False
-    return True
+def _is_numeric(frame: pd.DataFrame) -> bool:
+    return all(one.kind in "iufbc" and not isinstance(one, pd.SparseDtype) for one in frame.dtypes)
 
 
 def has_gaps(table: Table) -> bool:

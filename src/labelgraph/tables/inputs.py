@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import column_names, find_names, some_of
 from labelgraph._core.validation import Table, check_features
 from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import Encoding
+from labelgraph.tables.missing import MOST_LOST_SHARE, filled_in, lost_separation
 
-# With more of the fit's genes missing than this share, the query is of another panel or species.
-_MOST_MISSING_SHARE = 0.25
+_REFIT = "Fit the model again on the features that both have."
 
 
 @stored("inputs")
@@ -39,10 +38,17 @@ class Inputs:
         found = find_names(own, self.names)
         return X.iloc[:, found] if (found >= 0).all() else X
 
-    def matched(self, X: Any, names: list | None, fitted: Callable[[], Table | None]) -> Any:
+    def matched(
+        self,
+        X: Any,
+        names: list | None,
+        fitted: Callable[[], Table | None] = lambda: None,
+        outcomes: Callable[[], np.ndarray | None] = lambda: None,
+    ) -> Any:
         """A matrix whose columns have `names`, such as genes, with the fit's columns instead.
 
-        A few that it lacks get their mean over the `fitted` rows, or 0 if the rows are sparse.
+        Those that it lacks are filled in from the `fitted` rows, if little of what explains the
+        `outcomes` of these rows is lost with them.
         """
         if self.names is None or names is None or names == self.names:
             return X
@@ -57,16 +63,20 @@ class Inputs:
         if not missing.any():
             return table
         lack = f"The new rows lack {missing.sum():,} of the model's {len(found):,} features"
-        if missing.mean() > _MOST_MISSING_SHARE:
+        if missing.mean() > MOST_LOST_SHARE or (rows := fitted()) is None:
             raise InputError(
-                f"{lack}: {some_of(wanted[missing])}. They have names such as {names[0]!r}."
+                f"{lack}: {some_of(wanted[missing])}. They have names such as {names[0]!r}.", _REFIT
+            )
+        if self.encoding is not None:
+            rows = rows[:, np.unique(self.encoding.sources, return_index=True)[1]]
+        if (lost := lost_separation(rows, outcomes(), missing)).sum() > MOST_LOST_SHARE:
+            markers = wanted[np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]]
+            raise InputError(
+                f"{lack}, which hold {lost.sum():.0%} of what tells two of its predictions apart: "
+                f"{some_of(markers)}. {_REFIT}"
             )
         warnings.warn(f"{lack}, which are filled in: {some_of(wanted[missing])}.", stacklevel=4)
-        if not isinstance(table, np.ndarray):
-            return sp.csr_array(table.multiply(~missing))
-        rows, table = fitted(), table.astype(np.result_type(table.dtype, np.float32))
-        table[:, missing] = 0 if rows is None else rows[:, np.flatnonzero(missing)].mean(axis=0)
-        return table
+        return filled_in(table, rows, missing)
 
 
 class Prepared(NamedTuple):

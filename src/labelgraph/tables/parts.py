@@ -5,8 +5,8 @@ like say in a distance. Otherwise numbers keep their units.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -16,15 +16,16 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cells import spelling_key
-
-Note = Callable[[str], None]
+from labelgraph.tables.columns import Note
 
 # The step between two categories, or from no to yes, in standard deviations of a number.
 _STEP = 1.0
 # Tails are drawn in from this many typical distances to the median.
 _KNEE = 2.0
 # Each category is a dense feature, so a column keeps at most this many, and this many values.
-MOST_CATEGORIES, _MOST_CATEGORY_VALUES, _LEAST_ROOM = 1000, 2**27, 32
+_MOST_CATEGORIES, _MOST_CATEGORY_VALUES, _LEAST_ROOM = 1000, 2**27, 32
+# Of more than that, those with under this share of the rows have this many features together.
+_RARE_SHARE, _SHARED_FEATURES = 0.005, 32
 # The length of each cycle in days. It is used if the dates span two of them.
 _CYCLES = {"time of day": 1.0, "day of the week": 7.0, "time of year": 365.2425}
 
@@ -97,24 +98,32 @@ class Number:
 @stored("category_part")
 @dataclass(eq=False)
 class Category:
-    """A feature for each of the `levels`, where "" is a gap. Any other category is all zeros."""
+    """A feature for each of the `levels`, where "" is a gap.
+
+    Any other category has a pattern of signs on `n_shared` more features, from a hash of its name.
+    Its rows are then close together, and about as far from the others as one level is from another.
+    """
 
     levels: list[str]
     step: float = 1.0
     n_left_out: int = 0
+    n_shared: int = 0
 
     kind: ClassVar[str] = columns.CATEGORY
 
     @classmethod
-    def of(cls, name: Any, texts: np.ndarray, weighed: bool, note: Note) -> "Category":
+    def of(cls, name: Any, texts: np.ndarray, note: Note) -> "Category":
         spellings, counts = defaultdict(list), defaultdict[str, int](int)
         for text, count in pd.Series(texts, dtype=object).value_counts(sort=False).items():
             spellings[key := spelling_key(text)].append(text)
             counts[key] += count
         _note_spellings(name, spellings, note)
-        room = np.clip(_MOST_CATEGORY_VALUES // len(texts), _LEAST_ROOM, MOST_CATEGORIES)
-        kept = sorted(sorted(counts), key=lambda key: -counts[key])[: room if weighed else None]
-        return cls(sorted(kept), _STEP if weighed else 1.0, len(counts) - len(kept))
+        room = np.clip(_MOST_CATEGORY_VALUES // len(texts), _LEAST_ROOM, _MOST_CATEGORIES)
+        if len(counts) <= room:
+            return cls(sorted(counts), _STEP)
+        common = sorted(key for key, count in counts.items() if count >= _RARE_SHARE * len(texts))
+        kept = sorted(common, key=lambda key: -counts[key])[:room]
+        return cls(sorted(kept), _STEP, len(counts) - len(kept), _SHARED_FEATURES)
 
     def codes(self, texts: np.ndarray) -> np.ndarray:
         """Each cell's position among the levels, or -1.
@@ -128,14 +137,26 @@ class Category:
         return np.array(found)[codes]
 
     def suffixes(self) -> list[str]:
-        return [f"={level}" for level in self.levels]
+        shared = [f" (rare, {at})" for at in range(self.n_shared)]
+        return [f"={level}" for level in self.levels] + shared
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        return np.float32(self.step) * (self.codes(values)[:, None] == np.arange(len(self.levels)))
+        codes, n_levels = self.codes(values), len(self.levels)
+        features = np.zeros((len(values), n_levels + self.n_shared), np.float32)
+        features[codes >= 0, codes[codes >= 0]] = self.step
+        if self.n_shared:
+            places, rare = pd.factorize(values[codes < 0])
+            keys = (spelling_key(text).encode(errors="replace") for text in rare)
+            hashes = b"".join(blake2b(key, digest_size=self.n_shared // 8).digest() for key in keys)
+            bits = np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, self.n_shared)
+            signs = np.array([-1, 1], np.float32) * (self.step / self.n_shared**0.5)
+            features[codes < 0, n_levels:] = signs[bits[places]]
+        return features
 
     def describe(self) -> str:
         gap = ", of which one is the gap" if "" in self.levels else ""
-        rare = f"; the {self.n_left_out:,} rarest others count as none" if self.n_left_out else ""
+        others = f"; {self.n_left_out:,} rare others share {self.n_shared} features"
+        rare = others if self.n_left_out else ""
         return f"a feature for each of {len(self.levels):,} categories{gap}{rare}"
 
 
@@ -168,7 +189,7 @@ class Date:
         cycles = {
             name: length
             for name, length in _CYCLES.items()
-            if np.ptp(known) >= 2 * length and np.ptp(known % length) > length / 10
+            if len(known) and np.ptp(known) >= 2 * length and np.ptp(known % length) > length / 10
         }
         return cls(Number.of(columns.NUMBER, days, True, marked), cycles)
 

@@ -1,5 +1,6 @@
 """A column of text as TF-IDF: each word's count, weighed by how rare the word is."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,17 +13,20 @@ from sklearn.utils.extmath import randomized_svd
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cells import spelling_key
+from labelgraph.tables.words import words_of
 
-_WORD = rf"[{columns.IDEOGRAPHS}]|[^\W{columns.IDEOGRAPHS}]+"
+# The words of a model that was stored in format 2.
+_PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
 # Beside dense columns, text is cut to this many axes, so that the whole table stays dense.
 _AXES = 100
 # The axes are dense, so only the commonest words are projected: 20 MB of them.
 _MOST_PROJECTED_WORDS = 50_000
 
 
-def _counter(words: list[str] | None = None) -> CountVectorizer:
+def _counter(words: list[str] | None = None, knows_scripts: bool = True) -> CountVectorizer:
+    split = words_of if knows_scripts else _PLAIN_WORD.findall
     return CountVectorizer(
-        preprocessor=spelling_key, token_pattern=_WORD, vocabulary=words, dtype=np.float32
+        analyzer=lambda text: split(spelling_key(text)), vocabulary=words, dtype=np.float32
     )
 
 
@@ -35,12 +39,13 @@ class Text:
     rarity: np.ndarray
     axes: np.ndarray | None = None
     scale: float = 1.0
+    knows_scripts: bool = True
 
     kind: ClassVar[str] = columns.TEXT
 
     @classmethod
     def of(cls, texts: np.ndarray, variance: float | None) -> "Text | None":
-        """With a total `variance`, the features are dense. None if the texts share no word."""
+        """With a total `variance`, the features are dense. None if the texts have no word."""
         # Each text counts once, and in sorted order, so the order of the rows changes nothing.
         distinct, counter = np.unique(texts), _counter()
         if not any(map(counter.build_analyzer(), distinct)):
@@ -72,7 +77,7 @@ class Text:
         return [f"[{at}]" for at in range(self.axes.shape[1])]
 
     def encode(self, values: np.ndarray) -> Any:
-        rows = self._weighted(_counter(self.words).transform(values))
+        rows = self._weighted(_counter(self.words, self.knows_scripts).transform(values))
         return rows if self.axes is None else self.scale * normalize(rows @ self.axes)
 
     def describe(self) -> str:

@@ -1,0 +1,206 @@
+"""What a column is taken for, however it is typed or written."""
+
+import datetime as dt
+import pickle
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import labelgraph as lg
+from tests.samples import blobs
+
+X, Y, TRUTH = blobs(60, spread=5)
+NUMBERS = pd.DataFrame(X, columns=list("abcd"))
+SHUFFLE = np.random.default_rng(0).permutation(60)
+
+
+def encoded(cells, **kinds):
+    return lg.TableEncoder(**kinds).fit_transform(pd.DataFrame({"x": cells}))
+
+
+def kind_of(cells, name="x"):
+    frame = pd.DataFrame({"a": 0.5 * np.arange(len(cells)), name: cells})
+    return lg.TableEncoder().fit(frame).columns_["kind"][1]
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("n", range(60)), ("ticket", 500 + SHUFFLE), ("userId", SHUFFLE**2), (4, range(60, 0, -1))],
+)
+def test_ids_among_numbers_are_left_out(name, ids):
+    frame = pd.concat([pd.DataFrame(X), pd.Series(ids, name=name)], axis=1)
+    with pytest.warns(UserWarning, match=f"{name!r} looks like row ids"):
+        assert_array_equal(lg.TableEncoder().fit_transform(frame), X)
+    assert_array_equal(lg.TableEncoder(numeric=[name]).fit_transform(frame), frame)
+
+
+def test_numbers_that_only_resemble_ids_are_features():
+    assert kind_of(range(1960, 2020), "year") == kind_of(SHUFFLE**2, "price") == "number"
+    for table in (NUMBERS.rank(), pd.DataFrame({"n": range(60)}), np.c_[X, np.arange(60)]):
+        assert_array_equal(lg.TableEncoder().fit_transform(table), table)
+
+
+def test_a_model_holds_no_cell_of_a_column_that_was_left_out(tmp_path):
+    frame = NUMBERS.assign(key=[f"secret{at}z" for at in SHUFFLE], same="secret")
+    with pytest.warns(UserWarning, match="'key' looks like row ids"):
+        lg.save(lg.TableEncoder().fit(frame), tmp_path / "encoder")
+    with zipfile.ZipFile(tmp_path / "encoder") as archive:
+        assert not any(b"secret" in archive.read(name) for name in archive.namelist())
+
+
+@pytest.mark.parametrize("codes", [[3, 10, 200], ["3", "10", "200"], [0.5, 1.0, 7.5]])
+def test_a_categorical_is_categories(codes):
+    features = encoded(pd.Categorical(np.array(codes)[TRUTH]))
+    assert_array_equal(features @ features.T, TRUTH[:, None] == TRUTH)
+
+
+TOPICS = {
+    "emoji": ("", "ok so", ["😀 🥳", "😢 💀", "🇳🇴 🇧🇷"]),
+    "Thai": ("", "และ ของ ที่", ["แมว หมา", "ฝน ลม", "เงิน ทอง"]),
+    "Khmer": ("", "និង នៃ", ["ឆ្មា ឆ្កែ", "ភ្លៀង ខ្យល់", "លុយ មាស"]),
+    "Japanese": ("", "これ です", ["ねこ いぬ", "雨 風", "マネー ゴールド"]),
+    # These words differ only in their vowel signs.
+    "Hindi": (" ", "और का है", ["दिल मिल", "दाल माल", "दोल मोल"]),
+}
+
+
+@pytest.mark.parametrize("script", TOPICS)
+def test_text_in_any_script(script):
+    (joint, common, topics), rng = TOPICS[script], np.random.default_rng(0)
+    rows = [[*rng.choice(topics[k].split(), 4), *rng.choice(common.split(), 3)] for k in TRUTH]
+    features = encoded([joint.join(rng.permutation(row)) for row in rows])
+    likeness = (features @ features.T).toarray() - 2 * np.eye(60)
+    assert_array_equal(TRUTH[likeness.argmax(axis=1)], TRUTH)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda row: str(row.tolist()),
+        lambda row: str(list(row)),
+        lambda row: str(tuple(row.tolist())),
+        lambda row: np.array2string(row, max_line_width=20),
+        lambda row: repr(row.astype("f4")),
+        lambda row: " ".join(map(str, row)),
+        lambda row: "{" + ",".join(map(str, row)) + "}",
+    ],
+)
+def test_an_embedding_that_was_written_as_text(write):
+    found = encoded([None, *map(write, X[1:])])
+    assert_allclose(found, [X[1:].mean(axis=0), *X[1:]], atol=1e-6)
+
+
+def test_an_embedding_that_numpy_cut_short_is_refused():
+    with pytest.raises(ValueError, match="Row 0, column 'x': the list was cut short"):
+        encoded([str(np.resize(row, 2000)) for row in X])
+
+
+MOMENTS = pd.Series(pd.date_range("2021-01-01", periods=60, freq="401h"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y, %H:%M:%S",
+        "%d-%b-%y %H:%M",
+        "%A, %B %d, %Y at %I:%M%p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%Y-%m-%dT%H:%M:%S.000+02:00",
+        "%Y年%m月%d日 %H:%M",
+    ],
+)
+def test_a_date_that_has_one_reading(form):
+    assert_array_equal(encoded(MOMENTS.dt.strftime(form)), encoded(MOMENTS))
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["01/02/2024", "03/04/2024"], "day first, or the month first.*dayfirst=True"),
+        (["24/01/15", "24/02/28"], "day first, or the year first"),
+        (["25/12/2023", "26/12/2023", "12/27/2023"], "Row 2.*'12/27/2023' is not a date"),
+        (["$5", "$6", "€7"], "Row 2.*'€7' is among numbers whose unit is '\\$'"),
+    ],
+)
+def test_a_column_that_has_two_readings(cells, cause):
+    with pytest.raises(ValueError, match=cause):
+        encoded(cells)
+
+
+def test_new_rows_are_read_as_those_of_the_fit_were(tmp_path):
+    frame = pd.DataFrame({"day": MOMENTS.dt.strftime("%d/%m/%Y"), "mass": "2 kg"})
+    frame["mass"] = [f"{at / 2} kg" for at in SHUFFLE]
+    lg.save(encoder := lg.TableEncoder().fit(frame), tmp_path / "encoder")
+    written = pd.DataFrame({"day": ["01/02/2022"], "mass": ["3 kg"]})
+    typed = pd.DataFrame({"day": [dt.date(2022, 2, 1)], "mass": [3]})
+    assert_array_equal(lg.load(tmp_path / "encoder").transform(written), encoder.transform(typed))
+    with pytest.raises(ValueError, match="'3 lb' is among numbers whose unit is 'kg'"):
+        encoder.transform(written.assign(mass="3 lb"))
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_a_date_that_stands_for_no_end_is_a_gap(typed):
+    days = np.where(SHUFFLE < 40, "9999-12-31", MOMENTS.dt.strftime("%Y-%m-%d"))
+    found = encoded(days.astype("datetime64[s]") if typed else days)
+    assert_array_equal(found, encoded(MOMENTS.dt.normalize().mask(SHUFFLE < 40)))
+
+
+def test_durations_and_amounts_that_were_written_as_text():
+    spans = pd.Series(pd.to_timedelta(SHUFFLE * 5000 - 9000, "s"))
+    assert_array_equal(encoded(spans.astype(str)), encoded(spans))
+    assert_array_equal(encoded(MOMENTS.dt.strftime("%I:%M %p")), encoded(MOMENTS.dt.time))
+    assert encoded(["$1,200.50", "-$3", "($4)", "7"]).ravel().tolist() == [1200.5, -3, -4, 7]
+    assert encoded(["5%", "7.5 %"]).ravel().tolist() == [5, 7.5]
+    assert kind_of(["3G", "4G", "5G"]) == kind_of(["1st", "2nd", "3rd"]) == "category"
+
+
+def test_the_fields_of_a_struct_are_columns():
+    inner = pl.struct("c", "d").alias("far")
+    nested = pl.from_pandas(NUMBERS).select("a", near=pl.struct("b", inner))
+    encoder = lg.TableEncoder().fit(nested)
+    assert encoder.columns_["column"].tolist() == ["a", "near.b", "near.far.c", "near.far.d"]
+    assert_array_equal(encoder.transform(nested.to_arrow()), X)
+    assert_array_equal(lg.TableEncoder(ignore="near").fit_transform(nested), X[:, :1])
+
+
+def test_the_gaps_of_sparse_columns_are_gaps():
+    holed = (NUMBERS + 50).mask(X > 5)
+    expected = lg.TableEncoder().fit_transform(holed)
+    assert_array_equal(lg.TableEncoder().fit_transform(holed.astype("Sparse[float]")), expected)
+
+
+@pytest.mark.parametrize(("name", "finding"), [("Total", "is called"), ("Summe", "holds the sums")])
+def test_a_row_of_totals_is_refused(name, finding):
+    frame = NUMBERS.rename(index="r{}".format)
+    frame.loc[name] = frame.sum()
+    for table in (frame, frame.reset_index()):
+        with pytest.raises(ValueError, match=f"the last, {finding}"):
+            lg.GraphClassifier().fit(table, [*Y, -1])
+    assert kind_of(["total", "partial", "total"]) == "category"
+
+
+def test_very_many_categories_stay_apart_in_few_features():
+    codes = np.r_[np.arange(60_000) // 3, [-1] * 1000]
+    tracemalloc.start()
+    features = encoded(pd.Categorical(codes))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert features.shape[1] == 33
+    assert peak < 1000 * len(codes)
+    assert_array_equal(features[:60_000:3], features[1:60_000:3])
+    squared = np.square(np.diff(features[::3], axis=0)[:20_000]).sum(axis=1)
+    assert (squared.min() > 0.3, squared.mean()) == (True, pytest.approx(2, abs=0.02))
+
+
+@pytest.mark.parametrize("cells", [X[:, 0], [f"a {at % 7} b {at % 9}" for at in range(60)]])
+def test_features_carry_their_index_and_a_part_of_them_does_not(cells):
+    features = encoded(pd.Series(cells, SHUFFLE))
+    assert_array_equal(pickle.loads(pickle.dumps(features)).row_index, SHUFFLE)
+    assert getattr(features[SHUFFLE], "row_index", None) is None

@@ -3,6 +3,8 @@
 import errno
 import pickle
 import zipfile
+from decimal import Decimal
+from uuid import UUID
 
 import networkx as nx
 import numpy as np
@@ -93,12 +95,95 @@ def test_a_series_may_list_only_the_labelled_rows():
         lg.Harmonic().fit(FRAME, pd.concat([LABELS.dropna(), pd.Series({"other": "ant"})]))
 
 
-def test_an_index_that_only_counts_keeps_its_positions_with_a_warning():
-    order = np.random.default_rng(0).permutation(90)
-    for rows, y in ((pd.DataFrame(X, order), pd.Series(Y)), (pd.DataFrame(X), pd.Series(Y, order))):
-        with pytest.warns(UserWarning, match="different indexes, and are matched by position"):
-            assert_allclose(lg.Harmonic().fit(rows, y).label_distributions_, EXPECTED)
-    assert_allclose(lg.Harmonic().fit(FRAME, pd.Series(Y)).label_distributions_, EXPECTED)
+ORDER = np.random.default_rng(0).permutation(90)
+NUMBERED = lg.Graph.from_edges(np.argwhere(weights(X).toarray()))
+
+
+@pytest.mark.parametrize(
+    ("graph", "rows", "y", "advice"),
+    [
+        (None, pd.DataFrame(X, ORDER), pd.Series(Y), r"y.reindex\(X.index\).*y.to_numpy"),
+        (None, pd.DataFrame(X), pd.Series(Y, ORDER), r"y.reindex\(X.index\).*y.to_numpy"),
+        (None, pd.DataFrame(X), LABELS, r"has 'r0'.*y.to_numpy"),
+        (None, FRAME, LABELS.rename({"r7": "r07"})[::-1], "has 'r07', but that of X does not"),
+        (None, FRAME.rename({"r7": "r6"}), LABELS.rename({"r7": "r6"})[::-1], "repeats 'r6'"),
+        (NUMBERED, None, pd.Series(Y, ORDER), r"y.sort_index\(\).*y.to_numpy"),
+        (NUMBERED, pd.DataFrame(X, ORDER), Y, r"X.sort_index\(\).*X.to_numpy"),
+        (lg.Graph.from_edges([(0, 1)], ORDER), None, pd.Series(Y), r"y.reindex\(graph.nodes"),
+        (lg.Graph.from_edges([("r0", "r1")], FRAME.index), X, LABELS[::-1], "X has no ids"),
+        ("precomputed", pd.DataFrame(np.eye(90), columns=ORDER), Y, r"X\[X.index\]"),
+        (
+            "precomputed",
+            pd.DataFrame(np.eye(90), FRAME.index, FRAME.rename({"r7": "r07"}).index[::-1]),
+            Y,
+            "no column for 'r7'",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_names_that_cannot_be_matched_never_fall_back_on_position(graph, rows, y, advice):
+    with pytest.raises(ValueError, match=advice):
+        lg.Harmonic(graph).fit(rows, y)
+
+
+def test_values_with_no_names_keep_their_positions():
+    for rows, y in ((FRAME, pd.Series(Y)), (X, pd.Series(Y, ORDER)), (pd.DataFrame(X, ORDER), Y)):
+        assert_allclose(lg.Harmonic().fit(rows, y).label_distributions_, EXPECTED)
+
+
+def test_updates_weights_and_groups_follow_the_names_of_y_where_x_has_none():
+    model = lg.Harmonic().fit(X, LABELS)
+    assert model.results().index.equals(LABELS.index)
+    assert_allclose(model.update(LABELS[::-1]).label_distributions_, EXPECTED, atol=1e-7)
+    truth, weight = pd.Series(NAMES[TRUTH], FRAME.index), pd.Series(range(90), FRAME.index)
+    assert model.score(X, truth, weight[::-1]) == model.score(X, truth, np.arange(90))
+    with pytest.raises(ValueError, match="sample_weight has no value"):
+        model.score(X, truth, weight[1:])
+    shuffled = pd.Series(Y).iloc[ORDER]
+    with pytest.raises(ValueError, match="different orders"):
+        lg.Harmonic().fit(pd.DataFrame(X), Y).update(shuffled)
+    with pytest.raises(ValueError, match="X and groups have the same index in different orders"):
+        lg.GraphClassifier().fit(pd.DataFrame(X), Y, shuffled)
+
+
+def test_a_builders_graph_knows_the_ids_of_its_rows():
+    graph, expected = lg.KNNGraph().fit(FRAME).to_graph(), lg.Harmonic().fit(FRAME, Y)
+    for rows in (None, FRAME.iloc[ORDER]):
+        model = lg.Harmonic(graph).fit(rows, LABELS.iloc[ORDER])
+        assert_allclose(model.label_distributions_, EXPECTED[ORDER], atol=1e-7)
+        assert_allclose(model.predict_proba(FRAME + 1), expected.predict_proba(FRAME + 1), 1e-6)
+    assert lg.KNNGraph().fit(FRAME.rename({"r7": "r6"})).to_graph().nodes is None
+
+
+DAYS = pd.date_range("2024-03-01", periods=90)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([(at // 9, f"c{at}") for at in range(90)], tupleize_cols=False),
+        pd.MultiIndex.from_arrays([DAYS.tz_localize("Asia/Tokyo"), ORDER], names=["day", "n"]),
+        DAYS.tz_localize("Europe/Oslo"),
+        DAYS.to_period("D"),
+        DAYS - DAYS[0],
+        pd.Index(DAYS.date),
+        pd.IntervalIndex.from_breaks(range(91)),
+        pd.CategoricalIndex(FRAME.index, FRAME.index[::-1], ordered=True),
+        pd.Index(2**62 + ORDER, "Int64"),
+        pd.Index(FRAME.index, "string"),
+        pd.Index([UUID(int=at) for at in range(90)]),
+        pd.Index([bytes([at, 255]) for at in range(90)]),
+        pd.Index([1.5, "a", Decimal("0.1"), frozenset([1]), *range(5, 91)]),
+    ],
+    ids=lambda index: f"{type(index).__name__} {index.dtype}",
+)
+def test_ids_keep_their_type_in_a_file(index, tmp_path):
+    lg.save(lg.Harmonic().fit(FRAME.set_axis(index), Y), tmp_path / "model")
+    model = lg.load(tmp_path / "model")
+    pd.testing.assert_index_equal(model.results().index, index)
+    assert model.graph_.to_graph().nodes.tolist() == index.tolist()
+    model.update(pd.Series(Y, index)[::-1])
+    assert_allclose(model.label_distributions_, EXPECTED, atol=1e-7)
 
 
 def test_model_selection_matches_by_name_or_says_why_not():
@@ -195,6 +280,51 @@ def test_rows_that_were_shuffled_in_place_are_noticed(kind, tmp_path):
         with pytest.raises(ValueError, match="changed in place"):
             use(X + 0.1)
     assert_array_equal(copy.predict(X + 0.1), expected)
+
+
+@pytest.mark.parametrize("contain", [np.array, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("width", [4, 2**15])
+def test_a_single_value_that_was_edited_is_noticed(contain, width, tmp_path):
+    rows = contain(np.tile(X, width // 4).astype("f4"))
+    model, new = lg.Harmonic().fit(rows, Y), rows[[1]] * 1.01
+    rows[1, 2] *= 1.001
+    for use in (model.predict, lambda _: lg.save(model, tmp_path / "model")):
+        with pytest.raises(ValueError, match="changed in place"):
+            use(new)
+
+
+@pytest.mark.parametrize("change", ["update", "fit"])
+def test_a_prediction_during_a_change_of_the_classes_sees_one_fit(change):
+    model, other = lg.Harmonic().fit(X, NAMES[Y]), np.array(["yak", "owl", "elk", None])[Y]
+    expected = model.predict(X + 0.1)
+
+    class SlowRows:
+        """The model changes while its call is reading these rows."""
+
+        shape, has_changed = X.shape, False
+
+        def __array__(self, dtype=None, copy=None):
+            if not self.has_changed:
+                self.has_changed = True
+                model.update(other) if change == "update" else model.fit(X[:, :2], other)
+            return X + 0.1
+
+    assert_array_equal(model.predict(SlowRows()), expected)
+    assert model.classes_.tolist() == ["elk", "owl", "yak"]
+
+
+def test_what_is_read_during_a_refit_is_the_old_fit_and_does_not_outlive_it():
+    model, seen = lg.Harmonic().fit(X, Y), []
+
+    class Watched(lg.KNNGraph):
+        def get_params(self, deep=True):
+            seen.append((model.classes_.tolist(), model.predict(X).tolist()))
+            return super().get_params(deep)
+
+    model.graph = Watched()
+    model.fit(X[:, :2], NAMES[Y])
+    assert seen[-1] == ([0, 1, 2], EXPECTED.argmax(axis=1).tolist())
+    assert model.classes_.tolist() == ["ant", "bee", "cow"]
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError(errno.EIO, "Input/output error")])

@@ -10,9 +10,9 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from operator import attrgetter
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import checking_input
-from labelgraph._core.frames import as_pandas, by_index_of, column_names
+from labelgraph._core.frames import any_index_of, as_pandas, by_index, column_names
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
@@ -35,6 +35,7 @@ from labelgraph.tables.encoder import TableEncoder, encoder_holding
 from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
 
 Model = TypeVar("Model", bound="Estimator")
+Call = TypeVar("Call", bound=Callable)
 
 # These change how a fit runs, not what it finds, so a checkpoint outlives a change of them.
 _INCIDENTAL = ("n_jobs", "verbose")
@@ -52,6 +53,10 @@ class Job:
     index: pd.Index | None = None
     names: list | None = None
 
+    @property
+    def ids(self) -> np.ndarray | None:
+        return None if self.index is None else self.index.to_flat_index().to_numpy()
+
 
 def fitted(path: str) -> Any:
     """A fitted attribute that shows a part of the result, such as "graph.weights", on first use."""
@@ -64,11 +69,29 @@ def fitted(path: str) -> Any:
     return cached_property(read)
 
 
+def snapshot(model: Model) -> Model:
+    """The model as it is now. A fit or an update in another thread does not change this one."""
+    state, copy = vars(model), object.__new__(type(model))
+    copy.__dict__ = state.get("_before_the_fit", state)
+    return copy
+
+
+def on_one_fit(method: Call) -> Call:
+    """For a call that reads the fit more than once, so that it sees the old one or the new."""
+
+    @wraps(method)
+    def call(self: Estimator, *args: Any, **kwargs: Any) -> Any:
+        return method(snapshot(self), *args, **kwargs)
+
+    return cast("Call", call)
+
+
 class Estimator(BaseEstimator):
     n_jobs: int | None
     random_state: Any
     verbose: int | None
     n_features_in_: int
+    _result: Any
     _inputs = Inputs()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -109,7 +132,7 @@ class Estimator(BaseEstimator):
 
     def _fit_on(self, read: Callable[[], Job], checkpoint: str | os.PathLike | None) -> Self:
         previous = self.__dict__
-        self.__dict__ = uncached(self)
+        self.__dict__ = uncached(self) | {"_before_the_fit": previous}
         try:
             with self._running():
                 self._check_parameters()
@@ -119,10 +142,14 @@ class Estimator(BaseEstimator):
                     settings["groups"] = job.labels.groups
                 identity = {"data": job.table, "labels": job.labels, "settings": settings}
                 with checkpointing(checkpoint, **identity):
-                    self._result = self._fit(job)
+                    result = self._fit(job)
         except BaseException:
             self.__dict__ = previous
             raise
+        # In one step, and without whatever another thread has cached of the old fit meanwhile.
+        state = uncached(self) | {"_result": result}
+        del state["_before_the_fit"]
+        self.__dict__ = state
         return self
 
     def _check_parameters(self) -> None:
@@ -141,11 +168,12 @@ class Estimator(BaseEstimator):
         return False
 
     def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
-        index = index_of(X.obs if is_anndata(X) else X)
-        if is_anndata(X):
-            X, y = features_of(X, None), by_index_of(X.obs, y)
+        rows, index = any_index_of(X), index_of(X)
+        X = features_of(X, None) if is_anndata(X) else X
         self._check_size(n_rows := count_rows(X))
-        y = by_index_of(X, y) if self.__sklearn_tags__().target_tags.required else y
+        if self.__sklearn_tags__().target_tags.required:
+            # Rows with no index of their own follow y, and so take its names.
+            y, index = by_index(rows, y), index_of(y) if rows is None else index
         refuse_edge_list(X, y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
         if self._encodes_tables:
@@ -246,7 +274,7 @@ class Estimator(BaseEstimator):
         return "_result" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return uncached(self)
+        return uncached(snapshot(self))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -306,6 +334,7 @@ def _has_names(value: Any) -> bool:
 
 
 def _fields_of(model: Estimator) -> dict[str, Any]:
+    model = snapshot(model)
     return {
         "name": type(model).__name__,
         # As an array, a Series would lose the names by which it is matched.

@@ -36,9 +36,8 @@ class LabelKFold(BaseCrossValidator):
 
     Use it with `hidden_label_scorer`, which puts a fold's rows back in the graph, unlabelled.
 
-    scikit-learn's `cross_val_predict` does not suit such labels: it needs every row in a fold, and
-    with `method="predict_proba"` it takes the blank for a class. For each label's held-out scores,
-    call `leave_one_out()` on a fitted model.
+    For each label's held-out scores, call `leave_one_out()` on a fitted model: scikit-learn's
+    `cross_val_predict` needs every row in a fold, and counts the blank among the classes.
 
     Parameters
     ----------
@@ -302,10 +301,10 @@ def stability_curve(
         raise InputError(f"estimator must be a method with leave_one_out(); got {estimator!r}.")
     check_count("n_draws", n_draws)
     check_number("tolerance", tolerance, "[0, 1]")
-    y = by_index_of(X, y)
     if isinstance(graph := getattr(estimator, "graph", None), Graph):
         graph, y = in_order_of(graph, X, y)
         estimator = clone(estimator).set_params(graph=graph)
+    y = by_index_of(X, y)
     labels = read_labels(y, count_labels(y) if X is None else count_rows(X), estimator.unlabeled)
     least, most = len(labels.classes), len(labels.indices)
     default = np.geomspace(min(2 * least, most), most, 8).round()

@@ -98,12 +98,42 @@ def test_an_edge_that_is_listed_twice_counts_once_at_its_largest_weight():
     assert lg.Graph.from_edges([], 3).weights.shape == (3, 3)
 
 
+def test_edges_as_other_libraries_keep_them():
+    pairs, plain = np.argwhere(W.toarray()), (W > 0).toarray()
+    network, keyed = nx.MultiGraph(nx.from_scipy_sparse_array(W)), nx.MultiDiGraph()
+    network.add_edge(*pairs[0].tolist(), weight=0)
+    keyed.add_edges_from((one, other, 7, {}) for one, other in pairs.tolist())
+    for edges, expected in (
+        (pairs.T, plain),
+        (W.nonzero(), plain),
+        (network.edges, plain),
+        (list(network.edges), plain),
+        (keyed.edges, plain),
+        (keyed.edges(keys=True), plain),
+        (keyed.edges(data=True), plain),
+        (network.edges(data=True), W.toarray()),
+        (network.edges(data="weight", keys=True), W.toarray()),
+        (list(network.edges(data=True, keys=True)), W.toarray()),
+        (sp.find(W), W.toarray()),
+    ):
+        assert_array_equal(lg.Graph.from_edges(edges).weights.toarray(), expected)
+
+
 def test_a_graph_cannot_be_changed_and_is_shared_by_clones():
     source = W.copy()
     graph = lg.Graph(source)
     source.data[:] = 7
-    with pytest.raises(ValueError, match="read-only"):
-        graph.weights.data[:] = 0
+    builder = lg.KNNGraph().fit(X)
+    for array in (
+        graph.weights.data,
+        graph.weights_.data,
+        builder.weights_.data,
+        builder.neighbors_,
+    ):
+        with pytest.raises(ValueError, match="read-only"):
+            array[:] = 0
+    graph.weights_.data = source.data
+    assert (graph.weights_ != W).nnz == 0
     with pytest.raises(AttributeError, match="cannot be changed"):
         graph.weights = source
     assert clone(lg.PGP(graph)).graph is copy.deepcopy(graph) is graph
@@ -138,7 +168,9 @@ def test_an_estimate_on_a_learned_graph_comes_with_a_warning():
         (lambda: lg.Graph(-W), "Negative"),
         (lambda: lg.Graph(edge_frame()), "Graph.from_edges"),
         (lambda: lg.Graph(pd.DataFrame(np.eye(2), [*"ab"], [*"ac"])), "no column for 'b'"),
-        (lambda: lg.Graph.from_edges(np.ones((2, 9), int)), r"shape \(2, 9\)"),
+        (lambda: lg.Graph.from_edges(np.ones((5, 9), int)), r"shape \(5, 9\)"),
+        (lambda: lg.Graph.from_edges(np.ones((2, 3), int)), "three edges, or two with weights"),
+        (lambda: lg.Graph.from_edges(nx.grid_2d_graph(3, 3)), r"Graph\(network\)"),
         (lambda: lg.Graph.from_edges([(0, 5)], 3), "row 5"),
         (lambda: lg.Graph.from_edges([(0, -1)]), "not row numbers"),
         (lambda: lg.Graph.from_edges([(0, 10**12)]), "nodes="),

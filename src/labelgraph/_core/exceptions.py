@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 
 class UnreachedWarning(UserWarning):
     """No label reaches some rows, so their prediction is only the class frequencies.
@@ -54,7 +52,7 @@ class UnclearBlankError(InputError):
     """The label `value` may be a class, or may mark the rows with no label, as the `markers` do."""
 
     def __init__(self, cause: str, value: Any = None, markers: Sequence[str] = ()) -> None:
-        self.value = value.item() if isinstance(value, np.generic) else value
+        self.value = value.item() if hasattr(value, "item") else value
 
         def parameter(last: Any) -> str:
             return f"unlabeled={[*markers, last] if markers else last!r}"

@@ -1,6 +1,5 @@
 """The one place where a frame or a column of any library is read, and matched to others by name."""
 
-import warnings
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
@@ -77,7 +76,7 @@ def in_order_of_names(values: Any, names: list | None, what: str) -> Any:
     if names is None or not isinstance(values, pd.Series | Mapping):
         return values
     if isinstance(values, pd.Series):
-        if _counts_rows(values.index) and set(values.index) != set(names):
+        if only_counts(values.index) and set(values.index) != set(names):
             return values
         values = values.to_dict()
     if set(values) != set(names):
@@ -87,37 +86,64 @@ def in_order_of_names(values: Any, names: list | None, what: str) -> Any:
     return [values[name] for name in names]
 
 
-def _counts_rows(index: pd.Index) -> bool:
-    return index.equals(pd.RangeIndex(len(index)))
+def only_counts(index: pd.Index) -> bool:
+    """Whether an index is pandas' default one, which may or may not be meant as names."""
+    return index.names == [None] and index.equals(pd.RangeIndex(len(index)))
+
+
+def is_shuffled_count(index: pd.Index) -> bool:
+    """Whether an index has the numbers from 0 on, out of order."""
+    if index.dtype.kind not in "iuf" or index.is_monotonic_increasing:
+        return False
+    return index.sort_values().equals(pd.RangeIndex(len(index)))
+
+
+def any_index_of(X: Any) -> pd.Index | None:
+    """The index of a frame, of an AnnData object, or of what `TableEncoder` made of a frame."""
+    X = X.obs if hasattr(X, "obsm") else X
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else getattr(X, "row_index", None)
 
 
 def by_index_of(X: Any, values: Any, what: str = "y") -> Any:
-    """Values that belong to the rows of X, in the order of X, if both have an index.
+    """Values that belong to the rows of X, in the order of X, if both have an index."""
+    return by_index(any_index_of(X), as_pandas(values), what)
 
-    Rows that `values` leaves out get a blank. An index that only counts the rows may not be meant
-    as names, and a repeated one cannot be matched: both keep their positions, with a warning.
+
+def by_index(rows: pd.Index | None, values: Any, what: str = "y") -> Any:
+    """Values in the order of some rows. Those that a Series leaves out get a blank.
+
+    Only values that have no names keep their positions.
     """
-    X, values = X.obs if hasattr(X, "obsm") else X, as_pandas(values)
-    if not all(isinstance(one, pd.DataFrame | pd.Series) for one in (X, values)):
+    if rows is None or not isinstance(values, pd.DataFrame | pd.Series):
         return values
-    rows, own = X.index, values.index
+    own = values.index
     if rows.equals(own):
         return values
-    shared = own.to_flat_index().isin(rows.to_flat_index())
-    is_counted = _counts_rows(own) or (_counts_rows(rows) and len(own) == len(rows))
-    covered = shared.all() or shared.sum() == len(rows)
-    if covered and own.is_unique and rows.is_unique and not is_counted:
-        return (values.astype(object) if len(own) < len(rows) else values).reindex(rows)
-    if len(own) != len(rows):
-        if not is_counted and not shared.all():
-            raise InputError(
-                f"X and {what} differ in length, and the index of {what} has "
-                f"{some_of(own[~shared].to_flat_index())}, but that of X does not."
-            )
-    elif shared.all() or not is_counted:
-        warnings.warn(
-            f"X and {what} have different indexes, and are matched by position. To match them by "
-            f"index, pass {what}.reindex(X.index); if position is meant, pass {what}.to_numpy().",
-            stacklevel=5,
+    is_as_long = len(own) == len(rows)
+    if only_counts(own) and not (is_as_long and is_shuffled_count(rows)):
+        return values
+    by_position = f" If {what} is in the order of the rows, pass {what}.to_numpy()." * is_as_long
+    is_shared = own.to_flat_index().isin(rows.to_flat_index())
+    if not (is_shared.all() or rows.to_flat_index().isin(own.to_flat_index()).all()):
+        raise InputError(
+            f"The index of {what} has {some_of(own[~is_shared].to_flat_index())}, but that of X "
+            f"does not: it has ids such as {some_of(rows[:1].to_flat_index())}.{by_position}"
         )
-    return values
+    for name, index in (("X", rows), (what, own)):
+        if index.has_duplicates:
+            raise InputError(
+                f"X and {what} have different indexes, and cannot be matched, since that of {name} "
+                f"repeats {some_of(index[index.duplicated()].to_flat_index())}.{by_position}"
+            )
+    if is_as_long and (only_counts(own) or only_counts(rows)):
+        raise InputError(
+            f"X and {what} have the same index in different orders, and one of them only counts "
+            f"the rows. To match them by index, pass {what}.reindex(X.index).{by_position}"
+        )
+    return with_blanks(values, rows)
+
+
+def with_blanks(values: Any, rows: pd.Index) -> Any:
+    """`values.reindex(rows)`, without turning integers into floats for the sake of the blanks."""
+    is_typed = isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+    return (values if is_typed or len(values) >= len(rows) else values.astype(object)).reindex(rows)

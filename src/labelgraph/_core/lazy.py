@@ -26,6 +26,6 @@ def uncached(instance: object) -> dict[str, Any]:
     kind = type(instance)
     return {
         name: value
-        for name, value in vars(instance).items()
+        for name, value in vars(instance).copy().items()  # another thread may add to it
         if not isinstance(getattr(kind, name, None), cached_property)
     }

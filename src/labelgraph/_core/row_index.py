@@ -1,46 +1,68 @@
-"""The names of the fitted rows: a frame's index, or a network's ids."""
+"""The names of rows, such as a frame's index, and how values find their rows by them."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_pandas, by_index_of
+from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts
 
 
 def index_of(X: Any) -> pd.Index | None:
-    """The index of a frame, unless it only counts the rows."""
-    if not isinstance(X, pd.DataFrame | pd.Series):
-        return None
-    counts = X.index.name is None and X.index.equals(pd.RangeIndex(len(X)))
-    return None if counts else X.index
+    """The index of X, unless it only counts the rows."""
+    index = any_index_of(X)
+    return None if index is None or only_counts(index) else index
 
 
 def as_arrays(index: pd.Index) -> dict[str, Any]:
-    """The index in a form that can be stored. Values of unusual types become text."""
-    levels = []
-    for level in map(index.get_level_values, range(index.nlevels)):
-        values = np.asarray(level)
-        if values.dtype == object and not all(isinstance(one, str | int) for one in values):
-            values = np.array([str(one) for one in values], object)
-        levels.append(values)
+    """The index as arrays that can be stored, and the types that those would lose."""
+    levels, types = zip(
+        *map(_plain, map(index.get_level_values, range(index.nlevels))), strict=True
+    )
     names = [name if isinstance(name, int | None) else str(name) for name in index.names]
-    return {"levels": levels, "names": names}
+    return {"levels": list(levels), "names": names, "types": list(types)}
 
 
-def from_arrays(levels: list[np.ndarray], names: list) -> pd.Index:
-    if len(levels) == 1:
-        return pd.Index(levels[0], name=names[0])
-    return pd.MultiIndex.from_arrays(levels, names=names)
+def _plain(level: Any) -> tuple[np.ndarray, Any]:
+    kind = level.dtype
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return level.tz_convert(None).to_numpy(), {"zone": pa.timestamp("s", kind.tz).tz}
+    if isinstance(kind, pd.CategoricalDtype):
+        return level.codes, {"categories": as_arrays(kind.categories), "ordered": kind.ordered}
+    if isinstance(kind, np.dtype):
+        return np.asarray(level), None
+    # As floats, long integers beside a gap would be rounded.
+    values = level.to_numpy(object if level.hasnans else None)
+    is_named = not isinstance(kind, pd.ArrowDtype) and str(kind) != "str"
+    return values, str(kind) if is_named else None
+
+
+def _typed(values: np.ndarray, kind: Any) -> pd.Index:
+    if not isinstance(kind, dict):
+        return pd.Index(values, dtype=kind, tupleize_cols=False)
+    if "zone" in kind:
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(kind["zone"])
+    categories = from_arrays(**kind["categories"])
+    return pd.Index(pd.Categorical.from_codes(values, categories, kind["ordered"]))
+
+
+def from_arrays(levels: list[np.ndarray], names: list, types: list | None = None) -> pd.Index:
+    typed = list(map(_typed, levels, types or [None] * len(levels)))
+    return (
+        typed[0].rename(names[0])
+        if len(typed) == 1
+        else pd.MultiIndex.from_arrays(typed, names=names)
+    )
 
 
 def read_groups(groups: Any, index: pd.Index | None, n_rows: int) -> np.ndarray | None:
     """A number for each row's group. A row with a blank is a group of its own."""
     if groups is None:
         return None
-    rows = pd.DataFrame(index=pd.RangeIndex(n_rows) if index is None else index)
-    groups = as_pandas(groups) if index is None else by_index_of(rows, groups, "groups")
+    rows = pd.RangeIndex(n_rows) if index is None else index
+    groups = by_index(rows, as_pandas(groups), "groups")
     if np.shape(groups) not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"groups must have one value for each of {n_rows} rows; got shape {np.shape(groups)}."
@@ -48,3 +70,17 @@ def read_groups(groups: Any, index: pd.Index | None, n_rows: int) -> np.ndarray 
     values = pd.DataFrame(groups).iloc[:, 0]
     codes = pd.factorize(values.mask(values.isin([""])))[0]
     return np.where(codes < 0, n_rows + np.arange(n_rows), codes)
+
+
+def read_weights(weights: Any, X: Any, y: Any, n_rows: int) -> np.ndarray | None:
+    """A weight for each row of X, with NaN where a Series has none. An array X follows y."""
+    if weights is None:
+        return None
+    rows = any_index_of(X)
+    rows = any_index_of(as_pandas(y)) if rows is None else rows
+    weights = np.asarray(by_index(rows, as_pandas(weights), "sample_weight"), float)
+    if weights.shape != (n_rows,):
+        raise InputError(
+            f"sample_weight must have a value for each of {n_rows} rows; got shape {weights.shape}."
+        )
+    return weights

@@ -1,6 +1,5 @@
 """Checks of feature tables and sparse matrices. Nothing here changes the caller's arrays."""
 
-import zlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,9 +14,6 @@ from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._kernels.distances import DTYPES
 
 Table: TypeAlias = np.ndarray | sp.csr_array
-
-# A shuffle moves at least one of so many rows, even if most rows are alike.
-_DIGESTED_ROWS = 32
 
 
 def count_rows(X: Any) -> int:
@@ -93,11 +89,14 @@ def canonical(matrix: sp.csr_array) -> sp.csr_array:
     return matrix
 
 
-def digest_of_some_rows(table: Table) -> int:
-    """A checksum that changes if the rows are shuffled or scaled. It reads only a few of them."""
-    rows = table[np.linspace(0, table.shape[0] - 1, _DIGESTED_ROWS).astype(int)]
-    parts = [rows] if isinstance(rows, np.ndarray) else [rows.data, rows.indices.astype(int)]
-    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+def read_only(values: Any) -> Any:
+    """A view of an array or a CSR matrix, through which nothing can be written."""
+    if sp.issparse(values):
+        parts = values.data, values.indices, values.indptr
+        return sp.csr_array(tuple(map(read_only, parts)), shape=values.shape)
+    view = values.view()
+    view.flags.writeable = False
+    return view
 
 
 def locate(table: Table, is_bad: Any, names: Any = None) -> tuple[Any, str]:
@@ -146,7 +145,9 @@ def check_values(
 
 
 def _frame_values(frame: pd.DataFrame) -> Any:
-    if frame.shape[1] and all(isinstance(dtype, pd.SparseDtype) for dtype in frame.dtypes):
+    # Where the value that is left out is NaN, it is a gap and not a zero.
+    fills = [dtype.fill_value for dtype in frame.dtypes if isinstance(dtype, pd.SparseDtype)]
+    if 0 < len(fills) == frame.shape[1] and all(fill is not pd.NA and fill == 0 for fill in fills):
         return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) and dtype.kind in "fiuc" for dtype in frame.dtypes):
         return frame.to_numpy()

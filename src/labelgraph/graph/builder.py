@@ -4,12 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from labelgraph._core import limits
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_choice, check_count
-from labelgraph._core.validation import Table
+from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import Table, read_only
 from labelgraph._estimator import Estimator, fitted, result_of
 from labelgraph.graph.edges import Edges, links_out_of_copies, neighbor_edges
 from labelgraph.graph.metric import Metric
@@ -47,6 +49,16 @@ def nearest(space: Space, n_neighbors: int | None, search: str, seed: int) -> Ne
     return Neighbors(ids, lengths, 1.0, ExactIndex())
 
 
+def _shared(name: str) -> Any:
+    """A fitted attribute that cannot be written to, since graphs and fits hold the same array."""
+
+    def read(self: Any) -> Any:
+        with using_threads(self.n_jobs):
+            return read_only(getattr(result_of(self).graph, name))
+
+    return property(read, doc="See the attributes of the class.")
+
+
 class GraphBuilder(Estimator):
     """A subclass's `_fit` settles the metric and the kernel's sharpness, then calls `_build`."""
 
@@ -55,8 +67,8 @@ class GraphBuilder(Estimator):
     metric: str
     search: str
 
-    weights_ = fitted("graph.weights")
-    neighbors_ = fitted("graph.neighbors")
+    weights_ = _shared("weights")
+    neighbors_ = _shared("neighbors")
     distances_ = fitted("graph.distances")
     recall_ = fitted("graph.recall")
 
@@ -91,7 +103,7 @@ class GraphBuilder(Estimator):
         """Give the fitted graph as a value that any `graph=` takes.
 
         It keeps the rows, the metric and the index, so a method that is fitted on it searches
-        nothing, and still predicts new rows.
+        nothing, and still predicts new rows. The index of X, if it has ids, gives its `nodes`.
 
         Returns
         -------
@@ -106,4 +118,9 @@ class GraphBuilder(Estimator):
         array([0])
         """
         names = getattr(self, "feature_names_in_", None)
-        return graph_holding(replace(result_of(self), feature_names=names))
+        built = result_of(self)
+        ids = None if built.nodes is None else pd.Index(built.nodes, tupleize_cols=False)
+        are_ids = ids is not None and ids.is_unique and not ids.hasnans
+        return graph_holding(
+            replace(built, nodes=built.nodes if are_ids else None, feature_names=names)
+        )

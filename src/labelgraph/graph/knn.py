@@ -78,7 +78,7 @@ class KNNGraph(GraphBuilder):
             else:
                 scale, sharpness = 1 / widths, 1.0
         sharpness = LOCAL_SHARPNESS if self.kernel == "local" else sharpness
-        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed))
+        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), nodes=job.ids)
 
     @cached_property
     def distances_(self) -> np.ndarray:

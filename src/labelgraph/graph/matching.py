@@ -1,6 +1,5 @@
 """Matches the rows of X and y to those of a `Graph` that the user gave."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import some_of
+from labelgraph._core.frames import (
+    any_index_of,
+    is_shuffled_count,
+    only_counts,
+    some_of,
+    with_blanks,
+)
 from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.networks import as_ids
@@ -16,7 +21,6 @@ from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import MatrixGraph, RowGraph
 from labelgraph.graph.space import Space
-from labelgraph.tables.inputs import is_anndata
 
 # A table that was shuffled or rescaled differs from the graph's own in some of this many rows.
 _COMPARED_ROWS = 256
@@ -24,40 +28,62 @@ _COMPARED_ROWS = 256
 
 def in_order_of(graph: Graph, X: Any, y: Any) -> tuple[Graph, Any]:
     """The graph and the labels in one order: that of the ids of X or y, if they have any."""
-    if (nodes := graph.nodes) is None:
+    built, nodes, own = result_of(graph), graph.nodes, any_index_of(X)
+    # A graph that has the features shows by those whether the rows of X are in its order.
+    is_checked = X is not None and isinstance(built.graph.placement, ByFeatures)
+    if not is_checked:
+        index = any_index_of(y) if own is None else own
+        _refuse_two_numberings(index, "y" if own is None else "X", nodes, built.graph.n)
+    if nodes is None:
         return graph, y
-    X = X.obs if is_anndata(X) else X
-    rows, labelled = _ids_of(X, "The index of X", nodes), _ids_of(y, "The index of y", nodes)
+    rows, labelled = _ids_of(own, "X", nodes), _ids_of(any_index_of(y), "y", nodes)
     if rows is None:
         rows = labelled if labelled is not None and len(labelled) == len(nodes) else nodes
         if X is not None and not rows.equals(nodes):
-            warnings.warn(
-                "X has no ids, and y has the graph's in another order. The rows of X are taken to "
-                "follow y. To leave no doubt, pass X as a frame with the ids as its index.",
-                stacklevel=6,
+            raise InputError(
+                "X has no ids, so its rows may follow the graph's nodes, or y, which has them in "
+                "another order. Pass X as a frame with the ids as its index."
             )
     if len(rows) < len(nodes):
         raise InputError(f"X has no row for the graph's {some_of(nodes.difference(rows))}.")
-    if labelled is not None and not labelled.equals(rows):
-        y = y.astype(object).set_axis(labelled).reindex(rows)
+    if labelled is not None:
+        y = with_blanks(y.set_axis(labelled), rows).set_axis(rows if own is None else own)
     if rows.equals(nodes):
         return graph, y
-    built, order = result_of(graph), nodes.get_indexer(rows)
+    order, placement = nodes.get_indexer(rows), built.graph.placement
     reordered = MatrixGraph.of(built.graph.weights[order][:, order])
+    if isinstance(placement, ByFeatures):
+        reordered.placement = placement.in_order(order)
     return graph_holding(replace(built, graph=reordered, nodes=built.nodes[order])), y
 
 
-def _ids_of(data: Any, what: str, nodes: pd.Index) -> pd.Index | None:
-    """The index of a frame or a Series, unless it only counts the rows."""
-    if not isinstance(data, pd.DataFrame | pd.Series):
+def _refuse_two_numberings(
+    index: pd.Index | None, what: str, nodes: pd.Index | None, n_rows: int
+) -> None:
+    """Row numbers out of order, beside rows that are only counted, may be names or leftovers."""
+    if index is None or len(index) != n_rows:
+        return
+    if nodes is None and is_shuffled_count(index):
+        by_number = f"{what}.sort_index()"
+    elif nodes is not None and only_counts(index) and is_shuffled_count(nodes):
+        by_number = f"{what}.reindex(graph.nodes)"
+    else:
+        return
+    raise InputError(
+        f"The graph and the index of {what} number the rows in different orders. To match them by "
+        f"number, pass {by_number}. If {what} is in the graph's order, pass {what}.to_numpy()."
+    )
+
+
+def _ids_of(index: pd.Index | None, what: str, nodes: pd.Index) -> pd.Index | None:
+    """An index as ids of the graph's nodes, unless it only counts the rows."""
+    if index is None or (len(index) == len(nodes) and only_counts(index)):
         return None
-    if len(data) == len(nodes) and data.index.equals(pd.RangeIndex(len(nodes))):
-        return None
-    ids = as_ids(data.index, what)
+    ids = as_ids(index, f"The index of {what}")
     if len(unknown := ids[nodes.get_indexer(ids) < 0]):
         raise InputError(
-            f"{what} has {some_of(unknown)}, but the graph's nodes do not. To match the rows by "
-            "position instead, pass an array."
+            f"The index of {what} has {some_of(unknown)}, but the graph's nodes do not. To match "
+            "the rows by position instead, pass an array."
         )
     return ids
 

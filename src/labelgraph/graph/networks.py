@@ -1,5 +1,6 @@
 """From networks as users have them to a matrix of weights, and the rows' ids if they have any."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -108,11 +109,54 @@ def _numbered_rows(ends: pd.Series, count: Any) -> tuple[int, np.ndarray]:
     return int(count), ends.to_numpy(np.int64)
 
 
+def _frame_of(edges: Any) -> pd.DataFrame:
+    """A row for each edge, from an array, a list, or one of networkx's views."""
+    if hasattr(edges, "number_of_edges"):
+        raise InputError("This is a network, not a list of its edges. Use Graph(network).")
+    view = type(edges).__name__
+    rows: Any = np.asarray(edges) if hasattr(edges, "__array__") else list(edges)
+    if len(rows) == 0:
+        return pd.DataFrame(columns=[0, 1])
+    if view.endswith("MultiEdgeView") or (view.endswith("MultiEdgeDataView") and edges.keys):
+        rows = [(*edge[:2], *edge[3:]) for edge in rows]
+    if isinstance(rows, np.ndarray):
+        if rows.shape == (2, 3) and rows.dtype.kind in "iu":
+            raise InputError(
+                "An array of shape (2, 3) may be three edges, or two with weights. For three, pass "
+                "its transpose; for two, pass a list."
+            )
+        # PyTorch Geometric has a row of sources and a row of targets.
+        is_wide = rows.ndim == 2 and len(rows) in (2, 3) and rows.shape[1] > 3
+        frame = pd.DataFrame(rows.T if is_wide else rows)
+    elif len(rows) in (2, 3) and all(_is_a_column(one) for one in rows):
+        frame = pd.DataFrame(list(zip(*rows, strict=True)))
+    else:
+        frame = pd.DataFrame(rows)
+    if frame.shape[1] == 4 and isinstance(frame.iloc[0, 3], Mapping):
+        frame = frame.iloc[:, [0, 1, 3]].set_axis(range(3), axis=1)
+    if frame.shape[1] == 3 and isinstance(frame.iloc[0, 2], Mapping):
+        frame[2] = [attributes.get("weight", 1) for attributes in frame[2]]
+    elif frame.shape[1] == 3 and isinstance(rows, list) and _are_keys(frame):
+        frame = frame[[0, 1]]
+    return frame
+
+
+def _is_a_column(values: Any) -> bool:
+    """Whether these are the ends of many edges, as `nonzero()` gives them, and not one edge."""
+    return isinstance(values, list | np.ndarray | pd.Series) and len(values) > 3
+
+
+def _are_keys(edges: pd.DataFrame) -> bool:
+    """Whether the third column counts from 0 among parallel edges, as a MultiGraph's keys do."""
+    if edges[2].dtype.kind != "i" or edges.iloc[0, 2] != 0:
+        return False
+    return bool((edges.groupby([0, 1], sort=False).cumcount() == edges[2]).all())
+
+
 def _columns_of(edges: Any) -> tuple[pd.Series, pd.Series, np.ndarray]:
     """The sources, the targets and the checked weights."""
     if not isinstance(edges := as_pandas(edges), pd.DataFrame):
-        rows = np.asarray(edges) if hasattr(edges, "__array__") else list(edges)
-        edges = pd.DataFrame(rows) if len(rows) else pd.DataFrame(columns=[0, 1])
+        edges = _frame_of(edges)
     named = edges.rename(columns=lambda name: str(name).strip().lower())
     if {"source", "target"} <= set(named):
         edges = named[[name for name in ("source", "target", "weight") if name in named]]

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
-from labelgraph._core.validation import Table, check_features, digest_of_some_rows
+from labelgraph._core.validation import Table, check_features
+from labelgraph._core.watch import Watch
 from labelgraph._kernels.adjacency import normalize_rows
 from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.metric import Metric
@@ -68,11 +69,11 @@ class ByFeatures(Lazy):
     takes_features = True
 
     def __post_init__(self) -> None:
-        self._digest = digest_of_some_rows(self.table)
+        self._watch = Watch(self.table)
 
-    def check_unchanged(self) -> None:
-        """The table is the user's own array, which they may have shuffled or scaled since."""
-        if digest_of_some_rows(self.table) != self._digest:
+    def check_unchanged(self, rows: np.ndarray | None = None) -> None:
+        """The user may have changed their own array since. `rows` are those that matter now."""
+        if self._watch.sees_a_change(rows):
             raise InputError(
                 "The X of the fit has been changed in place since, and the model keeps it by "
                 "reference. Fit again, on X.copy() if X is to be changed."
@@ -100,7 +101,7 @@ class ByFeatures(Lazy):
         return check_features(X)
 
     def place(self, table: Table) -> Placed:
-        self.check_unchanged()
+        self.check_unchanged(np.empty(0, int))
         space, k = self.space, self.n_neighbors
         k += k == space.n - 1  # a new row has one more row to choose from
         queries = space.alike(table) if self.metric.axes is None else self.metric.space(table)
@@ -112,7 +113,16 @@ class ByFeatures(Lazy):
             shares.append(self.kernel.shares(distance_matrix(found, squared, space.n)))
             least.append(squared[:, 0])
         nearest = np.sqrt(np.concatenate(least))
-        return Placed(sp.vstack(shares, format="csr"), nearest == 0, nearest)
+        placed = Placed(sp.vstack(shares, format="csr"), nearest == 0, nearest)
+        self.check_unchanged(placed.shares.indices)
+        return placed
+
+    def in_order(self, order: np.ndarray) -> "ByFeatures":
+        """The same for the rows in another order, which the search's index does not know."""
+        widths = self.kernel.widths
+        kernel = Kernel(self.kernel.sharpness, None if widths is None else widths[order])
+        self.check_unchanged()
+        return ByFeatures(self.table[order], self.metric, ExactIndex(), kernel, self.n_neighbors)
 
 
 @stored("by_distances")
@@ -159,8 +169,8 @@ class ByWeights:
         return Placed(matrix, np.zeros(table.shape[0], bool))
 
 
-def check_rows_unchanged(result: Any) -> None:
+def check_rows_unchanged(result: Any, rows: np.ndarray | None = None) -> None:
     """Refuse a fit or a graph whose rows the user has changed in place."""
     holder = result if hasattr(result, "placement") else getattr(result, "graph", None)
     if isinstance(placement := getattr(holder, "placement", None), ByFeatures):
-        placement.check_unchanged()
+        placement.check_unchanged(rows)

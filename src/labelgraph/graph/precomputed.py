@@ -1,6 +1,5 @@
 """Graphs that the user brings, as weights or as distances."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 
 from labelgraph._core.exceptions import InputError, checking_input
-from labelgraph._core.frames import as_pandas, find_names
+from labelgraph._core.frames import as_pandas, find_names, some_of
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import as_csr, canonical, check_values, count_rows, locate
 from labelgraph._kernels.adjacency import is_clean
@@ -71,15 +70,20 @@ def with_columns_as_rows(X: Any) -> Any:
     # A header that was read from a file is text, even where the index became numbers.
     order = find_names(list(map(str, X.columns)), list(map(str, X.index)))
     is_counted = any(axis.equals(pd.RangeIndex(len(X))) for axis in X.axes)
-    if (order < 0).any() or (order == np.arange(len(X))).all():
+    if (order == np.arange(len(X))).all() or (order < 0).all():
         return X
-    if is_counted:
-        warnings.warn(
-            "The matrix's index and columns have the same numbers in different orders, and are "
-            "matched by position. To match them by number, pass X[X.index].",
-            stacklevel=5,
+    by_position = "If the columns are in the order of the rows, pass X.to_numpy()."
+    if (order < 0).any():
+        if is_counted:
+            return X
+        raise InputError(
+            f"The matrix has no column for {some_of(X.index[order < 0])}. {by_position}"
         )
-        return X
+    if is_counted:
+        raise InputError(
+            "The matrix's index and columns have the same numbers in different orders. To match "
+            f"them by number, pass X[X.index]. {by_position}"
+        )
     return X.iloc[:, order]
 
 

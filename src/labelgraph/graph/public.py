@@ -1,7 +1,6 @@
 """`Graph`: a graph as a value that users build once and hand to any method."""
 
 import sys
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.threads import using_threads
+from labelgraph._core.validation import read_only
 from labelgraph._estimator import result_of
 from labelgraph.graph import networks
 from labelgraph.graph.precomputed import check_matrix
@@ -77,8 +77,9 @@ class Graph:
         ----------
         edges : array-like of shape (n_edges, 2), or DataFrame
             The two ends of each edge, and perhaps its weight in a third column. A frame's columns
-            source, target and weight are found by name if it has them. An edge that is listed
-            more than once, in either direction, gets its largest weight.
+            source, target and weight are found by name if it has them. An array of shape
+            (2, n_edges) and networkx's views of edges work too. An edge that is listed more than
+            once, in either direction, gets its largest weight.
         nodes : int or array-like, optional
             The number of rows, if the ends are row numbers, or else the rows' ids in row order. By
             default integers are row numbers, and other ids are rows in order of first appearance.
@@ -98,18 +99,12 @@ class Graph:
         """
         return graph_holding(_built_from(*networks.from_edges(edges, nodes)))
 
-    @cached_property
-    def weights(self) -> sp.csr_array:
-        matrix = self.weights_
-        parts = [part.view() for part in (matrix.data, matrix.indices, matrix.indptr)]
-        for part in parts:
-            part.flags.writeable = False
-        return sp.csr_array(tuple(parts), shape=matrix.shape)
-
     @property
-    def weights_(self) -> sp.csr_array:
+    def weights(self) -> sp.csr_array:
         with using_threads(None):
-            return self._built.graph.weights
+            return read_only(self._built.graph.weights)
+
+    weights_ = weights
 
     @property
     def nodes(self) -> pd.Index | None:

@@ -8,12 +8,12 @@ from sklearn.base import ClassifierMixin
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import by_index_of, some_of
+from labelgraph._core.frames import as_pandas, by_index, by_index_of, some_of
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._core.row_index import as_arrays, index_of
-from labelgraph._estimator import Job, fitted
+from labelgraph._core.row_index import as_arrays, index_of, read_weights
+from labelgraph._estimator import Job, fitted, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.inference.on_graph import OnGraph, is_precomputed
@@ -21,10 +21,10 @@ from labelgraph.inference.on_graph import OnGraph, is_precomputed
 
 def _for_the_rows_of(fit: Fit, y: Any) -> Any:
     """New labels in the order of the fitted rows, if both have names."""
-    if fit.index is None and not (isinstance(y, pd.Series) and len(y) < len(fit.reached)):
+    if not isinstance(y := as_pandas(y), pd.Series | pd.DataFrame):
         return y
     index = pd.RangeIndex(len(fit.reached)) if fit.index is None else fit.index
-    ordered = by_index_of(pd.DataFrame(index=index), y)
+    ordered = by_index(index, y)
     if len(ordered) == len(index) > len(y):
         labelled = index[fit.labels.indices]
         if len(left_out := labelled[~labelled.isin(y.index)]):
@@ -90,7 +90,7 @@ class Classifier(ClassifierMixin, OnGraph):
         1
         """
         old = fit_of(self)
-        check_rows_unchanged(old)
+        check_rows_unchanged(old, old.labels.indices)
         with self._running():
             y = _for_the_rows_of(old, y)
             labels = read_labels(y, len(old.reached), self.unlabeled, old.labels.classes)
@@ -98,6 +98,7 @@ class Classifier(ClassifierMixin, OnGraph):
         self.__dict__ = uncached(self) | {"_result": fit}
         return self
 
+    @on_one_fit
     @with_shared_entries
     def results(self, X: Any = None, *, accept: float = 0.95) -> pd.DataFrame:
         """Give a line for each row, with its prediction and how far to trust it.
@@ -129,12 +130,10 @@ class Classifier(ClassifierMixin, OnGraph):
         check_number("accept", accept, "(0, 1)")
         with self._running():
             table = None if X is None else self._check_new_rows(X, fit.placement.check)
-            results, index = (
-                fit.results(table, accept),
-                fit.index if X is None else index_of(getattr(X, "obs", X)),
-            )
+            results, index = fit.results(table, accept), fit.index if X is None else index_of(X)
         return results if index is None else results.set_axis(index)
 
+    @on_one_fit
     @with_shared_entries
     def explain(self, row: int, n: int = 5) -> pd.DataFrame:
         """List the labels that weigh most on a fitted row.
@@ -172,6 +171,7 @@ class Classifier(ClassifierMixin, OnGraph):
         columns = {"row": labels.indices[top], "label": labels.classes[labels.given[top]]}
         return pd.DataFrame(columns | {"influence": influences[top]})
 
+    @on_one_fit
     @with_shared_entries
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the distributions of new rows, from their nearest fitted rows.
@@ -197,6 +197,7 @@ class Classifier(ClassifierMixin, OnGraph):
         with self._running():
             return fit.predict_rows(self._check_new_rows(X, fit.placement.check))[0]
 
+    @on_one_fit
     @with_shared_entries
     def predict(self, X: Any) -> np.ndarray:
         """Give the likeliest class of new rows, with no refit.
@@ -220,6 +221,7 @@ class Classifier(ClassifierMixin, OnGraph):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return fit_of(self).labels.classes[likeliest]
 
+    @on_one_fit
     @with_shared_entries
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy on the rows of X that have a label in y.
@@ -244,8 +246,9 @@ class Classifier(ClassifierMixin, OnGraph):
         >>> lg.Harmonic().fit(X, y).score(X, truth) > 0.9
         True
         """
-        y, sample_weight = by_index_of(X, y), by_index_of(X, sample_weight, "sample_weight")
-        return fit_of(self).accuracy(self.predict_proba(X), y, self.unlabeled, sample_weight)
+        distributions = self.predict_proba(X)
+        weights = read_weights(sample_weight, X, y, len(distributions))
+        return fit_of(self).accuracy(distributions, by_index_of(X, y), self.unlabeled, weights)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -143,6 +143,8 @@ class Fit(Lazy):
         if len(truth.indices) == 0:
             raise InputError("y has no label to score on.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
+        if weights is not None and np.isnan(weights).any():
+            raise InputError("sample_weight has no value for some of the rows that have a label.")
         position = truth.places_in(self.labels)
         predicted = distributions[truth.indices].argmax(axis=1)
         return float(np.average(predicted == position[truth.given], weights=weights))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import count_labels
+from labelgraph._core.row_index import index_of
 from labelgraph._core.validation import check_features, count_rows
 from labelgraph._estimator import Estimator, Job, result_of
 from labelgraph.graph.builder import GraphBuilder
@@ -66,7 +67,8 @@ class OnGraph(Estimator):
         if built.feature_names is not None:
             self.feature_names_in_ = built.feature_names
             self._inputs = Inputs(built.feature_names.tolist())
-        return Job(None, self._read_labels(y, n_rows), graph=graph, index=graph.nodes)
+        index = index_of(y) if built.nodes is None else graph.nodes
+        return Job(None, self._read_labels(y, n_rows), graph=graph, index=index)
 
     def _graph_in_use(self, job: Job) -> GraphInUse:
         if job.graph is not None:

@@ -69,7 +69,7 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
         n_steps = max(1, sum(row.get("step", 0) > 0 for row in history))
         importances = feature_importances(sample.rescaled(scale))
         learned = LearnedMetric(1 / scale, importances, pd.DataFrame(history), n_steps)
-        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), learned)
+        return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), learned, job.ids)
 
     def _at_unit_scale(self, space: Space, seed: int) -> tuple[np.ndarray, Edges]:
         """The space's scale times the factor that puts neighbours about 1 apart, and its edges."""

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.validation import as_csr
 from labelgraph.storage.records import Record, record_of
+from labelgraph.storage.scalars import SCALARS
 
 
 class Packer:
@@ -26,7 +27,7 @@ class Packer:
             return pack(value.item())
         if value is None or isinstance(value, bool | int | str):
             return value
-        if value is pd.NA:
+        if value is pd.NA or value is pd.NaT:
             return None
         if isinstance(value, float):
             return value if np.isfinite(value) else {"float": repr(value)}
@@ -45,7 +46,17 @@ class Packer:
         if isinstance(value, np.random.RandomState | np.random.Generator):
             # The fit has drawn its seed from the generator already.
             return None
+        for name, scalar in SCALARS.items():
+            if isinstance(value, scalar.kind):
+                return {name: pack(scalar.parts(value))}
         return self._pack_object(value)
+
+    def _pack_id(self, value: Any) -> Any:
+        """An id of a type of the user's own is kept as text, since a file can name no code."""
+        try:
+            return self.pack(value)
+        except TypeError:
+            return str(value)
 
     def _pack_array(self, array: np.ndarray) -> Any:
         if array.dtype.kind in "OT":
@@ -53,7 +64,8 @@ class Packer:
                 distinct, codes = np.unique(array, return_inverse=True)
             except TypeError:  # the ids of a network may mix numbers, text and tuples
                 distinct, codes = array, np.arange(len(array))
-            return {"objects": [self.pack(distinct.tolist()), self.pack(codes.astype(np.int32))]}
+            values = [self._pack_id(one) for one in distinct.tolist()]
+            return {"objects": [values, self.pack(codes.astype(np.int32))]}
         if id(array) not in self._array_numbers:
             self._array_numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
@@ -85,6 +97,7 @@ def unpack(tree: Any, read_array: Callable[[int], np.ndarray], record_key: str =
         return builders[kind](visit(body))
 
     builders: dict[str, Callable[[Any], Any]] = {
+        **{name: scalar.rebuild for name, scalar in SCALARS.items()},
         "array": read_array,
         "same": records.__getitem__,
         "float": float,

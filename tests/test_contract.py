@@ -142,7 +142,7 @@ def test_a_refit_forgets_and_a_failed_one_keeps_the_old_model(kind):
         (lg.Harmonic(lg.KNNGraph(0)), "n_neighbors"),
         (lg.Harmonic(n_jobs=0), "n_jobs"),
         (lg.Harmonic(random_state="seed"), "random_state"),
-        (lg.Harmonic(unlabeled=[0, 1]), "unlabeled"),
+        (lg.Harmonic(unlabeled=[[0, 1]]), "unlabeled"),
         (lg.Spreading(alpha=1), "alpha"),
         (lg.PGP(importance="entropy"), "importance"),
         (lg.MeasurePropagation(mu=-1), "mu"),

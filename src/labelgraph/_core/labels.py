@@ -84,10 +84,6 @@ class Labels(Lazy):
         return self.holdout.dealt(count, rng)
 
 
-def is_blank(value: Any, unlabeled: Any) -> bool:
-    return spelling_of(value) in ("", spelling_of(unlabeled))
-
-
 def _column(y: Any) -> Any:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None.")

@@ -123,12 +123,6 @@ def is_of_format_1(folder: str | os.PathLike) -> bool:
     return identity.exists() and read_versioned(identity)[1] == 1
 
 
-def resumes_format_1() -> bool:
-    """Whether the running fit was begun by a release that wrote format 1."""
-    folder = _current.get()
-    return folder is not None and folder.version == 1
-
-
 def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:
     digest = fingerprint([*folder.digests, stage, about()])
     return replace(folder, stages=(*folder.stages, stage), digests=(digest,))

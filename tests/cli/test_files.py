@@ -51,6 +51,7 @@ HARMLESS = {
     "ids in words": lambda t: text(t.assign(plot=[f"Plot number {at}" for at in range(90)])),
     "row numbers": lambda t: text(t.assign(n=range(90))),
     "ids": lambda t: text(t.assign(plot_id=np.arange(90) * 370 % 911)),
+    "a NUL in a cell": lambda t: text(t.assign(town="Rome")).replace("Rome", "Rome\0"),
     "units": lambda t: text(t.assign(width=t["width"].map("{} cm".format))),
     "row names": lambda t: t.to_csv(quoting=csv.QUOTE_NONNUMERIC),
 }

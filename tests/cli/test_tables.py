@@ -59,7 +59,7 @@ def test_numbers_are_read_to_the_last_bit_across_blocks(read, monkeypatch):
     ("cells", "dialect", "expected"),
     [
         (["+1", ".5", "2.", "1E3"], {}, [1, 0.5, 2, 1000]),
-        ([" 1", "2\t", "\u22123", "TRUE", "false"], {}, [1, 2, -3, 1, 0]),
+        ([" 1", "2\t", "\u22123", "TRUE", "false", "４．５"], {}, [1, 2, -3, 1, 0, 4.5]),
         (["1.234,5", "-0,25"], {"decimal": ",", "thousands": "."}, [1234.5, -0.25]),
         (["1 234.5", "7"], {"thousands": " "}, [1234.5, 7]),
     ],
@@ -192,8 +192,7 @@ def test_spellings_of_a_category_are_one(read):
     assert found.encoding.feature_names() == ["town=rome", "town=são paulo"]
     assert_array_equal(found.features, [[0, 1], [0, 1], [1, 0]])
     assert "one category" in read.notes[0]
-    assert read("town\nOslo\nOslo.\n", Roles(categorical=["town"])).X.shape == (2, 2)
-    assert "look alike" in read.notes[0]
+    assert_array_equal(read("town\nOslo\nOslo.\nRome\n").features, [[1, 0], [1, 0], [0, 1]])
 
 
 def test_an_older_model_keeps_the_categories_that_it_split():

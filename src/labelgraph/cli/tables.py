@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._estimator import inputs_of
+from labelgraph._estimator import inputs_of, result_of
 from labelgraph.cli.options import note
-from labelgraph.inference.fit import fit_of
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import Dataset, Source, read_for_model
 from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
@@ -52,5 +51,5 @@ def read_rows_for(
 def read_fitted_rows(model: Any, source: Source | None, options: Namespace) -> Dataset:
     """The table of a saved model's fit. If that fit used no features, only its ids are read."""
     return read_rows_for(
-        model, source, options, with_features=fit_of(model).placement.takes_features
+        model, source, options, with_features=result_of(model).placement.takes_features
     )

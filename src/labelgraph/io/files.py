@@ -18,7 +18,10 @@ SHORTEST_ROW = "shortest row"
 # The key of the columns that were the index of the frame which a Parquet file was written from.
 INDEX = "index"
 HEADER_HINT = "The header must be the first line; delete any title above it."
-LAYOUT_HINT = "If the separator was misread, set --sep; for a title above the header, --skip-rows."
+LAYOUT_HINT = (
+    "If the separator was misread, set --sep; for a title above the header, --skip-rows; for "
+    "another tab of a workbook, --sheet."
+)
 
 # Text has none of these bytes at its start, unless it is UTF-16 with a byte-order mark.
 _BINARY, _HEAD_BYTES = re.compile(rb"[\x01-\x08]|\0\0\0\0"), 4096
@@ -52,7 +55,7 @@ def read_text(path: Path, dialect: Dialect) -> str:
     """A file's text, with every kind of line ending turned into a newline."""
     opener = gzip.open if is_gzipped(path) else open
     with suppress(UnicodeError), opener(path, "rt", encoding=dialect.encoding) as file:
-        if "\0" not in (text := file.read())[:_HEAD_BYTES]:
+        if "\0" not in (text := file.read())[:_HEAD_BYTES].lstrip().partition("\n")[0]:
             return text
     with opener(path, "rb") as file:
         head = file.read(_HEAD_BYTES)

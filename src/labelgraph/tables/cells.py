@@ -15,6 +15,8 @@ import regex
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "<na>", "none", "null", "nat", "?")
 _GAPS = pa.array(["", *MISSING_WORDS, *(word.upper() for word in MISSING_WORDS), "None"])
+# The minus sign, and the wide digits and marks of East Asian keyboards.
+_AS_ASCII = {0x2212: "-"} | {0xFEE0 + code: chr(code) for code in range(ord("+"), ord("9") + 1)}
 _TRUTH = {"true": "1", "false": "0"}
 # A cast that fails is slow, so it is tried on this many cells first, which spares most columns of
 # words and of padded numbers the wait.
@@ -141,7 +143,7 @@ def _parse_each(cells: pd.Series, marks: Marks) -> np.ndarray:
 
 def _parse(cell: object, marks: Marks) -> float:
     if isinstance(cell, str):
-        text = cell.strip().replace("\u2212", "-").replace(marks.thousands or "\0", "")
+        text = cell.strip().translate(_AS_ASCII).replace(marks.thousands or "\0", "")
         # float() would read a code such as 2024_01 as a number.
         if "_" in text or (marks.decimal != "." and "." in text):
             return np.nan

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cells import spelling_key
@@ -115,9 +116,10 @@ class Category:
     def of(cls, name: Any, texts: np.ndarray, note: Note) -> "Category":
         spellings, counts = defaultdict(list), defaultdict[str, int](int)
         for text, count in pd.Series(texts, dtype=object).value_counts(sort=False).items():
-            spellings[key := spelling_key(text)].append(text)
+            spellings[key := _category_key(text)].append(text)
             counts[key] += count
-        _note_spellings(name, spellings, note)
+        if merged := next((alike for alike in spellings.values() if len(alike) > 1), None):
+            note(f"In column {name!r}, spellings such as {some_of(merged[:2])} are one category.")
         room = np.clip(_MOST_CATEGORY_VALUES // len(texts), _LEAST_ROOM, _MOST_CATEGORIES)
         if len(counts) <= room:
             return cls(sorted(counts), _STEP)
@@ -128,12 +130,12 @@ class Category:
     def codes(self, texts: np.ndarray) -> np.ndarray:
         """Each cell's position among the levels, or -1.
 
-        Older models have levels that differ only in spaces or Unicode form. Each keeps its cells.
+        Older models have levels that differ only in their spelling. Each keeps its cells.
         """
         exact = {level: at for at, level in enumerate(self.levels)}
-        alike = {spelling_key(level): at for level, at in exact.items()}
+        alike = {_category_key(level): at for level, at in exact.items()}
         codes, distinct = pd.factorize(texts)
-        found = [exact.get(one.casefold(), alike.get(spelling_key(one), -1)) for one in distinct]
+        found = [exact.get(one.casefold(), alike.get(_category_key(one), -1)) for one in distinct]
         return np.array(found)[codes]
 
     def suffixes(self) -> list[str]:
@@ -146,7 +148,7 @@ class Category:
         features[codes >= 0, codes[codes >= 0]] = self.step
         if self.n_shared:
             places, rare = pd.factorize(values[codes < 0])
-            keys = (spelling_key(text).encode(errors="replace") for text in rare)
+            keys = (_category_key(text).encode(errors="replace") for text in rare)
             hashes = b"".join(blake2b(key, digest_size=self.n_shared // 8).digest() for key in keys)
             bits = np.unpackbits(np.frombuffer(hashes, np.uint8)).reshape(-1, self.n_shared)
             signs = np.array([-1, 1], np.float32) * (self.step / self.n_shared**0.5)
@@ -160,17 +162,8 @@ class Category:
         return f"a feature for each of {len(self.levels):,} categories{gap}{rare}"
 
 
-def _note_spellings(name: Any, spellings: dict[str, list[str]], note: Note) -> None:
-    if merged := [texts for texts in spellings.values() if len(texts) > 1]:
-        note(
-            f"In column {name!r}, spellings that differ only in case, spaces or Unicode form are "
-            f"one category, such as {' and '.join(map(repr, merged[0][:2]))}."
-        )
-    if twins := [key for key in spellings if key.endswith(".") and key[:-1] in spellings]:
-        note(
-            f"In column {name!r}, {twins[0]!r} and {twins[0][:-1]!r} look alike, but stay separate "
-            "categories."
-        )
+def _category_key(text: str) -> str:
+    return (key := spelling_key(text)).removesuffix(".") or key
 
 
 @stored("date_part")

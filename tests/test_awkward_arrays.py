@@ -1,6 +1,5 @@
 """Input on which other tools give NaN, or the first class, without a word."""
 
-import re
 import subprocess
 import sys
 import warnings
@@ -196,18 +195,13 @@ def with_cell(value, container=np.asarray):
         (with_cell(np.nan, np.ma.masked_invalid), Y, "NaN at row 17, column 2"),
         (with_cell(1e200), Y, "row 17, column 2, above the limit"),
         (X * 1e-200, Y, "below the limit"),
-        (
-            pd.DataFrame(with_cell(np.nan), columns=[*"abcd"]).astype("Float64"),
-            Y,
-            r"column 2 \('c'\)",
-        ),
-        (pd.DataFrame(X).assign(town="Rome"), Y, "'town' of X is not numeric"),
+        (pd.DataFrame(with_cell(np.inf), columns=[*"abcd"]), Y, r"column 2 \('c'\)"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_names_its_cause(kind, rows, y, cause):
-    if kind is lg.GraphClassifier and re.search(r"NaN|'c'|town", cause):
-        # It takes gaps and categories.
+    if kind is lg.GraphClassifier and "NaN" in cause:
+        # It takes gaps.
         assert np.mean(kind(effort="low").fit(rows, y).transduction_ == TRUTH) > 0.9
         return
     with pytest.raises(ValueError, match=cause):

@@ -10,9 +10,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
 import labelgraph as lg
-from tests.samples import blobs
+from tests.samples import BUILDERS, METHODS, blobs, each
 
 X, Y, TRUTH = blobs(60, spread=5)
 NUMBERS = pd.DataFrame(X, columns=list("abcd"))
@@ -158,6 +159,8 @@ def test_durations_and_amounts_that_were_written_as_text():
     assert_array_equal(encoded(MOMENTS.dt.strftime("%I:%M %p")), encoded(MOMENTS.dt.time))
     assert encoded(["$1,200.50", "-$3", "($4)", "7"]).ravel().tolist() == [1200.5, -3, -4, 7]
     assert encoded(["5%", "7.5 %"]).ravel().tolist() == [5, 7.5]
+    assert encoded(["3G", "5G"], numeric="x").ravel().tolist() == [3, 5]
+    assert kind_of(["$5", "$20", "free"] * 3) == "category"
     assert kind_of(["3G", "4G", "5G"]) == kind_of(["1st", "2nd", "3rd"]) == "category"
 
 
@@ -204,3 +207,48 @@ def test_features_carry_their_index_and_a_part_of_them_does_not(cells):
     features = encoded(pd.Series(cells, SHUFFLE))
     assert_array_equal(pickle.loads(pickle.dumps(features)).row_index, SHUFFLE)
     assert getattr(features[SHUFFLE], "row_index", None) is None
+
+
+@pytest.mark.parametrize("cells", [X[:, 0], [f"{k} {k}x {k}y n{at}" for at, k in enumerate(TRUTH)]])
+def test_a_series_finds_its_rows_through_a_pipeline(cells):
+    frame, y = pd.DataFrame({"x": cells}, SHUFFLE + 100), pd.Series(Y, SHUFFLE + 100)
+    pipeline = make_pipeline(lg.TableEncoder(), lg.Harmonic())
+    expected = pipeline.fit(frame, Y)[-1].transduction_
+    assert_array_equal(pipeline.fit(frame, y[y >= 0].sort_index())[-1].transduction_, expected)
+
+
+MIXED = NUMBERS.assign(n=range(60), shop=pd.Categorical(SHUFFLE % 3))
+
+
+@each([*METHODS, *BUILDERS[:2]])
+@pytest.mark.filterwarnings("ignore:Column 'n' looks like row ids")
+def test_every_estimator_reads_a_frame_as_the_encoder_does(kind, tmp_path):
+    features = np.asarray(lg.TableEncoder().fit_transform(MIXED))
+    lg.save(kind().fit(MIXED, Y), tmp_path / "model")
+    found, expected = lg.load(tmp_path / "model"), kind().fit(features, Y)
+    if kind in BUILDERS:
+        assert_array_equal(found.neighbors_, expected.neighbors_)
+    else:
+        assert_array_equal(found.predict_proba(MIXED[::-1]), expected.predict_proba(features[::-1]))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'n' looks like row ids")
+def test_the_graph_of_an_encoded_frame_takes_no_raw_rows_by_itself():
+    graph = lg.KNNGraph().fit(MIXED).to_graph()
+    expected = lg.Harmonic().fit(MIXED, Y).predict_proba(MIXED)
+    assert_allclose(lg.Harmonic(graph).fit(MIXED, Y).predict_proba(MIXED), expected)
+    with pytest.raises(ValueError, match="shop=0"):
+        lg.Harmonic(graph).fit(None, Y).predict(MIXED)
+
+
+def test_columns_that_are_named_by_other_numbers_are_refused():
+    for fitted in (pd.DataFrame(X), pd.DataFrame(X).mask(X > 6)):
+        with pytest.raises(ValueError, match="no column 0"):
+            lg.Harmonic().fit(fitted, Y).predict(pd.DataFrame(X, columns=[1, 2, 3, 4]))
+
+
+def test_new_rows_for_a_fit_on_numbers_may_have_gaps_and_no_words():
+    model, filled = lg.Harmonic().fit(NUMBERS, Y), NUMBERS.assign(b=NUMBERS["b"].median())
+    assert_allclose(model.predict_proba(NUMBERS.assign(b="n/a")), model.predict_proba(filled))
+    with pytest.raises(ValueError, match="Row 0, column 'b': 'tall' is not a finite number"):
+        model.predict(NUMBERS.assign(b="tall"))

@@ -241,7 +241,6 @@ def test_long_integers_beside_a_null_stay_apart(column):
         (X, pd.Series([[code] * (code >= 0) for code in Y.tolist()]), "a row takes one label"),
         (X, pl.Series([[code] for code in Y.tolist()]), "a row takes one label"),
         (X, np.eye(3)[Y], "one label for each row"),
-        (FRAME.assign(month="2024_01"), Y, "'month' of X is not numeric"),
     ],
     ids=lambda value: type(value).__name__,
 )

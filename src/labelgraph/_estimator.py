@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from operator import attrgetter
 from typing import Any, Self, TypeVar, cast
 
@@ -109,8 +109,9 @@ class Estimator(BaseEstimator):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows. They are kept by reference, to compare new rows with, so do not change them
-            afterwards. X may be None if `graph` is a `Graph`.
+            The rows, or a frame of any columns that `TableEncoder` takes. They are kept by
+            reference, to compare new rows with, so do not change them afterwards. X may be None if
+            `graph` is a `Graph`.
         y : array-like of shape (n_rows,)
             The labels. None, NaN, "" and the value `unlabeled` mark a row with no label.
             `KNNGraph` does not use them.
@@ -164,7 +165,7 @@ class Estimator(BaseEstimator):
 
     @property
     def _encodes_tables(self) -> bool:
-        """Whether X may hold categories, text and gaps."""
+        """Whether a matrix may have gaps, as a frame may for any estimator."""
         return False
 
     def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
@@ -176,7 +177,7 @@ class Estimator(BaseEstimator):
             y, index = by_index(rows, y), index_of(y) if rows is None else index
         refuse_edge_list(X, y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
-        if self._encodes_tables:
+        if self._encodes_tables or (check is check_features and frames.is_table(X)):
             table, encoding = frames.features_for_fit(X)
             inputs = replace(inputs, encoding=encoding or inputs.encoding)
         else:
@@ -190,7 +191,8 @@ class Estimator(BaseEstimator):
             is_named = all(isinstance(name, str) for name in names)
             header = pd.DataFrame(columns=names if is_named else range(len(names)))
             self._check_columns(header, table, reset=True)
-        return Job(table, labels, index=index, names=None if inputs.encoding else inputs.names)
+        features = inputs.encoding.feature_names() if inputs.encoding else inputs.names
+        return Job(table, labels, index=index, names=features)
 
     def _read_labels(self, y: Any, n_rows: int) -> Any:
         return None
@@ -230,16 +232,20 @@ class Estimator(BaseEstimator):
         is_encoded = False
         if is_prepared := isinstance(X, Prepared):
             is_encoded = X.inputs.encoding is not None
-            X = inputs.matched(X.table, X.inputs.names, self._fitted_rows)
+            outcomes = partial(getattr, self, "transduction_", None)
+            X = inputs.matched(X.table, X.inputs.names, self._fitted_rows, outcomes)
         if inputs.encoding is not None and not is_encoded:
             return check(frames.apply_to_frame(inputs.encoding, X))
         if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
             # Columns that do not match explain a bad value better than the value does.
             self._check_columns(X := inputs.in_order(X), X, reset=False)
-        table = check_features(X, gaps=True) if self._encodes_tables else check(X)
+        is_table = (is_named or is_encoded) and self._fitted_rows() is not None
+        takes_gaps = self._encodes_tables or is_table
+        X = frames.as_numbers(X) if is_table else X
+        table = check_features(X, gaps=True) if takes_gaps else check(X)
         if not (is_named or is_prepared):
             self._check_columns(X, table, reset=False)
-        if self._encodes_tables and frames.has_gaps(table):
+        if takes_gaps and frames.has_gaps(table):
             table = frames.without_gaps(table, self._fitted_rows())
         return table
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.pipeline import make_pipeline
 
 import labelgraph as lg
 
@@ -44,7 +43,7 @@ DOUBTFUL = {
     "unclear day": lambda rng, truth: [f"0{k + 1}/0{rng.integers(3, 9)}/2024" for k in truth],
     "commas": lambda rng, truth: numbers(rng, truth).astype(str).str.replace(".", ","),
     "two units": lambda rng, truth: [f"{at}.5 {'lb' if at % 4 else 'kg'}" for at in range(N)],
-    "ragged": lambda rng, truth: [[0.5] * (2 + (at == 9)) for at in range(N)],
+    "ragged": lambda rng, truth: [[at / 2] * (2 + (at == 9)) for at in range(N)],
     "total": lambda rng, truth: ["part"] * (N - 1) + ["Total"],
 }
 
@@ -75,14 +74,13 @@ def test_python_and_the_command_line_agree(seed, command):
     getattr(frame.assign(y=y), f"to_{kind.replace('xlsx', 'excel')}")(f"in.{kind}", index=False)
 
     status, log = command(f"fit in.{kind} --label y --method Harmonic --output out.csv --quiet")
-    pipeline = make_pipeline(lg.TableEncoder(), lg.Harmonic())
     if doubtful:
         with pytest.raises(ValueError, match="Row") as refusal:
-            pipeline.fit(frame, y)
+            lg.Harmonic().fit(frame, y)
         found = without_interface(log.partition(f"in.{kind}: ")[2], 1 if kind == "parquet" else 2)
         assert (status, found.strip()) == (2, without_interface(str(refusal.value)))
     else:
         assert status == 0, log
-        found, expected = pd.read_csv("out.csv"), pipeline.fit(frame, y)[-1].results()
+        found, expected = pd.read_csv("out.csv"), lg.Harmonic().fit(frame, y).results()
         assert found["prediction"].tolist() == expected["prediction"].tolist()
         assert_allclose(found["confidence"], expected["confidence"], atol=1e-6)

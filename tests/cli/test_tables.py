@@ -144,7 +144,7 @@ def test_a_separator_after_each_row_is_not_taken_for_row_names(read):
 
 
 def test_one_message_names_every_column_in_doubt(table, clean, refusal, predictions):
-    day, cost = (["01/02/2024", "03/02/2024"] * 45), (["$1", "$2", "€2"] * 30)
+    day, cost = (["01/02/2024", "03/02/2024"] * 45), [f"{'$$€'[at % 3]}{at}" for at in range(90)]
     table.assign(day=day, cost=cost, size=["?!", *range(89)]).to_csv("in.csv", index=False)
     message = refusal(FIT)
     for part in ("'day': '01/02/2024' may", "--date-order MDY", "Line 4, column 'cost'", "'?!'"):

@@ -84,3 +84,20 @@ def test_a_write_that_fails_is_an_error_of_the_system(tmp_path):
             write_h5ad(cells, tmp_path / "cells.h5ad")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_a_query_may_lack_genes_but_not_the_markers_of_a_class(form):
+    rates = np.full((3, 400), 8.0)
+    # The last two classes are alike but for the genes 20 to 23.
+    rates[0, :20], rates[1, 20:24] = 30, 50
+    rng, genes = np.random.default_rng(0), pd.DataFrame(index=[f"g{at}" for at in range(400)])
+    reference, query = (
+        anndata.AnnData(form(rng.poisson(rates[TRUTH]).astype("f4")), small_cells().obs, genes)
+        for _ in range(2)
+    )
+    model = lg.annotate(reference, "type", lg.Harmonic())
+    with pytest.warns(UserWarning, match="lack 80 of the model's 400 features"):
+        assert np.mean(model.predict(query[:, :320]) == NAMES[TRUTH]) > 0.95
+    with pytest.raises(ValueError, match=r"lack 3 .* what tells two .* 'g2[012]'"):
+        model.predict(query[:, np.r_[:20, 23:400]])

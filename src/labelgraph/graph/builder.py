@@ -12,7 +12,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_choice, check_count
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, read_only
-from labelgraph._estimator import Estimator, fitted, result_of
+from labelgraph._estimator import Estimator, fitted, inputs_of, result_of
 from labelgraph.graph.edges import Edges, links_out_of_copies, neighbor_edges
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.public import Graph, graph_holding
@@ -118,6 +118,9 @@ class GraphBuilder(Estimator):
         array([0])
         """
         names = getattr(self, "feature_names_in_", None)
+        if encoding := inputs_of(self).encoding:
+            # The graph holds the features, so a frame that was not encoded must not fit it.
+            names = np.array(encoding.feature_names(), object)
         built = result_of(self)
         ids = None if built.nodes is None else pd.Index(built.nodes, tupleize_cols=False)
         are_ids = ids is not None and ids.is_unique and not ids.hasnans

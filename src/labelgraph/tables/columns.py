@@ -255,9 +255,12 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
     judged = pd.Series(distinct[:: -(-len(distinct) // _JUDGED_CELLS)], dtype=object)
     if any(np.mean(~np.isnan(days)) > 0.5 for days in times.as_days(judged).values()):
         return _read_as(DATE, cells, reading, None)
-    if not parse.is_categorical(cells) and (written := _kind_of_numbers(judged, reading.marks)):
-        return _read_as(written[0], cells, reading, written[1])
     is_varied, are_many = 2 * len(distinct) > len(words), len(distinct) >= FEW_VALUES
+    if not parse.is_categorical(cells) and (kind := _kind_of_numbers(judged, reading.marks)):
+        found = _read_as(kind, cells, reading, usual_unit(judged))
+        # A few values that repeat, such as "$5", "$20" and "free", lose nothing as categories.
+        if isinstance(found, Column) or found.cause is Cause.MARKS or is_varied or are_many:
+            return found
     n_words = judged.map(count_words).mean()
     is_prose = n_words >= _SENTENCE_WORDS and (is_varied or len(distinct) > _MANY_SENTENCES)
     if is_prose or (n_words > 1.5 and is_varied and are_many and _share_words(judged)):
@@ -267,23 +270,24 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
     return _read_as(CATEGORY, cells, reading, None)
 
 
-def _kind_of_numbers(texts: pd.Series, marks: Marks) -> tuple[str, str | None] | None:
-    """The kind and the unit, if most of some texts are numbers in another form."""
-    if (
-        np.mean([parse.as_list(one) is not None or bool(_CUT_LIST.fullmatch(one)) for one in texts])
-        > 0.5
-    ):
-        return VECTOR, None
+def _kind_of_numbers(texts: pd.Series, marks: Marks) -> str | None:
+    """The kind, if most of some texts are numbers in another form."""
+    if np.mean([parse.as_list(t) is not None or bool(_CUT_LIST.fullmatch(t)) for t in texts]) > 0.5:
+        return VECTOR
     if np.mean(~np.isnan(times.as_seconds(texts))) > 0.5:
-        return DURATION, None
+        return DURATION
     if np.mean([_has_other_marks(text, marks) for text in texts]) > 0.5:
-        return NUMBER, None
-    units = Counter(unit for _, unit in map(parse.split_amount, texts) if unit)
-    if 2 * units.total() <= len(texts) or len(units) > _FEW_UNITS:
-        return None
+        return NUMBER
+    units = [unit for _, unit in map(parse.split_amount, texts) if unit]
+    are_amounts = 2 * len(units) > len(texts) and len(set(units)) <= _FEW_UNITS
     # A few values such as 4G and 5G are names.
-    unit = units.most_common(1)[0][0]
-    return (NUMBER, unit) if len(texts) >= FEW_VALUES or not unit.isalpha() else None
+    return NUMBER if are_amounts and (len(texts) >= FEW_VALUES or not units[0].isalpha()) else None
+
+
+def usual_unit(cells: pd.Series) -> str | None:
+    texts = parse.as_text(cells.dropna().iloc[:_JUDGED_CELLS])
+    units = Counter(unit for _, unit in map(parse.split_amount, texts) if unit)
+    return max(units, key=units.__getitem__, default=None)
 
 
 def _share_words(texts: pd.Series) -> bool:

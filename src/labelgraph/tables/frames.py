@@ -22,9 +22,10 @@ from labelgraph.tables.columns import (
     Reading,
     read_column,
     settled,
+    usual_unit,
 )
-from labelgraph.tables.encoding import Encoding, encode
-from labelgraph.tables.inputs import features_of, is_anndata
+from labelgraph.tables.encoding import Encoding, encode, of_plain_numbers
+from labelgraph.tables.inputs import features_of, is_anndata, refuse_other_names
 
 _KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
 _IN_PYTHON = Reading()
@@ -110,7 +111,11 @@ def encode_table(
     if unknown := [name for name in kinds if name not in names]:
         raise InputError(f"X has no column {some_of(unknown)}; it has {some_of(names)}.")
     refuse_named_total(frame, reading)
-    found = [read_column(cells, reading, kinds.get(as_name(name))) for name, cells in frame.items()]
+    found = []
+    for kind, (_, cells) in zip(map(kinds.get, names), frame.items(), strict=True):
+        found.append(
+            read_column(cells, reading, kind, usual_unit(cells) if kind == NUMBER else None)
+        )
     columns = settled(found, reading)
     if not is_matrix:
         numbers = {at: one.values for at, one in enumerate(columns) if one.kind == NUMBER}
@@ -151,9 +156,7 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
     frame, names = with_fields(as_frame(X), set(encoding.names)), encoding.names
     found = find_names(column_names(frame) or [], names)
     if missing := [names[at] for at in encoding.order if found[at] < 0]:
-        counted = pd.RangeIndex(frame.shape[1])
-        if not (frame.columns.equals(counted) or names == list(range(len(names)))):
-            raise InputError(f"X has no column {some_of(missing)}, which the fit used.")
+        refuse_other_names(column_names(frame) or [], names, missing)
         found = np.arange(len(names))
     is_by_position = bool(missing) or not isinstance(as_pandas(X), pd.DataFrame)
     if is_by_position and frame.shape[1] != len(names):
@@ -185,6 +188,13 @@ def features_for_fit(X: Any) -> tuple[Table, Encoding | None]:
             return table, None
     table, encoding = encode_table(X, {})
     return check_features(table), encoding
+
+
+def as_numbers(X: Any) -> Any:
+    """New rows for a fit on plain numbers, with any that are written as text read as numbers."""
+    if not (isinstance(X, pd.DataFrame) and is_table(X)) or _is_numeric(X):
+        return X
+    return apply_to_frame(of_plain_numbers(column_names(X) or []), X)
 
 
 def _is_numeric(frame: pd.DataFrame) -> bool:

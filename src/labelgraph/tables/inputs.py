@@ -35,8 +35,12 @@ class Inputs:
         """A frame's columns in the fit's order, if it has them all. Anything else is kept."""
         if self.names is None or (own := column_names(X)) is None or own == self.names:
             return X
-        found = find_names(own, self.names)
-        return X.iloc[:, found] if (found >= 0).all() else X
+        if ((found := find_names(own, self.names)) >= 0).all():
+            return X.iloc[:, found]
+        # scikit-learn compares the names only if they are text.
+        if not all(isinstance(name, str) for name in (*own, *self.names)):
+            refuse_other_names(own, self.names, np.array(self.names, object)[found < 0])
+        return X
 
     def matched(
         self,
@@ -77,6 +81,13 @@ class Inputs:
             )
         warnings.warn(f"{lack}, which are filled in: {some_of(wanted[missing])}.", stacklevel=4)
         return filled_in(table, rows, missing)
+
+
+def refuse_other_names(own: list, fitted: list, missing: Any) -> None:
+    """Columns go by position only if those of one table are merely counted."""
+    is_text = all(isinstance(name, str) for name in own)
+    if not (own == [*range(len(own))] or (is_text and fitted == [*range(len(fitted))])):
+        raise InputError(f"X has no column {some_of(missing)}, which the fit used.")
 
 
 class Prepared(NamedTuple):

@@ -245,7 +245,6 @@ def test_a_second_update_is_told_to_wait(succeed, refusal, rows, fitted, monkeyp
     assert labels_of_the_model() == given | {0: "wasp"}
 
 
-@pytest.mark.xfail(reason="the table is not yet read with its column of labels")
 @pytest.mark.parametrize("flag", ["", "--label kind"])
 def test_edits_of_the_tables_column_count_and_its_old_cells_undo_nothing(succeed, rows, flag):
     table = rows.rename(columns={"truth": "kind"})

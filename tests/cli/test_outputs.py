@@ -8,6 +8,7 @@ import anndata
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 
@@ -156,6 +157,16 @@ def test_long_whole_numbers_keep_their_digits_in_a_workbook(succeed, tagged):
     succeed(f"{FIT.replace('in.csv', 'in.parquet')} --output out.xlsx")
     found = pd.read_excel("out.xlsx", dtype=str)["prediction"]
     assert set(found) == {str(code) for code in codes.values() if code}
+
+
+@pytest.mark.parametrize("kind", ["int16", "uint64", "float64", "datetime64[us]"])
+def test_ids_keep_their_type_in_parquet(succeed, tagged, kind):
+    tagged.assign(tag=np.arange(90)[::-1].astype(kind)).to_parquet("in.parquet")
+    succeed(f"{FIT.replace('in.csv', 'in.parquet')} --output fit.parquet --model m.lgz")
+    succeed("predict m.lgz in.parquet --output predict.parquet")
+    succeed("update m.lgz in.parquet --output update.parquet")
+    for name in ("fit", "predict", "update"):
+        assert pq.read_table(f"{name}.parquet")["tag"] == pq.read_table("in.parquet")["tag"]
 
 
 def test_a_graph_finds_its_rows_in_a_sorted_table(succeed, predictions, refusal, tagged):

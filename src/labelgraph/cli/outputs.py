@@ -19,7 +19,7 @@ from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset
 from labelgraph.io.earlier import H5AD_MARK
 from labelgraph.io.files import kind_of
-from labelgraph.io.single_cell import add_results
+from labelgraph.io.single_cell import add_results, write_h5ad
 
 
 def results_of(model: Any, X: Any, accept: float) -> pd.DataFrame:
@@ -61,7 +61,8 @@ class Outputs(Destinations):
             if options.probabilities:
                 names = [f"probability_{name}" for name in classes]
                 frame = pd.concat([frame, pd.DataFrame(distributions, columns=names)], axis=1)
-            table = results.with_ids(dataset.ids, frame)
+            ids = dataset.typed_ids if kind_of(options.output) == ".parquet" else dataset.ids
+            table = results.with_ids(ids, frame)
             results.write_table(table, options.output, file, partial(note, options))
 
     def write_fit(self, findings: Findings, dataset: Dataset) -> None:
@@ -101,6 +102,6 @@ def _write_cells(
         obs = dataset.ids.reindex(frame.index).rename(index=str)
         adata = anndata.AnnData(obs=obs.rename(columns=lambda name: name.replace("/", "_")))
     add_results(adata, frame, distributions, classes, "labelgraph")
-    adata.write_h5ad(file)
+    write_h5ad(adata, file)
     with h5py.File(file, "r+") as written:
         written.attrs[H5AD_MARK] = "output"

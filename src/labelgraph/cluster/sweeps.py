@@ -27,6 +27,7 @@ from labelgraph.inference.fit import fit_of
 from labelgraph.io.settings import classifier_from, refuse_deep_nesting
 from labelgraph.model_selection import draw_labels
 from labelgraph.storage.checkpoint import claim_folder, fingerprint
+from labelgraph.storage.schema import FORMAT_VERSION
 
 _DRAW_SETTINGS = {"labels_per_class": "per_class", "n_labels": "total"}
 
@@ -197,12 +198,13 @@ def sweep(
         labels = read_labels(by_index_of(X, y), count_rows(table), unlabeled)
         claimed = claim_folder(folder, {"data": table, "labels": labels})
         path = claimed.path
-        if claimed.version == 1:
+        if claimed.version < FORMAT_VERSION:
             say(
-                "This sweep was begun when the default decision was 'cmn', and keeps it.",
+                f"The cells that an earlier release finished in {path} are kept, though a method "
+                "may have changed since. To run them all again, name another folder.",
                 important=True,
             )
-            cells = [replace(cell, cmn_by_default=True) for cell in cells]
+            cells = [replace(cell, cmn_by_default=claimed.version == 1) for cell in cells]
         mine = [] if gather_only else cells[first::step]
         todo = [cell for cell in mine if _result(path, cell)["status"] != "done"]
         say(f"{len(todo)} of {len(cells)} cells to run")

@@ -15,7 +15,7 @@ from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read
 from labelgraph.io.frames import find_column, read_frame, unnamed_column
 from labelgraph.io.matching import matched
 from labelgraph.io.sheets import KEY, LABEL, ROW
-from labelgraph.io.workbooks import read_sheet
+from labelgraph.io.workbooks import read_sheet, sheet_names
 from labelgraph.tables.cells import as_text
 
 _QUOTED_LINE = re.compile(r'\s*"([^"]*)"\s*')
@@ -118,14 +118,6 @@ def _header(rows: Iterable[Iterable], wanted: set[str]) -> tuple[int, int]:
     """The first row with the most of the wanted headings, or that is not blank; and their count."""
     ranks = [(len(wanted.intersection(cells)), any(cells)) for cells in map(_cleaned, rows)]
     return (ranks.index(max(ranks)), max(ranks)[0]) if ranks else (0, 0)
-
-
-def sheet_names(path: Path) -> list[str]:
-    from openpyxl import load_workbook
-
-    return [
-        tab.title for tab in load_workbook(path, read_only=True) if tab.sheet_state == "visible"
-    ]
 
 
 def _at_the_labels(path: Path, wanted: set[str], dialect: Dialect) -> Dialect:

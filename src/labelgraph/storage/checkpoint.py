@@ -117,12 +117,6 @@ def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator
         yield
 
 
-def is_of_format_1(folder: str | os.PathLike) -> bool:
-    """Whether a folder holds a checkpoint that was begun by a release that wrote format 1."""
-    identity = Path(folder) / _IDENTITY
-    return identity.exists() and read_versioned(identity)[1] == 1
-
-
 def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:
     digest = fingerprint([*folder.digests, stage, about()])
     return replace(folder, stages=(*folder.stages, stage), digests=(digest,))

@@ -70,7 +70,7 @@ def test_labels_arrive_along_a_line(model, n):
     assert model.reached_.all()
 
 
-@each([lg.Spreading, lg.PGP])
+@each([lg.Spreading, lg.PGP, lg.MeasurePropagation])
 def test_labels_arrive_after_their_scores_have_underflowed(kind):
     assert_array_equal(kind("precomputed").fit(*line(5000)).transduction_, np.arange(5000) >= 2500)
 

@@ -132,7 +132,9 @@ def test_prices_name_the_regressor_unless_declared_as_classes(written):
     y = [written(1000 + 37 * at) if at < 40 else None for at in range(150)]
     with pytest.raises(ValueError, match=r"40 different numbers.*GraphRegressor"):
         lg.Harmonic().fit(X, y)
-    assert len(lg.Harmonic().fit(X, pd.Categorical(y)).classes_) == 40
+    with pytest.raises(ValueError, match="GraphRegressor"):
+        lg.Harmonic().fit(X, Y).update(y)
+    assert len(lg.Harmonic().fit(X, pd.Categorical(y)).update(y).classes_) == 40
 
 
 def test_many_numbered_classes_with_a_label_each_are_taken():

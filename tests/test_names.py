@@ -146,6 +146,11 @@ def test_updates_weights_and_groups_follow_the_names_of_y_where_x_has_none():
         lg.GraphClassifier().fit(pd.DataFrame(X), Y, shuffled)
 
 
+def test_a_series_may_list_only_the_labelled_rows_of_a_numbered_graph():
+    found = lg.Harmonic(NUMBERED).fit(None, pd.Series(Y)[Y >= 0][::-1])
+    assert_array_equal(found.scores_, lg.Harmonic(NUMBERED).fit(None, Y).scores_)
+
+
 def test_a_builders_graph_knows_the_ids_of_its_rows():
     graph, expected = lg.KNNGraph().fit(FRAME).to_graph(), lg.Harmonic().fit(FRAME, Y)
     for rows in (None, FRAME.iloc[ORDER]):
@@ -240,6 +245,7 @@ def test_long_integers_beside_a_null_stay_apart(column):
         ([("a", "b"), ("b", "c")], Y, r"Graph.from_edges"),
         (X, pd.Series([[code] * (code >= 0) for code in Y.tolist()]), "a row takes one label"),
         (X, pl.Series([[code] for code in Y.tolist()]), "a row takes one label"),
+        (X, pd.Series([(code, 1) for code in TRUTH]), "a row takes one label"),
         (X, np.eye(3)[Y], "one label for each row"),
     ],
     ids=lambda value: type(value).__name__,

@@ -182,7 +182,8 @@ class Reading:
     def refuse_measurements(self) -> None:
         n_values = len(self._places)
         n_labels = self._n_rows - self._n_empty - self._n_marked
-        if self._tally.is_categorical or self._known or 2 * n_values <= n_labels or not n_labels:
+        n_known = len(self._places.keys() & self._known_spellings)
+        if self._tally.is_categorical or 2 * n_values <= n_labels or 2 * n_known >= n_values:
             return
         numbers = np.array([*map(_amount, self._places)])
         are_fractions = n_values > _MANY_FRACTIONS and (numbers % 1 > 0).any()

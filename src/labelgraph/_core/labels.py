@@ -21,6 +21,10 @@ from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
 _FEW_CLASSES = 30
+_SEVERAL_LABELS = (
+    "The labels are lists or records, but a row takes one label. For several tags a row, give "
+    "GraphRegressor a column of 0 and 1 for each."
+)
 
 
 @dataclass(eq=False)
@@ -129,10 +133,7 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
     try:
         codes, found = pd.factorize(column)
     except (TypeError, NotImplementedError):
-        raise InputError(
-            "The labels are lists or records, but a row takes one label. For several tags a row, "
-            "give GraphRegressor a column of 0 and 1 for each."
-        ) from None
+        raise InputError(_SEVERAL_LABELS) from None
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise InputError("Complex data not supported in y.")
@@ -165,6 +166,8 @@ def _of_one_type(names: list, given: np.dtype, known: Any) -> np.ndarray:
         if are_whole and not isinstance(known[0], str):
             return np.array([*map(int, texts)])
         return np.array(texts, object)
+    if any(isinstance(name, tuple) for name in names):
+        raise InputError(_SEVERAL_LABELS)
     return np.array(names, None if are_text == {False} or given.kind == "U" else object)
 
 

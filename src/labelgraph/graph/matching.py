@@ -9,6 +9,7 @@ import pandas as pd
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import (
     any_index_of,
+    by_index,
     is_shuffled_count,
     only_counts,
     some_of,
@@ -35,7 +36,10 @@ def in_order_of(graph: Graph, X: Any, y: Any) -> tuple[Graph, Any]:
         index = any_index_of(y) if own is None else own
         _refuse_two_numberings(index, "y" if own is None else "X", nodes, built.graph.n)
     if nodes is None:
-        return graph, y
+        # With no X, a Series that lists only some rows names them by number.
+        is_partial = X is None and isinstance(y, pd.Series) and len(y) < built.graph.n
+        is_numbered = is_partial and y.index.dtype.kind in "iu"
+        return graph, by_index(pd.RangeIndex(built.graph.n), y) if is_numbered else y
     rows, labelled = _ids_of(own, "X", nodes), _ids_of(any_index_of(y), "y", nodes)
     if rows is None:
         rows = labelled if labelled is not None and len(labelled) == len(nodes) else nodes

@@ -14,16 +14,13 @@ from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
 from labelgraph.inference.estimator import MethodEstimator
-from labelgraph.inference.method import Folds, Method, Solution, Task
-from labelgraph.linalg.damped import ClampedSystem
+from labelgraph.inference.method import Folds, Method, Solution, Task, lean_faint_rows
 from labelgraph.linalg.polynomial import Polynomials, resolvent_series
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 
 # Up to this size, half the power is held for all rows and labels, which saves half the work.
 _HALF_POWER_BYTES = 240e6
-# A row beyond the kernel's reach leans this little to its class, so that it shows no confidence.
-_FAINT_LEAN = 0.01
 
 
 class MaternKernel:
@@ -192,19 +189,11 @@ class MaternMethod(Method):
         return self._regression(task)[1].influences(column[task.targets.rows, 0])
 
     def evidence(self, task: Task, solution: Solution) -> np.ndarray:
-        """Beyond the kernel's reach the scores are a constant plus noise, which must pick no class.
-
-        Such rows take the direction of the nearest rows that the labels do move.
-        """
+        """Beyond the kernel's reach the scores are a constant plus noise, which must pick none."""
         evidence, signal = self.nonnegative(solution.scores), solution.scores - solution.system
         signal -= signal.mean(axis=1, keepdims=True)
-        size = np.abs(signal).max(axis=1)
-        clear = np.flatnonzero(size > min(1e-3, 1e3 * self.solver.tol) * size.max())
-        if 0 < len(clear) < len(size):
-            system = ClampedSystem(task.walk, clear, 1.0, self.solver)
-            faint, direction = system.linear.free, system.absorb(signal[clear] / size[clear, None])
-            evidence[faint] = 1 + _FAINT_LEAN * direction[faint]
-        return evidence
+        least = min(1e-3, 1e3 * self.solver.tol) * np.abs(signal).max()
+        return lean_faint_rows(task, evidence, signal, least, self.solver)
 
     def folds(self, task: Task, exact: bool | None, with_masses: bool) -> Folds | None:
         if with_masses:

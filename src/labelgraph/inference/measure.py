@@ -8,7 +8,7 @@ import numpy as np
 from labelgraph._core.parameters import check_number
 from labelgraph._core.progress import track
 from labelgraph.inference.estimator import MethodEstimator
-from labelgraph.inference.method import Method, Solution, Task
+from labelgraph.inference.method import Method, Solution, Task, lean_faint_rows
 from labelgraph.linalg.neumann import default_sweeps
 from labelgraph.linalg.system import Solver, warn_unconverged
 from labelgraph.linalg.walk import reached_from
@@ -17,6 +17,7 @@ from labelgraph.linalg.walk import reached_from
 _VISIBLE = 1e-9
 # Each row must also have settled to this share of its own size, however faint it is.
 _ROW_TOL = 1e-3
+_UNDERFLOW = 1e-290
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,17 @@ class MeasureMethod(Method):
                 moved, size = np.abs(p - previous) @ average, np.abs(p) @ average
                 change = float(np.linalg.norm(p - previous) / np.linalg.norm(1 + previous))
                 was_waiting, waiting = waiting, int(np.sum(size[reached] == 0))
-                settled = (moved <= _ROW_TOL * size + 1e-290).all() and waiting == was_waiting
+                settled = (moved <= _ROW_TOL * size + _UNDERFLOW).all() and waiting == was_waiting
                 if change < self.solver.tol and settled:
                     break
         if change >= self.solver.tol:
             warn_unconverged("Measure propagation", sweeps, change, self.solver.tol)
         size = np.abs(p).max(axis=1, keepdims=True)
         visible = 1 + p / np.maximum(size, 1e-300) * np.maximum(size, _VISIBLE)
-        # A row that float64 cannot tell from uniform has had no label.
-        visible[size[:, 0] < 1e-290] = 0
-        return Solution((1 + p) / c, sweeps, change, np.maximum(visible, 0))
+        # Rows that float64 cannot tell from uniform have had no label.
+        visible[size[:, 0] <= _UNDERFLOW] = 0
+        evidence = lean_faint_rows(task, np.maximum(visible, 0), p, _UNDERFLOW, Solver())
+        return Solution((1 + p) / c, sweeps, change, evidence)
 
 
 class MeasurePropagation(MethodEstimator):

@@ -18,6 +18,9 @@ from labelgraph.linalg.walk import Walk
 
 Value = TypeVar("Value")
 
+# A row beyond a method's reach leans this little to its class, so that it shows no confidence.
+_FAINT_LEAN = 0.01
+
 
 @dataclass(eq=False)
 class Solution:
@@ -102,6 +105,19 @@ def first_meetings(task: Task, row: int, damping: float, solver: Solver) -> np.n
     system, unit = ClampedSystem(task.walk, task.targets.rows, damping, solver), task.unit_at(row)
     chances = unit[system.rows] + system.entering.T @ system.linear.solve_transposed(unit)
     return np.maximum(chances[:, 0], 0)
+
+
+def lean_faint_rows(
+    task: Task, evidence: np.ndarray, signal: np.ndarray, least: float, solver: Solver
+) -> np.ndarray:
+    """Rows whose signal is no larger than `least` take the direction of the nearest clear rows."""
+    size = np.abs(signal).max(axis=1)
+    clear = np.flatnonzero(size > least)
+    if 0 < len(clear) < len(size):
+        system = ClampedSystem(task.walk, clear, 1.0, solver)
+        faint, direction = system.linear.free, system.absorb(signal[clear] / size[clear, None])
+        evidence[faint] = 1 + _FAINT_LEAN * direction[faint]
+    return evidence
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,14 @@ def test_edges_as_networkx_writes_them(name, write, predictions):
     assert_allclose(found, model.label_distributions_.max(axis=1))
 
 
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_an_array_of_edges_lies_either_way(axes, predictions):
+    np.save("e.npy", np.transpose([[0, 3], [3, 4], [1, 2], [2, 5]], axes))
+    Path("in.csv").write_text("n,kind\n0,ant\n1,bee\n2,\n3,\n4,\n5,\n")
+    found = predictions("in.csv --id n --label kind --edges e.npy")["prediction"]
+    assert found.tolist() == ["ant", "bee", "bee", "ant", "ant", "bee"]
+
+
 def test_an_edge_with_no_attributes_has_the_weight_1(predictions):
     Path("in.csv").write_text("n,kind\na,ant\nb,\nc,bee\n")
     found = []

@@ -54,7 +54,11 @@ class Destinations:
             if kind in ("sheet", "sweep") and kind_of(path) == ".h5ad":
                 raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet.")
             _check_writable(path)
-            self._refuse_to_replace(kind)
+            if (options.command, kind) != (
+                "update",
+                "model",
+            ):  # loading it gives the better message
+                self._refuse_to_replace(kind)
 
     def know_ids(self, ids: list[str]) -> None:
         """Check the table of predictions again, now that the columns of ids are known."""

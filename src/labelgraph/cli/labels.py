@@ -17,7 +17,7 @@ from labelgraph.io.datasets import SVMLIGHT, Dataset, read_for_fit, reading
 from labelgraph.io.files import kind_of
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.rounds import Rounds
-from labelgraph.io.sheets import LABEL
+from labelgraph.io.sheets import KEY, LABEL
 from labelgraph.tables.cells import Marks
 
 
@@ -78,13 +78,14 @@ class Labelling:
         targets = {}
         for at, name in enumerate(self.names or [""]):
             labels = blank if old is None else old[order, at]
-            if (cells := self._column(dataset, at, name)) is not None:
+            if (cells := self._column(dataset, name)) is not None:
                 labels = self._with_column(labels, cells, order, is_fit=old is None)
             for file in self.files:
                 cells = self._cells_of(file, dataset, name)
                 with reading(file.path):
                     labels = self._with(labels, cells)
-                if file.is_sheet:
+                # A list of all the rows asks for none in particular.
+                if file.is_sheet and (KEY in file.frame or len(file.frame) < dataset.n_rows):
                     asked = order[(cells.index > 0) & pd.isna(labels)]
                     self.rounds.skipped = np.union1d(self.rounds.skipped, asked)
             heading = name or getattr(cells, "name", None) or "target"
@@ -97,12 +98,13 @@ class Labelling:
         label_text.point_out_slips(y, known, self._tell, partial(self._tell, kind="warning"))
         return y
 
-    def _column(self, dataset: Dataset, at: int, name: str) -> pd.Series | None:
+    def _column(self, dataset: Dataset, name: str) -> pd.Series | None:
         """The table's own cells of a target."""
-        if at == 0 or dataset.labels is None:
-            return dataset.labels
+        first = dataset.labels
+        if len(self.names) < 2 or first is None or str(first.name).casefold() == name.casefold():
+            return first
         found = [own for own in dataset.cells if own.casefold() == name.casefold()]
-        return dataset.cells[found[0]].set_axis(dataset.labels.index) if found else None
+        return dataset.cells[found[0]].set_axis(first.index) if found else None
 
     def _with_column(
         self, labels: np.ndarray, cells: pd.Series, order: np.ndarray, *, is_fit: bool

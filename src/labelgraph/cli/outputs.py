@@ -17,7 +17,6 @@ from labelgraph.cli.options import note
 from labelgraph.cli.summary import Findings
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset
-from labelgraph.io.earlier import H5AD_MARK
 from labelgraph.io.files import kind_of
 from labelgraph.io.single_cell import add_results, write_h5ad
 
@@ -95,7 +94,6 @@ def _write_cells(
     dataset: Dataset, frame: pd.DataFrame, classes: Any, distributions: Any, file: Any
 ) -> None:
     import anndata
-    import h5py
 
     adata = dataset.adata
     if adata is None:
@@ -103,5 +101,3 @@ def _write_cells(
         adata = anndata.AnnData(obs=obs.rename(columns=lambda name: name.replace("/", "_")))
     add_results(adata, frame, distributions, classes, "labelgraph")
     write_h5ad(adata, file)
-    with h5py.File(file, "r+") as written:
-        written.attrs[H5AD_MARK] = "output"

@@ -15,8 +15,6 @@ from labelgraph.io.results import separator_of
 from labelgraph.io.sheets import KEY, LABEL, ROW
 
 REPORT_START = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Labels for '
-# An attribute of an .h5ad output. anndata drops it when someone saves the file again.
-H5AD_MARK = "labelgraph"
 _RESULT = re.compile(
     r"(prediction|probability)(_.*)?|confidence|reached|labeled|novelty|far_from_labels|accepted",
     re.DOTALL,
@@ -56,8 +54,9 @@ def _is_of(kind: str, path: Path, encoding: str, ids: Collection[str] | None) ->
     if kind_of(path) == ".h5ad":
         import h5py
 
+        # anndata drops this attribute when someone saves the file again.
         with h5py.File(path) as file:
-            return H5AD_MARK in file.attrs
+            return "labelgraph" in file.attrs
     names = list(_read(path, "utf-8", 0))
     return names[-5:] == _SWEEP_COLUMNS if kind == "sweep" else _are_predictions(names, ids)
 

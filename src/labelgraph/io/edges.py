@@ -38,6 +38,8 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
     with reading(path):
         if kind_of(path) in PARQUET:
             frame = read_frame(path, dialect, note)
+        elif kind_of(path) == ".npy":
+            frame = _read_array(path)
         else:
             frame = _named(_cells(path, dialect, nodes, note), nodes, path, note)
         *ends, weight = _columns(frame, note)
@@ -48,6 +50,16 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
     if edges.empty:
         raise InputError(f"{path} has a header, but no edges.")
     return Graph.from_edges(edges, nodes=n_rows)
+
+
+def _read_array(path: Path) -> pd.DataFrame:
+    """An edge to a row or, as PyTorch Geometric keeps them, to a column."""
+    array = np.load(path)
+    array = array.T if array.ndim == 2 and len(array) == 2 and array.shape[1] > 3 else array
+    if array.ndim != 2 or array.shape[1] not in (2, 3):
+        raise InputError(f"Its shape is {array.shape}. {_LAYOUT}")
+    names = ["source", "target", "weight"][: array.shape[1]]
+    return pd.DataFrame(array, range(1, len(array) + 1), names)
 
 
 def _weight_in(attributes: re.Match) -> str:

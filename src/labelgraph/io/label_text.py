@@ -15,6 +15,8 @@ from labelgraph.tables.cells import FaultyCell, Marks, as_numbers, as_text, word
 # How alike a label must be to look mistyped, in percent. A class that a sheet brings is suspected
 # at one wrong letter in three, and a rare class of a first fit at one in five.
 _LIKENESS_OF_NEW, _LIKENESS_OF_RARE = 66, 80
+# rapidfuzz compares texts of up to this length several times as fast as longer ones.
+_LETTERS_COMPARED = 64
 # A class with more labels than this is no slip of the finger.
 _MOST_SLIPS = 2
 # More notes on classes than this would not be read.
@@ -113,8 +115,9 @@ def point_out_slips(labels: np.ndarray, known: Sequence, note: Note, warn: Note)
     is_settled = tally.index.isin(known) if len(known) else counts > _MOST_SLIPS
     doubted = np.flatnonzero(~is_settled & ~is_twin)
     least = _LIKENESS_OF_NEW if len(known) else _LIKENESS_OF_RARE
+    starts = np.array([key[:_LETTERS_COMPARED] for key in keys], object)
     likeness = process.cdist(
-        keys[doubted], keys, scorer=fuzz.ratio, score_cutoff=least, dtype=np.uint8
+        starts[doubted], starts, scorer=fuzz.ratio, score_cutoff=least, dtype=np.uint8
     )
     # Classes such as "type 1" and "type 2" are meant to differ.
     stems = pd.factorize(np.array([re.sub(r"\d", "", key) for key in keys], object))[0]

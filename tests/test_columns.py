@@ -252,3 +252,11 @@ def test_new_rows_for_a_fit_on_numbers_may_have_gaps_and_no_words():
     assert_allclose(model.predict_proba(NUMBERS.assign(b="n/a")), model.predict_proba(filled))
     with pytest.raises(ValueError, match="Row 0, column 'b': 'tall' is not a finite number"):
         model.predict(NUMBERS.assign(b="tall"))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x' looks like row ids")
+def test_intervals_and_telephone_numbers_are_no_numbers():
+    assert kind_of(pd.cut(SHUFFLE, 4).astype(str)) == "category"
+    assert kind_of([f"+44 20 79{at % 3}6 {at:04}" for at in SHUFFLE]) == "unused"
+    with pytest.raises(ValueError, match="'1 234,5' is not a plain number"):
+        kind_of(["1 234,5", "12 000"])

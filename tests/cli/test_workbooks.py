@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 FIT = "fit in.xlsx --label kind --output out.csv"
+NO_VALUE = r"(?<=</f>)(<v ?/>|<v></v>)"
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_a_formula_gives_its_stored_value(table, clean, predictions):
 @pytest.mark.parametrize("stored", ["", "0"])
 def test_a_column_of_uncalculated_formulas_is_named(table, clean, predictions, refusal, stored):
     book = workbook(table.assign(area=[f"=A{at}*B{at}" for at in range(2, 92)]))
-    save_edited(book, r"<v ?/>|<v></v>", f"<v>{stored}</v>")
+    save_edited(book, NO_VALUE, f"<v>{stored}</v>")
     for flags in ("", "--impute", "--id area", "--categorical area"):
         assert "cell E2 holds a formula with no stored value" in refusal(f"{FIT} {flags}")
     assert predictions("in.xlsx --label kind --ignore area").equals(clean)
@@ -84,7 +85,7 @@ def test_a_column_of_uncalculated_formulas_is_named(table, clean, predictions, r
 def test_zeros_that_were_calculated_are_values(table, clean, predictions):
     book = workbook(table.assign(none="=0"))
     book.calculation.fullCalcOnLoad = False
-    save_edited(book, r"<v ?/>|<v></v>", "<v>0</v>")
+    save_edited(book, NO_VALUE, "<v>0</v>")
     assert predictions("in.xlsx --label kind").equals(clean)
 
 

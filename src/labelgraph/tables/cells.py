@@ -171,7 +171,8 @@ def as_list(cell: object) -> Any:
     """The items of a list, or of a list of numbers that was written as text. Otherwise None."""
     if isinstance(cell, list | tuple | np.ndarray):
         return cell
-    if not isinstance(cell, str):
+    # Brackets that do not match are those of an interval.
+    if not isinstance(cell, str) or cell[:1] + cell[-1:] in ("(]", "[)"):
         return None
     inner, has_brackets = _BRACKETS.sub("", cell.strip()), _OPENING.match(cell.strip())
     items = inner.replace(",", " ").replace(";", " ").split()

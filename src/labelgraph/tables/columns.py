@@ -43,7 +43,7 @@ _SENTENCE_WORDS, _MANY_SENTENCES = 4, 100
 _FEW_UNITS = 5
 # The look of a column is judged on this many of its distinct cells.
 _JUDGED_CELLS = 1000
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d[,' \u00a0\u202f]\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?")
+_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*\d(,\d+|[' \u00a0\u202f]\d{3})+(\.\d+)?([eE][-+]?\d+)?")
 _CUT_LIST = re.compile(r"\[[-+\d.,e\s]+(\.\.\.[-+\d.,e\s]*\]?)?")
 
 
@@ -69,7 +69,10 @@ class Cause(Enum):
         "is a code, name the column in {categorical}."
     )
     UNITS = "Write them all in one unit, or name the column in {categorical} or {ignore}."
-    DATE_ORDER = "Say which is meant: {day_first}, {month_first} or {year_first}."
+    DATE_ORDER = (
+        "Say which is meant: {day_first}, {month_first} or {year_first}. If it is no date, name "
+        "the column in {categorical} or {ignore}."
+    )
     LISTS = "Mend it, or name the column in {text} or {ignore}."
     FORMULAS = "Open the workbook in a spreadsheet, calculate it, and save it again."
 

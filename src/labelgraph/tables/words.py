@@ -11,6 +11,7 @@ _EMOJI = r"\p{Extended_Pictographic}|\p{Regional_Indicator}{2}"
 _WORD = regex.compile(rf"(?V1){_EMOJI}|[[\p{{L}}\p{{N}}_]--{_UNSPACED}][\w--{_UNSPACED}]*")
 _RUN, _LETTER = regex.compile(rf"(?V1){_UNSPACED}+"), regex.compile(r"\X")
 _PIECE = regex.compile(rf"(?V1)(?={_UNSPACED}|{_EMOJI})\X|(?:(?!{_UNSPACED}|{_EMOJI})[^\s,;|])+")
+_TELEPHONE = re.compile(r"[+(]?[\d ()-]{7,20}")
 _ASCII_WORD = re.compile(r"\w+")
 
 
@@ -24,5 +25,5 @@ def words_of(text: str) -> list[str]:
 
 
 def count_words(text: str) -> int:
-    """As a reader would count them: an address or a code such as A-17/b is one word."""
-    return len(_PIECE.findall(text))
+    """As a reader would count them: a URL, a telephone number or a code such as A-17/b is one word."""
+    return 1 if _TELEPHONE.fullmatch(text) else len(_PIECE.findall(text))

@@ -26,6 +26,7 @@ from labelgraph.tables.columns import (
 )
 from labelgraph.tables.encoding import Encoding, encode, of_plain_numbers
 from labelgraph.tables.inputs import features_of, is_anndata, refuse_other_names
+from labelgraph.tables.times import may_be_serial_dates
 
 _KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
 _IN_PYTHON = Reading()
@@ -139,6 +140,8 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
             ids.append(name)
         elif part.kind != NUMBER:
             lines.append(f"Column {name!r}: {part.describe()}.")
+        elif may_be_serial_dates(column.values):
+            lines.append(f"Column {name!r} is read as numbers. If they are dates, format them so.")
         elif n_gaps:
             lines.append(f"{n_gaps} cells of column {name!r} are gaps. It is {part.describe()}.")
     if len(lines) > MOST_LISTED:

@@ -25,6 +25,7 @@ _YEAR = "january february march april may june july august september october nov
 _MONTHS = {name[:end]: at for at, name in enumerate(_YEAR.split(), 1) for end in (3, 4, None)}
 # Databases write these years for "no end" and "never".
 _NO_YEAR = (0, 1, 9999)
+_SERIALS = (34_700, 49_674)
 
 
 def _split(text: str) -> tuple[str, float]:
@@ -101,6 +102,14 @@ def likely_orders(days: dict[str, np.ndarray]) -> list[str]:
             return best
         return best[:-1]
     return best
+
+
+def may_be_serial_dates(values: np.ndarray) -> bool:
+    """Whether numbers are all such as a spreadsheet stores for the days of 1995 to 2035."""
+    if (values[:100] < _SERIALS[0]).any():
+        return False
+    known = values[~np.isnan(values)]
+    return bool(((known >= _SERIALS[0]) & (known <= _SERIALS[1])).all())
 
 
 def as_seconds(cells: pd.Series) -> np.ndarray:

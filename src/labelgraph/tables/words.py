@@ -25,5 +25,5 @@ def words_of(text: str) -> list[str]:
 
 
 def count_words(text: str) -> int:
-    """As a reader would count them: a URL, a telephone number or a code such as A-17/b is one word."""
+    """As a reader would: a URL, a telephone number or a code such as A-17/b is one word."""
     return 1 if _TELEPHONE.fullmatch(text) else len(_PIECE.findall(text))

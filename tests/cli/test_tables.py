@@ -223,7 +223,7 @@ def test_parquet_keeps_ids_and_integer_labels(table, clean, command, dtype):
         command("fit in.parquet --label kind --id n --method Harmonic --output o.parquet")[0] == 0
     )
     found = pd.read_parquet("o.parquet")
-    assert found["n"].tolist() == ["", *map(str, ids[1:])]
+    assert found["n"].array.equals(table["n"].array)
     assert found.iloc[:, 0].tolist() == [f"cell {at}" for at in range(90)]
     assert found["prediction"].dtype.kind == "i"
     assert found["prediction"].tolist() == clean["prediction"].map(codes).tolist()

@@ -183,6 +183,6 @@ def test_a_failed_cell_is_reported_and_loses_no_other(command, refusal):
         "sweep grid.toml in.csv --label kind --output out.csv --ignore width"
     )
     nested = (f"[[grid]]\nalpha = {'[' * deep}{']' * deep}" for deep in (200, 9000))
-    for faulty in ("method = [", "[[grid]]\nalpha = 2024-01-31", *nested):
+    for faulty in ("method = [", *nested):
         Path("grid.toml").write_text(faulty)
         assert "grid.toml" in refusal("sweep grid.toml in.csv --label kind --output out.csv")

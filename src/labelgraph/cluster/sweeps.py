@@ -58,10 +58,6 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
         }
         for table in tables
     ]
-    try:
-        fingerprint(lists)
-    except TypeError as error:
-        raise InputError(f"A setting must be a number, text or a list of them. {error}") from None
     return [Cell(settings, draw) for settings in ParameterGrid(lists) for draw in range(n_draws)]
 
 

@@ -1,11 +1,12 @@
 #!/bin/bash
-# A graph or a sweep on Dask workers, each a Slurm job of its own, started by dask-jobqueue.
-#   WORKERS=20 sbatch benchmarks/hpc/dask.sbatch graph X.npy --output graph.npz --set search=auto
+# Labels a folder of Parquet files on Dask workers, each a Slurm job that dask-jobqueue starts.
+#   WORKERS=20 sbatch benchmarks/hpc/dask.sbatch fit events/ --label kind --id id --output labelled/
+# Submitted again, it skips the parts that are finished. It also runs `graph` and `sweep`.
 # WORKER_CORES, WORKER_MEMORY and WORKER_TIME size each worker. SCHEDULER_HOST is the address at
 # which workers reach this node, if that is not its name. Dask runs code for whoever connects, so
 # use it only on a network that you trust.
 #SBATCH --job-name=labelgraph-dask
-#SBATCH --cpus-per-task=2
+#SBATCH --cpus-per-task=8
 #SBATCH --mem=16G
 #SBATCH --time=04:00:00
 

@@ -31,9 +31,9 @@ def main() -> None:
         Client(cluster) as client,
     ):
         np.save(Path(folder, "X.npy"), X)
-        found = kneighbors_graph(Path(folder, "X.npy"), client=client).indices.reshape(ROWS, -1)
+        found = kneighbors_graph(Path(folder, "X.npy"), client=client, search="exact")
         peaks = " and ".join(f"{1000 * peak:.0f}" for peak in client.run(peak_gigabytes).values())
-    same = np.mean(found == lg.KNNGraph(search="exact").fit(X).neighbors_)
+    same = np.mean(found.indices.reshape(ROWS, -1) == lg.KNNGraph(search="exact").fit(X).neighbors_)
     text = (
         f"On a file of {X.nbytes / 1e6:.0f} MB, two workers limited to {LIMIT / 1e6:.0f} MB "
         f"each peak at {peaks} MB, and {same:.0%} of the neighbours are the local ones."

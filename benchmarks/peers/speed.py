@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import fits, jobs, release, searches, text_jobs, updates
+from benchmarks.peers import cluster, fits, jobs, release, searches, text_jobs, updates
 from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
 
 PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "objective")
@@ -45,6 +45,7 @@ def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
                 f"Harmonic, {first:,} rows": mapped(first, "Harmonic"),
                 f"Harmonic, {whole:,} rows": mapped(whole, "Harmonic"),
                 f'GraphClassifier(effort="low"), {whole:,} rows': mapped(whole, "GraphClassifier"),
+                "cluster.label with Harmonic, from Parquet files": (2, cluster.job, transforms),
             },
         ),
         "fashion-10m": ("", {"": (2, fits.write_fashion_10m, transforms)}),

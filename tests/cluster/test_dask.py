@@ -1,38 +1,35 @@
 import os
+import re
 import signal
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask.array
+import dask.dataframe
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
 import labelgraph as lg
 from benchmarks.data import clusters
 from labelgraph.cli.main import run
-from labelgraph.cluster import kneighbors_graph, sweep
+from labelgraph.cluster import kneighbors_graph, label, sweep
 from labelgraph.cluster.blocks import Blocks
 from labelgraph.cluster.search import distances_and_recall
+from tests.cluster import folders
+from tests.cluster.folders import MIXED, NUMBERS, versions, write_folder
 from tests.samples import blobs, wait_until
 
 X, Y, TRUTH = blobs(1500, n_features=10)
 MANY = clusters(6000, 24)[0]
 GRID = {"method": ["Harmonic", "Poisson"], "graph": ["KNNGraph", "LOOHL"], "n_labels": [9, 30]}
-
-
-@pytest.fixture(scope="module")
-def client():
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
 
 
 def surviving_a_kill(client, work):
@@ -53,7 +50,7 @@ def surviving_a_kill(client, work):
 def test_the_search_gives_the_local_neighbours(client, source, metric, tmp_path):
     np.save(tmp_path / "X.npy", X)
     rows = tmp_path / "X.npy" if source == "file" else dask.array.from_array(X, (170, 4))
-    found = kneighbors_graph(rows, client=client, metric=metric, block_rows=499)
+    found = kneighbors_graph(rows, client=client, metric=metric, search="exact", block_rows=499)
     local = lg.KNNGraph(metric=metric).fit(X)
     assert_array_equal(found.indices, local.neighbors_.ravel())
     graph = lg.Harmonic("precomputed_distances").fit(found, Y).graph_
@@ -83,7 +80,7 @@ def test_cells_hold_few_blocks_each_and_few_rows_in_all(client, monkeypatch, tmp
         return piece(table, ids)
 
     monkeypatch.setattr(Blocks, "piece", counting)
-    kneighbors_graph(tmp_path / "X.npy", client=client, search="auto", block_rows=250)
+    kneighbors_graph(tmp_path / "X.npy", client=client, block_rows=250)
     assert max(sizes) <= 4 * 250
     # The pairs of 24 blocks would read each row 24 times.
     assert sum(sizes) < 12 * len(MANY)
@@ -167,12 +164,59 @@ def test_the_command_line_takes_a_schedulers_address(client, tmp_path):
     assert_allclose(sp.load_npz(tmp_path / "g.npz").data, lg.KNNGraph().fit(X).weights_.data)
 
 
-def test_the_command_line_searches_approximately_if_asked(client, monkeypatch, tmp_path, capsys):
+def test_the_command_line_searches_approximately_by_default(client, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr("labelgraph.cluster.blocks._BLOCK_ROWS", 500)
     np.save(tmp_path / "X.npy", MANY)
     line = ["graph", str(tmp_path / "X.npy"), "--output", str(tmp_path / "g.npz")]
     line += ["--scheduler", client.scheduler.address]
-    assert run([*line, "--set", "search=auto"]) == 0
+    assert run([*line, "--set", "search=exact"]) == 0
+    assert float(capsys.readouterr().out.split()[-1]) == 1
+    assert run(line) == 0
     assert 0.95 < float(capsys.readouterr().out.split()[-1]) < 1
     assert run([*line, "--set", "search=nndescent"]) == 2
     assert "'exact', 'auto'" in capsys.readouterr().err
+
+
+def test_labelling_survives_a_killed_worker(client, tmp_path):
+    write_folder(MIXED, tmp_path / "in", 40)
+    work = partial(label, lg.Harmonic(), tmp_path / "in", "kind", id="key", max_rows=400)
+    client.wait_for_workers(2)
+    pid = next(iter(client.run(os.getpid).values()))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work, tmp_path / "dask", client=client)
+        wait_until(lambda: running.done() or any(tmp_path.glob("dask/part-*")), pause=0.001)
+        os.kill(pid, signal.SIGKILL)
+        assert not (tmp_path / "dask/_SUCCESS").exists()
+        running.result()
+    work(tmp_path / "local")
+    assert_frame_equal(pd.read_parquet(tmp_path / "dask"), pd.read_parquet(tmp_path / "local"))
+    assert {*os.listdir(tmp_path / "dask")} == {*os.listdir(tmp_path / "local")}
+
+
+def test_a_dask_frame_is_labelled_and_known_again_by_its_content(client, tmp_path):
+    def labelled(table):
+        frame = dask.dataframe.from_pandas(table, npartitions=5)
+        label(lg.Harmonic(), frame, "kind", tmp_path, max_rows=400, client=client)
+        return versions(tmp_path)
+
+    table = MIXED.drop(columns="key").set_axis(3 * MIXED.index)
+    first = labelled(table)
+    out = pd.read_parquet(tmp_path)
+    assert_array_equal(out["index"], table.index)
+    assert_array_equal(out["prediction"], folders.TRUTH)
+    assert {*os.listdir(tmp_path)} == {*first, "_SUCCESS", ".lock"}
+    assert labelled(table.copy()) == first
+    assert not labelled(table.assign(a=-table["a"])).items() & first.items()
+
+
+def test_the_command_line_labels_a_folder_and_passes_on_a_workers_warning(client, tmp_path, capsys):
+    far = NUMBERS[:300].assign(kind=None, a=NUMBERS["a"] + 1000)
+    write_folder(pd.concat([NUMBERS, far]), tmp_path / "in", 5)
+    line = ["fit", str(tmp_path / "in"), "--output", str(tmp_path / "out"), "--label", "kind"]
+    line += ["--method", "Harmonic", "--max-rows", "500", "--scheduler", client.scheduler.address]
+    with warnings.catch_warnings(action="always", category=lg.UnreachedWarning):
+        assert run(line) == 0
+    assert re.search("In 04.parquet: .* new rows are reached by no label", capsys.readouterr().err)
+    out = pd.read_parquet(tmp_path / "out")
+    assert (out["prediction"][:1200] == folders.TRUTH).mean() > 0.98
+    assert not out["reached"][1200:].any()

@@ -15,6 +15,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import labelgraph as lg
+from tests.cluster.folders import MIXED, TRUTH, write_folder
 from tests.samples import blobs, wait_until
 
 pytestmark = pytest.mark.slurm
@@ -136,7 +137,7 @@ def test_a_job_array_runs_a_sweep_and_gathers_it(submit):
     assert pd.read_csv("results.csv")["status"].tolist() == ["done"] * 4
 
 
-def test_dask_jobqueue_builds_a_graph(submit, monkeypatch):
+def test_dask_jobqueue_labels_a_folder_and_builds_a_graph(submit, monkeypatch):
     settings = {
         "WORKERS": "2",
         "WORKER_CORES": "1",
@@ -145,6 +146,12 @@ def test_dask_jobqueue_builds_a_graph(submit, monkeypatch):
     }
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
+    write_folder(MIXED)
+    line = "fit in --label kind --id key --output out --max-rows 400 --method Harmonic"
+    job = submit("dask.sbatch", line)
+    wait_until(queue_is_empty)
+    assert Path("out/_SUCCESS").exists(), Path(f"slurm-{job}.out").read_text()
+    assert pd.read_parquet("out")["prediction"].tolist() == TRUTH.tolist()
     job = submit("dask.sbatch", "graph X.npy --output graph.npz")
     wait_until(queue_is_empty)
     assert Path("graph.npz").exists(), Path(f"slurm-{job}.out").read_text()

@@ -8,6 +8,7 @@ examples:
   labelgraph fit houses.csv --label price --method GraphRegressor --output out.csv
   labelgraph fit X.npy --labels y.txt --output out.parquet --checkpoint work --threads 16
   labelgraph fit cells.csv --label type --output out.csv --method Spreading --set graph=RobustHL
+  labelgraph fit events/ --id id --label kind --output labelled/ --scheduler tcp://head:8786
 """
 
 import time
@@ -15,6 +16,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
+from labelgraph.cli import fit_folder
 from labelgraph.cli import options as shared
 
 
@@ -27,10 +29,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--edges", type=Path, metavar="FILE", help="a list of edges between the rows, by --id")
     add("--graph", type=Path, metavar="FILE", help="reuse a `labelgraph graph`")
     add("--groups", metavar="COLUMN", help="hold out each group's rows together, as of a patient")
+    fit_folder.add_arguments(parser)
     shared.add_running(parser)
 
 
 def run(options: Namespace) -> None:
+    (fit_folder.run if fit_folder.is_asked_for(options) else _fit_in_memory)(options)
+
+
+def _fit_in_memory(options: Namespace) -> None:
     import numpy as np
 
     from labelgraph._core.exceptions import InputError

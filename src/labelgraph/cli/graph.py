@@ -4,7 +4,7 @@ examples:
   labelgraph graph cells.csv --label type --output graph.npz --set n_neighbors=15
   labelgraph graph cells.csv --label type --output graph.npz --method RobustHL
   labelgraph graph X.npy --output graph.npz --scheduler tcp://head:8786
-  labelgraph graph X.npy --output graph.npz --scheduler tcp://head:8786 --set search=auto
+  labelgraph graph X.npy --output graph.npz --scheduler tcp://head:8786 --set search=exact
 """
 
 from argparse import ArgumentParser, Namespace
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_force(parser.add_argument)
     shared.add_table(parser, labelled=True)
     shared.add_method(parser, "KNNGraph")
-    about = "search a .npy file on this Dask cluster; exactly, unless --set search=auto"
+    about = "search a .npy file on this Dask cluster"
     parser.add_argument("--scheduler", metavar="ADDRESS", help=about)
     shared.add_running(parser)
 
@@ -37,11 +37,9 @@ def _on_dask(options: Namespace, builder: Any) -> tuple[Any, float]:
         raise InputError(
             "--scheduler takes a .npy file, and KNNGraph's n_neighbors, metric and search."
         )
-    # The builder's own default is "auto", but on Dask that must be asked for.
-    search = dict(options.set).get("search", "exact")
     with reporting(builder.verbose):
         distances, recall = distances_and_recall(
-            options.table, builder.n_neighbors, options.scheduler, builder.metric, search
+            options.table, builder.n_neighbors, options.scheduler, builder.metric, builder.search
         )
     return MatrixGraph.of(distances, "precomputed_distances").weights, recall
 

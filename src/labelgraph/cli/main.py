@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
-from labelgraph.cli import fit, graph, info, predict, suggest, sweep, update
+from labelgraph.cli import fit, fit_folder, graph, info, predict, suggest, sweep, update
 from labelgraph.cli.options import Once, note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
@@ -75,6 +75,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _what_a_stop_leaves(options: argparse.Namespace) -> str:
+    if options.command == "fit" and fit_folder.is_asked_for(options):
+        return "the same command skips the parts that are finished"
     # A sweep always has a folder for its cells. A graph on Dask keeps nothing in one.
     takes_one = hasattr(options, "checkpoint") and not getattr(options, "scheduler", None)
     if options.command == "sweep" or (takes_one and options.checkpoint):

@@ -41,7 +41,7 @@ class _AddLabel(Action):
         options.label = options.label_columns[0]
 
 
-def _at_least(least: int) -> Callable[[str], int]:
+def at_least(least: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdigit() or int(text) < least:
             raise ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
@@ -83,11 +83,11 @@ def _share(text: str) -> float:
 
 
 def add_count(add: Callable[..., Any]) -> None:
-    add("--count", type=_at_least(1), default=20, metavar="N", help="rows to suggest (default: 20)")
+    add("--count", type=at_least(1), default=20, metavar="N", help="rows to suggest (default: 20)")
 
 
 def add_seed(add: Callable[..., Any]) -> None:
-    add("--seed", type=_at_least(0), default=0, metavar="N")
+    add("--seed", type=at_least(0), default=0, metavar="N")
 
 
 def add_force(add: Callable[..., Any]) -> None:
@@ -151,13 +151,13 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
     if labelled and label_files:
         about = "that of --labels and --edges (default: as --encoding)"
         add("--labels-encoding", type=_encoding, metavar="ENCODING", help=about)
-    add("--skip-rows", type=_at_least(0), default=0, metavar="N", help="lines above the header")
+    add("--skip-rows", type=at_least(0), default=0, metavar="N", help="lines above the header")
     add("--sheet", metavar="NAME", help="for xlsx (default: the first visible one)")
 
 
 def add_running(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
-    add("--threads", type=_at_least(1), metavar="N", help="default: the cores allotted to this job")
+    add("--threads", type=at_least(1), metavar="N", help="default: the cores allotted to this job")
     add("--quiet", action="store_true", help="show no progress")
 
 

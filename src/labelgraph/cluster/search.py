@@ -60,27 +60,18 @@ def distances_and_recall(
     X: Any, n_neighbors: int, client: Any, metric: str, search: str, block_rows: int | None = None
 ) -> tuple[sp.csr_array, float]:
     """The matrix of `kneighbors_graph`, and the recall of its search on a sample of the rows."""
-    from distributed import KilledWorker
-
     check_count("n_neighbors", n_neighbors)
     check_count("block_rows", block_rows, optional=True)
     check_choice("metric", metric, METRICS)
     check_choice("search", search, _SEARCHES)
     table = Blocks.of(X, metric, block_rows)
     k = min(n_neighbors, table.n - 1)
-    with connected(client) as running:
-        try:
-            if search == "exact":
-                found, recall = exact_neighbors(running, table, k), 1.0
-            else:
-                found, recall = approximate_neighbors(running, table, k)
-            links = _links_out_of_copies(running, table, found, search)
-        except KilledWorker as error:
-            raise MemoryError(
-                "Every Dask worker that ran one task of the search died, most likely at its memory "
-                "limit. Give each worker more memory and one task thread or, in Python, set a "
-                "smaller block_rows. The workers' logs have the cause."
-            ) from error
+    with connected(client, "in Python, set a smaller block_rows") as running:
+        if search == "exact":
+            found, recall = exact_neighbors(running, table, k), 1.0
+        else:
+            found, recall = approximate_neighbors(running, table, k)
+        links = _links_out_of_copies(running, table, found, search)
     warn_if_low(recall)
     matrix = distance_matrix(found[0], np.sqrt(found[1]), table.n)
     return matrix if links is None else _with_links(matrix, links), recall
@@ -92,7 +83,7 @@ def kneighbors_graph(
     *,
     client: Any,
     metric: str = "euclidean",
-    search: str = "exact",
+    search: str = "auto",
     block_rows: int | None = None,
 ) -> sp.csr_array:
     """Find each row's nearest neighbours on the workers of a Dask cluster.
@@ -109,9 +100,9 @@ def kneighbors_graph(
         A client, or a scheduler's address.
     metric : {"euclidean", "cosine"}, default="euclidean"
         Under "cosine", distances are those between rows of length 1.
-    search : {"exact", "auto"}, default="exact"
-        "exact" compares every pair of blocks, so its work grows as n². "auto" searches overlapping
-        cells of near rows, so its work grows as n. It aims at a recall of 0.96 on a sample of rows.
+    search : {"auto", "exact"}, default="auto"
+        "auto" searches overlapping cells of near rows, so its work grows as n. It aims at a recall
+        of 0.96 on a sample of rows. "exact" compares every pair of blocks, so its work grows as n².
     block_rows : int, optional
         The rows in a block, which by default are about 32 MB. A task of the exact search holds two
         blocks, and one of the approximate search up to four.
@@ -146,7 +137,7 @@ def kneighbors_graph(
     >>> from labelgraph.cluster import kneighbors_graph
     >>> X = dask.array.random.default_rng(0).random((300, 8))
     >>> with Client(processes=False, n_workers=1, dashboard_address=None) as client:
-    ...     distances = kneighbors_graph(X, 5, client=client, search="auto")
+    ...     distances = kneighbors_graph(X, 5, client=client)
     >>> distances.shape, distances.nnz
     ((300, 300), 1500)
     """

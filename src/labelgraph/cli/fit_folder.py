@@ -1,0 +1,98 @@
+"""`fit` for a folder of Parquet files, which no process holds whole."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Any
+
+from labelgraph._core.exceptions import InputError
+from labelgraph.cli import options as shared
+
+# Of the options that take one value, these have a meaning for a folder.
+_TAKEN = {"table", "output", "model", "accept", "date_order", "scheduler", "max_rows"}
+_TAKEN |= {"method", "seed", "checkpoint", "threads"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    about = "TABLE and --output are then folders of Parquet files"
+    add = parser.add_argument_group("a table larger than memory", about).add_argument
+    add("--scheduler", metavar="ADDRESS", help="label the files on this Dask cluster")
+    about = "fit on the labels and a sample, so many rows in all (default: 500000)"
+    add("--max-rows", type=shared.at_least(1), metavar="N", help=about)
+
+
+def is_asked_for(options: Namespace) -> bool:
+    is_folder_to_folder = options.table.is_dir() and not options.output.suffix
+    return bool(options.scheduler or options.max_rows or is_folder_to_folder)
+
+
+def _refuse_other_options(options: Namespace) -> None:
+    from labelgraph.io.files import PARQUET, kind_of
+
+    flags = {"labels": options.sheets, "impute": options.impute}
+    if others := [*(options.given.keys() - _TAKEN), *(name for name in flags if flags[name])]:
+        flag = min(others).replace("_", "-")
+        raise InputError(f"--{flag} cannot be used where a folder is labelled in parts.")
+    if len(options.label_columns) != 1:
+        raise InputError("Name one column of labels with --label.")
+    if kind_of(options.output) in (".csv", ".tsv", ".txt", ".xlsx", ".h5ad"):
+        raise InputError(f"The output is a folder of Parquet files; {options.output} names a file.")
+    if options.table.is_file() and kind_of(options.table) not in PARQUET:
+        raise InputError("--scheduler and --max-rows take a Parquet file, or a folder of them.")
+    for path in filter(None, (options.model, options.checkpoint)):
+        for folder in (options.table, options.output):
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise InputError(f"{path} lies within {folder}. Name a place outside it.")
+
+
+def _prepare(options: Namespace, features: Any) -> Any:
+    from labelgraph.cli.tables import dialect_of
+    from labelgraph.io.columns import Roles, learn_features, reading_of
+    from labelgraph.tables.inputs import Inputs, Prepared
+
+    roles = Roles(categorical=options.categorical, numeric=options.numeric, text=options.text)
+    reading = reading_of(dialect_of(options), partial(shared.note, options))
+    learned = learn_features(features, roles, reading)
+    assert learned is not None
+    table, encoding = learned
+    if encoding.changes_nothing and not roles.numeric:
+        return features
+    return Prepared(table, Inputs(encoding.names, encoding))
+
+
+def run(options: Namespace) -> None:
+    from labelgraph._core.atomic import replacing
+    from labelgraph.cli.destinations import Destinations
+    from labelgraph.cluster.labelling import MAX_ROWS, Job
+    from labelgraph.io.models import save_with_source
+    from labelgraph.io.settings import classifier_from
+    from labelgraph.regression.regressor import GraphRegressor
+
+    _refuse_other_options(options)
+    Destinations(Namespace(**vars(options) | {"output": None}))  # checks --model
+    estimator = classifier_from(shared.method_settings(options), (GraphRegressor,))
+    if isinstance(estimator, GraphRegressor):
+        if options.probabilities:
+            raise InputError("--probabilities is for classes, and GraphRegressor predicts numbers.")
+    elif options.unlabeled:
+        estimator.set_params(unlabeled=options.unlabeled)
+    kinds = [options.categorical, options.numeric, options.text]
+    job = Job(
+        estimator,
+        options.label,
+        options.id,
+        options.max_rows or MAX_ROWS,
+        ignore=options.ignore,
+        named=[name for names in kinds for name in names],
+        reading=[kinds, options.date_order],
+        prepare=partial(_prepare, options),
+        markers=options.unlabeled or (),
+        accept=options.accept,
+        probabilities=options.probabilities,
+        checkpoint=options.checkpoint,
+    )
+    model, source, guards = job.run(options.table, options.output, options.scheduler)
+    if options.model:
+        with replacing(options.model, guards) as file:
+            save_with_source(model, file, source)
+    if not options.quiet and hasattr(model, "summary"):
+        print(model.summary())

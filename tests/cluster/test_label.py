@@ -1,0 +1,269 @@
+"""`cluster.label` and its command in one process. test_dask.py runs them on workers."""
+
+import stat
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+import labelgraph as lg
+from labelgraph._core.locks import locked
+from labelgraph.cli.main import run
+from tests.cluster.folders import MIXED, NUMBERS, TRUTH, versions, write_folder
+
+IS_LABELED = NUMBERS["kind"].notna().to_numpy()
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def label(estimator=None, source="in", **options):
+    options = {"max_rows": 400} | options
+    model = lg.cluster.label(estimator or lg.Harmonic(), source, "kind", "out", **options)
+    return model, pd.read_parquet("out")
+
+
+def test_a_table_that_fits_gets_the_results_of_a_plain_fit():
+    write_folder(MIXED)
+    _, out = label(id="key", max_rows=1200)
+    plain = lg.Harmonic().fit(MIXED.drop(columns=["key", "kind"]), MIXED["kind"])
+    assert_frame_equal(out[list(plain.results())], plain.results())
+    assert_array_equal(out["labeled"], IS_LABELED)
+
+
+def test_every_part_is_read_as_the_sample_was():
+    write_folder(MIXED)
+    model, out = label(id="key")
+    fitted = model.results().index
+    assert 380 < len(fitted) <= 400
+    assert set(MIXED["key"][IS_LABELED]) < set(fitted)
+    assert np.bincount((fitted.to_numpy(int) - 2**60) // 300).min() >= 94
+    assert_array_equal(out["key"], MIXED["key"], strict=True)
+    others = ~MIXED["key"].isin(fitted)
+    assert_allclose(out["confidence"][others], model.results(MIXED[others])["confidence"])
+    assert_array_equal(out["prediction"], TRUTH)
+
+
+def test_how_far_rows_are_accepted_is_one_bar_for_all_files():
+    write_folder(NUMBERS.assign(kind=np.where(np.arange(1200) % 8, None, TRUTH)))
+    _, out = label(lg.GraphClassifier(effort="low"))
+    assert out["accepted"][out["labeled"]].all()
+    assert not out["accepted"][out["far_from_labels"] & ~out["labeled"]].any()
+    others = out[~out["labeled"] & ~out["far_from_labels"]].sort_values("confidence")
+    assert others["accepted"].is_monotonic_increasing
+    assert others["accepted"].mean() > 0.9
+    assert (out["prediction"] == TRUTH).mean() > 0.98
+
+
+def test_a_label_is_kept_though_its_neighbours_outvote_it():
+    kinds = np.where(np.arange(1200) % 5, None, TRUTH)
+    kinds[5] = "fly"
+    write_folder(NUMBERS.assign(kind=kinds))
+    model, out = label(lg.Spreading(alpha=0.999, decision="argmax"))
+    assert model.results()["prediction"][5] == "ant"
+    assert_array_equal(out["prediction"][::5], kinds[::5])
+
+
+@pytest.mark.parametrize("blank", [-1, np.nan, 255])
+def test_blanks_are_told_from_the_whole_column(blank):
+    codes = pd.factorize(TRUTH)[0]
+    write_folder(NUMBERS.assign(kind=np.where(IS_LABELED, codes, blank)))
+    if blank == 255:
+        with pytest.raises(ValueError, match=r"1,176 of the 1,200 rows.*unlabeled=255"):
+            label()
+    _, out = label(lg.Harmonic(unlabeled=255 if blank == 255 else "auto"))
+    assert_array_equal(out["labeled"], IS_LABELED)
+    assert (out["prediction"] == codes).mean() > 0.98
+
+
+def test_spellings_in_different_files_are_one_class():
+    kinds = NUMBERS["kind"].copy()
+    kinds[kinds.last_valid_index()] = "Fly "
+    write_folder(NUMBERS.assign(kind=kinds))
+    with pytest.warns(UserWarning, match="spellings of one class"):
+        assert set(label()[1]["prediction"]) == {"ant", "bee", "fly"}
+
+
+def test_a_column_that_counts_the_rows_is_no_feature_though_the_sample_has_gaps():
+    write_folder(NUMBERS.assign(customer=np.arange(1200), year=np.arange(1200) / 1e3))
+    with pytest.warns(UserWarning, match="'customer' names the rows"):
+        model, _ = label()
+    assert list(model.feature_names_in_) == [*"abcd", "year"]
+
+
+def test_a_folder_as_writers_leave_it():
+    write_folder(NUMBERS[:900], n_files=3)
+    NUMBERS[900:].assign(kind=np.nan).iloc[:, ::-1].to_parquet("in/03_0")
+    NUMBERS[:0][["a"]].to_parquet("in/04.parquet")
+    write_folder(NUMBERS, "in/_temporary")
+    for name in ("_SUCCESS", "05.parquet"):
+        Path("in", name).touch()
+    for name in (".00.parquet.crc", "README.md"):
+        Path("in", name).write_text("words")
+    with pytest.warns(UserWarning, match="'README.md' is not Parquet"):
+        _, out = label()
+    assert out["file"].unique().tolist() == ["00.parquet", "01.parquet", "02.parquet", "03_0"]
+    assert_array_equal(out["row"], np.arange(1200) % 300)
+    assert (out["prediction"] == TRUTH).mean() > 0.98
+
+
+def test_the_keys_of_hive_folders_are_columns_even_the_label():
+    table = MIXED.assign(nest=MIXED["nest"].astype(int))
+    pq.write_to_dataset(pa.Table.from_pandas(table), "in", ["nest", "kind"])
+    model, out = label(id=["key", "nest"])
+    out = out.sort_values("key")
+    assert_array_equal(out["nest"], table["nest"], strict=True)
+    assert_array_equal(out["labeled"], IS_LABELED)
+    assert_array_equal(out["prediction"], TRUTH)
+    assert list(model.classes_) == ["ant", "bee", "fly"]
+
+
+@pytest.mark.parametrize(("group_rows", "n_parts"), [(100, 3), (1200, 1)])
+def test_one_large_file_is_read_in_pieces_and_its_index_names_the_rows(group_rows, n_parts):
+    MIXED.set_index("key").to_parquet("in.parquet", row_group_size=group_rows)
+    _, out = label(source="in.parquet")
+    parts = sorted(Path("out").glob("part-*"))
+    assert [pq.read_metadata(part).num_row_groups for part in parts] == [3 // n_parts] * n_parts
+    assert_array_equal(out["key"], MIXED["key"])
+    assert_array_equal(out["prediction"], TRUTH)
+
+
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        (NUMBERS.drop(columns="b"), "lacks 'b'"),
+        (NUMBERS.assign(e=1), "also has 'e'"),
+        (NUMBERS.assign(b="x"), "'b' is (large_)?string there, and double elsewhere"),
+        (None, "magic bytes"),
+    ],
+)
+def test_a_file_that_differs_is_named_before_any_work(odd, message):
+    write_folder(NUMBERS)
+    Path("in/00.parquet").write_bytes(b"PAR1 cut short" if odd is None else odd.to_parquet())
+    with pytest.raises(ValueError, match=f"00.parquet.*{message}"):
+        label()
+    assert not Path("out").exists()
+
+
+def test_a_bad_value_outside_the_sample_is_put_down_to_its_file():
+    table = NUMBERS.copy()
+    write_folder(table)
+    row = np.setdiff1d(np.arange(900, 1200), label()[0].results().index)[0]
+    table.loc[row, "a"] = np.inf
+    write_folder(table)
+    with pytest.raises(ValueError, match=r"03.parquet.*inf"):
+        label()
+    assert not Path("out/_SUCCESS").exists()
+
+
+def test_a_second_run_does_only_what_is_lacking():
+    write_folder(NUMBERS)
+    model, whole = label()
+    before = versions()
+    Path("out/part-000002.parquet").unlink()
+    again, out = label(lg.Harmonic(n_jobs=1))
+    assert {name for name, _ in versions().items() - before.items()} == {"part-000002.parquet"}
+    assert_frame_equal(out, whole)
+    assert_frame_equal(again.results(), model.results())
+
+
+@pytest.mark.parametrize("change", ["labels", "fewer files", "method", "max_rows"])
+def test_nothing_is_kept_from_another_job(change):
+    write_folder(NUMBERS)
+    label()
+    before = versions()
+    if change == "labels":
+        NUMBERS[:300].assign(kind=NUMBERS["kind"].replace("ant", "bat")).to_parquet("in/00.parquet")
+    if change == "fewer files":
+        Path("in/03.parquet").unlink()
+    _, out = label(lg.PGP() if change == "method" else None, max_rows=400 + (change == "max_rows"))
+    assert not versions().items() & before.items()
+    assert len(out) == (900 if change == "fewer files" else 1200)
+
+
+def test_a_fit_that_fails_leaves_the_earlier_output():
+    write_folder(NUMBERS)
+    label()
+    before = versions()
+    with pytest.raises(ValueError, match="Raise max_rows"):
+        label(max_rows=24)
+    assert versions() == before
+
+
+def test_only_an_earlier_output_is_replaced_and_by_one_job():
+    write_folder(NUMBERS)
+    label()
+    with locked(Path("out/.lock"), ""), pytest.raises(ValueError, match="Another job"):
+        label()
+    part = pq.read_table("out/part-000001.parquet")
+    pq.write_table(part.append_column("checked", part["reached"]), "out/part-000001.parquet")
+    before = versions()
+    with pytest.raises(ValueError, match=r"part-000001.parquet, which is no part of an earlier"):
+        label(lg.PGP())
+    assert versions() == before
+    with pytest.raises(ValueError, match="lies within"):
+        lg.cluster.label(lg.Harmonic(), "in", "kind", "in/out")
+
+
+def test_the_output_is_no_more_readable_than_any_input():
+    write_folder(NUMBERS)
+    Path("in/01.parquet").chmod(0o600)
+    assert (
+        run(
+            [
+                "fit",
+                "in",
+                "--label",
+                "kind",
+                "--output",
+                "out",
+                "--method",
+                "Harmonic",
+                "--model",
+                "m.lgz",
+            ]
+        )
+        == 0
+    )
+    files = [Path("m.lgz"), *(Path("out", name) for name in versions())]
+    assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o600}
+
+
+def test_the_command_takes_the_options_for_columns_and_its_model_predicts(capsys):
+    write_folder(MIXED.assign(kind=MIXED["kind"].fillna("?"), secret="hush"))
+    line = "fit in --label kind --id key --output out --method Harmonic --max-rows 400"
+    line += " --unlabeled ? --categorical legs --ignore secret --model m.lgz"
+    assert run(line.split()) == 0
+    assert "Column 'legs'" in capsys.readouterr().err
+    assert run([*line.split(), "--probabilities"]) == 0
+    assert "resumed the fit" in capsys.readouterr().err
+    out = pd.read_parquet("out")
+    assert_array_equal(out["prediction"], TRUTH)
+    assert_allclose(out.filter(like="probability_").max(axis=1), out["confidence"])
+    assert "secret" not in lg.load("out/_model.lgz").feature_names_in_
+    assert run(["predict", "m.lgz", "in/03.parquet", "--output", "new.parquet"]) == 0
+    columns = ["key", "prediction"]
+    assert_array_equal(pd.read_parquet("new.parquet")[columns], out[columns][900:])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--label kind --output out --report r.html", "--report cannot be used"),
+        ("--label kind --output out.csv --max-rows 400", "names a file"),
+        ("--label knd --output out", "no column 'knd'"),
+        ("--label kind --output out --max-rows 10", "Raise --max-rows"),
+        ("--output out", "--label"),
+    ],
+)
+def test_the_command_names_what_it_cannot_do(flags, message, capsys):
+    write_folder(NUMBERS)
+    assert run(["fit", "in", *flags.split()]) == 2
+    assert message in capsys.readouterr().err

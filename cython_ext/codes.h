@@ -112,8 +112,9 @@ template <int B> using Distances = typename Simd<float, B>::vector;
 // total: each lane's dot product, from its sums.
 // at_most: a bit for each lane that is not above its bar.
 // holds: whether a list of `keep` keys, a multiple of 8, has this one, as new or as old.
-// insert: into an ascending list, whose last key drops out. Returns the distance that is now last,
-// from a register, since loading it back would wait for the store.
+// insert: into an ascending list, whose last key drops out, unless the key `is_held`. A branch on
+// that would often be mispredicted. Returns the distance that is now last, from a register, since
+// loading it back would wait for the store.
 template <int B> struct CodeLanes {
     static INLINE void spread(int32_t value, Words<B>& out) { out = Words<B>{} + value; }
     static INLINE void spread(float value, Distances<B>& out) { out = value - Distances<B>{}; }
@@ -146,15 +147,18 @@ template <int B> struct CodeLanes {
     static INLINE bool holds(const Key* list, int keep, Key key) {
         return std::any_of(list, list + keep, [=](Key held) { return (held | 1) == key; });
     }
-    static INLINE float insert(Key* list, int keep, Key key) {
+    static INLINE float insert(Key* list, int keep, Key key, bool is_held) {
         int at = keep - 1;
-        if (key < list[at]) {
+        if (!is_held && key < list[at]) {
             for (; at > 0 && list[at - 1] > key; at--) list[at] = list[at - 1];
             list[at] = key;
         }
         return distance_in(list[keep - 1]);
     }
 };
+
+// The same dot products in half the instructions, where the processor has VNNI.
+template <int B> struct VnniCodeLanes : CodeLanes<B> {};
 
 #ifdef __x86_64__
 #define QUAD(k) _mm_loadu_si128((const __m128i*)(codes[k] + at))
@@ -199,7 +203,8 @@ template <> struct CodeLanes<32> {
         for (int at = 0; at < keep; at += 4) same |= (Keys)((*(const Keys*)(list + at) | 1) == key);
         return _mm256_movemask_pd((__m256d)same);
     }
-    WITH_AVX2 static float insert(Key* list, int keep, Key key) {
+    WITH_AVX2 static float insert(Key* list, int keep, Key key, bool is_held) {
+        key ^= -Key(is_held) & (key ^ empty_key);
         const __m256d offer = _mm256_castsi256_pd(_mm256_set1_epi64x(key));
         __m256d carry = offer, kept = offer;
         for (int at = 0; at < keep; at += 4) {
@@ -229,17 +234,18 @@ template <> struct CodeLanes<64> {
         }
         TRANSPOSE_QUADS(_mm512, 64, rows, out)
     }
-    // VNNI sums all four products in 32 bits, so here a lane holds one sum instead of two.
     WITH_AVX512 static void start(int32_t byte_sums, Halves<64>& out) {
-        out = (Halves<64>)_mm512_madd_epi16(_mm512_set1_epi32(byte_sums), _mm512_set1_epi16(-CODE_LIMIT));
+        out = (Halves<64>)_mm512_set1_epi32(byte_sums) * uint16_t(-CODE_LIMIT);
     }
     WITH_AVX512 static void add_products(Halves<64>& sums, const Words<64>& panel, int32_t word) {
         auto held = sums;
-        asm("vpdpbusd %2, %1, %0" : "+v"(held) : "v"(panel), "v"(_mm512_set1_epi32(word)));
+        asm("vpaddw %1, %0, %0"
+            : "+v"(held)
+            : "v"(_mm512_maddubs_epi16((__m512i)panel, _mm512_set1_epi32(word))));
         sums = held;
     }
     WITH_AVX512 static void total(const Halves<64>& sums, Words<64>& out) {
-        out = (Words<64>)sums;
+        out = (Words<64>)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
     }
     WITH_AVX512 static uint32_t at_most(const Distances<64>& values,
                                               const Distances<64>& bars) {
@@ -252,18 +258,35 @@ template <> struct CodeLanes<64> {
             same |= _mm512_cmpeq_epi64_mask(_mm512_loadu_si512(list + at) | flag, offer);
         return same;
     }
-    WITH_AVX512 static float insert(Key* list, int keep, Key key) {
+    WITH_AVX512 static float insert(Key* list, int keep, Key key, bool is_held) {
         const __m512i offer = _mm512_set1_epi64(key);
+        const __mmask8 changes = is_held - 1;
         __m512i carry = offer;
         __m512d kept = (__m512d)offer;
         for (int at = 0; at < keep; at += 8) {
             const __m512i here = _mm512_loadu_si512(list + at);
             const __m512d before = (__m512d)_mm512_alignr_epi64(here, carry, 7);
             const __m512d entering = _mm512_max_pd(before, (__m512d)offer);
-            _mm512_storeu_pd(list + at, kept = _mm512_min_pd((__m512d)here, entering));
+            kept = _mm512_mask_min_pd((__m512d)here, changes, (__m512d)here, entering);
+            _mm512_storeu_pd(list + at, kept);
             carry = here;
         }
         return ((__m512)_mm512_alignr_epi32((__m512i)kept, (__m512i)kept, 15))[0];
+    }
+};
+
+template <> struct VnniCodeLanes<64> {
+    // VNNI sums all four products in 32 bits, so here a lane holds one sum instead of two.
+    WITH_AVX512 static void start(int32_t byte_sums, Halves<64>& out) {
+        out = (Halves<64>)_mm512_madd_epi16(_mm512_set1_epi32(byte_sums), _mm512_set1_epi16(-CODE_LIMIT));
+    }
+    WITH_AVX512 static void add_products(Halves<64>& sums, const Words<64>& panel, int32_t word) {
+        auto held = sums;
+        asm("vpdpbusd %2, %1, %0" : "+v"(held) : "v"(panel), "v"(_mm512_set1_epi32(word)));
+        sums = held;
+    }
+    WITH_AVX512 static void total(const Halves<64>& sums, Words<64>& out) {
+        out = (Words<64>)sums;
     }
 };
 #undef QUAD

@@ -188,7 +188,9 @@ def rank(
     """
     cdef int64_t n_queries = query_ids.shape[0], n_candidates = candidates.shape[1], q, c
     cdef int at
-    cdef int32_t j
+    cdef int32_t j, soon
+    # Rows are fetched so many candidates ahead, and those of the next query towards the end.
+    cdef int64_t lead = 2 + min(3, 256 // points.table.n_columns), n_early
     cdef double squared
     cdef bint in_range = True
     queries.require_ids(&query_ids[0], n_queries)
@@ -198,19 +200,27 @@ def rank(
     squared_array = np.full((n_queries, k), INFINITY)
     cdef int32_t[:, ::1] ids = id_array
     cdef double[:, ::1] best = squared_array
-    cdef double[::1] scratch = np.empty(2 * points.table.n_columns)
+    cdef double[::1] room = np.empty(2 * points.table.n_columns + 8)
+    cdef double* scratch = <double*>((<uintptr_t>&room[0] + 63) // 64 * 64)
     with nogil:
         for q in range(n_queries):
-            hold_row(&queries.table, query_ids[q], &points.table, &scratch[0])
+            hold_row(&queries.table, query_ids[q], &points.table, scratch)
+            prefetch_row(&queries.table, query_ids[min(q + 1, n_queries - 1)])
+            n_early = 0
             for c in range(n_candidates):
                 j = candidates[q, c]
                 in_range &= -1 <= j < points.table.n_rows
                 if j < 0 or not in_range or (skip_self and j == query_ids[q]):
                     continue
-                if c + 2 < n_candidates and 0 <= candidates[q, c + 2] < points.table.n_rows:
-                    prefetch_row(&points.table, candidates[q, c + 2])
+                if c + lead < n_candidates and candidates[q, c + lead] >= 0:
+                    soon = candidates[q, c + lead]
+                else:
+                    soon = candidates[min(q + 1, n_queries - 1), min(n_early, n_candidates - 1)]
+                    n_early += 1
+                if not 0 <= soon < points.table.n_rows:
+                    soon = j
                 squared = distance_to_held(
-                    &queries.table, query_ids[q], &points.table, j, &scratch[0]
+                    &queries.table, query_ids[q], &points.table, j, soon, scratch
                 )
                 at = k
                 while at > 0 and squared * (1 - TIE) <= best[q, at - 1]:
@@ -249,9 +259,9 @@ def edge_lengths(
         for e in range(chunk, min(chunk + size, n_edges)):
             if e == chunk or first[e] != first[e - 1]:
                 hold_row(&rows.table, first[e], &rows.table, &scratch[thread, 0])
-            prefetch_row(&rows.table, second[min(e + 2, n_edges - 1)])
             out[e] = distance_to_held(
-                &rows.table, first[e], &rows.table, second[e], &scratch[thread, 0]
+                &rows.table, first[e], &rows.table, second[e], second[min(e + 2, n_edges - 1)],
+                &scratch[thread, 0],
             )
     return result
 

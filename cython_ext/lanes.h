@@ -23,6 +23,9 @@ template <int B> struct Lanes {
     }
 };
 
+// The same sums in one instruction, where the processor has it.
+template <int B> struct VnniLanes : Lanes<B> {};
+
 #ifdef __x86_64__
 template <> struct Lanes<32> {
     WITH_AVX2 static uint32_t below(const Floats<32>& scores, float bar) {
@@ -58,9 +61,11 @@ template <> struct Lanes<64> {
         return _mm512_cmp_ps_mask(scores, _mm512_set1_ps(bar), _CMP_LT_OQ);
     }
     WITH_AVX512 static void add_pairs(Ints<64>& sum, const Ints<64>& pairs, int32_t pair) {
-        // GCC copies every sum twice a step with the intrinsic, and stores it without `held`.
+        // GCC copies every sum twice a step with an intrinsic, and stores it without `held`.
         auto held = sum;
-        asm("vpdpwssd %2, %1, %0" : "+v"(held) : "v"(pairs), "v"(_mm512_set1_epi32(pair)));
+        asm("vpaddd %1, %0, %0"
+            : "+v"(held)
+            : "v"(_mm512_madd_epi16((__m512i)pairs, _mm512_set1_epi32(pair))));
         sum = held;
     }
     WITH_AVX512 static void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
@@ -79,6 +84,14 @@ template <> struct Lanes<64> {
             _mm512_storeu_si512(ids + at, _mm512_mask_mov_epi32(here_id, leaves, entering_id));
             carry = (__m512i)here, carry_id = here_id;
         }
+    }
+};
+
+template <> struct VnniLanes<64> {
+    WITH_AVX512 static void add_pairs(Ints<64>& sum, const Ints<64>& pairs, int32_t pair) {
+        auto held = sum;
+        asm("vpdpwssd %2, %1, %0" : "+v"(held) : "v"(pairs), "v"(_mm512_set1_epi32(pair)));
+        sum = held;
     }
 };
 #endif

@@ -49,9 +49,7 @@ template <int B, int KEEP> static INLINE float offer(const Group& g, int64_t row
     Key* list = g.lists + row * keep;
     if (g.locks)
         while (__atomic_exchange_n(g.locks + row, 1, __ATOMIC_ACQUIRE)) std::this_thread::yield();
-    // A repeat becomes the empty key, since a branch on it would often be mispredicted.
-    key ^= -Key(CodeLanes<B>::holds(list, keep, key)) & (key ^ empty_key);
-    const float bar = CodeLanes<B>::insert(list, keep, key);
+    const float bar = CodeLanes<B>::insert(list, keep, key, CodeLanes<B>::holds(list, keep, key));
     if (g.locks) __atomic_store_n(g.locks + row, 0, __ATOMIC_RELEASE);
     return bar;
 }
@@ -82,15 +80,17 @@ template <int B, bool mutual> static INLINE void pack_hosts(const Group& g) {
 
 template <int B> using Tile = Distances<B>[tile_guests];
 
-// The squared distances from the hosts of N adjacent panels to each guest of a tile.
-template <int B, int N>
+enum Measure { SQUARED_DISTANCE, DOT_PRODUCT };
+
+// Measures the hosts of N adjacent panels against each guest of a tile.
+template <int B, Measure what, int N, class Sums>
 static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* guests, int64_t words,
                                  Tile<B>* out) {
     const int64_t stride = words + tail_words;
     Halves<B> sums[N][tile_guests];
     UNROLLED for (int t = 0; t < tile_guests; t++) {
         Halves<B> start;
-        CodeLanes<B>::start(guests[t][words], start);
+        Sums::start(guests[t][words], start);
         UNROLLED for (int p = 0; p < N; p++) sums[p][t] = start;
     }
     for (int64_t w = 0; w < words; w++) {
@@ -98,32 +98,37 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
         UNROLLED for (int p = 0; p < N; p++) hosts[p] = panel[p * stride + w];
         UNROLLED for (int t = 0; t < tile_guests; t++)
             UNROLLED for (int p = 0; p < N; p++)
-                CodeLanes<B>::add_products(sums[p][t], hosts[p], guests[t][w]);
+                Sums::add_products(sums[p][t], hosts[p], guests[t][w]);
     }
     UNROLLED for (int p = 0; p < N; p++) {
         const Distances<B>* tails = (const Distances<B>*)(panel + p * stride + words);
         UNROLLED for (int t = 0; t < tile_guests; t++) {
             const Tail* tail = (const Tail*)(guests[t] + words);
             Words<B> dot;
-            CodeLanes<B>::total(sums[p][t], dot);
+            Sums::total(sums[p][t], dot);
             Distances<B> product;
             convert_lanes(dot, product);
-            out[p][t] = (tails[1] + tail->squared_length) - product * (tails[0] * tail->step);
+            const Distances<B> twice = product * (tails[0] * tail->step);
+            out[p][t] = what == DOT_PRODUCT ? twice / 2 : (tails[1] + tail->squared_length) - twice;
         }
     }
 }
 
 // Fills `tile` for the panel at `host`, to be called for each panel in turn. AVX-512 has registers
 // for two tiles, which then share their loads, so an even panel fills the next tile too.
-template <int B>
+template <int B, Measure what = SQUARED_DISTANCE>
 static INLINE void measure(const Group& g, int64_t host, int64_t n_hosts,
                            const int32_t* const* guests, Tile<B>* tile) {
     const auto* panel = (const Words<B>*)(g.scratch + host * (g.words + tail_words));
     if constexpr (B == 64) {
         if (host / most_lanes % 2) return;
-        if (host + most_lanes < n_hosts) return measure_tiles<B, 2>(panel, guests, g.words, tile);
+        const bool two = host + most_lanes < n_hosts;
+        typedef VnniCodeLanes<B> Vnni;
+        if (has_vnni && two) return measure_tiles<B, what, 2, Vnni>(panel, guests, g.words, tile);
+        if (has_vnni) return measure_tiles<B, what, 1, Vnni>(panel, guests, g.words, tile);
+        if (two) return measure_tiles<B, what, 2, CodeLanes<B>>(panel, guests, g.words, tile);
     }
-    measure_tiles<B, 1>(panel, guests, g.words, tile);
+    measure_tiles<B, what, 1, CodeLanes<B>>(panel, guests, g.words, tile);
 }
 
 // A bit for each lane that is not above the bar.
@@ -194,8 +199,9 @@ static inline void meet(const Group group) {
     if (group.n_hosts == 0) return;
     dispatch([=](auto bytes) INLINED {
         constexpr int B = decltype(bytes)::value;
-        // Lists of 16 serve the default of 10 neighbours.
+        // Lists of 16 or 24 serve the default of 10 neighbours.
         if (group.keep == 16) meet_as<B, 16>(group);
+        else if (group.keep == 24) meet_as<B, 24>(group);
         else meet_as<B, 0>(group);
     });
 }
@@ -218,16 +224,28 @@ static INLINE float order_statistic(const float* values, int count) {
 template <int B>
 static INLINE float first_bar(const Tile<B>* tiles, int t, int64_t n_hosts, const float* least,
                               int wanted) {
-    if (wanted <= most_lanes) return order_statistic(least, wanted);
-    // Raise it by growing steps, from a quarter of the classes' spread, until enough hosts are in.
-    float bar = order_statistic(least, most_lanes), step = (bar - order_statistic(least, 4)) / 4;
-    for (int tries = 0; tries < 24 && n_hosts > wanted; tries++, bar += step, step *= 1.25f) {
+    if (n_hosts <= wanted) return INFINITY;
+    // So few of the nearest seldom share a class.
+    if (wanted <= most_lanes / 2) return order_statistic(least, wanted);
+    auto count_within = [=](float bar) INLINED {
         int64_t count = 0;
         for (int64_t host = 0; host < n_hosts; host += B / 4)
             count += __builtin_popcountll(within_bar<B>(tiles[host / (B / 4)][t], bar));
-        if (count >= wanted) return bar;
+        return count;
+    };
+    float low = order_statistic(least, most_lanes / 2), high = order_statistic(least, most_lanes);
+    // Raise it by growing steps until enough hosts are in, and then halve the last step a few times.
+    for (int tries = 0; wanted > most_lanes && count_within(high) < wanted; tries++) {
+        if (tries == 12) return INFINITY;
+        const float step = 1.5f * (high - low);
+        low = high, high += step;
     }
-    return INFINITY;
+    for (int halvings = 0; halvings < 4; halvings++) {
+        const float middle = (low + high) / 2;
+        const bool enough = count_within(middle) >= wanted;
+        low = enough ? low : middle, high = enough ? middle : high;
+    }
+    return high;
 }
 
 template <int B> static INLINE void choose_as(const Group g, int wanted, float* measured) {
@@ -267,7 +285,7 @@ template <int B> static INLINE void choose_as(const Group g, int wanted, float* 
                 for (; hits; hits &= hits - 1) {
                     const uint64_t host = base + __builtin_ctzll(hits);
                     const Key key = make_key(tiles[host / LANES][t][host % LANES], g.members[host]);
-                    bar = std::min(bar, CodeLanes<B>::insert(list, g.keep, key));
+                    bar = std::min(bar, CodeLanes<B>::insert(list, g.keep, key, false));
                 }
             }
         }
@@ -279,6 +297,45 @@ template <int B> static INLINE void choose_as(const Group g, int wanted, float* 
 static inline void choose(const Group group, int wanted, float* measured) {
     dispatch([=](auto bytes) INLINED {
         choose_as<decltype(bytes)::value>(group, wanted, measured);
+    });
+}
+
+// The length of what some coordinates leave out of a row. Their squares are exact in float64, and
+// are summed in a fixed order, so all processors agree.
+static INLINE float length_left(float squared_length, const float* coordinates, int64_t count) {
+    double sums[8] = {};
+    for (int64_t at = 0; at < count; at += 8)
+        for (int k = 0; k < 8; k++) sums[k] += double(coordinates[at + k]) * coordinates[at + k];
+    double left = squared_length;
+    for (double sum : sums) left -= sum;
+    return std::sqrt(std::max(left, 0.0));
+}
+
+// Row q of `out` gets the dot products of guest q with all hosts, and last the length that they
+// leave out if the hosts are orthonormal. `held` has tile_guests padded rows of products.
+static inline void project_guests(const Group g, int64_t n_guests, float* held, float* out) {
+    dispatch([=](auto bytes) INLINED {
+        constexpr int B = decltype(bytes)::value, LANES = B / 4;
+        const int64_t stride = g.words + tail_words, room = g.n_hosts + most_lanes;
+        Tile<B> tiles[2];
+        pack_hosts<B, false>(g);
+        for (int64_t first = 0; first < n_guests; first += tile_guests) {
+            const int32_t* guests[tile_guests];
+            for (int t = 0; t < tile_guests; t++)
+                guests[t] = g.guest_codes + std::min(first + t, n_guests - 1) * stride;
+            for (int64_t host = 0; host < g.n_hosts; host += LANES) {
+                Tile<B>& tile = tiles[host / LANES % 2];
+                measure<B, DOT_PRODUCT>(g, host, g.n_hosts, guests, &tile);
+                for (int t = 0; t < tile_guests; t++) *(Distances<B>*)(held + t * room + host) = tile[t];
+            }
+            for (int t = 0; t < tile_guests && first + t < n_guests; t++) {
+                float *products = held + t * room, *row = out + (first + t) * (g.n_hosts + 1);
+                std::fill_n(products + g.n_hosts, 8, 0.f);
+                std::memcpy(row, products, g.n_hosts * sizeof(float));
+                const Tail* tail = (const Tail*)(guests[t] + g.words);
+                row[g.n_hosts] = length_left(tail->squared_length, products, g.n_hosts);
+            }
+        }
     });
 }
 

@@ -32,6 +32,7 @@ cdef extern from "pairs.h" nogil:
     void add_decoded(const int32_t* code, int64_t words, float* sums)
     void meet(Group group)
     void choose(Group group, int wanted, float* measured)
+    void project_guests(Group group, int64_t n_guests, float* held, float* out)
     void gather_neighbors(Group*, const int32_t*, int, const int32_t*, int, int32_t*, int32_t*)
 
 EMPTY_KEY = empty_key
@@ -98,22 +99,45 @@ def decoded_sums(
     return result
 
 
+cdef object point_at(
+    Group* group, const int32_t[:, ::1] hosts, const int32_t[:, ::1] guests, int64_t most_hosts
+):
+    """Check the codes and point `group` at them. Returns the scratch space, to be kept alive."""
+    group.words = words_of(hosts)
+    require(words_of(guests) == group.words, "codes differ in width")
+    cdef int32_t[::1] room = np.empty((most_hosts + 2 * most_lanes) * hosts.shape[1], np.int32)
+    group.host_codes, group.guest_codes = &hosts[0, 0], &guests[0, 0]
+    group.scratch = <int32_t*>((<uintptr_t>&room[0] + 63) // 64 * 64)
+    return room
+
+
+def project(const int32_t[:, ::1] axes not None, const int32_t[:, ::1] codes not None):
+    """Each row's dot products with the axes, and last the length that those leave out of it."""
+    cdef Group group
+    cdef int64_t n_axes = axes.shape[0]
+    require(n_axes > 0, "no axis")
+    _scratch = point_at(&group, axes, codes, n_axes)
+    result = np.empty((codes.shape[0], n_axes + 1), np.float32)
+    cdef float[:, ::1] out = result
+    cdef float[::1] held = np.empty(tile_guests * (n_axes + most_lanes), np.float32)
+    cdef int32_t[::1] members = np.arange(n_axes, dtype=np.int32)
+    group.members, group.n_hosts = &members[0], n_axes
+    with nogil:
+        project_guests(group, codes.shape[0], &held[0], &out[0, 0])
+    return result
+
+
 cdef object prepare(
     Group* group, const int32_t[:, ::1] hosts, const int32_t[:, ::1] guests,
     uint64_t[:, ::1] lists, uint8_t[::1] locks, int64_t most_hosts,
 ):
-    """Check the tables and point `group` at them. Returns the scratch space, to be kept alive."""
-    group.words = words_of(hosts)
-    require(words_of(guests) == group.words, "codes differ in width")
+    """As `point_at`, for a group that keeps lists."""
     require(lists.shape[0] == guests.shape[0], "one list per row is needed")
     require(lists.shape[1] > 0 and lists.shape[1] % 8 == 0, "width of the lists")
     require(locks is None or locks.shape[0] == lists.shape[0], "one lock per list is needed")
-    cdef int32_t[::1] room = np.empty((most_hosts + 2 * most_lanes) * hosts.shape[1], np.int32)
-    group.host_codes, group.guest_codes = &hosts[0, 0], &guests[0, 0]
     group.lists, group.keep = &lists[0, 0], lists.shape[1]
     group.locks = <uint8_t*>NULL if locks is None else &locks[0]
-    group.scratch = <int32_t*>((<uintptr_t>&room[0] + 63) // 64 * 64)
-    return room
+    return point_at(group, hosts, guests, most_hosts)
 
 
 cdef int visit_cells(

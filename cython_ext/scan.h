@@ -58,7 +58,7 @@ struct Batch {
 };
 
 // The score |x|^2 / 2 - q.x of each point of a panel, for each query of a group.
-template <int B, bool quantized>
+template <int B, bool quantized, class Sums>
 static INLINE void score_panel(const Word* panel, const Word* const* query, int64_t words,
                                Floats<B> (&scores)[GROUP][2]) {
     typedef float __attribute__((may_alias)) Float;
@@ -69,8 +69,8 @@ static INLINE void score_panel(const Word* panel, const Word* const* query, int6
             const Ints<B> low = ((const Ints<B>*)panel)[2 * d];
             const Ints<B> high = ((const Ints<B>*)panel)[2 * d + 1];
             UNROLLED for (int g = 0; g < GROUP; g++) {
-                Lanes<B>::add_pairs(sums[g][0], low, query[g][d]);
-                Lanes<B>::add_pairs(sums[g][1], high, query[g][d]);
+                Sums::add_pairs(sums[g][0], low, query[g][d]);
+                Sums::add_pairs(sums[g][1], high, query[g][d]);
             }
         }
         UNROLLED for (int g = 0; g < GROUP; g++)
@@ -92,7 +92,7 @@ static INLINE void score_panel(const Word* panel, const Word* const* query, int6
     }
 }
 
-template <int B, bool quantized> static INLINE void scan_as(const Batch b) {
+template <int B, bool quantized, class Sums = Lanes<B>> static INLINE void scan_as(const Batch b) {
     constexpr int PANEL = B / 2, SHARING = B == 64 ? 2 : 3;
     const int64_t stride = b.words + 2;
     for (int64_t first = 0; first < b.n_asking; first += GROUP) {
@@ -109,7 +109,7 @@ template <int B, bool quantized> static INLINE void scan_as(const Batch b) {
         }
         for (int64_t p = 0; p < b.n_panels; p++) {
             Floats<B> scores[GROUP][2];
-            score_panel<B, quantized>(b.panels + p * stride * PANEL, query, b.words, scores);
+            score_panel<B, quantized, Sums>(b.panels + p * stride * PANEL, query, b.words, scores);
             // Queries share words of hits, so that fewer loops end unpredictably.
             float tile[GROUP * PANEL];
             uint64_t hits[GROUP / SHARING] = {};
@@ -136,7 +136,8 @@ template <int B, bool quantized> static INLINE void scan_as(const Batch b) {
 static inline void scan_panels(const Batch batch, bool quantized) {
     dispatch([=](auto bytes) INLINED {
         constexpr int B = decltype(bytes)::value;
-        if (quantized) scan_as<B, (B > 16)>(batch);
+        if (quantized && B == 64 && has_vnni) scan_as<B, (B > 16), VnniLanes<B>>(batch);
+        else if (quantized) scan_as<B, (B > 16)>(batch);
         else scan_as<B, false>(batch);
     });
 }

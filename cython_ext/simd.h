@@ -29,21 +29,27 @@ template <int width> struct Bytes {
 #ifdef __x86_64__
 #define AVX2_FEATURES "avx2,fma,bmi,bmi2"
 #define WITH_AVX2 __attribute__((target(AVX2_FEATURES)))
-#define WITH_AVX512 \
-    __attribute__((target(AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")))
+// VNNI is left out, so that the compiler never uses it. Its two instructions are written by hand.
+#define WITH_AVX512 __attribute__((target(AVX2_FEATURES ",avx512f,avx512bw,avx512dq,avx512vl")))
+
+// The cap lets one machine test the code of others: 128, 256, or 512bw for AVX-512 without VNNI.
+static const char* vector_cap() {
+    const char* cap = std::getenv("LABELGRAPH_VECTOR_BITS");
+    return cap ? cap : "512";
+}
 
 static int widest_registers() {
     __builtin_cpu_init();
 #define HAS(feature) __builtin_cpu_supports(feature)
     const bool avx2 = HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2");
-    const bool avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni");
+    const bool avx512 = HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl");
 #undef HAS
-    // The cap lets one machine test the narrower code.
-    const char* cap = std::getenv("LABELGRAPH_VECTOR_BITS");
-    const int bits = cap ? std::atoi(cap) : 512;
+    const int bits = std::atoi(vector_cap());
     return avx2 && avx512 && bits >= 512 ? 64 : avx2 && bits >= 256 ? 32 : 16;
 }
 static const int register_bytes = widest_registers();
+static const bool has_vnni =
+    register_bytes == 64 && __builtin_cpu_supports("avx512vnni") && std::strcmp(vector_cap(), "512bw");
 
 #define FLAT template <class Work> __attribute__((flatten))
 FLAT WITH_AVX2 static auto with_avx2(Work work) { return work(Bytes<32>()); }
@@ -56,6 +62,7 @@ template <class Work> static inline auto dispatch(Work work) {
 }
 #else
 static const int register_bytes = 16;
+static const bool has_vnni = false;
 
 template <class Work> static inline auto dispatch(Work work) { return work(Bytes<16>()); }
 #endif
@@ -115,6 +122,7 @@ struct FlushSubnormals {
 
 static inline const char* vector_instructions() {
 #if defined(__x86_64__)
+    if (has_vnni) return "AVX-512 with VNNI";
     return register_bytes == 64 ? "AVX-512" : register_bytes == 32 ? "AVX2 and FMA" : "SSE2";
 #elif defined(__ARM_NEON)
     return "NEON";

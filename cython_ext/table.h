@@ -98,37 +98,44 @@ static inline void narrow_row(const Table* t, int64_t i, const double* center, c
     FOR_DTYPE(t, narrow_typed<S>(t, stored_row(t, i), center, gain, scratch, out))
 }
 
-template <class S> static INLINE Simd<double>::vector widen_four(const S* at) {
-    return Simd<double>::vector{widen(at[0]), widen(at[1]), widen(at[2]), widen(at[3])};
-}
-
 // `plain` is the usual case, of no factor and one scale for all columns, which saves a load in three.
 template <bool plain, class S>
-static INLINE double sum_squares(const double* query, const S* row, double factor, const double* scale,
-                                 int64_t m) {
-    typedef Simd<double>::vector doubles;
-    doubles sum[4] = {};
-    auto add = [&](int64_t d, int k) __attribute__((always_inline)) {
-        const doubles own = *(const doubles*)(query + d), other = widen_four(row + d);
-        const doubles gap = plain ? own - other : (own - other * factor) * *(const doubles*)(scale + d);
-        sum[k] += gap * gap;
+static INLINE double sum_squares(const double* query, const S* row, const S* soon, double factor,
+                                 const double* scale, int64_t m) {
+    auto square = [=](int64_t d) INLINED {
+        const double other = widen(row[d]);
+        const double gap = plain ? query[d] - other : (query[d] - other * factor) * scale[d];
+        return gap * gap;
     };
+    // Enough sums to keep the widest registers busy, and the same on every processor.
+    constexpr int SUMS = 32;
+    double sums[SUMS] = {}, total = 0;
     int64_t d = 0;
-    for (; d + 16 <= m; d += 16) UNROLLED for (int k = 0; k < 4; k++) add(d + 4 * k, k);
-    for (; d + 4 <= m; d += 4) add(d, 0);
-    const doubles lanes = (sum[0] + sum[1]) + (sum[2] + sum[3]);
-    double total = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
-    for (; d < m; d++) {
-        const double gap = (query[d] - widen(row[d]) * factor) * (plain ? 1 : scale[d]);
-        total += gap * gap;
+    for (; d + SUMS <= m; d += SUMS) {
+        UNROLLED for (size_t at = 0; at < SUMS * sizeof(S); at += 64)
+            __builtin_prefetch((const char*)(soon + d) + at);
+#pragma omp simd
+        for (int k = 0; k < SUMS; k++) sums[k] += square(d + k);
     }
+    __builtin_prefetch(soon + m - 1);
+    double few[8];
+#pragma omp simd
+    for (int k = 0; k < 8; k++) few[k] = (sums[k] + sums[k + 8]) + (sums[k + 16] + sums[k + 24]);
+    for (; d + 8 <= m; d += 8) {
+        __builtin_prefetch(soon + d);
+#pragma omp simd
+        for (int k = 0; k < 8; k++) few[k] += square(d + k);
+    }
+    for (; d < m; d++) total += square(d);
+    total += ((few[0] + few[4]) + (few[2] + few[6])) + ((few[1] + few[5]) + (few[3] + few[7]));
     return plain ? total * scale[0] * scale[0] : total;
 }
 
 template <class S>
-CLONED double dense_distance(const double* query, const S* row, double factor, const Table* t) {
-    return t->uniform && factor == 1 ? sum_squares<true>(query, row, 1, t->scale, t->n_columns)
-                                     : sum_squares<false>(query, row, factor, t->scale, t->n_columns);
+CLONED double dense_distance(const double* query, const S* row, const S* soon, double factor,
+                             const Table* t) {
+    if (t->uniform && factor == 1) return sum_squares<true>(query, row, soon, 1, t->scale, t->n_columns);
+    return sum_squares<false>(query, row, soon, factor, t->scale, t->n_columns);
 }
 
 template <class S>
@@ -168,7 +175,7 @@ static inline void hold_row(const Table* a, int64_t i, const Table* b, double* s
 
 template <class S>
 static inline double typed_distance(const Table* a, int64_t i, const Table* b, int64_t j,
-                                    double* scratch) {
+                                    int64_t soon, double* scratch) {
     const int64_t m = b->n_columns;
     if (both_sparse(a, b)) {
         double total = 0;
@@ -177,18 +184,19 @@ static inline double typed_distance(const Table* a, int64_t i, const Table* b, i
         });
         return total;
     }
-    if (streams(b, sizeof(S)))
-        return dense_distance(scratch, (const S*)(b->data + j * b->row_stride), row_factor(b, j), b);
+    auto row = [=](int64_t stored) { return (const S*)(b->data + stored * b->row_stride); };
+    if (streams(b, sizeof(S))) return dense_distance(scratch, row(j), row(soon), row_factor(b, j), b);
     read_typed<S>(b, j, scratch + m);
-    return dense_distance(scratch, scratch + m, 1.0, b);
+    return dense_distance(scratch, scratch + m, scratch, 1.0, b);
 }
 
-// Squared distance from the held row i of `a` to row j of `b`.
+// Squared distance from the held row i of `a` to row j of `b`. The row `soon` of `b` is fetched
+// meanwhile, a line at a time, since the sum is quicker than memory.
 static inline double distance_to_held(const Table* a, int64_t i, const Table* b, int64_t j,
-                                      double* scratch) {
+                                      int64_t soon, double* scratch) {
     double total;
     i = stored_row(a, i), j = stored_row(b, j);
-    FOR_DTYPE(b, total = typed_distance<S>(a, i, b, j, scratch))
+    FOR_DTYPE(b, total = typed_distance<S>(a, i, b, j, stored_row(b, soon), scratch))
     if (!b->row_scale) return total;
     // Among unit rows an empty one is orthogonal to all; left at the origin it would be a hub.
     if ((row_factor(a, i) == 0) != (row_factor(b, j) == 0)) return 2 * total;

@@ -15,6 +15,8 @@ cdef extern from "table.h" nogil:
 
     void narrow_row(const Table*, int64_t i, const double*, const double*, double* scratch, float*)
     void hold_row(const Table* a, int64_t i, const Table* b, double* scratch)
-    double distance_to_held(const Table* a, int64_t i, const Table* b, int64_t j, double* scratch)
+    double distance_to_held(
+        const Table* a, int64_t i, const Table* b, int64_t j, int64_t soon, double* scratch
+    )
     void add_gaps_to_held(const Table*, int64_t i, int64_t j, double, double* scratch, double* sums)
     void prefetch_row(const Table*, int64_t j)

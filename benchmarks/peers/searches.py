@@ -163,7 +163,11 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
 
     exact = "labelgraph, exact", "faiss, flat", "scikit-learn"
     return {
-        "neighbors": ("Neighbours", each("fashion", n_images, "pynndescent", *exact)),
+        "neighbors": ("Neighbours", each("fashion", n_images, "pynndescent")),
+        "exact": (
+            "Exact neighbours",
+            {who: (1, neighbors, "fashion", n_images, who) for who in exact},
+        ),
         "embeddings": (
             "Neighbours of WordNet's embeddings",
             each(embedded, n_texts, "faiss, fast scan", "faiss, HNSW", "pynndescent"),

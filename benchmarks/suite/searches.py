@@ -45,6 +45,16 @@ class DenseSearch(_OnTables):
         return self.builder.fit(self.X).recall_
 
 
+class ExactSearch:
+    number, repeat, warmup_time, timeout = 1, (1, 5, 20.0), 0, 900
+
+    def setup(self) -> None:
+        self.X = data.clusters(FEW, 784, 32)[0] if QUICK else data.fashion_mnist()[0][:FEW]
+
+    def time_graph(self) -> None:
+        lg.KNNGraph(search="exact").fit(self.X)
+
+
 class NewRows(_OnTables):
     params, param_names = [list(TABLES)], ["table"]
 

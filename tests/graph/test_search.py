@@ -74,7 +74,7 @@ def test_sparse_rows_with_empty_ones(n_columns, metric):
 @pytest.fixture
 def row_by_row(monkeypatch):
     """Search as for rows that codes do not suit."""
-    monkeypatch.setattr(joint, "suits", lambda space: False)
+    monkeypatch.setattr(joint, "search_all", lambda *_: None)
 
 
 @pytest.mark.parametrize("kind", [CodeIndex, cells.CellIndex])

@@ -86,6 +86,18 @@ def test_codes_are_routed_as_in_numpy(n_columns, wanted):
     assert_array_equal(lists[:, :wanted], literal_lists(probed(probes), codes, centers, wanted))
 
 
+@WIDTHS
+@pytest.mark.parametrize("n_axes", [1, 16, 17, 53])
+def test_codes_are_projected_as_in_numpy(n_columns, n_axes):
+    codes = coded(n_columns)[1]
+    axes = pairs.encode(np.random.default_rng(0).standard_normal((n_axes, n_columns), "f4") / 99)
+    (a, a_step, length), (b, b_step, _) = parts_of(codes), parts_of(axes)
+    found = pairs.project(axes, codes)
+    assert_array_equal(found[:, :-1], (a @ b.T).astype("f4") * (a_step[:, None] * b_step))
+    left = length - np.square(found[:, :-1], dtype=float).sum(axis=1)
+    assert_allclose(found[:, -1], np.sqrt(np.maximum(left, 0)), rtol=1e-6)
+
+
 def test_codes_are_reordered_in_place():
     codes, order = coded(18)[1], np.random.default_rng(0).permutation(N).astype(np.int32)
     expected = codes[order]
@@ -127,6 +139,8 @@ PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros(
         lambda: pairs.encode(np.full((2, 3), -1e20, "f4")),
         lambda: pairs.encode(np.zeros((2, 0), "f4")),
         lambda: pairs.encode(np.zeros((1, pairs.MOST_COLUMNS + 1), "f4")),
+        lambda: pairs.project(CODES[:0], CODES),
+        lambda: pairs.project(coded(64)[1], CODES),
         lambda: pairs.reorder(CODES.copy(), np.zeros(N, "i4")),
         lambda: pairs.reorder(CODES.copy(), np.arange(1, N + 1, dtype="i4")),
         lambda: pairs.decoded_sums(CODES, np.full(N, 3, "i4"), 3),

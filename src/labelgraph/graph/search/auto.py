@@ -9,7 +9,7 @@ from labelgraph._core.exceptions import LowRecallWarning
 from labelgraph.graph.search import cells, descent, joint, sparse
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.queries import checked_query
-from labelgraph.graph.search.recall import LOW_RECALL, MOST_ROWS, RecallSample
+from labelgraph.graph.search.recall import LOW_RECALL, MOST_ROWS, RecallSample, sample_rows
 from labelgraph.graph.search.scanner import Found, Index, rank
 from labelgraph.graph.search.tree import TreeIndex
 from labelgraph.graph.space import Space
@@ -23,8 +23,6 @@ _TREE_COLUMNS, _TREE_ROWS = 6, 5_000
 _EXACT_ROWS, _EXACT_WORK = 8_000, 1e10
 # Keeping the lists costs the exact search, for each pair, about as much as so many more columns.
 _EXACT_OVERHEAD_COLUMNS = 16
-# The axes of a projection are dense, and for this many columns they take 80 MB.
-_PROJECTED_COLUMNS = 2**17
 # Two different tables will differ in the distances of at least one of so many rows.
 _RECOGNIZED_ROWS = 64
 
@@ -102,17 +100,18 @@ def search_rows(
 
 
 def _search_filled(space: Space, k: int, search: str, seed: int, n_sampled: int) -> Neighbors:
-    too_wide = space.is_wide_sparse and space.n_columns > _PROJECTED_COLUMNS
-    if search == "exact" or (search == "cells" and too_wide):
+    if search == "cells" and space.is_wide_sparse:
+        search = "sparse"  # codes of such rows would outweigh the table
+    if search == "exact":
         few_columns = space.n_columns <= _TREE_COLUMNS and space.n > _TREE_ROWS
         exact = TreeIndex() if few_columns else ExactIndex()
         return Neighbors(*exact.query_all(space, k), 1.0, exact)
     rng = np.random.default_rng(seed)
-    jointly = search == "cells" and joint.suits(space)
-    sample = RecallSample(space, k, rng, joint.spare_neighbors(k) if jointly else 0, n_sampled)
-    if jointly and (result := joint.search_all(space, sample, rng)):
-        (ids, squared), index = result
+    asked = sample_rows(space.n, space.n_columns, rng, n_sampled)
+    if search == "cells" and (result := joint.search_all(space, k, asked, rng)):
+        (ids, squared), index, sample = result
     else:
+        sample = RecallSample(asked, k, *ExactIndex().query(space, space, asked, k))
         method = {"cells": cells, "nndescent": descent, "sparse": sparse}[search]
         index = method.tuned_index(space, k, sample, rng)
         ids, squared = index.query_all(space, k)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from labelgraph.graph.search.codes import LEAST_SPARE, encode
+from labelgraph.graph.search.codes import LEAST_SPARE, Projection, encode
 from labelgraph.graph.search.exact import rank_in_full
 from labelgraph.graph.search.forecast import MOST_PROBES
 from labelgraph.graph.search.pairing import rows_per_task
@@ -21,6 +21,7 @@ class CodeIndex(Index):
     """Cell c of the tree holds the rows `order[starts[c] : starts[c + 1]]`."""
 
     frame: Frame
+    projection: Projection | None
     tree: CellTree
     order: np.ndarray
     starts: np.ndarray
@@ -34,11 +35,12 @@ class CodeIndex(Index):
 
     def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
         if not self._coded:
-            self._coded.append(Level(encode(space, self.frame, self.order), self.starts))
+            codes = encode(space, self.frame, self.order, self.projection)
+            self._coded.append(Level(codes, self.starts))
         rows, count = self._coded[0], max(self.n_candidates, k + LEAST_SPARE)
 
         def search(part: np.ndarray) -> Found:
-            codes = encode(queries, self.frame, part)
+            codes = encode(queries, self.frame, part, self.projection)
             nearest = rows.nearest(codes, self.tree.nearest(codes, self.n_probes), count)
             candidates = np.where(nearest < 0, -1, self.order[nearest])
             return rank_in_full(space, queries, part, candidates, k)
@@ -46,6 +48,9 @@ class CodeIndex(Index):
         pairs_each = self.n_probes * space.n / self.tree.n_cells
         size = rows_per_task(rows.centers, len(ids), pairs_each)
         return in_chunks(search, ids, k, size, "neighbours")
+
+    def principal_axes(self) -> np.ndarray | None:
+        return self.projection.axes if self.projection else None
 
     def widened(self) -> Index | None:
         if self.n_probes >= min(MOST_PROBES, self.tree.n_cells):

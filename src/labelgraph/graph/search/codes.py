@@ -1,24 +1,35 @@
 """Rows as codes of one byte a column, and the lists in which the kernels keep the nearest codes."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
+from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
 from labelgraph._kernels import pairs
-from labelgraph.graph.search.recall import RecallSample
+from labelgraph.graph.search.axes import coded
 from labelgraph.graph.search.scanner import Frame, run_parts
 from labelgraph.graph.space import Space
+from labelgraph.storage.records import stored
 
 # This many float32 values, which are 512 kB, stay in the second-level cache until they are coded.
 _BLOCK_VALUES = 2**17
-# The codes alone may cost this much recall, which is a third of what the whole search may lose.
-_BLUR_LOSS = 0.007
+# Fewer rows than this would not pay for laying out the axes of a projection.
+_FEWEST_ROWS = 32
+# The share of the rows of which a projection leaves out no more than is usual.
+_USUAL_SHARE = 0.95
 # Even sharp codes need a few places beyond k, through which descent finds its way.
 LEAST_SPARE = 4
 
 
 def empty_lists(n: int, keep: int) -> np.ndarray:
     """Lists with room for at least `keep` keys each. The kernels move 8 keys at a time."""
-    return np.full((n, -(-keep // 8) * 8), pairs.EMPTY_KEY, np.uint64)
+    width = -(-keep // 8) * 8
+    room = np.full(n * width + 16, pairs.EMPTY_KEY, np.uint64)
+    # Starting at a pair of cache lines, no move straddles two of them.
+    first = -room.ctypes.data % 128 // 8
+    return room[first : first + n * width].reshape(n, width)
 
 
 def rows_in(keys: np.ndarray) -> np.ndarray:
@@ -26,36 +37,60 @@ def rows_in(keys: np.ndarray) -> np.ndarray:
     return keys.astype(np.int32) >> 1
 
 
-def encode(space: Space, frame: Frame, ids: np.ndarray) -> np.ndarray:
+def distances_in(keys: np.ndarray) -> np.ndarray:
+    """The squared distances in some keys, and inf for an empty key."""
+    return (keys >> np.uint64(32)).astype(np.uint32).view(np.float32).astype(float)
+
+
+@stored("projection")
+@dataclass(eq=False)
+class Projection(Lazy):
+    """Shortens a code to its coordinates on some axes, and the length that they leave out.
+
+    What two near rows leave out is taken to be half alike, up to a length of `usual_left`. Beyond
+    that it is taken to be equal, so that a rare kind of row, which has no axis, stays together.
+    """
+
+    axes: np.ndarray
+    usual_left: float
+
+    @classmethod
+    def on(cls, axes: np.ndarray, some_codes: np.ndarray) -> "Projection":
+        left = pairs.project(coded(axes.T), some_codes)[:, -1]
+        return cls(axes, float(np.quantile(left, _USUAL_SHARE, method="lower")))
+
+    @cached_property
+    def _coded_axes(self) -> np.ndarray:
+        return coded(self.axes.T)
+
+    def shorten(self, codes: np.ndarray) -> np.ndarray:
+        rows = pairs.project(self._coded_axes, codes)
+        usual = np.minimum(rows[:, -1], np.float32(self.usual_left))
+        rows[:, -1] -= usual
+        # A coordinate of a wild outlier can exceed the largest value that a code takes.
+        short = pairs.encode(np.clip(rows, -1e15, 1e15, out=rows))
+        # A code ends with its squared length, which is a term of its distance to every other.
+        short[:, -1].view(np.float32)[:] += np.square(usual) / 2
+        return short
+
+
+def rows_per_block(n_columns: int) -> int:
+    return max(_FEWEST_ROWS, _BLOCK_VALUES // n_columns)
+
+
+def encode(
+    space: Space, frame: Frame, ids: np.ndarray, projection: Projection | None = None
+) -> np.ndarray:
     """The codes of some rows."""
-    width = pairs.encode(frame.narrow(space, ids[:1])).shape[1]
-    codes = np.empty((len(ids), width), np.int32)
+
+    def codes_of(part: slice) -> np.ndarray:
+        full = pairs.encode(frame.narrow(space, ids[part]))
+        return projection.shorten(full) if projection else full
+
+    codes = np.empty((len(ids), codes_of(slice(1)).shape[1]), np.int32)
 
     def fill(part: slice) -> None:
-        codes[part] = pairs.encode(frame.narrow(space, ids[part]))
+        codes[part] = codes_of(part)
 
-    run_parts(fill, chunks(len(ids), max(1, _BLOCK_VALUES // space.n_columns)), "codes")
+    run_parts(fill, chunks(len(ids), rows_per_block(space.n_columns)), "codes")
     return codes
-
-
-def list_length(space: Space, frame: Frame, sample: RecallSample) -> int | None:
-    """How many of a row's nearest codes hold its true neighbours, or None if too many do.
-
-    A code's error is about 1/256 of its row's distance from the middle of the data. It blurs the
-    neighbours within tight clusters that lie far apart.
-    """
-    n_rows, width = sample.nearest.shape
-    places = np.empty((n_rows, width), np.int32)
-    # Eight blocks at a time, so that several threads can code them.
-    for part in chunks(n_rows, max(1, 8 * _BLOCK_VALUES // (width * space.n_columns))):
-        # Farthest first, so that codes which tie do not come out in the right order by luck.
-        near = encode(space, frame, sample.nearest[part, ::-1].ravel())
-        own = encode(space, frame, sample.ids[part])
-        lists, each = empty_lists(len(own), width), np.arange(len(own) + 1)
-        pairs.route(near, width * each, own, each[:-1, None].astype(np.int32), lists, width)
-        places[part] = np.argsort(-rows_in(lists[:, :width]), axis=1)
-    # A list nearly as long as the sample's own would pass, however blurred the codes were.
-    for keep in range(-(-(sample.k + LEAST_SPARE) // 8) * 8, 4 * width // 5 + 1, 8):
-        if sample.recall_among(places < keep) >= 1 - _BLUR_LOSS:
-            return keep
-    return None

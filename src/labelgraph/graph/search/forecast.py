@@ -10,7 +10,7 @@ from labelgraph.graph.search.recall import RecallSample
 
 # The recall to reach within so many pairs a row. It is lowered where rows have so little structure
 # that each further neighbour is dear. Past the last number of pairs, the search gives up.
-_TARGETS = ((6_000, 0.983), (16_000, 0.96), (64_000, 0.93))
+_TARGETS = ((6_000, 0.981), (16_000, 0.96), (64_000, 0.93))
 # Cells of about 170 rows reach the last of the targets with this many visits.
 MOST_PROBES = 384
 # Each trial visits this share more cells than the last, so the search overshoots by no more.
@@ -32,10 +32,13 @@ class Reach:
 
 
 class Forecast:
-    """The reach of ever more probes, worked out as far as it is asked for."""
+    """The reach of ever more probes, worked out as far as it is asked for.
 
-    def __init__(self, cells: Cells, sample: RecallSample) -> None:
-        self.cells, self.sample = cells, sample
+    A share `lost` of the neighbours is missed even if they are visited, since codes are rough.
+    """
+
+    def __init__(self, cells: Cells, sample: RecallSample, lost: float) -> None:
+        self.cells, self.sample, self.lost = cells, sample, lost
         self.most_probes = min(MOST_PROBES, cells.tree.n_cells)
         rows = cells.positions(np.column_stack([sample.ids, sample.nearest]))
         self.asking = rows[:, 0]
@@ -61,7 +64,7 @@ class Forecast:
         for reach in map(self.reach, self._counts_beyond(n_probes)):
             if reach.pairs_each > most_pairs:
                 break
-            if reach.missed * left <= reach.allowed:
+            if reach.missed * left + self.lost <= reach.allowed:
                 return reach
         return None
 

@@ -6,6 +6,7 @@ neighbours. Last, each row's best candidates are ranked exactly. A sample with k
 decides how far each of these steps goes.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,7 +16,8 @@ import numpy as np
 from labelgraph._core.threads import chunks
 from labelgraph._kernels import pairs
 from labelgraph.graph.search.code_index import CodeIndex
-from labelgraph.graph.search.codes import empty_lists, encode, list_length, rows_in
+from labelgraph.graph.search.codes import distances_in, empty_lists, rows_in
+from labelgraph.graph.search.coding import cheapest_coding
 from labelgraph.graph.search.exact import rank_in_full
 from labelgraph.graph.search.forecast import Forecast, Reach
 from labelgraph.graph.search.pairing import Cells, work_of
@@ -45,6 +47,8 @@ _TOLERATED_SHORTFALL = 0.003
 _ALL_PAIRS_SHARE = 0.25
 # Ranking only the front of each list may cost this much recall, which is within the sample's error.
 _RANKING_LOSS = 0.002
+# The front ends at one of these multiples of the k-th squared distance between codes.
+_MARGINS = (*(1 + 0.005 * 1.3**step for step in range(20)), np.inf)
 # Rows ranked in one task, times their columns and neighbours: some hundredths of a second.
 _RANKED_VALUES = 2**23
 # A checkpoint can follow each step. This many products of bytes take a core about 15 seconds.
@@ -88,9 +92,9 @@ class _Search:
         self.steps = _Steps(self.cells, keep)
         self.width = min(self.sample.k + _DESCENT_SPARE, _DESCENT_WIDTH, keep)
 
-    def recall(self, n_ranked: int | None = None) -> float:
-        keys = self.steps.lists[self.forecast.asking, :n_ranked]
-        candidates, sample = _candidates(keys, self.cells.order), self.sample
+    def recall(self, margin: float = np.inf) -> float:
+        keys, sample = self.steps.lists[self.forecast.asking], self.sample
+        candidates = _candidates(keys, self.cells.order, sample.k, margin)
         return sample.recall(rank(self.space, self.space, sample.ids, candidates, sample.k)[1])
 
     def run(self) -> None:
@@ -131,55 +135,50 @@ class _Search:
             self.steps.improve(partial(compare, rows=rows))
 
 
-def _candidates(keys: np.ndarray, order: np.ndarray) -> np.ndarray:
-    rows = rows_in(keys)
-    return np.where(rows < 0, -1, order[rows])
+def _candidates(keys: np.ndarray, order: np.ndarray, k: int, margin: float) -> np.ndarray:
+    """The listed rows whose squared distance is within `margin` times that of the k-th, or -1."""
+    rows, squared = rows_in(keys), distances_in(keys)
+    return np.where((rows < 0) | (squared > margin * squared[:, k - 1 : k]), -1, order[rows])
 
 
 def _shortlist(
-    space: Space, frame: Frame, sample: RecallSample, keep: int, rng: np.random.Generator
-) -> tuple[np.ndarray, CodeIndex]:
-    """The keys that are worth ranking, for the rows in the order of the index."""
-    cells = Cells.of(encode(space, frame, space.ids()), space.ids(), _QUICK, rng)
-    forecast = Forecast(cells, sample)
+    space: Space, k: int, asked: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float, CodeIndex, RecallSample] | None:
+    """The lists of the rows in the order of the index, and the margin that is worth ranking."""
+    frame = Frame.of(space)
+    if not (chosen := cheapest_coding(space, frame, asked, k, rng)):
+        return None
+    coding, sample = chosen
+    cells = Cells.of(coding.codes, space.ids(), _QUICK, rng)
+    forecast = Forecast(cells, sample, coding.lost)
     may_visit_more = _ALL_PAIRS_SHARE * space.n > _THOROUGH_PAIRS
     if may_visit_more and not forecast.enough(0, _EXPECTED_LEFT, _THOROUGH_PAIRS):
         cells = Cells.of(cells.codes, cells.order, _THOROUGH, rng)
-        forecast = Forecast(cells, sample)
-    search = _Search(space, forecast, keep)
+        forecast = Forecast(cells, sample, coding.lost)
+    search = _Search(space, forecast, coding.keep)
     search.run()
     enough = search.recall() - _RANKING_LOSS
-    n_ranked = next(n for n in range(sample.k, keep + 1) if search.recall(n) >= enough)
-    n_probes = forecast.probes_for_new_rows()
-    index = CodeIndex(frame, cells.tree, cells.order, cells.starts, n_probes, keep)
-    return search.steps.lists[:, :n_ranked], index
+    margin = _MARGINS[bisect_left(_MARGINS, True, key=lambda one: search.recall(one) >= enough)]
+    layout = cells.tree, cells.order, cells.starts, forecast.probes_for_new_rows()
+    index = CodeIndex(frame, coding.projection, *layout, coding.keep)
+    return search.steps.lists, margin, index, sample
 
 
 def search_all(
-    space: Space, sample: RecallSample, rng: np.random.Generator
-) -> tuple[Found, Index] | None:
-    """Every row's `sample.k` neighbours and an index, or None if codes are too coarse for them."""
-    frame = Frame.of(space)
-    if (keep := list_length(space, frame, sample)) is None:
+    space: Space, k: int, asked: np.ndarray, rng: np.random.Generator
+) -> tuple[Found, Index, RecallSample] | None:
+    """Every row's k neighbours, an index, and the sample of the rows `asked` that tuned it.
+
+    None if codes are too coarse for these rows, or the rows too long for a code.
+    """
+    if space.n_columns > pairs.MOST_COLUMNS or not (shortlist := _shortlist(space, k, asked, rng)):
         return None
-    keys, index = _shortlist(space, frame, sample, keep, rng)
-    found, squared = np.empty((space.n, sample.k), np.int32), np.empty((space.n, sample.k))
+    keys, margin, index, sample = shortlist
+    found, squared = np.empty((space.n, k), np.int32), np.empty((space.n, k))
 
     def fill(part: slice) -> None:
-        ids, candidates = index.order[part], _candidates(keys[part], index.order)
-        found[ids], squared[ids] = rank_in_full(space, space, ids, candidates, sample.k)
+        ids, candidates = index.order[part], _candidates(keys[part], index.order, k, margin)
+        found[ids], squared[ids] = rank_in_full(space, space, ids, candidates, k)
 
-    size = max(1, _RANKED_VALUES // (space.n_columns * sample.k))
-    run_parts(fill, chunks(space.n, size), "ranking")
-    return (found, squared), index
-
-
-def suits(space: Space) -> bool:
-    """Whether these rows can be coded. The codes of wide sparse rows would outweigh the table."""
-    return not space.is_wide_sparse and space.n_columns <= pairs.MOST_COLUMNS
-
-
-def spare_neighbors(k: int) -> int:
-    """How many rows beyond its k neighbours the sample must know, to judge the codes by."""
-    # Three times k, or 40 rows, leaves room for lists of 16, 24 or 32 at the default k of 10.
-    return max(30, 2 * k)
+    run_parts(fill, chunks(space.n, max(1, _RANKED_VALUES // (space.n_columns * k))), "ranking")
+    return (found, squared), index, sample

@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.space import Space
-
 # With 192 rows, a recall of 0.98 is known to about 0.005. More are taken, up to 480, while their
 # exact search stays under this many multiply-adds, which is a fraction of a second.
 FEWEST_ROWS, MOST_ROWS, _WORK = 192, 480, 1e10
@@ -28,19 +25,10 @@ def is_near(squared: np.ndarray, kth_squared: np.ndarray) -> np.ndarray:
 
 
 class RecallSample:
-    """Some rows with their k exact neighbours, and up to `spare` of the next nearest."""
+    """Some rows with their k exact neighbours, and perhaps the next nearest."""
 
-    def __init__(
-        self,
-        space: Space,
-        k: int,
-        rng: np.random.Generator,
-        spare: int = 0,
-        most_rows: int = MOST_ROWS,
-    ) -> None:
-        self.k, self.ids = k, sample_rows(space.n, space.n_columns, rng, most_rows)
-        count = min(k + spare, space.n - 1)
-        self.nearest, squared = ExactIndex().query(space, space, self.ids, count)
+    def __init__(self, ids: np.ndarray, k: int, nearest: np.ndarray, squared: np.ndarray) -> None:
+        self.ids, self.k, self.nearest = ids, k, nearest
         self.kth_squared = squared[:, k - 1 : k]
         self.is_neighbor = is_near(squared, self.kth_squared)
 

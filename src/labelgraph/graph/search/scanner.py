@@ -37,6 +37,10 @@ class Index(Lazy):
         position[order] = space.ids()
         return found[position], squared[position]
 
+    def principal_axes(self) -> np.ndarray | None:
+        """The leading axes of the scaled rows as orthonormal columns, if the search found any."""
+        return None
+
     def widened(self) -> "Index | None":
         """An index of the same rows that works harder on each query, if there is one."""
         return None

@@ -7,6 +7,7 @@ from .auto.classifier import GraphClassifier as GraphClassifier
 from .auto.first_labels import suggest_first_labels as suggest_first_labels
 from .graph.knn import KNNGraph as KNNGraph
 from .graph.public import Graph as Graph
+from .graph.transformer import NeighborsTransformer as NeighborsTransformer
 from .inference.anchor import AnchorGraph as AnchorGraph
 from .inference.harmonic import Harmonic as Harmonic
 from .inference.matern import Matern as Matern

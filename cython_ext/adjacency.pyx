@@ -2,8 +2,10 @@
 """From neighbour lists to the edges of a symmetric graph, and its rows."""
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
+from libcpp.algorithm cimport binary_search
 
 from checks cimport require, require_csr, require_offsets, within
 
@@ -143,3 +145,32 @@ def normalize_rows(const int64_t[::1] indptr, const double[::1] values):
             for e in range(indptr[i], indptr[i + 1]):
                 shares[e] = values[e] / total if total > 0 else 0
     return share_array, sum_array
+
+
+# A row with more neighbours has its triangles estimated from this many, which bounds the work.
+cdef enum:
+    SAMPLED_NEIGHBORS = 32
+
+
+cdef double triangles_at(const int64_t* indptr, const int32_t* indices, int64_t i) noexcept nogil:
+    cdef int64_t degree = indptr[i + 1] - indptr[i], count = min(degree, SAMPLED_NEIGHBORS)
+    cdef int64_t a, b, j, closed = 0
+    for a in range(count):
+        j = indices[indptr[i] + a * degree // count]
+        for b in range(a):
+            closed += binary_search(
+                indices + indptr[j], indices + indptr[j + 1],
+                indices[indptr[i] + b * degree // count],
+            )
+    return closed * (degree / <double>count) * (degree - 1) / (count - 1) if closed else 0
+
+
+def triangles(const int64_t[::1] indptr not None, const int32_t[::1] indices not None, int threads):
+    """How many pairs of each row's neighbours are joined. Each row's indices must ascend."""
+    cdef int64_t n = indptr.shape[0] - 1, i
+    require_csr(indptr, indices, indices.shape[0], n)
+    result = np.empty(n)
+    cdef double[::1] counts = result
+    for i in prange(n, nogil=True, num_threads=max(1, threads), schedule="dynamic", chunksize=1024):
+        counts[i] = triangles_at(&indptr[0], &indices[0], i)
+    return result

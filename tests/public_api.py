@@ -41,9 +41,12 @@ def parameters(thing):
     ]
 
 
-def kind_of(action):
-    """--label and --labels take one value as they did, and now keep the earlier ones too."""
-    return "_StoreAction" if action.dest in ("label", "labels") else type(action).__name__
+def described(action):
+    """An option that takes one value does so still, though a second one is now refused or kept."""
+    if {"--label", "--labels"} & set(action.option_strings):
+        return ["_StoreAction", "None", action.required]
+    kind = type(action).__name__.replace("Once", "_StoreAction")
+    return [kind, repr(action.default), action.required]
 
 
 def flags():
@@ -51,7 +54,7 @@ def flags():
     actions = main._parser()._actions
     commands = next(one for one in actions if isinstance(one, argparse._SubParsersAction))
     return {
-        f"{command} {flag}": [kind_of(action), repr(action.default), action.required]
+        f"{command} {flag}": described(action)
         for command, parser in commands.choices.items()
         for action in parser._actions
         for flag in action.option_strings or [action.dest]

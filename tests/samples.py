@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import labelgraph as lg
-from labelgraph.auto import catalog
+from labelgraph.inference import catalog
 
 METHODS = list(catalog.METHODS)
 GRAPH_METHODS = [kind for kind in METHODS if "graph" in kind().get_params()]

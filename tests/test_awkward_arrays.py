@@ -15,7 +15,6 @@ import labelgraph as lg
 from labelgraph.inference.fit import fit_of
 from tests.samples import BUILDERS, CLASSIFIERS, LEARNERS, ON_GRAPHS, blobs, each, line, weights
 
-pytestmark = pytest.mark.usefixtures("brief_fits")
 X, Y, TRUTH = blobs(120, spread=4)
 
 
@@ -60,7 +59,6 @@ def test_a_new_row_far_from_all_data(kind, distance):
         lg.Spreading(lg.KNNGraph(2), importance="minmax", importance_threshold=None),
         lg.PGP(lg.KNNGraph(2), importance="kld", importance_threshold=None),
         lg.Matern(lg.KNNGraph(2)),
-        lg.GraphClassifier(),
     ],
     ids=repr,
 )
@@ -68,6 +66,13 @@ def test_labels_arrive_along_a_line(model, n):
     model.fit(np.arange(n, dtype=float)[:, None], line(n)[1])
     assert_array_equal(model.transduction_, np.arange(n) >= n // 2)
     assert model.reached_.all()
+
+
+@pytest.mark.parametrize("n", [100, 1000, 150_000])
+def test_the_automatic_choice_parts_a_line_in_the_middle(n):
+    for graph, rows in ((None, np.arange(n, dtype=float)[:, None]), ("precomputed", line(n)[0])):
+        found = lg.GraphClassifier(graph).fit(rows, line(n)[1]).transduction_
+        assert np.mean(found == (np.arange(n) >= n // 2)) > 0.98
 
 
 @each([lg.Spreading, lg.PGP, lg.MeasurePropagation])

@@ -24,7 +24,7 @@ EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"
 @parametrize_with_checks(
     [kind() for kind in CLASSIFIERS + BUILDERS], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
-def test_scikit_learns_checks(estimator, check, brief_fits):
+def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
@@ -65,7 +65,7 @@ def test_a_new_row_gets_the_weighted_mean_of_its_nearest_rows(kind):
 
 
 @each(CLASSIFIERS + BUILDERS)
-def test_dir_lists_the_attributes_that_the_docstring_does(kind, brief_fits, tmp_path):
+def test_dir_lists_the_attributes_that_the_docstring_does(kind, tmp_path):
     X, y, _ = blobs(60, 2, 10)
     documented = set(re.findall(r"(?m)^(\w+_) : ", kind.__doc__))
     lg.save(model := kind().fit(pd.DataFrame(X).add_prefix("x"), y), tmp_path / "model")

@@ -24,7 +24,7 @@ def test_folds_hide_each_label_once_and_keep_every_other_row():
 
 
 @each(CLASSIFIERS)
-def test_the_score_is_that_of_a_fit_on_all_rows_with_the_fold_hidden(kind, brief_fits):
+def test_the_score_is_that_of_a_fit_on_all_rows_with_the_fold_hidden(kind):
     X, y, _ = blobs(150, 3, 6)
     expected = []
     for _, test in LabelKFold().split(X, y):

@@ -16,11 +16,11 @@ RELEASES = pytest.mark.parametrize(
         for path in sorted((Path(__file__).parent / "releases").glob("*.json"))
     ],
 )
-# Defaults that gave wrong results, and so were corrected.
+# Defaults that gave wrong results, or took n² time, and so were corrected.
 CORRECTED = {
     (f"labelgraph.{name}", "decision"): "'auto'"
     for name in ("Harmonic", "Spreading", "Poisson", "AnchorGraph")
-}
+} | {("labelgraph.cluster.kneighbors_graph", "search"): "'auto'"}
 
 
 @RELEASES
@@ -48,7 +48,7 @@ def test_flags(release):
 
 
 @RELEASES
-def test_fitted_attributes(release, brief_fits):
+def test_fitted_attributes(release):
     X, y, _ = blobs(60, 2, 10)
     for name, attributes in release["attributes"].items():
         model = getattr(lg, name)().fit(X, y)

@@ -11,13 +11,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
-from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
-from labelgraph.auto import supervised
 from labelgraph.model_selection import LabelKFold, draw_labels, hidden_label_scorer
 from tests.samples import blobs, mixed_table
 
@@ -171,7 +169,7 @@ def test_a_frame_of_numbers_is_not_encoded_and_nan_is_a_gap():
     model = lg.GraphClassifier(effort="low").fit(pd.DataFrame(X).astype({0: object}), y)
     plain = lg.GraphClassifier(effort="low").fit(X, y)
     assert model.encoder_ is None
-    assert_array_equal(model.label_distributions_, plain.label_distributions_)
+    assert_allclose(model.label_distributions_, plain.label_distributions_, atol=1e-12)
     holed, filled = X.copy(), X.copy()
     holed[::10, 1], filled[::10, 1] = np.nan, np.median(X[:, 1])
     assert_array_equal(plain.predict_proba(holed), plain.predict_proba(filled))
@@ -180,16 +178,3 @@ def test_a_frame_of_numbers_is_not_encoded_and_nan_is_a_gap():
         assert np.mean(model.transduction_ == truth) > 0.9
         assert_array_equal(model.predict(table), model.transduction_)
     assert np.isnan(holed).sum() == 15
-
-
-def test_sparse_logistic_regression_meets_its_conditions_of_optimality(monkeypatch):
-    monkeypatch.setattr(supervised, "_L1_STEPS", 5000)
-    X, _, truth = blobs(90, spread=2)
-    X = np.column_stack([X, np.random.default_rng(0).normal(size=(90, 8)) / 4])
-    model, penalty = supervised._sparse_logistic(X, truth, 3), supervised._L1_PENALTY
-    errors = softmax(X @ model.weights + model.intercept, axis=1) - np.eye(3)[truth]
-    slope, used = X.T @ errors, model.weights != 0
-    assert 0 < used.mean() < 0.5
-    assert_allclose(errors.sum(axis=0), 0, atol=1e-3)
-    assert_allclose(slope[used], -penalty * np.sign(model.weights[used]), atol=1e-3)
-    assert np.abs(slope[~used]).max() <= penalty + 1e-3

@@ -3,8 +3,9 @@ from . import model_selection as model_selection
 from . import plot as plot
 from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
-from .auto.classifier import GraphClassifier as GraphClassifier
-from .auto.first_labels import suggest_first_labels as suggest_first_labels
+from .advice.first_labels import suggest_first_labels as suggest_first_labels
+from .estimators.classifier import GraphClassifier as GraphClassifier
+from .estimators.regressor import GraphRegressor as GraphRegressor
 from .graph.knn import KNNGraph as KNNGraph
 from .graph.public import Graph as Graph
 from .graph.transformer import NeighborsTransformer as NeighborsTransformer
@@ -23,7 +24,6 @@ from .learning.gradient import robust_objective as robust_objective
 from .learning.robust import LOOHL as LOOHL
 from .learning.robust import MinEnt as MinEnt
 from .learning.robust import RobustHL as RobustHL
-from .regression.regressor import GraphRegressor as GraphRegressor
 from .tables.encoder import TableEncoder as TableEncoder
 
 __version__: str

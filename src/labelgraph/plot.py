@@ -11,12 +11,12 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, Scal
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import inputs_of, result_of
-from labelgraph.auto.blend_fit import BlendFit
 from labelgraph.graph import layout
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.fit import Fit, fit_of
+from labelgraph.select.classes import ClassFit
 
 __all__ = [
     "acceptance",
@@ -244,7 +244,7 @@ def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> A
     >>> ax = lg.plot.acceptance(lg.GraphClassifier(effort="low").fit(X, y))
     """
     fit = fit_of(model)
-    if not isinstance(fit, BlendFit):
+    if not isinstance(fit, ClassFit):
         raise InputError("Only GraphClassifier has the calibrated confidence that this plot needs.")
     rows = model.results(accept=accept)[fit.labels.unlabeled]
     ax = _axes(ax, title="Accuracy of the accepted rows", xlabel="share of the unlabelled rows")
@@ -325,7 +325,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     )
     entries = [("o", palette[code], _short(model.classes_[code])) for code in named]
     entries += [("o", np.zeros(3), "not reached")] * (not model.reached_.all())
-    if isinstance(fit, BlendFit) and (is_far := fit.far_from_labels[rows]).any():
+    if isinstance(fit, ClassFit) and (is_far := fit.far_from_labels[rows]).any():
         ax.scatter(
             points[is_far, 0], points[is_far, 1], s=size, c="black", marker="x", linewidths=0.5
         )

@@ -10,7 +10,7 @@ FIT = "fit in.csv --id id --method GraphRegressor --output out.csv"
 
 
 @pytest.fixture
-def houses(command, brief_fits):
+def houses(command):
     """All the values, and a table in which only the first 60 prices and the last 60 rents are."""
     rng = np.random.default_rng(0)
     truth = pd.DataFrame({"id": [f"h{i}" for i in range(150)], "area": rng.uniform(1, 9, 150)})
@@ -28,7 +28,7 @@ def test_one_target_with_decimal_commas_and_a_mark_for_unknown(houses, command):
     status, log = command(f"{FIT} --label price --ignore rent --decimal , --unlabeled=-999")
     assert status == 0, log
     out = pd.read_csv("out.csv")
-    assert list(out) == ["id", "prediction", "reached", "labeled"]
+    assert list(out) == ["id", "prediction", "low", "high", "reached", "labeled"]
     assert out["labeled"].tolist() == [True] * 60 + [False] * 90
     assert_allclose(out["prediction"], truth["price"], atol=0.1)
 
@@ -53,6 +53,33 @@ def test_several_targets_are_no_features_and_predict_new_rows(houses, command, a
     assert_allclose(pd.read_csv("new-out.csv")[columns], expected + np.array([5, -0.5]), atol=0.1)
 
 
+def test_a_round_of_measuring(houses, succeed):
+    truth, known = houses
+    known.to_csv("in.csv", index=False)
+    succeed(f"{FIT} --label price --ignore rent --model m.lgz --suggest s.csv --count 6")
+    sheet = pd.read_csv("s.csv")
+    asked = truth.set_index("id")["price"][sheet["id"]]
+    sheet.assign(label=[*asked[:4], None, None]).to_csv("s.csv", index=False)
+    succeed("update m.lgz in.csv --labels s.csv --output out.csv --suggest next.csv")
+    out = pd.read_csv("out.csv")
+    assert set(out["id"][out["labeled"]]) == {*truth["id"][:60], *asked.index[:4]}
+    assert_allclose(out["prediction"], truth["price"], atol=0.1)
+    assert not set(pd.read_csv("next.csv")["id"]) & set(asked.index)
+
+
+def test_an_update_counts_new_values_of_every_target(houses, succeed):
+    truth, known = houses
+    known.to_csv("in.csv", index=False)
+    succeed(f"{FIT} --label price --label rent --model m.lgz")
+    known.assign(price=truth["price"][:100], rent=truth["rent"][80:]).to_csv("in.csv", index=False)
+    succeed("update m.lgz in.csv --label rent --output out.csv")
+    out = pd.read_csv("out.csv")
+    assert np.flatnonzero(out["labeled"]).tolist() == [*range(80, 100)]
+    assert_allclose(
+        out[["prediction_price", "prediction_rent"]], truth[["price", "rent"]], atol=0.1
+    )
+
+
 def test_a_network_with_no_features(command):
     names = [f"n{i}" for i in range(40)]
     heights = np.where(np.arange(40) % 3, np.nan, np.arange(40))
@@ -69,7 +96,7 @@ def test_a_network_with_no_features(command):
         ("--label town", "Line 2 has '"),
         ("--label price --label rnt", "'rnt'"),
         ("", "--label"),
-        ("--label price --suggest next.csv", "--suggest is for classes"),
+        ("--label price --label rent --suggest next.csv", "for one --label"),
     ],
 )
 def test_refusals_name_their_cause(houses, refusal, flags, message):

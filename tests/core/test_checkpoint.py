@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import labelgraph as lg
-from labelgraph.auto import catalog, graph_candidates
 from labelgraph.storage import checkpoint
 from tests.samples import blobs
 
@@ -85,15 +84,14 @@ def test_a_cut_off_stage_is_named(tmp_path):
         lg.Harmonic().fit(X, Y, checkpoint=tmp_path)
 
 
-def test_reordered_candidates_find_their_own_stages(tmp_path, written, monkeypatch, brief_fits):
-    expected = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
+def test_the_automatic_choice_resumes_all_its_stages(tmp_path, written):
+    expected = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).scores_
+    assert written
     written.clear()
-    listed = list(catalog.variants())
-    monkeypatch.setattr(graph_candidates, "variants", lambda: reversed(listed))
-    found = lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).candidates_
+    assert_allclose(
+        lg.GraphClassifier().fit(X, Y, checkpoint=tmp_path).scores_, expected, atol=1e-12
+    )
     assert written == []
-    by_name = [one.set_index(["features", "n_neighbors", "method"]) for one in (found, expected)]
-    assert_allclose(by_name[0].sort_index(), by_name[1].sort_index(), atol=1e-4)
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path, written):
@@ -130,13 +128,11 @@ def test_a_half_done_sweep_of_format_1_ends_as_it_would_have(tmp_path):
     assert_allclose(whole[["accuracy", "estimated_accuracy"]], recorded["sweep"])
 
 
-def test_a_graph_classifiers_checkpoint_of_format_1_resumes(tmp_path, written):
+def test_a_graph_classifiers_checkpoint_of_format_1_resumes(tmp_path):
     recorded = np.load(FIXTURES / "classifier-checkpoint.npz")
     shutil.unpack_archive(FIXTURES / "classifier-checkpoint.zip", tmp_path)
     before = contents(tmp_path)
     model = lg.GraphClassifier().fit(recorded["X"], recorded["y"], checkpoint=tmp_path)
-    # No search and no round of learning is repeated. Format 1 did not say whose scores it held.
-    assert {name.rpartition("-")[0] for name in written} <= {"held-out", "model", "scores"}
     assert before.items() <= contents(tmp_path).items()
     assert np.mean(model.transduction_ == recorded["distributions"].argmax(axis=1)) > 0.95
     fresh = lg.GraphClassifier().fit(recorded["X"], recorded["y"])

@@ -13,8 +13,6 @@ import labelgraph as lg
 from labelgraph.linalg.system import LinearSystem
 from tests.samples import CLASSIFIERS, GRAPH_METHODS, METHODS, blobs, each, weights
 
-pytestmark = pytest.mark.usefixtures("brief_fits")
-
 
 def relabelled(y, truth, rng):
     """Add, change or remove a few labels. Class 3 comes and goes."""

@@ -67,3 +67,10 @@ def test_a_model_can_be_cloned_and_fitted_again(name):
             assert_allclose(
                 found, expected, atol=1e-3 if hasattr(model.graph_, "history_") else 1e-6
             )
+
+
+@MODELS
+def test_a_model_takes_a_new_label(name):
+    model, is_known = lg.load(FIXTURES / f"{name}.lgz"), FITS[f"{name}.y"] != -1
+    before, is_known[np.argmin(is_known)] = model.transduction_, True
+    assert np.mean(model.update(np.where(is_known, before, None)).transduction_ == before) > 0.85

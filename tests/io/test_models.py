@@ -145,10 +145,10 @@ def test_a_parameter_that_was_added_since_the_save_gets_its_default(saved, monke
     lg.Harmonic().fit(X, Y, checkpoint=saved.with_name("checkpoint"))
 
 
-def test_a_file_names_no_private_class(tmp_path, brief_fits):
+def test_a_file_names_no_private_class(tmp_path):
     lg.save(lg.GraphClassifier().fit(X, Y), tmp_path / "model")
     manifest = zipfile.ZipFile(tmp_path / "model").read("manifest.json").decode()
-    assert set(re.findall(r'"([A-Z]\w+)"', manifest)) == {"GraphClassifier", "KNNGraph"}
+    assert set(re.findall(r'"([A-Z]\w+)"', manifest)) == {"GraphClassifier", "KNNGraph", "Poisson"}
 
 
 def test_a_model_is_little_larger_than_its_rows_and_can_be_mapped(tmp_path):

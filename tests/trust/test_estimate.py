@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 
 import labelgraph as lg
@@ -14,8 +14,6 @@ from benchmarks.data import error, random_labels
 from labelgraph._core.labels import Labels
 from labelgraph.trust.reliability import Reliability
 from tests.samples import blobs, weights
-
-pytestmark = pytest.mark.usefixtures("brief_fits")
 
 
 def quick(**parameters):
@@ -147,6 +145,5 @@ def test_many_labels_recover_the_true_curve_at_other_confidences():
     )
     easier = rng.uniform(0.9, 0.999, 5000)
     assert curve.estimate(easier)[0] == pytest.approx(chance(easier).mean(), abs=0.02)
-    accepted = curve.accepted(easier, 0.92)
+    accepted = easier >= curve.bar(easier, 0.92)
     assert chance(easier[accepted]).mean() == pytest.approx(0.93, abs=0.02)
-    assert_array_equal(accepted, easier >= easier[accepted].min())

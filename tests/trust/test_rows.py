@@ -8,8 +8,6 @@ from sklearn.metrics import roc_auc_score
 import labelgraph as lg
 from tests.samples import blobs
 
-pytestmark = pytest.mark.usefixtures("brief_fits")
-
 
 @pytest.fixture(scope="module")
 def overlapping():
@@ -28,6 +26,16 @@ def test_accepted_rows_reach_the_accuracy_whether_fitted_or_new(overlapping, acc
         assert right.mean() < 0.91
         assert right[rows["accepted"]].mean() > accept - 0.02
         assert rows["accepted"].mean() > 0.3
+
+
+def test_a_new_row_is_accepted_or_not_whatever_comes_with_it(overlapping):
+    model, X = overlapping[:2]
+    together = model.results(X[1600:])["accepted"].to_numpy()
+    assert 0.2 < together.mean() < 0.95
+    assert not model.results(X[1600:][~together])["accepted"].any()
+    assert_array_equal(
+        [model.results(row[None])["accepted"].item() for row in X[1600:1630]], together[:30]
+    )
 
 
 def test_nothing_is_accepted_where_the_labels_cannot_vouch_for_it():

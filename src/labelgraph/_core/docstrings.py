@@ -193,6 +193,14 @@ Axes
 >>> X, truth = load_iris(return_X_y=True)
 >>> y = draw_labels(truth, per_class=5)  # the other rows get -1
 
+[example_widths]
+>>> import labelgraph as lg
+>>> from sklearn.datasets import load_iris
+>>> X = load_iris().data
+>>> widths = X[:, 3].copy()
+>>> widths[1::2] = widths[2::4] = float("nan")  # three in four are unknown
+>>> model = lg.GraphRegressor().fit(X[:, :3], widths)
+
 [muandet]
 K. Muandet, S. Marukatat and C. Nattee, "Robust Graph Hyperparameter Learning for Graph Based
 Semi-supervised Classification".

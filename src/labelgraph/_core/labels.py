@@ -40,6 +40,10 @@ class Labels(Lazy):
     # The classes' shares among the unlabelled rows, if the user knows them.
     prior: np.ndarray | None = None
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.codes)
+
     @cached_property
     def indices(self) -> np.ndarray:
         return np.flatnonzero(self.codes >= 0)

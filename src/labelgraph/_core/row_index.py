@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts
+from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts, some_of
 
 
 def index_of(X: Any) -> pd.Index | None:
@@ -84,3 +84,19 @@ def read_weights(weights: Any, X: Any, y: Any, n_rows: int) -> np.ndarray | None
             f"sample_weight must have a value for each of {n_rows} rows; got shape {weights.shape}."
         )
     return weights
+
+
+def for_an_update(y: Any, index: pd.Index | None, n_rows: int, labelled: np.ndarray) -> Any:
+    """New labels in the order of the fitted rows, if both have names."""
+    if not isinstance(y := as_pandas(y), pd.Series | pd.DataFrame):
+        return y
+    index = pd.RangeIndex(n_rows) if index is None else index
+    ordered = by_index(index, y)
+    if len(ordered) == len(index) > len(y):
+        known = index[labelled]
+        if len(left_out := known[~known.isin(y.index)]):
+            raise InputError(
+                f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the old "
+                "labels with the new ones; to remove a label, give its row a blank."
+            )
+    return ordered

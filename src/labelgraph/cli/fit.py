@@ -41,16 +41,16 @@ def _fit_in_memory(options: Namespace) -> None:
     import numpy as np
 
     from labelgraph._core.exceptions import InputError
-    from labelgraph.auto.classifier import GraphClassifier
     from labelgraph.cli import tables
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.outputs import Outputs, results_of
     from labelgraph.cli.summary import Findings
+    from labelgraph.estimators.classifier import GraphClassifier
+    from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.edges import read_edges
     from labelgraph.io.graphs import read_graph
     from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
-    from labelgraph.regression.regressor import GraphRegressor
 
     outputs = Outputs(options)
     settings, tell = shared.method_settings(options), partial(shared.note, options)
@@ -59,7 +59,7 @@ def _fit_in_memory(options: Namespace) -> None:
     given = {"graph": "precomputed"} if options.graph or options.edges else {}
     model = classifier_from(settings | given, (GraphRegressor,))
     if is_numeric := isinstance(model, GraphRegressor):
-        outputs.refuse_those_for_classes()
+        outputs.refuse_those_for_classes(len(options.label_columns))
     else:
         model.set_params(unlabeled=None)  # the blanks are found before the model sees them
     if options.groups and not isinstance(model, GraphClassifier):

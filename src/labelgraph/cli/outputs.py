@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._estimator import result_of
 from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.options import note
 from labelgraph.cli.summary import Findings
@@ -23,12 +22,8 @@ from labelgraph.io.single_cell import add_results, write_h5ad
 
 def results_of(model: Any, X: Any, accept: float) -> pd.DataFrame:
     """The model's columns for new rows or, if X is None, for the fitted ones."""
-    if hasattr(model, "classes_"):
-        return model.results(X, accept=accept).reset_index(drop=True)
-    values = pd.DataFrame(model.transduction_ if X is None else model.predict(X))
-    names = result_of(model).values.names or values.columns
-    values.columns = [f"prediction_{name}" for name in names] if len(names) > 1 else ["prediction"]
-    return values.assign(reached=model.reached_) if X is None else values
+    trust = {"accept": accept} if hasattr(model, "classes_") else {}
+    return model.results(X, **trust).reset_index(drop=True)
 
 
 class Outputs(Destinations):
@@ -37,8 +32,12 @@ class Outputs(Destinations):
         if getattr(options, "report", None):
             import labelgraph.cli.report  # noqa: F401  (a missing extra should stop the job now)
 
-    def refuse_those_for_classes(self) -> None:
-        for name in ("probabilities", "report", "suggest"):
+    def refuse_those_for_classes(self, n_targets: int = 1) -> None:
+        if getattr(self._options, "suggest", None) and n_targets > 1:
+            raise InputError(
+                "--suggest writes a sheet with one column to fill in, for one --label."
+            )
+        for name in ("probabilities", "report"):
             if getattr(self._options, name, None):
                 raise InputError(f"--{name} is for classes, and GraphRegressor predicts numbers.")
 

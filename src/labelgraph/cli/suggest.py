@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from labelgraph._core.progress import reporting
-    from labelgraph.auto.first_labels import suggest_first_labels
+    from labelgraph.advice.first_labels import suggest_first_labels
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cli.labels import Labelling
     from labelgraph.io import results, sheets

@@ -10,8 +10,8 @@ import pandas as pd
 
 import labelgraph
 from labelgraph._estimator import inputs_of
-from labelgraph.auto.advice import class_report, suspect_labels
-from labelgraph.auto.suggestions import suggest_labels
+from labelgraph.advice.labels import class_report, suspect_labels
+from labelgraph.advice.next_labels import suggest_labels
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.results import with_ids
 

@@ -48,11 +48,9 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     from labelgraph.io.models import load_fitted, save_with_source
 
     model, source, rounds = load_fitted(options.model)
-    if not hasattr(model, "update"):
-        raise InputError(f"{options.model} holds no fitted classifier.")
     names, old = labels_of(model)
     if is_numeric := not hasattr(model, "classes_"):
-        outputs.refuse_those_for_classes()
+        outputs.refuse_those_for_classes(len(names))
     if len(names) < 2:
         names = options.label_columns or ([source.label] if source and source.label else names)
     if not (options.sheets or options.label or rounds.columns):

@@ -8,31 +8,15 @@ from sklearn.base import ClassifierMixin
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_pandas, by_index, by_index_of, some_of
+from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._core.row_index import as_arrays, index_of, read_weights
+from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
 from labelgraph._estimator import Job, fitted, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.inference.on_graph import OnGraph, is_precomputed
-
-
-def _for_the_rows_of(fit: Fit, y: Any) -> Any:
-    """New labels in the order of the fitted rows, if both have names."""
-    if not isinstance(y := as_pandas(y), pd.Series | pd.DataFrame):
-        return y
-    index = pd.RangeIndex(len(fit.reached)) if fit.index is None else fit.index
-    ordered = by_index(index, y)
-    if len(ordered) == len(index) > len(y):
-        labelled = index[fit.labels.indices]
-        if len(left_out := labelled[~labelled.isin(y.index)]):
-            raise InputError(
-                f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the old "
-                "labels with the new ones; to remove a label, give its row a blank."
-            )
-    return ordered
 
 
 class Classifier(ClassifierMixin, OnGraph):
@@ -92,7 +76,7 @@ class Classifier(ClassifierMixin, OnGraph):
         old = fit_of(self)
         check_rows_unchanged(old, old.labels.indices)
         with self._running():
-            y = _for_the_rows_of(old, y)
+            y = for_an_update(y, old.index, len(old.reached), old.labels.indices)
             labels = read_labels(y, len(old.reached), self.unlabeled, old.labels.classes)
             fit = self._updated(labels).of_the_rows_of(old).finished()
         self.__dict__ = uncached(self) | {"_result": fit}

@@ -16,7 +16,7 @@ from labelgraph.io.sheets import KEY, LABEL, ROW
 
 REPORT_START = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Labels for '
 _RESULT = re.compile(
-    r"(prediction|probability)(_.*)?|confidence|reached|labeled|novelty|far_from_labels|accepted",
+    r"(prediction|probability|low|high)(_.*)?|confidence|reached|labeled|novelty|far_from_labels|accepted",
     re.DOTALL,
 )
 _SWEEP_COLUMNS = ["status", "accuracy", "estimated_accuracy", "seconds", "message"]
@@ -64,7 +64,8 @@ def _is_of(kind: str, path: Path, encoding: str, ids: Collection[str] | None) ->
 def _are_predictions(names: list[str], ids: Collection[str] | None) -> bool:
     leading = [name for name in names if not _RESULT.fullmatch(name)]
     results = names[len(leading) :]
-    if not (results and results[0].startswith("prediction")):
+    # Someone's own `id, prediction` may be a file of labels.
+    if not (results and results[0].startswith("prediction") and "reached" in results):
         return False
     # One column is the id of an earlier run, whatever this run's are.
     is_id = len(leading) == 1 and leading[0].casefold() != LABEL

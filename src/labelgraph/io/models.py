@@ -9,12 +9,12 @@ from sklearn.exceptions import NotFittedError
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import result_of
+from labelgraph.estimators.regressor import GraphRegressor
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.settings import BUILDERS, classifiers
-from labelgraph.regression.regressor import GraphRegressor
 from labelgraph.storage.archive import read_archive, write_archive
 from labelgraph.tables.encoder import TableEncoder
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from labelgraph._core.exceptions import InputError, checking_input
 from labelgraph._estimator import check_parameters
-from labelgraph.auto.catalog import METHODS
-from labelgraph.auto.classifier import GraphClassifier
+from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.graph.knn import KNNGraph
+from labelgraph.inference.catalog import METHODS
 from labelgraph.learning.cross_validation import BandwidthCV
 from labelgraph.learning.robust import LOOHL, MinEnt, RobustHL
 

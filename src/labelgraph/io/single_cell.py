@@ -12,7 +12,7 @@ from sklearn.base import clone
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_choice, check_number
-from labelgraph.auto.classifier import GraphClassifier
+from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.tables.inputs import features_of
 

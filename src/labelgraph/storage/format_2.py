@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelgraph.storage import format_2_search, format_2_tables
+from labelgraph.storage import format_2_blends, format_2_search, format_2_tables
 from labelgraph.storage.records import Record
 
 
@@ -16,6 +16,7 @@ def migrate(content: Any) -> Any:
             visit(value.fields)
             format_2_search.migrate(value)
             format_2_tables.migrate(value)
+            format_2_blends.migrate(value)
         elif isinstance(value, list | tuple | dict):
             for item in value.values() if isinstance(value, dict) else value:
                 visit(item)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from labelgraph._core.known_values import KnownValues
 from labelgraph._core.labels import Labels
 from labelgraph.storage.schema import RECORDS, UNRELATED, Array
 
@@ -42,6 +43,7 @@ def stored(tag: str) -> Callable[[Kind], Kind]:
 
 
 stored("labels")(Labels)
+stored("known_values")(KnownValues)
 
 
 def record_of(value: Any) -> Record:

@@ -47,7 +47,7 @@ def _spread(values: np.ndarray, least: float) -> tuple[float, float]:
     return middle, max((high - low) / 1.35, least)
 
 
-def _log_lengths(walk: Walk, labels: Labels) -> np.ndarray:
+def log_lengths(walk: Walk, labels: Labels) -> np.ndarray:
     """How long a walk that leaves each row goes on, in units of the rows for each label."""
     giving_up = labels.holdout.n_units / (_PATIENCE * walk.n)
     system = LinearSystem(walk, 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
@@ -64,7 +64,7 @@ def _ordinary(walk: Walk, labels: Labels, lengths: np.ndarray) -> np.ndarray:
     if labels.holdout.has_groups and labels.holdout.n_units > 1:
         # A walk from a label would meet its own group at once, so some groups are held out.
         known = known[labels.holdout.dealt(3, np.random.default_rng(0))[0]]
-        lengths = _log_lengths(walk, labels.without(known))
+        lengths = log_lengths(walk, labels.without(known))
     longest = np.quantile(lengths[known], 0.9) + _ORDINARY_MARGIN
     longest = max(longest, np.quantile(lengths[labels.unlabeled], _FEWEST_ORDINARY))
     return labels.unlabeled & (lengths <= longest)
@@ -90,7 +90,7 @@ class Novelty:
         for _ in range(_STEPS):
             doubt = walk.step(doubt) + walk.leak[:, None] * doubt
         around = (1 - _OWN_SHARE) * doubt[:, 0]
-        lengths = _log_lengths(walk, labels)
+        lengths = log_lengths(walk, labels)
         ordinary = _ordinary(walk, labels, lengths)
         whole = around + _OWN_SHARE * own
         doubt_center, doubt_spread = _spread(whole[ordinary], _LEAST_DOUBT_SPREAD)

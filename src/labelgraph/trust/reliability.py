@@ -113,12 +113,13 @@ class Reliability:
         low, high = beta.ppf([0.025, 0.975], right + 0.5, self.n_labels - right + 0.5)
         return estimate, (float(min(low, estimate)), float(max(high, estimate)))
 
-    def accepted(self, confidence: np.ndarray, target: float) -> np.ndarray:
-        """The largest set of the most confident rows that can be expected to reach the target."""
+    def bar(self, confidence: np.ndarray, target: float) -> float:
+        """The least confidence down to which these rows can be expected to reach the target."""
         if len(confidence) == 0:
-            return np.zeros(0, bool)
+            return np.inf
         counts, expected, cautious = self.curve(confidence)
         reaches = (expected >= target) & (cautious >= target - _SLACK * (1 - target))
         count = counts[reaches].max(initial=0)
         # Rows of equal confidence go together, so that their order cannot matter.
-        return confidence > (np.sort(confidence)[-count - 1] if count < len(confidence) else -1)
+        refused = np.sort(confidence)[-count - 1] if count < len(confidence) else -1
+        return float(confidence[confidence > refused].min(initial=np.inf))

@@ -7,7 +7,7 @@ from labelgraph._core.labels import Labels
 # A label looks wrong once its rival is this many times as likely, after the allowances below, times
 # the root of the number of rivals. On the tuning sets of `benchmarks.panel`, that held for 3% of
 # the true labels.
-_CLEAR_ODDS = 3
+_CLEAR_ODDS = 3.3
 
 
 def suspicion(labels: Labels, held_out: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What to tell the user beside the predictions, and which rows to label."""

@@ -1,0 +1,119 @@
+"""Which rows to label when there is no label yet."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.frames import as_pandas
+from labelgraph._core.parameters import check_count, seed_of
+from labelgraph._core.threads import thread_pools, using_threads
+from labelgraph._core.validation import Table
+from labelgraph._estimator import result_of
+from labelgraph.graph import layout
+from labelgraph.graph.builder import nearest
+from labelgraph.graph.public import Graph
+from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.select.axes import sample_of
+from labelgraph.select.metrics import plain_metrics
+from labelgraph.select.view import NARROW
+from labelgraph.tables.frames import features_for_fit
+
+# A sample this large holds ten rows of a group that is a two-thousandth of the data.
+_SAMPLE_ROWS = 20_000
+# And it has at least so many rows for each that is picked.
+_ROWS_PER_PICK = 10
+# The steps over which rows are averaged, from the tuning sets of `benchmarks.panel`. With more than
+# the given rows to a pick, each doubling takes one more.
+_STEPS, _AT_ROWS_PER_PICK = 6, 50
+# Picks × rows up to which k-means is started several times.
+_CHEAP_PAIRS = 1_000_000
+
+
+@with_shared_entries
+def suggest_first_labels(
+    X: Any, n: int, *, n_jobs: int | None = None, random_state: Any = None
+) -> np.ndarray:
+    """Choose the rows to label first: typical ones that cover the data, small groups included.
+
+    They are the centres of k-means on rows that were averaged over their graph. About three for
+    each class that you expect is a good start; `GraphClassifier.suggest_labels` goes on from there.
+
+    Parameters
+    ----------
+    X : frame, array-like or sparse matrix of shape (n_rows, n_features), or Graph
+        The rows, as for `GraphClassifier`, or a network.
+    n : int
+        How many rows to choose.
+    n_jobs : int, optional
+        The number of threads. The result does not depend on it.
+    random_state : int or random generator, optional
+        The seed of all sampling. None is the seed 0.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        The positions of distinct rows. Those that stand for the most rows come first.
+
+    Examples
+    --------
+    {example_iris}
+    >>> sorted(set(truth[lg.suggest_first_labels(X, 6)].tolist()))
+    [0, 1, 2]
+    """
+    check_count("n", n, 0)
+    seed = seed_of(random_state)
+    with using_threads(n_jobs):
+        if isinstance(X, Graph):
+            return _on_graph(result_of(X).graph, n, seed)
+        return on_features(features_for_fit(as_pandas(X))[0], n, seed)
+
+
+def _sample(n_rows: int, count: int, seed: int) -> np.ndarray:
+    size = max(_SAMPLE_ROWS, _ROWS_PER_PICK * count)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, min(n_rows, size), replace=False))
+
+
+def _n_steps(n_rows: int, count: int) -> int:
+    return _STEPS + round(np.log2(max(1, n_rows / count / _AT_ROWS_PER_PICK)))
+
+
+def _on_graph(graph: Any, count: int, seed: int) -> np.ndarray:
+    if not 0 < count < graph.n:
+        return np.arange(min(count, graph.n))
+    rows = _sample(graph.n, count, seed)
+    points = layout.by_walks(graph.walk, _n_steps(graph.n, count), seed)
+    return rows[_centers(points[rows], count, seed)]
+
+
+def on_features(table: Table, count: int, seed: int) -> np.ndarray:
+    if not 0 < count < table.shape[0]:
+        return np.arange(min(count, table.shape[0]))
+    rows = _sample(table.shape[0], count, seed)
+    sample, n_steps = table[rows], _n_steps(len(rows), count)
+    metric = next(iter(plain_metrics(sample_of(sample)).values()))
+    space = metric.space(sample)
+    walk = NeighborGraph.of(sample, metric, space, nearest(space, NARROW, "auto", seed)).walk
+    # The features tell how far apart the groups are, and the walks where each of them ends.
+    features = layout.averaged(walk, layout.on_leading_axes(space.read(space.ids())), n_steps)
+    points = np.hstack([layout.on_leading_axes(features), layout.by_walks(walk, n_steps, seed)])
+    return rows[_centers(points, count, seed)]
+
+
+def _centers(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """The row nearest to the centre of each cluster, those of large clusters first."""
+    means = KMeans(count, n_init=3 if count * len(points) <= _CHEAP_PAIRS else 1, random_state=seed)
+    # On one thread its sums have one order, so the result repeats exactly.
+    with thread_pools().limit(limits=1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        clusters = means.fit(points.astype(np.float32)).labels_
+    distances = np.square(points - means.cluster_centers_[clusters]).sum(axis=1)
+    nearest_first = np.argsort(distances, kind="stable")
+    _, firsts, sizes = np.unique(clusters[nearest_first], return_index=True, return_counts=True)
+    picks = nearest_first[firsts[np.argsort(-sizes, kind="stable")]]
+    # Equal rows can leave clusters empty. The least typical rows then fill the count.
+    others = nearest_first[~np.isin(nearest_first, picks)][::-1]
+    return np.concatenate([picks, others[: count - len(picks)]])

@@ -1,0 +1,60 @@
+"""Which rows to label next."""
+
+import numpy as np
+
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.inference.fit import Fit
+from labelgraph.linalg.walk import Walk
+from labelgraph.select.classes import ClassFit
+from labelgraph.select.numbers import ValueFit
+from labelgraph.trust.novelty import log_lengths
+
+# Each suggested row costs this many products with the graph at most.
+_MOST_STEPS = 12
+
+
+def suggest_labels(fit: Fit, count: int) -> np.ndarray:
+    """A row is doubtful if its two likeliest classes are close, or if it is like no label."""
+    open_rows = fit.labels.unlabeled
+    count = min(count, int(open_rows.sum()))
+    top_two = np.partition(fit.distributions, -2, axis=1)[:, -2:]
+    doubt = np.where(fit.reached, 1 - (top_two[:, 1] - top_two[:, 0]), 1) * open_rows
+    if isinstance(fit, ClassFit):
+        # Novel rows may be a new class, however sure the blend is of them.
+        doubt = np.maximum(doubt, fit.far_from_labels * open_rows)
+    if not isinstance(fit.graph, RowGraph):
+        return np.argsort(-doubt - open_rows, kind="stable")[:count]
+    return _spread_out(fit.graph.walk, doubt, open_rows, count)
+
+
+def suggest_values(fit: ValueFit, graph: RowGraph, count: int) -> np.ndarray:
+    """A row is doubtful if a walk from it is long before it meets a row whose values are known."""
+    known = fit.values.as_labels().without(fit.values.rows[~fit.values.known.all(axis=1)])
+    open_rows = known.unlabeled
+    doubt = log_lengths(graph.walk, known) * open_rows if len(known.indices) else 1.0 * open_rows
+    return _spread_out(graph.walk, doubt, open_rows, min(count, int(open_rows.sum())))
+
+
+def _spread_out(walk: Walk, doubt: np.ndarray, open_rows: np.ndarray, count: int) -> np.ndarray:
+    """Greedily, the row whose surroundings hold the most doubt that no earlier pick covers."""
+    open_rows = open_rows.copy()
+    step = walk.kernel().multiply
+    # Far enough to span the rows that one more label would serve.
+    n_steps = int(np.clip(np.log2(walk.n / (np.count_nonzero(~open_rows) + count)), 2, _MOST_STEPS))
+
+    def diffused(values: np.ndarray) -> np.ndarray:
+        column = values[:, None]
+        for _ in range(n_steps):
+            column = (column + 3 * step(column)) / 4
+        return column[:, 0]
+
+    # A row of high degree is typical of its surroundings, and its label travels further.
+    typical = np.sqrt(walk.degree / walk.degree.max())
+    gain = np.sqrt(doubt * diffused(doubt)) * typical + 1e-12
+    picks = np.empty(count, int)
+    for number in range(count):
+        picks[number] = row = np.argmax(np.where(open_rows, gain, -1))
+        open_rows[row] = False
+        near = diffused((np.arange(walk.n) == row).astype(float))
+        gain *= 1 - np.sqrt(near / (near.max() or 1))
+    return picks

@@ -1,1 +1,0 @@
-"""GraphClassifier: its candidates, their calibration and blend, and its advice."""

@@ -1,0 +1,1 @@
+"""The estimators that choose for themselves: their parameters, their docstrings and their calls."""

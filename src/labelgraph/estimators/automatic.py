@@ -1,0 +1,101 @@
+"""What `GraphClassifier` and `GraphRegressor` share: their graph, their effort and their groups."""
+
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import as_pandas
+from labelgraph._core.parameters import check_choice
+from labelgraph._core.row_index import read_groups
+from labelgraph._estimator import Job, check_parameters, fitted
+from labelgraph.graph.knn import KNNGraph
+from labelgraph.graph.placement import ByFeatures
+from labelgraph.graph.precomputed import PRECOMPUTED
+from labelgraph.graph.public import Graph
+from labelgraph.inference.on_graph import GraphInUse, OnGraph, is_precomputed
+from labelgraph.select.view import EFFORTS
+from labelgraph.select.views import Views
+from labelgraph.tables.encoder import TableEncoder
+
+
+class Automatic(OnGraph):
+    graph: Any
+    effort: str
+
+    candidates_ = fitted("selection.candidates")
+
+    @property
+    def encoder_(self) -> TableEncoder | None:
+        return self._encoder()
+
+    @property
+    def _encodes_tables(self) -> bool:
+        return not is_precomputed(self.graph)
+
+    def _check_parameters(self) -> None:
+        graph = self.graph
+        if isinstance(graph, KNNGraph):
+            check_parameters(graph)
+        elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
+            raise InputError(
+                f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got {graph!r}. "
+                "With None it chooses a metric itself, in a way that keeps its estimate honest."
+            )
+        check_choice("effort", self.effort, EFFORTS)
+
+    @with_shared_entries
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        checkpoint: str | os.PathLike | None = None,
+    ) -> Self:
+        """Fit on all rows of X, labelled or not.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. They are kept by reference, to compare new rows with, so do not change them
+            afterwards. X may be None if `graph` is a `Graph`.
+        y : array-like of shape (n_rows,)
+            The labels. None, NaN, "" and a classifier's value `unlabeled` mark a row with no label.
+            A regressor also takes several columns.
+        groups : array-like of shape (n_rows,), optional
+            Each row's patient, session or batch. Labels of one group are held out together, so the
+            estimate is for rows of other groups. A row with a blank is a group of its own.
+        checkpoint : path, optional
+            A folder that keeps finished stages. The same fit resumes from it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.GraphClassifier(effort="low").fit(X, y).transduction_.shape
+        (150,)
+        """
+
+        def read() -> Job:
+            job = self._read(as_pandas(X), as_pandas(y))
+            codes = read_groups(groups, job.index, job.labels.n_rows)
+            return replace(job, labels=replace(job.labels, groups=codes))
+
+        return self._fit_on(read, checkpoint)
+
+    def _views(self, job: Job) -> tuple[Views, GraphInUse | None]:
+        """The views of the input, and the graph that the user gave, if any."""
+        settings = self._inputs.encoding, self.effort, job.seed
+        if self.graph is None:
+            return Views(job.table, None, None, *settings), None
+        used = self._graph_in_use(job)
+        table = used.placement.table if isinstance(used.placement, ByFeatures) else None
+        return Views(table, used.graph, used.placement, *settings), used

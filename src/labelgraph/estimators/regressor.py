@@ -1,0 +1,321 @@
+"""GraphRegressor: numeric targets from a few known values, with an error that was held out."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+
+from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import InputError, UnreachedWarning
+from labelgraph._core.frames import as_pandas, by_index_of, find_names
+from labelgraph._core.known_values import KnownValues, numeric_columns, read_values
+from labelgraph._core.lazy import uncached
+from labelgraph._core.parameters import check_count, check_number
+from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
+from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_of
+from labelgraph.advice import next_labels, summary
+from labelgraph.estimators.automatic import Automatic
+from labelgraph.graph.knn import KNNGraph
+from labelgraph.graph.placement import check_rows_unchanged
+from labelgraph.select.numbers import ValueFit
+from labelgraph.select.views import Views
+
+
+class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
+    """Predicts numbers for all rows from those of a few: one target or many, tags, or soft labels.
+
+    It blends smoothers on a graph of the rows with ridge regression, kernel ridge regression and
+    forests, by how well each predicts values that are held out. On many tables the graph adds
+    little, and `summary` says so.
+
+    Parameters
+    ----------
+    graph : Graph, KNNGraph, "precomputed" or "precomputed_distances", optional
+        By default it chooses a graph of the features. With a `Graph`, X may be None; with either
+        string, X is the square matrix.
+    effort : {"low", "medium", "high"}, default="medium"
+        Trades time for thoroughness. "low" builds one graph.
+    {running}
+
+    Attributes
+    ----------
+    transduction_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
+        The known values as they were given, and predictions for the rest. A column of only 0 and 1
+        is predicted between them, counts are never below 0, and rows that all sum to 1 are
+        predicted as distributions.
+    estimated_error_ : float or ndarray of shape (n_targets,)
+        The root mean squared error to expect, if the known rows are a random sample.
+    held_out_ : ndarray of the shape of `transduction_`
+        Each known value as predicted without its row, by a blend that was chosen without it. It is
+        NaN elsewhere.
+    reached_ : ndarray of bool of shape (n_rows,)
+        Whether the graph joins the row to a known value of every target.
+    candidates_ : DataFrame
+        Each candidate's `features`, `n_neighbors`, `method`, held-out `r2`, and `weight` in the
+        blend.
+    encoder_ : TableEncoder or None
+        What turned X into features, if it held categories, dates, text or gaps.
+    {columns}
+
+    References
+    ----------
+    L. Breiman, "Stacked Regressions", Machine Learning 24, 1996.
+
+    Examples
+    --------
+    >>> import numpy as np, labelgraph as lg
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, truth = load_diabetes(return_X_y=True)
+    >>> y = np.where(np.arange(len(X)) < 100, truth, np.nan)
+    >>> model = lg.GraphRegressor().fit(X, y)
+    >>> bool(np.corrcoef(model.transduction_[100:], truth[100:])[0, 1] > 0.6)
+    True
+    """
+
+    transduction_ = fitted("transduction")
+    estimated_error_ = fitted("estimated_error")
+    held_out_ = fitted("held_out_on_all_rows")
+    reached_ = fitted("reached")
+
+    def __init__(
+        self,
+        graph: Any = None,
+        *,
+        effort: str = "medium",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int | None = None,
+    ) -> None:
+        self.graph = graph
+        self.effort = effort
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _count_labels(self, y: Any) -> int:
+        return len(numeric_columns(y)[0])
+
+    def _read_labels(self, y: Any, n_rows: int) -> KnownValues:
+        return read_values(y, n_rows)
+
+    def _fit(self, job: Job) -> ValueFit:
+        names = None if job.index is None else as_arrays(job.index)
+        fit = ValueFit.of(self._views(job)[0], job.labels, names)
+        _warn_unreached(fit, fit.reached, "rows")
+        return fit
+
+    def _views_of(self, fit: ValueFit) -> Views:
+        views = fit.selection.views
+        if fit.graph is not None or self.graph is None or views.given is not None:
+            return views
+        if not isinstance(self.graph, KNNGraph):
+            raise InputError("This model was saved without its graph. Fit it again.")
+        return self._views(Job(views.table, fit.values, views.seed))[0]
+
+    @with_shared_entries
+    def update(self, y: Any) -> Self:
+        """Fit the same rows to other values, on the same graphs, in a fraction of the time.
+
+        An update that fails or is interrupted leaves the model as it was.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            All the known values, old and new, as for `fit`.
+
+        Returns
+        -------
+        self
+            The updated model.
+
+        Examples
+        --------
+        {example_widths}
+        >>> widths[70] = 1.8
+        >>> float(model.update(widths).transduction_[70])
+        1.8
+        """
+        old: ValueFit = result_of(self)
+        check_rows_unchanged(old, old.values.rows)
+        with self._running():
+            n_rows = old.values.n_rows
+            values = read_values(for_an_update(y, old.index, n_rows, old.values.rows), n_rows)
+            if values.names is None and values.values.shape[1] == old.values.values.shape[1]:
+                values.names = old.values.names
+            fit = ValueFit.of(
+                self._views_of(old), replace(values, groups=old.groups), old.row_names
+            )
+        _warn_unreached(fit, fit.reached, "rows")
+        self.__dict__ = uncached(self) | {"_result": fit}
+        return self
+
+    @on_one_fit
+    @with_shared_entries
+    def results(self, X: Any = None, *, coverage: float = 0.9) -> pd.DataFrame:
+        """Give a line for each row, with its prediction and an interval round it.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features), optional
+            New rows, as for `predict`. By default, the fitted rows.
+        coverage : float, default=0.9
+            The share of the true values that the intervals are to hold, if the known rows are a
+            random sample. With too few known values for that, they have no bounds.
+
+        Returns
+        -------
+        DataFrame
+            On the index of X, the `prediction`, its `low` and `high`, and whether the graph
+            `reached` the row. With several targets, the first three end in `_` and a target's name.
+
+        Examples
+        --------
+        {example_widths}
+        >>> list(model.results())
+        ['prediction', 'low', 'high', 'reached']
+        """
+        fit: ValueFit = result_of(self)
+        check_number("coverage", coverage, "(0, 1)")
+        margins = fit.margins(coverage)
+        if X is None:
+            margins = np.where(np.isnan(fit.on_all_rows(fit.values.values)), margins, 0)
+        rows = (fit.predictions, fit.reached) if X is None else self._extended(X)
+        results, index = fit.results(*rows, margins), fit.index if X is None else index_of(X)
+        return results if index is None else results.set_axis(index)
+
+    @on_one_fit
+    @with_shared_entries
+    def suggest_labels(self, n: int = 10) -> np.ndarray:
+        """Choose the rows to measure next: far from the known ones, typical, and apart.
+
+        Parameters
+        ----------
+        n : int, default=10
+            How many rows to choose.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The positions of rows that lack a value, best first.
+
+        Examples
+        --------
+        {example_widths}
+        >>> widths[model.suggest_labels(3)]
+        array([nan, nan, nan])
+        """
+        fit: ValueFit = result_of(self)
+        check_count("n", n, 0)
+        with self._running():
+            graph = fit.graph or self._views_of(fit).fixed[0].bases[0].graph
+            return next_labels.suggest_values(fit, graph, n)
+
+    def _extended(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        fit: ValueFit = result_of(self)
+        with self._running():
+            predictions, reached = fit.extend(new_rows_of(self, X))
+        _warn_unreached(fit, reached, "new rows")
+        return predictions, reached
+
+    @on_one_fit
+    @with_shared_entries
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict new rows, with no refit.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+            The new rows. If the fit had no features, X holds the new rows' weights or distances to
+            the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new_rows,) or (n_new_rows, n_targets)
+            The predictions. A row equal to a fitted one gets that row's `transduction_`.
+
+        Examples
+        --------
+        {example_widths}
+        >>> bool(model.predict([[5.0, 3.4, 1.45]])[0] < 0.5)
+        True
+        """
+        return result_of(self).values.shaped(self._extended(X)[0])
+
+    @on_one_fit
+    @with_shared_entries
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give R² on the values of y that are known, as a mean over the targets.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_new_rows, n_features)
+            The rows, as for `predict`.
+        y : array-like of shape (n_new_rows,) or (n_new_rows, n_targets)
+            Their values. Those that are NaN do not count.
+        sample_weight : array-like of shape (n_new_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            1 for perfect predictions, and 0 for those as good as the mean of y.
+
+        Examples
+        --------
+        {example_widths}
+        >>> model.score(X[:, :3], X[:, 3]) > 0.85
+        True
+        """
+        predicted = self.predict(X)
+        predicted = predicted.reshape(len(predicted), -1)
+        truth = read_values(by_index_of(as_pandas(X), y), len(predicted))
+        if truth.values.shape[1] != predicted.shape[1]:
+            raise InputError(
+                f"y has {truth.values.shape[1]} targets, but the model has {predicted.shape[1]}."
+            )
+        names = result_of(self).values.names
+        if names and truth.names and (order := find_names(names, truth.names)).min() >= 0:
+            predicted = predicted[:, order]
+        scores, given = [], read_weights(sample_weight, X, y, len(predicted))
+        for column, known in enumerate(truth.known.T):
+            rows = truth.rows[known]
+            weights = None if given is None else given[rows]
+            pair = truth.values[known, column], predicted[rows, column]
+            scores.append(r2_score(*pair, sample_weight=weights))
+        return float(np.mean(scores))
+
+    @on_one_fit
+    @with_shared_entries
+    def summary(self) -> str:
+        """Describe what was chosen, and how far to trust it.
+
+        Returns
+        -------
+        str
+            A few lines of text.
+
+        Examples
+        --------
+        {example_widths}
+        >>> model.summary().splitlines()[0]
+        '150 rows, 38 with known values, 1 target.'
+        """
+        lines = summary.of_numbers(result_of(self))
+        if encoding := self._inputs.encoding:
+            lines.insert(1, encoding.summary())
+        return "\n".join(lines)
+
+
+def _warn_unreached(fit: ValueFit, reached: np.ndarray, rows: str) -> None:
+    """A row that has features gets the votes of the models, wherever it lies in the graph."""
+    if not fit.placement.takes_features and (count := np.count_nonzero(~reached)):
+        warnings.warn(
+            f"{count} of {len(reached)} {rows} are reached by no known value of some target, and "
+            "get only its typical value.",
+            UnreachedWarning,
+            stacklevel=4,
+        )

@@ -1,1 +1,0 @@
-"""Numeric targets: `GraphRegressor`, its candidates and their blend."""

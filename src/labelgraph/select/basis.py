@@ -1,0 +1,125 @@
+"""A graph's coarse eigenbasis. It is made once, with no label, and serves every kernel."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from labelgraph._core.threads import n_threads
+from labelgraph._kernels import sweep
+from labelgraph.graph.placement import Placement
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.linalg.groups import grouped
+from labelgraph.linalg.walk import csr_parts
+
+Value = TypeVar("Value")
+
+# The dense problem takes 40 ms on the fewest groups and half a second on the most. Twice as many
+# groups or vectors gained a few tenths of a point on images and sentence embeddings.
+_FEWEST_GROUPS, _MOST_GROUPS, _ROWS_PER_GROUP, _VECTORS = 600, 1500, 16, 400
+# The eigenvalues of a large graph are all small. They are stretched until the largest is this, so
+# that each kernel reaches as far, for the size of the graph, as on a small one.
+_LEAST_TOP = 0.5
+# The chance that the lazy walk stays where it is, which keeps it from swinging to and fro.
+REST = 0.2
+# A hub takes only so many of its edges. Otherwise two steps from a label could reach every row.
+_MOST_EDGES = 256
+
+
+@dataclass(eq=False)
+class Spectrum:
+    """Each row's group, and the smoothest eigenvectors on the groups that have a neighbour."""
+
+    groups: np.ndarray
+    is_joined: np.ndarray
+    values: np.ndarray
+    vectors: np.ndarray
+
+    @classmethod
+    def of(cls, graph: RowGraph) -> "Spectrum":
+        count = int(np.clip(graph.n // _ROWS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))
+        groups, coarse, is_joined = grouped(graph.walk, count)
+        steps = coarse.matrix[is_joined][:, is_joined].toarray()
+        # This is D^-½ W D^-½, without the degrees, which may span hundreds of decades.
+        values, vectors = scipy.linalg.eigh(-np.sqrt(steps * steps.T), driver="evd")
+        vectors, constant = vectors[:, :_VECTORS], np.sqrt(coarse.degree[is_joined])
+        constant /= np.linalg.norm(constant) or 1
+        vectors = vectors - np.outer(constant, constant @ vectors)
+        values = np.maximum(1 + values[:_VECTORS], 0)
+        stretch = max(1, _LEAST_TOP / values.max(initial=1e-6))
+        return cls(groups, is_joined, stretch * values, vectors)
+
+
+@dataclass(eq=False)
+class Basis:
+    """`placement` says how new rows join the graph. `n_neighbors` is 0 if the user gave it."""
+
+    graph: RowGraph
+    placement: Placement
+    n_neighbors: int = 0
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(self.graph)
+
+    def features(self, power: int, tau: float) -> np.ndarray:
+        """V(λ + τ)^(-p/2) on the joined groups, with rows of length 1.
+
+        At that length no light group or small component can drown the others.
+        """
+
+        def compute() -> np.ndarray:
+            scaled = self.spectrum.vectors * (1 + self.spectrum.values / tau) ** (-power / 2)
+            lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+            return scaled / np.where(lengths > 0, lengths, 1)
+
+        return self.once((power, tau), compute)
+
+    @cached_property
+    def steps(self) -> sp.csr_array:
+        """P, in which a hub keeps only its heaviest edges."""
+        steps = self.graph.walk.matrix
+        hubs = np.flatnonzero(np.diff(steps.indptr) > _MOST_EDGES)
+        if len(hubs):
+            steps = steps.copy()
+            for hub in hubs:
+                chances = steps.data[steps.indptr[hub] : steps.indptr[hub + 1]]
+                chances[np.argsort(-chances, kind="stable")[_MOST_EDGES:]] = 0
+                chances /= chances.sum()
+            steps.eliminate_zeros()
+        return steps
+
+    def stepped(self, starts: sp.csr_array) -> sp.csr_array:
+        """starts @ T, where T is the lazy walk."""
+        return REST * starts + (1 - REST) * (starts @ self.steps)
+
+    def at(self, rows: np.ndarray) -> sp.csr_array:
+        """These rows of the identity."""
+        parts = np.ones(len(rows)), rows.astype(np.int32), np.arange(len(rows) + 1, dtype=np.int32)
+        return sp.csr_array(parts, shape=(len(rows), self.graph.n))
+
+    def reach(self, rows: np.ndarray) -> tuple[sp.csr_array, sp.csr_array]:
+        """R, which is these rows of T², and RA, which sums it over each group."""
+        reach, spectrum = self.stepped(self.stepped(self.at(rows))), self.spectrum
+        parts = reach.data.copy(), spectrum.groups[reach.indices], reach.indptr.copy()
+        on_groups = sp.csr_array(parts, shape=(len(rows), len(spectrum.is_joined)))
+        on_groups.sum_duplicates()
+        return reach, on_groups
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """`compute()`, which must not depend on the labels. An update finds it ready."""
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    def smoothed(self, values: np.ndarray, n_steps: int) -> np.ndarray:
+        """Tⁿ @ values."""
+        matrix = sweep.Matrix(*csr_parts(self.steps), n_threads())
+        for _ in range(n_steps):
+            values = matrix.lazy_step(np.ascontiguousarray(values, float), REST)
+        return values

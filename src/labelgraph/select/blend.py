@@ -1,0 +1,160 @@
+"""The candidates' weights, and held-out scores that had no say in those weights.
+
+The blend's scores are a weighted sum of the candidates'. The weights minimise the squared error of
+the held-out values or, for classes, of the held-out probabilities.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from labelgraph.select.problem import Problem
+
+# Each blend that judges labels has then seen 95% of the others, and so is nearly the final one.
+_FOLDS = 20
+# A candidate's own squared error counts this many labels more, over its prior. That spreads the
+# weight over candidates that the labels cannot tell apart. Tuned on 160 problems of 10 to 400
+# labels, and on thirteen tables of numbers. Tags are ranked better by a broader blend.
+_CAUTION, _CAUTION_FOR_NUMBERS, _CAUTION_FOR_TAGS = 0.3, 0.5, 2
+# A candidate with less weight is not worth a pass over the rows.
+_LEAST_WEIGHT = 0.03
+# Newton's steps for a sharpness, and the pull towards 1 that keeps it finite, in nats.
+_STEPS, _PULL = 6, 0.5
+# Weights are fitted on at most so many scores of a candidate, but on at least so many labels.
+_MOST_SCORES, _LEAST_LABELS = 100_000, 300
+
+
+@dataclass(eq=False)
+class Blend:
+    """The scores are the sum of `weights[k]` × those of candidate k. Its `shares` sum to 1."""
+
+    weights: np.ndarray
+    shares: np.ndarray
+    held_out: np.ndarray
+    # Each candidate's mean squared error.
+    losses: np.ndarray
+
+
+def spread_of(scores: np.ndarray) -> np.ndarray:
+    """The typical spread of a row's scores, or 1 if they have none."""
+    spread = np.sqrt(scores.var(axis=-1).mean(axis=-1))
+    return np.where(spread > 1e-30, spread, 1)
+
+
+def _least_squares(products: np.ndarray, caution: np.ndarray) -> np.ndarray:
+    """The shares, at least 0 and of sum 1, that minimise wᵀ(products + caution·diagonal)w."""
+    own = products.diagonal()
+    own = np.maximum(own, 1e-12 * own.max() or 1)
+    root = np.linalg.cholesky((products + np.diag((caution + 1e-6) * own)) / own.min()).T
+    # The loss is homogeneous, so asking only for a sum near 1 changes just the scale.
+    matrix, target = np.vstack([root, np.ones(len(own))]), np.eye(len(own) + 1)[-1]
+    shares = nnls(matrix, target, maxiter=100 * len(own))[0]
+    shares[shares < min(_LEAST_WEIGHT * shares.sum(), shares.max() / 4)] = 0
+    return shares / shares.sum()
+
+
+def _stacked(errors: np.ndarray, folds: list[np.ndarray], caution: np.ndarray) -> np.ndarray:
+    """The shares without each fold, and last those from all folds."""
+    parts = (errors[:, fold].reshape(len(errors), -1).astype(float) for fold in folds)
+    products = np.array([part @ part.T for part in parts])
+    kept = [np.delete(products, at, axis=0).sum(axis=0) for at in range(len(folds))]
+    caution = caution / errors.shape[1]
+    return np.array([_least_squares(one, caution) for one in [*kept, products.sum(axis=0)]])
+
+
+class Sharpness:
+    """For each of some sets of scores, the factor under which their softmax fits the labels best.
+
+    The labels are smoothed as if one more had been wrong, so that no error does not mean certainty.
+    """
+
+    def __init__(self, scores: np.ndarray, codes: np.ndarray, units: np.ndarray) -> None:
+        # With the classes first, each sum over them is over whole rows of memory.
+        scores = np.ascontiguousarray(
+            (scores / units[:, None, None].astype("f4")).transpose(2, 0, 1)
+        )
+        scores -= scores.max(axis=0)
+        count = len(codes)
+        own = (count * scores[codes, :, np.arange(count)].T + scores.mean(axis=0)) / (count + 1)
+        factors = np.ones(len(units))
+        for step in range(_STEPS + 1):
+            chances = np.exp(np.maximum(factors.astype("f4")[:, None] * scores, -40))
+            chances /= chances.sum(axis=0)
+            weighed = chances * scores
+            mean = weighed.sum(axis=0)
+            self._slopes, self._curves = (
+                mean - own,
+                np.einsum("ckl,ckl->kl", weighed, scores) - mean**2,
+            )
+            self._factors = factors
+            factors = self._stepped(np.ones(count, bool)) if step < _STEPS else factors
+        self._units, self.factors = units, factors / units
+        self.errors = chances.transpose(1, 2, 0) - np.float32(1 / (count + 1) / len(scores))
+        self.errors[:, np.arange(count), codes] -= count / (count + 1)
+
+    def _stepped(self, kept: np.ndarray) -> np.ndarray:
+        factors = self._factors
+        slope = self._slopes @ kept + _PULL * np.log(factors)
+        curve = np.maximum(self._curves @ kept, 0) + _PULL / factors
+        return np.clip(factors - slope / curve, factors / 3, factors * 2)
+
+    def without(self, fold: np.ndarray) -> np.ndarray:
+        """The factors without some labels, by one more of Newton's steps."""
+        return self._stepped(~np.isin(np.arange(self._slopes.shape[1]), fold)) / self._units
+
+
+def _judges(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The labels that set the weights, and their folds, which count among those."""
+    judges = problem.sample(max(_LEAST_LABELS, _MOST_SCORES // problem.width))
+    return judges, problem.take(judges).holdout.dealt(_FOLDS, np.random.default_rng(problem.seed))
+
+
+def _summed(
+    scores: list[np.ndarray], weights: np.ndarray, judges: np.ndarray, folds: list
+) -> np.ndarray:
+    """The blend's scores: on each fold by its own weights, and elsewhere by the last ones."""
+    chosen = np.full(len(scores[0]), len(folds))
+    for at, fold in enumerate(folds):
+        chosen[judges[fold]] = at
+    total = np.zeros(scores[0].shape)
+    for one, own in zip(scores, weights.swapaxes(0, 1), strict=True):
+        if own.any():
+            total += own[chosen] * one
+    return total
+
+
+def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -> Blend:
+    judges, folds = _judges(problem)
+    judged, codes = np.array([one[judges] for one in scores]), problem.strata[judges]
+    each = Sharpness(judged, codes, spread_of(judged))
+    shares = _stacked(each.errors, folds, _CAUTION / priors)
+    weights = (shares * [*map(each.without, folds), each.factors])[:, :, None]
+    held_out = _summed(scores, weights, judges, folds)
+    # An average of calibrated scores is too timid.
+    (factor,) = Sharpness(held_out[None, judges].astype("f4"), codes, np.ones(1)).factors
+    losses = np.einsum("klc,klc->k", each.errors, each.errors, dtype=float) / len(judges)
+    return Blend(factor * weights[-1], shares[-1], factor * held_out, losses)
+
+
+def of_numbers(
+    scores: list[np.ndarray], priors: np.ndarray, problem: Problem, are_alike: bool
+) -> Blend:
+    """Columns that `are_alike`, such as tags, share their weights. Others do if that is better."""
+    judges, folds = _judges(problem)
+    errors = np.array([one[judges] for one in scores]) - problem.values[judges]
+    caution = (_CAUTION_FOR_TAGS if are_alike else _CAUTION_FOR_NUMBERS) / priors
+    options = [_stacked(errors, folds, caution)[:, :, None]]
+    if problem.width > 1 and not are_alike:
+        apart = [_stacked(errors[..., [at]], folds, caution) for at in range(problem.width)]
+        options.append(np.stack(apart, axis=2))
+    losses = np.mean(errors**2, axis=(1, 2))
+    blends = [
+        Blend(one[-1], one[-1].mean(axis=1), _summed(scores, one, judges, folds), losses)
+        for one in options
+    ]
+    # In logarithms, so that halving an error counts the same in an easy column as in a hard one.
+    return min(
+        blends,
+        key=lambda one: np.log(((one.held_out - problem.values) ** 2).sum(axis=0) + 1e-12).sum(),
+    )

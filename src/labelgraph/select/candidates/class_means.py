@@ -1,0 +1,162 @@
+"""Each class's mean, estimated from the unlabelled rows too, by expectation-maximisation.
+
+The model is a mixture of Gaussians with one covariance, which is shrunk halfway to a sphere. It
+starts from a ridge regression on the graph's basis and the points, and assumes nothing of the
+classes' sizes.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse as sp
+
+from labelgraph._core.threads import chunks
+from labelgraph.select.axes import by_blocks
+from labelgraph.select.basis import Basis
+from labelgraph.select.candidates.base import Candidate, Name
+from labelgraph.select.candidates.kernel_ridge import SMOOTH
+from labelgraph.select.models import LEAST_EXPONENT, squashed
+from labelgraph.select.problem import Problem
+from labelgraph.select.tally import Tally
+from labelgraph.select.view import FEWEST_AXES, View, count_axes
+
+# The figures of this file were tuned on sentence embeddings, images and tables at 1 and 5 labels a
+# class, on other classes and draws than those that the docs report.
+_ROUNDS = 4
+# The start regresses on so many vectors of the basis, and on the points at this scale.
+_START_VECTORS, _START_POINTS, _START_NOISE = 96, 0.35, 0.5
+# A row's score is the start's, plus these multiples of its nearness to the class's mean and of the
+# class's share among its neighbours.
+_NEARNESS, _NEIGHBORS = 25, 3
+# The start's scores are this many times sharper in the first round, where they decide alone.
+_FIRST_SHARPNESS = 3
+# The labelled rows' share of each mean, which keeps a class from drifting away from its labels.
+_ANCHORING = 0.15
+# The means are estimated on a sample of so many rows for each class, within these bounds.
+_ROWS_PER_CLASS, _FEWEST_ROWS, _MOST_ROWS = 200, 5000, 25_000
+
+
+class Fitted(NamedTuple):
+    """The scores of the sample, and the terms of any other row's: by its group and its point."""
+
+    scores: np.ndarray
+    on_vectors: np.ndarray
+    slopes: np.ndarray
+    intercept: np.ndarray
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    odds = scores - scores.max(axis=1, keepdims=True)
+    np.exp(np.maximum(odds, LEAST_EXPONENT, out=odds), out=odds)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
+
+
+class Mixture:
+    """On a sample of the rows that begins with the labelled ones."""
+
+    def __init__(self, points: np.ndarray, basis: Basis, problem: Problem) -> None:
+        assert problem.codes is not None
+        self.problem, self.codes, is_joined = problem, problem.codes, basis.spectrum.is_joined
+        leading = basis.features(*SMOOTH)[:, :_START_VECTORS]
+        self.vectors = np.zeros((len(is_joined), leading.shape[1]), "f4")
+        self.vectors[is_joined] = leading
+        count = int(np.clip(_ROWS_PER_CLASS * problem.width, _FEWEST_ROWS, _MOST_ROWS))
+
+        def smooth(rows: np.ndarray) -> np.ndarray:
+            return np.vstack(
+                [
+                    basis.reach(rows[part])[1] @ self.vectors
+                    for part in chunks(len(rows), _FEWEST_ROWS)
+                ]
+            )
+
+        sample = np.sort(
+            np.random.default_rng(problem.seed).choice(len(points), min(count, len(points)), False)
+        )
+        of_sample = basis.once((Mixture, count), lambda: smooth(sample))
+        is_other = ~np.isin(sample, problem.rows)
+        self.rows = np.concatenate([problem.rows, sample[is_other]])
+        self.points = points[self.rows]
+        self.moments = self.points.T @ self.points / len(self.rows)
+        self.neighbors = (_NEIGHBORS * basis.steps[self.rows][:, self.rows]).astype("f4")
+        vectors, ones = (
+            np.vstack([smooth(problem.rows), of_sample[is_other]]),
+            np.ones((len(self.rows), 1)),
+        )
+        self.design = np.hstack([vectors, _START_POINTS * self.points, ones], dtype="f4")
+
+    def fit(self, kept: np.ndarray) -> Fitted:
+        """With only the labels at these positions."""
+        points, n_classes, codes = self.points, self.problem.width, self.codes[kept]
+        members = sp.csr_array(
+            (np.ones(len(kept)), (codes, np.arange(len(kept)))), (n_classes, len(kept))
+        )
+        counts, known = np.bincount(codes, minlength=n_classes), self.design[kept].astype(float)
+        normal = known.T @ known + _START_NOISE * np.eye(known.shape[1])
+        weights = scipy.linalg.solve(normal, (members @ known).T, assume_a="pos").astype("f4")
+        start = self.design @ weights
+        unit = np.sqrt(start.var(axis=1).mean()) or 1
+        start /= unit
+        # A class whose labels are all held out must win no row.
+        start[:, counts == 0] = -1e3
+        anchors = members @ points[kept] / np.maximum(counts, 1)[:, None]
+        scores = _FIRST_SHARPNESS * start
+        for _ in range(_ROUNDS):
+            shares = _softmax(scores)
+            shares[kept] = 0
+            shares[kept, codes] = 1
+            sizes = shares.sum(axis=0, dtype=float) + 1e-9
+            means = shares.T @ points / sizes[:, None]
+            covariance = self.moments - (means.T * sizes) @ means / len(points)
+            means += _ANCHORING * (anchors - means)
+            shrunk = covariance / max(covariance.diagonal().mean(), 1e-5) + np.eye(len(covariance))
+            slopes = _NEARNESS * scipy.linalg.solve(shrunk, means.T, assume_a="sym")
+            intercept = (-(slopes * means.T).sum(axis=0) / 2).astype("f4")
+            scores = points @ slopes.astype("f4")
+            scores += intercept
+            scores += start
+            scores += self.neighbors @ shares
+        on_vectors, on_points, constant = np.split(weights / unit, [self.vectors.shape[1], -1])
+        return Fitted(
+            scores,
+            on_vectors,
+            (slopes + _START_POINTS * on_points).astype("f4"),
+            intercept + constant,
+        )
+
+
+def _bounded(scores: np.ndarray) -> np.ndarray:
+    return squashed(np.maximum(scores, scores.max(axis=1, keepdims=True) + LEAST_EXPONENT))
+
+
+def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
+    if view.smoothed is None or not problem.has_classes:
+        return
+    make, basis = view.smoothed
+    points = make(int(np.clip(problem.width, FEWEST_AXES, count_axes(basis.graph.n))))
+    mixture = Mixture(points, basis, problem)
+    fit_all = cache(lambda: mixture.fit(np.arange(len(problem))))
+
+    def vote(tally: Tally, weights: np.ndarray) -> None:
+        fit = fit_all()
+        by_graph = basis.smoothed((mixture.vectors @ fit.on_vectors)[basis.spectrum.groups], 2)
+
+        def of_block(part: slice) -> np.ndarray:
+            scores = points[part] @ fit.slopes + fit.intercept
+            scores += by_graph[part]
+            return weights * _bounded(scores)
+
+        scores = by_blocks(of_block, len(points))
+        scores[mixture.rows] = weights * _bounded(fit.scores)
+        tally.add_scores(basis.placement, scores)
+
+    held_out = np.zeros(problem.values.shape)
+    if problem.holdout.can_judge:
+        held_out = _bounded(problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold]))
+    yield Candidate(
+        Name(view.name, basis.n_neighbors, "class means"), 5 * view.prior, held_out, vote
+    )

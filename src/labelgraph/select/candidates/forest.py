@@ -1,0 +1,85 @@
+"""Random forests, for tables in which thresholds on a few columns decide."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import sklearn
+from sklearn.tree import DecisionTreeRegressor
+
+from labelgraph._core.threads import parallel_map
+from labelgraph._core.validation import Table
+from labelgraph.select.axes import by_blocks
+from labelgraph.select.candidates.base import LABELS_ONLY, Candidate, Name
+from labelgraph.select.models import Forest
+from labelgraph.select.problem import Problem
+from labelgraph.select.view import MOST_AXES
+from labelgraph.select.views import Views
+
+# A label is left out of a third of the trees, and so many votes are steady enough to judge by.
+_TREES = 100
+# Trees need a few labels of each of many classes, or more than they can be given.
+_FEW_TARGETS, _LABELS_PER_TARGET = 30, 10
+# The share of the columns that a split may choose from, for classes and for numbers. It was tuned
+# on the tuning tables of benchmarks/peers/tables.py.
+_SPLIT_SHARES = {True: 0.4, False: 1.0}
+# These bound a tree's time and size: labels × columns for one split, and leaves × targets.
+_SPLIT_VALUES, _LEAF_VALUES, _LEAST_LEAVES = 5000, 20_000, 128
+# Of long sparse rows, the trees see the columns that the labels use most.
+_SPARSE_COLUMNS = 1000
+# Standardised targets are rounded to so many steps a unit, at which their sums are exact.
+_GRID = 2**14
+
+
+def _grown(rows: Table, problem: Problem, splitter: str) -> tuple[Forest, np.ndarray]:
+    """A forest, and each label's scores from the trees that saw neither it nor its group."""
+    if isinstance(rows, np.ndarray):
+        columns, dense = np.arange(rows.shape[1]), rows.astype("f4")
+    else:
+        uses = np.bincount(rows.indices, minlength=rows.shape[1])
+        columns = np.sort(np.argsort(-uses, kind="stable")[:_SPARSE_COLUMNS])
+        dense = rows[:, columns].astype("f4").toarray()
+    most = min(_SPLIT_SHARES[problem.has_classes] * len(columns), _SPLIT_VALUES / len(problem))
+    n_leaves = max(_LEAST_LEAVES, _LEAF_VALUES // problem.width)
+    settings = {
+        "splitter": splitter,
+        "max_features": int(max(most, np.sqrt(len(columns)))),
+        "max_leaf_nodes": n_leaves if n_leaves < len(problem) else None,
+    }
+    rng, holdout = np.random.default_rng(problem.seed), problem.holdout
+    # Whole groups are drawn, so a tree that lacks a label lacks the rest of its group too.
+    chances = np.full(holdout.n_units, 1 / holdout.n_units)
+    draws = rng.multinomial(holdout.n_units, chances, _TREES)[:, holdout.units].astype(float)
+    # A tie between splits must depend neither on the classes' names nor on the targets' rounding.
+    order = np.argsort(problem.values.argmax(axis=0), kind="stable")
+    targets = np.ascontiguousarray(np.round(problem.values[:, order] * _GRID) / _GRID)
+    seeds = rng.integers(2**31, size=_TREES)
+
+    def grow(number: int) -> object:
+        tree = DecisionTreeRegressor(**settings, random_state=seeds[number])
+        with sklearn.config_context(skip_parameter_validation=True):
+            return tree.fit(dense, targets, draws[number], check_input=False).tree_
+
+    forest = Forest.of(list(parallel_map(grow, range(_TREES))), columns, problem.has_classes)
+    forest.shares = np.ascontiguousarray(forest.shares[:, np.argsort(order)])
+    return forest, by_blocks(
+        lambda part: forest.scores(rows[part], draws.T[part] == 0), len(problem)
+    )
+
+
+def forests(views: Views, problem: Problem) -> Iterator[Candidate]:
+    points = views.for_models
+    if points is None or not problem.holdout.can_judge:
+        return
+    # A large table of many columns is most often of pixels or embeddings, where trees lose.
+    is_table = views.is_weighed or points.table.shape[1] <= MOST_AXES
+    has_enough = problem.width <= max(_FEW_TARGETS, len(problem) / _LABELS_PER_TARGET)
+    if not (has_enough and (is_table or views.is_thorough)):
+        return
+    rows, splitters = points.at(problem.rows), {"random forest": "best"}
+    for method, splitter in (
+        splitters | ({} if problem.has_classes else {"extra trees": "random"})
+    ).items():
+        forest, held_out = _grown(rows, problem, splitter)
+        vote = partial(points.vote, forest)
+        yield Candidate(Name(LABELS_ONLY, 0, method), 4, held_out, vote)

@@ -1,0 +1,298 @@
+"""The result of `GraphClassifier`: its distributions, and how far each of them can be trusted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.targets import Targets
+from labelgraph._core.validation import Table
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.placement import ByFeatures, Placed
+from labelgraph.graph.row_graph import NeighborGraph, RowGraph
+from labelgraph.inference.fit import Fit
+from labelgraph.inference.gate import Gate
+from labelgraph.inference.method import Task
+from labelgraph.linalg.walk import reached_from
+from labelgraph.select import road
+from labelgraph.select.axes import by_blocks
+from labelgraph.select.basis import Basis
+from labelgraph.select.candidates.kernel_ridge import influences
+from labelgraph.select.problem import Problem
+from labelgraph.select.selection import Selection, as_sampled
+from labelgraph.select.view import graphs_under
+from labelgraph.select.views import Views
+from labelgraph.storage.records import stored
+from labelgraph.trust.novelty import Novelty, as_share, closeness
+from labelgraph.trust.reliability import Reliability
+
+# More labels than this would narrow the interval by less than a point.
+_MOST_JUDGES = 5000
+# Shares are matched on about so many rows, which gives each to within half a point.
+_PRIOR_ROWS, _PRIOR_STEPS = 20_000, 100
+# A given share may outweigh the evidence by this factor, but no more.
+_MOST_FACTOR = 1e4
+# With fewer unlabelled rows than this, the held-out labels show better what new rows will be like.
+_TYPICAL_ROWS = 100
+# The share of its confidence that the farthest row keeps. It is above 0, so the prediction stays.
+_LEAST_TRUST = 0.25
+_SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
+
+
+def _as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+    shift = 0 if factors is None else np.log(factors)
+    return by_blocks(lambda part: softmax(scores[part] + shift, axis=1), len(scores))
+
+
+def _factors_for(prior: np.ndarray, scores: np.ndarray, labels: Labels) -> np.ndarray:
+    """What to multiply each class by, so that the unlabelled rows have these shares on average."""
+    rows = np.flatnonzero(labels.unlabeled) if labels.unlabeled.any() else labels.indices
+    sample = softmax(scores[rows[:: 1 + len(rows) // _PRIOR_ROWS]], axis=1) + 1e-12
+    factors = np.ones(len(prior))
+    for _ in range(_PRIOR_STEPS):
+        factors = prior / (1 / (sample @ factors) @ sample)
+        factors = np.maximum(factors / factors.max(), 1 / _MOST_FACTOR)
+    return factors
+
+
+def _confidences(labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Those of the unlabelled rows or, if there is none, of the held-out labels."""
+    return scores.max(axis=1)[labels.unlabeled] if labels.unlabeled.any() else held_out.max(axis=1)
+
+
+def novelty_of(graph: RowGraph, labels: Labels, scores: np.ndarray) -> Novelty:
+    nearest = np.sqrt(graph.squared[:, 0]) if isinstance(graph, NeighborGraph) else None
+    return Novelty.of(graph.walk, labels, scores, nearest)
+
+
+@stored("judging")
+@dataclass(eq=False)
+class Judging:
+    """The labels that judged the blend, by position, and the group of every label."""
+
+    judges: np.ndarray
+    units: np.ndarray
+    is_random: bool
+
+    def reliability(self, labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> Reliability:
+        rows = labels.unlabeled if labels.unlabeled.any() else ~labels.unlabeled
+        shares, usual = rows @ scores, _confidences(labels, held_out, scores).mean()
+        judges = Labels(labels.classes, labels.given, self.units).take(self.judges)
+        return Reliability.of(judges, held_out[self.judges], shares, usual, self.is_random)
+
+
+class Rows(NamedTuple):
+    """What is known of some rows. `is_given` marks those that have a label, or equal such a row."""
+
+    distributions: np.ndarray
+    reached: np.ndarray
+    novelty: np.ndarray
+    is_given: np.ndarray
+
+
+@stored("class_fit")
+@dataclass(eq=False, kw_only=True)
+class ClassFit(Fit):
+    selection: Selection
+    # What each class is multiplied by, so that the rows come to the shares that the user gave.
+    class_factors: np.ndarray | None
+    # From 1 for an ordinary row to 0 for the most novel, whose confidence is cut the most.
+    closeness: np.ndarray
+    # The distribution of rows that no label reaches, or None if their features speak for them.
+    fallback: np.ndarray | None
+    # As the user gave them.
+    groups: np.ndarray | None
+    prior: np.ndarray | None
+    held_out: np.ndarray
+    estimated_accuracy: float
+    accuracy_interval: tuple[float, float]
+    # A model of format 1 has none.
+    judging: Judging | None
+    # After the fit and each update: the labels, the estimate, and the predictions that changed.
+    progress: list[tuple[int, float, float]]
+
+    @classmethod
+    def of(
+        cls, views: Views, given: Labels, shown: Callable[[RowGraph], Any], can_estimate: bool
+    ) -> "ClassFit":
+        """`shown` makes `graph_`. Without `can_estimate`, the graph has seen the labels."""
+        drawn = as_sampled(views, given)
+        labels = drawn.labels
+        problem = Problem(
+            labels.indices, labels.one_hot, labels.given, labels.holdout.units, views.seed
+        )
+        found = road.run(views, problem)
+        graph, placement = found.base.graph, found.base.placement
+        factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
+        scores, held_out = (_as_shares(one, factors) for one in (found.scores, found.held_out))
+        judges = found.judges[problem.take(found.judges).sample(_MOST_JUDGES)]
+        judging = Judging(judges, labels.holdout.units, drawn.is_random)
+        reliability = judging.reliability(labels, held_out, scores)
+        confidence = _confidences(labels, held_out, scores)
+        estimate, interval, progress = float(confidence.mean()), (0.0, 1.0), []
+        if can_estimate and labels.holdout.can_judge:
+            estimate, interval = reliability.estimate(confidence)
+            progress = [(len(problem), estimate, 0.0)]
+        novelty, gate = novelty_of(graph, labels, scores), Gate.of(Task(graph, Targets.of(labels)))
+        shares = labels.frequencies if given.prior is None else given.prior / given.prior.sum()
+        candidates = found.candidates.rename(columns={"loss": "brier"})[_SHOWN]
+        order = {"by": ["weight", "brier"], "ascending": [False, True], "ignore_index": True}
+        fit = cls(
+            labels=Labels(labels.classes, labels.codes),
+            public_graph=shown(graph),
+            graph=graph,
+            placement=placement,
+            scores=scores,
+            reached=reached_from(graph.components, labels.indices),
+            n_iter=1,
+            residual=0.0,
+            nonsmoothness=gate.nonsmoothness,
+            nonsmoothness_edges=gate.n_edges,
+            selection=Selection(
+                views, found.ensemble, candidates.sort_values(**order), found.learned
+            ),
+            class_factors=factors,
+            closeness=closeness(novelty.scores),
+            fallback=None if placement.takes_features else shares,
+            groups=given.groups,
+            prior=given.prior,
+            held_out=held_out,
+            estimated_accuracy=estimate,
+            accuracy_interval=interval,
+            judging=judging,
+            progress=progress,
+        )
+        return fit.knowing(novelty=novelty, reliability=reliability)
+
+    def after(self, old: "ClassFit") -> "ClassFit":
+        """Take over the record of the earlier rounds."""
+        before = np.append(old.labels.places_in(self.labels), -1)[old.scores.argmax(axis=1)]
+        changed = float(np.mean(before != self.scores.argmax(axis=1)))
+        self.progress = [*old.progress, *((*step[:2], changed) for step in self.progress)]
+        return self
+
+    def _tempered(
+        self, blended: np.ndarray, closeness: np.ndarray, reached: np.ndarray
+    ) -> np.ndarray:
+        trust = (_LEAST_TRUST + (1 - _LEAST_TRUST) * closeness)[:, None]
+        distributions = trust * blended
+        distributions += (1 - trust) / blended.shape[1]
+        if self.fallback is not None:
+            distributions[~reached] = self.fallback
+        return distributions
+
+    @cached_property
+    def distributions(self) -> np.ndarray:
+        distributions = self._tempered(self.scores, self.closeness, self.reached)
+        distributions[self.labels.indices] = self.labels.one_hot
+        return distributions
+
+    @property
+    def for_unreached_rows(self) -> str:
+        return "what their features say" if self.fallback is None else "the class frequencies"
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        return novelty_of(self.graph, self.grouped_labels, self.scores)
+
+    @property
+    def far_from_labels(self) -> np.ndarray:
+        return self.novelty.scores > 0
+
+    @cached_property
+    def grouped_labels(self) -> Labels:
+        """The labels with the groups in which they were held out."""
+        groups = np.full(len(self.reached), -1)
+        groups[self.labels.indices] = self._judging.units
+        return replace(self.labels, groups=groups, prior=self.prior)
+
+    @property
+    def _judging(self) -> Judging:
+        positions = np.arange(len(self.labels.indices))
+        return self.judging or Judging(positions, positions, is_random=True)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether labels could be held out, so that the estimate and the confidences mean much."""
+        return self.accuracy_interval != (0, 1)
+
+    @property
+    def labels_are_random(self) -> bool:
+        return self._judging.is_random
+
+    @cached_property
+    def reliability(self) -> Reliability:
+        return self._judging.reliability(self.labels, self.held_out, self.scores)
+
+    @property
+    def learned(self) -> LearnedMetric | None:
+        return self.selection.learned
+
+    @property
+    def history(self) -> pd.DataFrame | None:
+        return None if self.learned is None else self.learned.history
+
+    @cached_property
+    def _explaining(self) -> Basis:
+        """The graph whose votes vary the most, which may be that of the learned metric."""
+        heaviest = max(
+            self.selection.ensemble.graph_votes, key=lambda one: one.votes.var(), default=self
+        ).placement
+        if heaviest is self.placement or not isinstance(heaviest, ByFeatures):
+            return Basis(self.graph, self.placement)
+        views, counts = self.selection.views, (heaviest.n_neighbors,)
+        known = [one for own in views.graphs.values() for one in own if one.placement is heaviest]
+        graphs = known or graphs_under(heaviest.metric, heaviest.table, counts, views.seed)
+        return Basis(graphs[0], heaviest)
+
+    def influences(self, row: int) -> np.ndarray:
+        labels = self.labels
+        return influences(
+            self._explaining, Problem(labels.indices, labels.one_hot, labels.given, None, 0), row
+        )
+
+    def _placed(self, table: Table) -> tuple[Placed, np.ndarray, np.ndarray, np.ndarray]:
+        """The rows' places, their blended scores, their distributions, and which are reached."""
+        scores, near = self.selection.on_new_rows(table, self.placement)
+        reached = near.shares @ self.reached.astype(float) > 0
+        blended = _as_shares(scores, self.class_factors)
+        distributions = self._tempered(blended, near.shares @ self.closeness, reached)
+        distributions[near.is_copy] = near.shares[near.is_copy] @ self.distributions
+        return near, blended, distributions, reached
+
+    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        return self._placed(table)[2:]
+
+    def _new_rows(self, table: Table) -> Rows:
+        self.check_width(table)
+        near, blended, distributions, reached = self._placed(table)
+        self.warn_unreached(reached, "new rows")
+        around = near.shares @ self.novelty.surroundings
+        novelty = self.novelty.scored(around, blended, reached, near.nearest)
+        novelty[near.is_copy] = near.shares[near.is_copy] @ self.novelty.scores
+        is_given = near.is_copy & (near.shares @ self.labels.unlabeled.astype(float) == 0)
+        return Rows(distributions, reached, novelty, is_given)
+
+    def _bar(self, accept: float, for_new_rows: bool) -> float:
+        """The least confidence to accept. The fit sets it, so no new row depends on another."""
+        confidence = self.distributions.max(axis=1)[self.labels.unlabeled & ~self.far_from_labels]
+        if for_new_rows and len(confidence) < _TYPICAL_ROWS:
+            confidence = np.append(confidence, self.held_out.max(axis=1))
+        return self.reliability.bar(confidence, accept) if self.is_judged else np.inf
+
+    def results(self, table: Table | None, accept: float) -> pd.DataFrame:
+        if table is None:
+            is_given = ~self.labels.unlabeled
+            rows = Rows(self.distributions, self.reached, self.novelty.scores, is_given)
+        else:
+            rows = self._new_rows(table)
+        results, is_far = self.columns(rows.distributions, rows.reached), rows.novelty > 0
+        bar = self._bar(accept, for_new_rows=table is not None)
+        accepted = rows.is_given | ~is_far & (results["confidence"].to_numpy() >= bar)
+        novelty = as_share(rows.novelty)
+        return results.assign(novelty=novelty, far_from_labels=is_far, accepted=accepted)

@@ -1,0 +1,132 @@
+"""Fitted functions of a row's coordinates. They are plain arrays, so they are stored unpickled."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from labelgraph._core.threads import chunks
+from labelgraph._core.validation import Table, as_csr
+from labelgraph._kernels import forest
+from labelgraph.storage.records import stored
+
+# Kernel values to hold at a time: few enough for the cache.
+_CACHED_VALUES = 2**17
+# exp of less than this is of no weight, and would lead to subnormal numbers, which are very slow.
+LEAST_EXPONENT = -40
+
+
+class Model(Protocol):
+    def scores(self, rows: Table) -> np.ndarray:
+        """A line for each row. It may be computed in the type of the rows."""
+
+
+def squashed(scores: np.ndarray) -> np.ndarray:
+    """Linear scores grow without bound, but how far behind a class is matters less and less."""
+    behind = scores.max(axis=1, keepdims=True) - scores
+    behind /= 4
+    return np.negative(np.log1p(behind, out=behind), out=behind)
+
+
+@stored("linear")
+@dataclass(eq=False)
+class Linear:
+    weights: Table
+    intercept: np.ndarray
+    is_squashed: bool = False
+
+    def scores(self, rows: Table) -> np.ndarray:
+        weights = self.weights.astype(rows.dtype, copy=False)
+        scores = safe_sparse_dot(rows, weights, dense_output=True) + self.intercept
+        return squashed(scores) if self.is_squashed else scores
+
+
+def gaussian(rows: Table, centers: Table, width: float) -> np.ndarray:
+    """exp(-squared distance / width), in the type of the operands."""
+    exponents = safe_sparse_dot(rows * (2 / width), centers.T, dense_output=True)
+    exponents -= row_norms(centers, squared=True) / width
+    exponents -= row_norms(rows, squared=True)[:, None] / width
+    return np.exp(np.clip(exponents, LEAST_EXPONENT, 0, out=exponents), out=exponents)
+
+
+@stored("gaussian")
+@dataclass(eq=False)
+class Gaussian:
+    centers: Table
+    width: float
+    coefficients: np.ndarray
+    intercept: np.ndarray
+
+    def scores(self, rows: Table) -> np.ndarray:
+        centers, coefficients = (
+            one.astype(rows.dtype) for one in (self.centers, self.coefficients)
+        )
+        if sp.issparse(rows) or sp.issparse(centers):
+            return gaussian(rows, centers, self.width) @ coefficients + self.intercept
+        # With two more columns, one product gives the whole exponent.
+        left = np.column_stack([rows, row_norms(rows, squared=True), np.ones_like(rows[:, 0])])
+        right = np.vstack([2 * centers.T, -np.ones_like(centers[:, 0]), -row_norms(centers, True)])
+        right /= self.width
+        scores = np.empty((len(rows), coefficients.shape[1]), rows.dtype)
+        for part in chunks(len(rows), max(128, _CACHED_VALUES // len(centers))):
+            values = left[part] @ right
+            np.exp(np.clip(values, LEAST_EXPONENT, 0, out=values), out=values)
+            np.matmul(values, coefficients, out=scores[part])
+        return scores + self.intercept
+
+
+@stored("forest")
+@dataclass(eq=False)
+class Forest:
+    """All trees' nodes in flat arrays. A leaf is its own child. Shares of classes are `rooted`."""
+
+    roots: np.ndarray
+    children: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    shares: np.ndarray
+    columns: np.ndarray
+    depth: int
+    is_rooted: bool
+
+    @classmethod
+    def of(cls, trees: list, columns: np.ndarray, is_rooted: bool) -> "Forest":
+        """From the `tree_` of each of scikit-learn's trees, which were grown on these columns."""
+        sizes = [tree.node_count for tree in trees]
+        roots = np.cumsum(sizes) - sizes
+
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([getattr(tree, field) for tree in trees])
+
+        children = np.column_stack([joined("children_left"), joined("children_right")])
+        own = np.arange(len(children))[:, None]
+        children = np.where(children < 0, own, children + np.repeat(roots, sizes)[:, None])
+        used, features = np.unique(np.maximum(joined("feature"), 0), return_inverse=True)
+        splits = roots, children, features, joined("threshold")
+        shares, depth = joined("value")[:, :, 0].astype("f4"), max(one.max_depth for one in trees)
+        return cls(*splits, shares, columns[used], depth, is_rooted)
+
+    def __post_init__(self) -> None:
+        n_splits = np.count_nonzero(self.children[:, 0] != np.arange(len(self.children)))
+        if len(self.roots) + 2 * n_splits != len(self.children):
+            raise ValueError("a forest has nodes that belong to no tree")
+
+    def scores(self, rows: Table, voters: np.ndarray | None = None) -> np.ndarray:
+        """The mean of all trees, or of those that `voters` marks for each row."""
+        used = rows[:, self.columns]
+        values = np.ascontiguousarray(
+            used if isinstance(used, np.ndarray) else used.toarray(), np.float32
+        )
+        roots, children, features = (
+            np.ascontiguousarray(part, np.int64)
+            for part in (self.roots, self.children, self.features)
+        )
+        leaves = forest.leaves(values, roots, children, features, self.thresholds, self.depth)
+        weights = np.ones(leaves.shape, "f4") if voters is None else voters.astype("f4")
+        indptr = np.arange(0, leaves.size + 1, leaves.shape[1])
+        shape = len(leaves), len(self.shares)
+        sums = as_csr(sp.csr_array((weights.ravel(), leaves.ravel(), indptr), shape)) @ self.shares
+        means = sums / np.maximum(weights.sum(axis=1, keepdims=True, dtype=float), 1)
+        return np.sqrt(means) if self.is_rooted else means

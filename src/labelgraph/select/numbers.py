@@ -1,0 +1,168 @@
+"""The result of `GraphRegressor`: the blend's last step for numbers, tags and shares."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core import row_index
+from labelgraph._core.known_values import KnownValues
+from labelgraph._core.lazy import Lazy
+from labelgraph._core.validation import Table
+from labelgraph.graph.placement import Placement
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.linalg.walk import reached_from
+from labelgraph.select import road
+from labelgraph.select.problem import Problem
+from labelgraph.select.rivals import as_rivals, best_rivalry
+from labelgraph.select.selection import Selection, as_sampled
+from labelgraph.select.views import Views
+from labelgraph.select.votes import Ensemble, GraphVote
+from labelgraph.storage.records import stored
+
+
+@stored("value_fit")
+@dataclass(eq=False)
+class ValueFit(Lazy):
+    """The blend gives standardised values. `predictions` and `held_out` are in the user's units."""
+
+    values: KnownValues
+    selection: Selection
+    # A regressor of format 2 did not store its graph.
+    graph: RowGraph | None
+    placement: Placement
+    rivalry: float | None
+    predictions: np.ndarray
+    reached: np.ndarray
+    held_out: np.ndarray
+    # As the user gave them.
+    groups: np.ndarray | None
+    row_names: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, views: Views, values: KnownValues, row_names: dict[str, Any] | None) -> "ValueFit":
+        """Columns that are known on the same rows go down the road together."""
+        units = as_sampled(views, values.as_labels()).labels.holdout.units
+        scores = np.empty((values.n_rows, values.values.shape[1]))
+        held_out, outcomes = np.zeros(values.values.shape), []
+        for pattern in values.patterns:
+            targets = values.rows[pattern.rows], pattern.of(values.standardized)
+            problem = Problem(*targets, None, units[pattern.rows], views.seed)
+            outcomes.append(outcome := road.run(views, problem, values.are_alike))
+            scores[:, pattern.columns], held_out[np.ix_(*pattern)] = (
+                outcome.scores,
+                outcome.held_out,
+            )
+        base, columns = outcomes[0].base, [pattern.columns for pattern in values.patterns]
+        reached = [
+            reached_from(base.graph.components, values.rows[one.rows]) for one in values.patterns
+        ]
+        rivalry, held_out = best_rivalry(values.restored(held_out), values)
+        predictions = as_rivals(values.restored(scores), rivalry, values)
+        rows, known = np.nonzero(values.known)
+        predictions[values.rows[rows], known] = values.values[rows, known]
+        return cls(
+            values=values,
+            selection=Selection(
+                views, _joined(outcomes, columns), _listed(outcomes, columns), None
+            ),
+            graph=base.graph,
+            placement=base.placement,
+            rivalry=rivalry,
+            predictions=predictions,
+            reached=np.all(reached, axis=0),
+            held_out=np.where(values.known, held_out, np.nan),
+            groups=values.groups,
+            row_names=row_names,
+        )
+
+    @cached_property
+    def index(self) -> pd.Index | None:
+        return None if self.row_names is None else row_index.from_arrays(**self.row_names)
+
+    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions of checked new rows, and whether the graph joins them to known values."""
+        scores, (shares, is_copy, _) = self.selection.on_new_rows(table, self.placement)
+        predictions = as_rivals(self.values.restored(scores), self.rivalry, self.values)
+        predictions[is_copy] = shares[is_copy] @ self.predictions
+        return predictions, shares @ self.reached.astype(float) > 0
+
+    def margins(self, coverage: float) -> np.ndarray:
+        """How far each column's predictions may be off, as in split conformal prediction."""
+        ranks = np.ceil((self.values.known.sum(axis=0) + 1) * coverage).astype(int)
+        errors = np.nan_to_num(np.abs(self.held_out - self.values.values), nan=np.inf)
+        errors = np.vstack([np.sort(errors, axis=0), np.full(len(ranks), np.inf)])
+        return errors[ranks - 1, np.arange(len(ranks))]
+
+    def results(
+        self, predictions: np.ndarray, reached: np.ndarray, margins: np.ndarray
+    ) -> pd.DataFrame:
+        values = self.values
+        bounds = (np.clip(predictions + sign * margins, *values.bounds) for sign in (-1, 1))
+        parts = dict(zip(("prediction", "low", "high"), (predictions, *bounds), strict=True))
+        names = values.names or range(predictions.shape[1])
+        endings = [f"_{name}" if len(names) > 1 else "" for name in names]
+        columns = {
+            f"{kind}{ending}": part[:, at]
+            for at, ending in enumerate(endings)
+            for kind, part in parts.items()
+        }
+        return pd.DataFrame(columns | {"reached": reached})
+
+    @property
+    def transduction(self) -> np.ndarray:
+        return self.values.shaped(self.predictions)
+
+    def on_all_rows(self, known: np.ndarray) -> np.ndarray:
+        """Values of the known rows among NaN for the others."""
+        values = np.full(self.predictions.shape, np.nan)
+        values[self.values.rows] = known
+        return values
+
+    @property
+    def held_out_on_all_rows(self) -> np.ndarray:
+        return self.values.shaped(self.on_all_rows(self.held_out))
+
+    @cached_property
+    def relative_errors(self) -> np.ndarray:
+        """Each column's held-out root mean squared error, over its standard deviation."""
+        values = self.values
+        errors = (self.held_out - values.values) / np.where(values.spread > 0, values.spread, 1)
+        return np.sqrt(np.nanmean(errors**2, axis=0))
+
+    @property
+    def estimated_error(self) -> float | np.ndarray:
+        errors = self.relative_errors * self.values.spread
+        return float(errors[0]) if self.values.is_flat else errors
+
+
+def _joined(outcomes: list[road.Outcome], columns: list[np.ndarray]) -> Ensemble:
+    """One ensemble for all the columns."""
+    width, votes, models = sum(map(len, columns)), {}, []
+    for outcome, own in zip(outcomes, columns, strict=True):
+        for one in outcome.ensemble.graph_votes:
+            if one.placement not in votes:
+                votes[one.placement] = GraphVote(one.placement, np.zeros((len(one.votes), width)))
+            votes[one.placement].votes[:, own] = one.votes
+        models += [replace(one, columns=own) for one in outcome.ensemble.model_votes]
+    return Ensemble(width, list(votes.values()), models)
+
+
+def _listed(outcomes: list[road.Outcome], columns: list[np.ndarray]) -> pd.DataFrame:
+    """Each candidate's R² and weight, as means over the columns."""
+    tables = [
+        one.candidates.assign(count=len(own)) for one, own in zip(outcomes, columns, strict=True)
+    ]
+    table = pd.concat(tables).eval("loss = loss * count").eval("weight = weight * count")
+    sums = table.groupby(["features", "n_neighbors", "method"], sort=False).sum()
+    means = {
+        "r2": 1 - sums["loss"] / sums["count"],
+        "weight": sums["weight"] / sums["weight"].sum(),
+    }
+    return (
+        pd.DataFrame(means)
+        .reset_index()
+        .sort_values(["weight", "r2"], ascending=False, ignore_index=True)
+    )

@@ -1,0 +1,99 @@
+"""What is to be predicted: real values on some rows, and which of them are held out together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from labelgraph._core.holdout import Holdout
+
+# A refit then lacks a fifth of the labels. Ten folds chose no better.
+_REFITS = 5
+
+
+@dataclass(eq=False)
+class Problem:
+    """Row `rows[t]` has the values `values[t]`, and is in the group `groups[t]`.
+
+    For classes, `codes` numbers them and the values are one-hot. Numbers are standardised.
+    """
+
+    rows: np.ndarray
+    values: np.ndarray
+    codes: np.ndarray | None
+    groups: np.ndarray | None
+    seed: int
+    # The problem with all the labels, if this one has only a sample of them.
+    whole: "Problem | None" = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def has_classes(self) -> bool:
+        return self.codes is not None
+
+    @property
+    def can_refit_classes(self) -> bool:
+        return self.has_classes and self.holdout.can_judge
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return np.zeros(len(self), int) if self.codes is None else self.codes
+
+    @cached_property
+    def holdout(self) -> Holdout:
+        return Holdout(self.strata, self.groups)
+
+    @cached_property
+    def blocks(self) -> list[np.ndarray]:
+        """The sets of several labels that are held out together. Any other is held out alone."""
+        return [block for block in self.holdout.blocks or () if len(block) > 1]
+
+    @cached_property
+    def block_of(self) -> np.ndarray:
+        """A number for each label, which those that are held out together share."""
+        numbers = np.arange(len(self))
+        for block in self.blocks:
+            numbers[block] = block[0]
+        return numbers
+
+    @cached_property
+    def folds(self) -> list[np.ndarray]:
+        """What is held out together where that takes a refit."""
+        return self.holdout.for_refits(_REFITS, self.seed)
+
+    def by_refits(self, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Each label's `predict(kept, fold)`, where both are positions among the labels."""
+        parts = [predict(np.delete(np.arange(len(self)), fold), fold) for fold in self.folds]
+        return np.concatenate(parts)[np.argsort(np.concatenate(self.folds))]
+
+    @cached_property
+    def _sparse_values(self) -> sp.csr_array:
+        return sp.csr_array(self.values.T)
+
+    def times_values(self, matrix: np.ndarray) -> np.ndarray:
+        """matrix @ values. One-hot values are mostly zeros, so their width costs nothing."""
+        return (self._sparse_values @ matrix.T).T if self.has_classes else matrix @ self.values
+
+    def take(self, positions: np.ndarray, whole: "Problem | None" = None) -> "Problem":
+        codes, groups = (
+            None if one is None else one[positions] for one in (self.codes, self.groups)
+        )
+        return Problem(
+            self.rows[positions], self.values[positions], codes, groups, self.seed, whole
+        )
+
+    def sample(self, count: int) -> np.ndarray:
+        """The ascending positions of at most `count` labels, with each class in its proportion."""
+        order = np.random.default_rng(self.seed).permutation(len(self))
+        strata = self.strata[order]
+        turns = pd.Series(strata).groupby(strata).cumcount() / np.bincount(strata)[strata]
+        return np.sort(order[np.argsort(turns.to_numpy(), kind="stable")[:count]])

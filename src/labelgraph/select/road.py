@@ -1,0 +1,147 @@
+"""From views and a problem to scores on all rows: candidates, their blend, and one pass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.progress import track
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.space import Space
+from labelgraph.linalg.walk import reached_from
+from labelgraph.select import blend
+from labelgraph.select.basis import Basis
+from labelgraph.select.blend import Blend
+from labelgraph.select.candidates import ON_EACH_VIEW, ON_THE_INPUT
+from labelgraph.select.candidates.base import Candidate
+from labelgraph.select.candidates.learned import learn
+from labelgraph.select.problem import Problem
+from labelgraph.select.tally import Tally
+from labelgraph.select.views import PRINCIPAL, Views
+from labelgraph.select.votes import Ensemble
+
+# Candidates see a sample of at most so many labels, which bounds their time and memory. Only the
+# mean of the nearby labels takes them all.
+_MOST_LABELS = 20_000
+# Where nothing can be held out, the candidates with this share of the largest prior are blended.
+_DEFAULT_SHARE = 0.3
+# Their cuts are measured on about so many rows, which cannot show less than the least.
+_CUT_ROWS, _LEAST_CUT = 50_000, 1e-3
+# The weight of a model that speaks only for the rows that no graph joins to a label.
+_WHISPER = 1e-3
+
+
+@dataclass(eq=False)
+class Outcome:
+    """`held_out` follows the problem's labels, of which the `judges` took part in the choice."""
+
+    scores: np.ndarray
+    ensemble: Ensemble
+    held_out: np.ndarray
+    judges: np.ndarray
+    # A line for each candidate, with its `loss`, its `accuracy` and its `weight`.
+    candidates: pd.DataFrame
+    # The best graph whose metric a user can read.
+    base: Basis
+    learned: LearnedMetric | None
+
+
+def run(views: Views, whole: Problem, are_alike: bool = False) -> Outcome:
+    """`are_alike` says that numeric targets are all chances, such as tags."""
+    judges = _in_order_of_content(views, whole)
+    problem = whole.take(judges, whole)
+    candidates = [
+        one
+        for view in track(views.of_width(problem.width), "trying the candidates")
+        for kind in ON_EACH_VIEW
+        for one in kind(view, problem)
+    ]
+    candidates += [one for kind in ON_THE_INPUT for one in kind(views, problem)]
+    learning = learn(views, problem)
+    chosen = _blended(
+        candidates + (learning.candidates if learning else []), views, problem, are_alike
+    )
+    if learning and not views.is_thorough and chosen.losses.argmin() < len(candidates):
+        # A second search of a large table is only worth it for the leader.
+        learning, chosen = None, _blended(candidates, views, problem, are_alike)
+    candidates += learning.candidates if learning else []
+
+    table = pd.DataFrame([one.name for one in candidates]).assign(
+        loss=chosen.losses, weight=chosen.shares
+    )
+    if problem.has_classes:
+        table["accuracy"] = [
+            np.mean(one.held_out.argmax(axis=1) == problem.codes) for one in candidates
+        ]
+    base = _base(views, table)
+    if not reached_from(base.graph.components, whole.rows).all():
+        _give_unreached_rows_a_model(candidates, chosen)
+    scores, ensemble = _pass(candidates, chosen.weights, views, problem)
+    held_out = scores[whole.rows]
+    held_out[judges] = chosen.held_out
+    is_used = learning and chosen.shares[-len(learning.candidates) :].any()
+    learned = learning.shown if learning and is_used else None
+    return Outcome(scores, ensemble, held_out, np.sort(judges), table, base, learned)
+
+
+def _in_order_of_content(views: Views, whole: Problem) -> np.ndarray:
+    """The labels that the candidates see. In this order, no fold depends on that of the rows."""
+    seen = whole.sample(_MOST_LABELS)
+    if views.table is None:
+        return seen
+    return seen[np.argsort(Space.of(views.table).subset(whole.rows[seen]).keys(), kind="stable")]
+
+
+def _blended(candidates: list[Candidate], views: Views, problem: Problem, are_alike: bool) -> Blend:
+    scores, priors = (
+        [one.held_out for one in candidates],
+        np.array([one.prior for one in candidates]),
+    )
+    priors = priors / priors.sum()
+    if not problem.has_classes:
+        return blend.of_numbers(scores, priors, problem, are_alike)
+    if problem.holdout.can_judge:
+        return blend.of_classes(scores, priors, problem)
+    # A class's only label cannot be predicted without it. So the likeliest candidates are blended,
+    # and judged only by how seldom they part neighbours.
+    shares, units = np.zeros((2, len(priors)))
+    for at in np.flatnonzero(priors >= _DEFAULT_SHARE * priors.max()):
+        own = _pass([candidates[at]], np.ones((1, 1)), views, problem)[0]
+        shares[at] = priors[at] / _cut(views.fixed[0].bases[0], own.argmax(axis=1))
+        units[at] = 1 / blend.spread_of(own)
+    shares /= shares.sum()
+    weights = (shares * units)[:, None]
+    held_out = np.tensordot(weights[:, 0], scores, 1)
+    return Blend(weights, shares, held_out, np.full(len(shares), np.nan))
+
+
+def _cut(basis: Basis, classes: np.ndarray) -> float:
+    """The chance that a step changes the class, over what it would be between random rows."""
+    rows = np.arange(0, len(classes), 1 + len(classes) // _CUT_ROWS)
+    steps = basis.steps[rows].tocoo()
+    changes = steps.data @ (classes[rows[steps.row]] != classes[steps.col]) / len(rows)
+    by_chance = 1 - np.sum((np.bincount(classes) / len(classes)) ** 2)
+    return float((changes + _LEAST_CUT) / (by_chance + _LEAST_CUT))
+
+
+def _pass(
+    candidates: list[Candidate], weights: np.ndarray, views: Views, problem: Problem
+) -> tuple[np.ndarray, Ensemble]:
+    tally = Tally(views.n_rows, problem.width, (problem.whole or problem).rows)
+    for at in track(np.flatnonzero(weights.any(axis=1)), "labelling the rows"):
+        candidates[at].vote(tally, np.broadcast_to(weights[at], problem.width).copy())
+    return tally.finished()
+
+
+def _base(views: Views, candidates: pd.DataFrame) -> Basis:
+    bases = {one.name: one.bases[0] for one in views.fixed if one.bases and one.name != PRINCIPAL}
+    if views.given is not None:
+        return views.fixed[0].bases[0]
+    losses = candidates.query("n_neighbors > 0").groupby("features")["loss"].min().fillna(0)
+    return bases[min(bases, key=lambda name: round(losses[name], 5))]
+
+
+def _give_unreached_rows_a_model(candidates: list[Candidate], chosen: Blend) -> None:
+    models = [at for at, one in enumerate(candidates) if not one.needs_a_path]
+    if models and not chosen.shares[models].any():
+        chosen.weights[min(models, key=chosen.losses.__getitem__)] = _WHISPER

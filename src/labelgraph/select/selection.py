@@ -1,0 +1,38 @@
+"""What the engine leaves behind, for classes and numbers alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.validation import Table
+from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.placement import ByFeatures, Placed, Placement
+from labelgraph.select.views import Views
+from labelgraph.select.votes import Ensemble
+from labelgraph.storage.records import stored
+from labelgraph.trust import sampling
+from labelgraph.trust.sampling import Sampling
+
+
+@stored("selection")
+@dataclass(eq=False)
+class Selection:
+    views: Views
+    ensemble: Ensemble
+    candidates: pd.DataFrame
+    learned: LearnedMetric | None
+
+    def on_new_rows(self, table: Table, base: Placement) -> tuple[np.ndarray, Placed]:
+        """The blend's scores, and the rows' places by `base`. Each graph is searched once."""
+        placements = {base, *(vote.placement for vote in self.ensemble.graph_votes)}
+        placed = {placement: placement.place(table) for placement in placements}
+        return self.ensemble.on_new_rows(table, placed), placed[base]
+
+
+def as_sampled(views: Views, labels: Labels) -> Sampling:
+    """The labels, with copies and runs joined into groups that are held out together."""
+    if views.given is not None and not isinstance(views.placement, ByFeatures):
+        return sampling.by_edges(labels, views.given.walk)
+    return sampling.by_features(labels, views.plain_space, views.seed)

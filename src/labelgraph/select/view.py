@@ -1,0 +1,102 @@
+"""One way to compare the rows: as points, by graphs, or both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from labelgraph._core.threads import chunks
+from labelgraph._core.validation import Table
+from labelgraph.graph.builder import nearest
+from labelgraph.graph.metric import Metric
+from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.graph.space import Space
+from labelgraph.linalg.walk import Walk
+from labelgraph.select.axes import by_blocks, on_axes, unit_rows
+from labelgraph.select.basis import Basis
+from labelgraph.select.points import KEPT_VALUES, OwnPoints, Points
+
+# The usual count of neighbours.
+NARROW = 10
+# Points keep all columns of a table of up to so many, and so many values.
+_WHOLE_COLUMNS, _WHOLE_VALUES = 512, 2**24
+# Otherwise they lie on the leading axes. Twice the most gained nothing on images and embeddings.
+FEWEST_AXES, MOST_AXES = 32, 128
+# Columns to take through a step of the walk at a time.
+_PANEL = 16
+
+
+class Effort(NamedTuple):
+    # A table of at most so many rows gets graphs on every view, with these counts of neighbours.
+    thorough_rows: int
+    neighbor_counts: tuple[int, ...]
+    # A metric is learned on so many folds, for at most so many columns.
+    learning_folds: int
+    learning_columns: int
+
+
+EFFORTS = {
+    "low": Effort(0, (NARROW,), 0, 0),
+    "medium": Effort(8000, (NARROW, 30), 4, 256),
+    "high": Effort(200_000, (NARROW, 5, 30), 8, 2000),
+}
+
+
+@dataclass(eq=False)
+class View:
+    """`prior` is the share of the blend that it is expected to earn, beside the other views."""
+
+    name: str
+    prior: float
+    points: Points | None = None
+    bases: list[Basis] = field(default_factory=list)
+    # Gives the points on so many axes, averaged along the edges of this basis.
+    smoothed: tuple[Callable[[int], np.ndarray], Basis] | None = None
+
+
+def count_axes(n_rows: int) -> int:
+    """As many as can be kept."""
+    return int(np.clip(KEPT_VALUES // n_rows, FEWEST_AXES, MOST_AXES))
+
+
+def points_under(metric: Metric, table: Table, sample: Table) -> OwnPoints:
+    if metric.axes is not None or Space.of(sample).is_wide_sparse:
+        return OwnPoints(table, metric)
+    n_rows, width = table.shape
+    is_whole = width <= MOST_AXES or (width <= _WHOLE_COLUMNS and n_rows * width <= _WHOLE_VALUES)
+    return OwnPoints(table, on_axes(metric, sample, None if is_whole else MOST_AXES))
+
+
+def graphs_under(
+    metric: Metric, table: Table, counts: tuple[int, ...], seed: int
+) -> list[NeighborGraph]:
+    """A graph for each count of neighbours, from one search."""
+    space = metric.space(table)
+    found, graphs = nearest(space, max(counts), "auto", seed), []
+    for count in counts:
+        ids, squared = (
+            np.ascontiguousarray(part[:, :count]) for part in (found.ids, found.squared)
+        )
+        nearer = replace(found, ids=ids, squared=squared)
+        graphs.append(NeighborGraph.of(table, metric, space, nearer, seed=seed))
+    return graphs
+
+
+def averaged(walk: Walk, rows: np.ndarray, own_share: float) -> np.ndarray:
+    """Mix each row with the mean of its neighbours, in place."""
+    for panel in chunks(rows.shape[1], _PANEL):
+        rows[:, panel] = walk.kernel().lazy_step(rows[:, panel].astype(float), own_share)
+    return rows
+
+
+def leading_directions(points: OwnPoints, sample: Table, count: int) -> np.ndarray:
+    """All the points on at most `count` axes, in float32, by their directions alone."""
+    few = replace(points, table=sample).at(slice(None))
+    metric = on_axes(Metric("euclidean", np.ones(few.shape[1])), few, count)
+    assert metric.center is not None
+    assert metric.axes is not None
+    block, axes, shift = points.blocks(), metric.axes.astype("f4"), metric.center @ metric.axes
+    return unit_rows(
+        by_blocks(lambda part: block(part) @ axes - shift, points.table.shape[0], np.float32)
+    )

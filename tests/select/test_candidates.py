@@ -1,0 +1,290 @@
+"""Each candidate's scores, held out and on all rows, against literal dense versions and peers."""
+
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import subspace_angles
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.tree import DecisionTreeRegressor
+
+import labelgraph as lg
+from labelgraph._core.threads import using_threads
+from labelgraph._kernels import adjacency
+from labelgraph.graph.row_graph import MatrixGraph
+from labelgraph.linalg.groups import grouped
+from labelgraph.select import blend
+from labelgraph.select.axes import leading_axes
+from labelgraph.select.basis import Basis
+from labelgraph.select.candidates import ON_EACH_VIEW, ON_THE_INPUT
+from labelgraph.select.candidates.discriminant import discriminants
+from labelgraph.select.candidates.kernel_ridge import LONG, POISSON, SMOOTH, on_graphs, on_points
+from labelgraph.select.candidates.logistic import logistic_regression
+from labelgraph.select.candidates.nearby import nearby_labels
+from labelgraph.select.models import Forest
+from labelgraph.select.problem import Problem
+from labelgraph.select.tally import Tally
+from labelgraph.select.view import View
+from labelgraph.select.views import Views
+from tests.reference.basis import graph_kernel, refit
+from tests.samples import blobs, weights
+
+GROUPINGS = pytest.mark.parametrize("n_groups", [None, 2, 9])
+
+
+def problem_of(truth, count, n_groups=None):
+    """Random labels. With no groups they are held out one at a time."""
+    rng = np.random.default_rng(0)
+    rows = rng.choice(len(truth), count, replace=False, p=(1 + 2 * truth) / np.sum(1 + 2 * truth))
+    groups = n_groups and rng.integers(n_groups, size=count)
+    return Problem(rows, np.eye(truth.max() + 1)[truth[rows]], truth[rows], groups, 0)
+
+
+def some_blocks(problem):
+    return (problem.blocks or np.arange(len(problem))[:, None])[:4]
+
+
+def scores_of(candidate, problem, n_rows):
+    tally = Tally(n_rows, problem.width, problem.rows)
+    candidate.vote(tally, np.ones(problem.width))
+    return tally.finished()
+
+
+def graph_view(W):
+    graph = MatrixGraph.of(sp.csr_array(W))
+    return View("given", 1, bases=[Basis(graph, graph.placement)])
+
+
+def by_method(candidates):
+    return {one.name.method: one for one in candidates}
+
+
+def check_against_refits(candidate, kernel, problem, noise):
+    assert_allclose(
+        scores_of(candidate, problem, len(kernel))[0],
+        refit(kernel, problem.rows, problem.values, noise),
+        atol=2e-4,
+    )
+    for block in some_blocks(problem):
+        expected = refit(kernel, problem.rows, problem.values, noise, block)[problem.rows[block]]
+        assert_allclose(candidate.held_out[block], expected, atol=2e-4)
+
+
+@GROUPINGS
+@pytest.mark.parametrize(("n_rows", "n_labels"), [(150, 30), (900, 40), (1400, 1250)])
+def test_graph_kernels_hold_out_as_refits_do(n_rows, n_labels, n_groups):
+    X, _, truth = blobs(n_rows)
+    view, problem = graph_view(W := weights(X)), problem_of(truth, n_labels, n_groups)
+    groups, found = view.bases[0].spectrum.groups, by_method(on_graphs(view, problem))
+    assert groups.max() < 650
+    for (power, tau), noise in ((LONG, 0.5), (SMOOTH, 0.03)):
+        kernel = graph_kernel(W.toarray(), groups, problem.rows, power, tau, detail=n_labels < 1200)
+        candidate = found[f"Matern(power={power}, tau={tau}), noise {noise}"]
+        check_against_refits(candidate, kernel, problem, noise)
+
+
+@GROUPINGS
+def test_poisson_holds_out_as_refits_do(n_groups):
+    X, _, truth = blobs(150)
+    problem, W = problem_of(truth, 30, n_groups), weights(X)
+    candidate = by_method(on_graphs(graph_view(W), problem))["Poisson"]
+    kernel = graph_kernel(W.toarray(), np.arange(150), problem.rows, *POISSON)
+
+    def literal(without):
+        kept = np.delete(problem.values, without, axis=0)
+        return np.delete(kernel, without, axis=1) @ (kept - kept.mean(axis=0))
+
+    assert_allclose(scores_of(candidate, problem, 150)[0], literal([]), atol=1e-8)
+    for block in some_blocks(problem):
+        assert_allclose(candidate.held_out[block], literal(block)[problem.rows[block]], atol=1e-5)
+
+
+@GROUPINGS
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_kernels_on_points_hold_out_as_refits_do(n_groups, container):
+    X, _, truth = blobs(120, n_features=6)
+    X = X if container is np.asarray else np.pad(X, ((0, 0), (0, 900)))
+    view = Views(container(X), None, None, None, "low", 0).fixed[0]
+    problem = problem_of(truth, 40, n_groups)
+    found = by_method(on_points(view, problem))
+    rows = X - X.mean(axis=0) if container is np.asarray else X / np.linalg.norm(X, axis=1)[:, None]
+    known = rows[problem.rows]
+    linear = rows @ known.T / np.mean(np.sum(known**2, axis=1))
+    check_against_refits(found["ridge, noise 0.01"], linear, problem, 0.01)
+    narrow = rbf_kernel(rows, known, 1 / known.var(axis=0).sum())
+    check_against_refits(found["narrow kernel ridge, noise 0.3"], narrow, problem, 0.3)
+    scores, ensemble = scores_of(found["narrow kernel ridge, noise 0.3"], problem, 120)
+    assert_allclose(ensemble.on_new_rows(container(X), {}), scores, atol=1e-4)
+
+
+@GROUPINGS
+def test_a_gaussian_kernel_of_many_labels_is_that_of_its_centres(n_groups):
+    X, _, truth = blobs(1400, n_features=12)
+    problem = problem_of(truth, 1300, n_groups)
+    view = Views(X, None, None, None, "low", 0).fixed[0]
+    candidate = by_method(on_points(view, problem))["narrow kernel ridge, noise 0.3"]
+    centers = problem.rows[problem.sample(1200)]
+    between = rbf_kernel(X, X[centers], 1 / X[problem.rows].var(axis=0).sum())
+    kernel = between @ np.linalg.solve(
+        between[centers] + 1e-6 * np.eye(1200), between[problem.rows].T
+    )
+    check_against_refits(candidate, kernel, problem, 0.3)
+
+
+@GROUPINGS
+def test_nearby_labels_leave_out_their_own_block(n_groups):
+    X, _, truth = blobs(1400)
+    problem, W = problem_of(truth, 1300, n_groups), weights(X).toarray()
+    (candidate,) = nearby_labels(graph_view(W), problem)
+    lazy = (0.2 * np.eye(1400) + 0.8 * W / W.sum(axis=1)[:, None])[problem.rows]
+    for block in some_blocks(problem):
+        others = np.delete(lazy[block] @ lazy.T, block, axis=1)
+        sums = others @ np.delete(problem.values, block, axis=0)
+        assert_allclose(
+            candidate.held_out[block], sums / (others.sum(axis=1)[:, None] + 0.005), atol=1e-6
+        )
+
+
+@pytest.mark.parametrize("has_classes", [True, False])
+def test_no_candidates_held_out_scores_have_seen_their_own_group(has_classes):
+    X, _, truth = blobs(200, n_features=20, spread=3)
+    views, problem = Views(X, None, None, None, "medium", 0), problem_of(truth, 60, 4)
+    block = problem.blocks[0]
+    codes = problem.codes.copy()
+    codes[block[1:]] = np.roll(codes[block[1:]], 1)
+    other = replace(problem, values=np.eye(3)[codes], codes=codes)
+    held_out = []
+    for one in (problem, other):
+        one = one if has_classes else replace(one, codes=None)
+        found = [own for view in views.fixed for kind in ON_EACH_VIEW for own in kind(view, one)]
+        found += [own for kind in ON_THE_INPUT for own in kind(views, one)]
+        held_out.append(np.array([own.held_out for own in found]))
+    assert len(held_out[0]) > 20
+    assert_allclose(held_out[0][:, block], held_out[1][:, block], atol=1e-3)
+    assert (np.abs(held_out[0] - held_out[1]).max(axis=(1, 2)) > 0.01).all()
+
+
+def test_the_discriminant_predicts_as_scikit_learns():
+    X, _, truth = blobs(300)
+    X = X @ np.random.default_rng(0).normal(size=(4, 4))
+    problem = problem_of(truth, 300)
+    found = by_method(discriminants(Views(X, None, None, None, "low", 0), problem))["discriminant"]
+    peer = LinearDiscriminantAnalysis().fit(X, truth)
+    assert np.mean(scores_of(found, problem, 300)[0].argmax(axis=1) == peer.predict(X)) > 0.97
+
+
+def test_logistic_regression_on_a_table_nearly_minimises_its_penalised_loss():
+    class Weighed:
+        is_weighed = True
+
+    X, _, truth = blobs(90, spread=2)
+    X = np.column_stack([X, np.random.default_rng(0).normal(size=(90, 8)) / 4])
+    problem = problem_of(truth, 90)
+    (candidate,) = logistic_regression(Views(X, None, None, Weighed(), "low", 0), problem)
+    model = scores_of(candidate, problem, 90)[1].model_votes[0].model
+    errors = (
+        softmax((X - X.mean(axis=0)) @ model.weights + model.intercept, axis=1) - np.eye(3)[truth]
+    )
+    slope, used = X.T @ errors, model.weights != 0
+    assert 0 < used.mean() < 0.5
+    assert_allclose(slope[used], -2 * np.sign(model.weights[used]), atol=0.05)
+    assert np.abs(slope[~used]).max() <= 2.05
+
+
+def test_the_stored_forest_votes_as_its_trees_do():
+    X, _, truth = blobs(200)
+    trees = [
+        DecisionTreeRegressor(max_features=2, max_depth=4, random_state=seed).fit(
+            X[:, 1:], np.eye(3)[truth]
+        )
+        for seed in range(5)
+    ]
+    forest = Forest.of([tree.tree_ for tree in trees], np.arange(1, 4), is_rooted=False)
+    expected = np.mean([tree.predict(X[:, 1:] + 0.2) for tree in trees], axis=0)
+    assert_allclose(forest.scores(X + 0.2), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_walk_between_groups_is_the_galerkin_one_at_any_thread_count(seed):
+    W = sp.block_diag([weights(blobs(5000, seed=seed)[0]), [[0, 1], [1, 0]], [[0]]], "csr")
+    walk = MatrixGraph.of(sp.csr_array(W)).walk
+    with using_threads(1):
+        groups, coarse, is_joined = grouped(walk, 300)
+    with using_threads(3):
+        assert_array_equal(grouped(walk, 300)[1].probabilities, coarse.probabilities)
+    assert 250 < is_joined.sum() <= 300
+    assert groups[-3] == groups[-2] != groups[-1]
+    assert not is_joined[groups[-3:]].any()
+    members = sp.csr_array((np.ones(5003), (np.arange(5003), groups)))
+    expected = (members.T @ W @ members).toarray()
+    assert_allclose(coarse.degree[:, None] * coarse.matrix.toarray(), expected, atol=1e-9)
+
+
+def test_triangles_are_networkxs_and_a_hubs_are_estimated():
+    network = nx.gnp_random_graph(60, 0.2, seed=0)
+    network.add_edges_from((60, other) for other in range(60))
+    walk = MatrixGraph.of(lg.Graph(network).weights).walk
+    found = adjacency.triangles(walk.indptr, walk.indices, 2)
+    expected = list(nx.triangles(network).values())
+    assert_allclose(found[:60], expected[:60])
+    assert found[60] == pytest.approx(expected[60], rel=0.25)
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_leading_axes_are_the_principal_ones(container):
+    rng = np.random.default_rng(0)
+    X = 3 + rng.normal(size=(200, 5)) @ rng.normal(size=(5, 80)) + rng.normal(size=(200, 80)) / 3
+    center, axes = leading_axes(container(X), 5)
+    assert_allclose(center, X.mean(axis=0))
+    assert subspace_angles(axes, PCA(5).fit(X).components_.T).max() < 1e-4
+
+
+def test_a_sharpness_minimises_the_log_loss_with_and_without_a_fold():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(4, size=200)
+    scores = rng.standard_normal((200, 4)) + 2 * np.eye(4)[codes]
+    targets = (200 * np.eye(4)[codes] + 0.25) / 201
+
+    def best(kept):
+        def loss(factor):
+            fit = -np.sum(targets[kept] * log_softmax(factor * scores[kept], axis=1))
+            return fit + 0.5 * factor * (np.log(factor) - 1)
+
+        return minimize_scalar(loss, bounds=(0.01, 20)).x
+
+    found = blend.Sharpness(scores[None], codes, np.ones(1))
+    assert found.factors[0] == pytest.approx(best(slice(None)), rel=1e-3)
+    assert found.without(np.arange(10))[0] == pytest.approx(best(slice(10, None)), rel=1e-2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_weights_minimise_the_cautious_error(seed):
+    rng = np.random.default_rng(seed)
+    values, errors = rng.standard_normal((80, 1)), rng.standard_normal((4, 80, 1))
+    problem, priors = Problem(np.arange(80), values, None, None, 0), rng.dirichlet(np.full(4, 9))
+    found = blend.of_numbers(list(values + errors), priors, problem, are_alike=False).shares
+    own = np.mean(errors**2, axis=(1, 2))
+
+    def loss(shares):
+        return np.sum(np.tensordot(shares, errors, 1) ** 2) + 0.5 * shares**2 @ (own / priors)
+
+    total = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
+    assert_allclose(
+        found, minimize(loss, priors, bounds=[(0, 1)] * 4, constraints=total).x, atol=1e-3
+    )
+
+
+def test_choosing_among_useless_candidates_is_not_mistaken_for_skill():
+    codes = np.arange(100) % 2
+    problem = Problem(np.arange(100), np.eye(2)[codes], codes, None, 0)
+    scores = np.random.default_rng(0).standard_normal((150, 100, 2))
+    found = blend.of_classes(list(scores), np.full(150, 1 / 150), problem)
+    assert np.mean(np.tensordot(found.weights[:, 0], scores, 1).argmax(axis=1) == codes) > 0.7
+    assert np.mean(found.held_out.argmax(axis=1) == codes) < 0.58

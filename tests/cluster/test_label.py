@@ -71,6 +71,14 @@ def test_a_label_is_kept_though_its_neighbours_outvote_it():
     assert_array_equal(out["prediction"][::5], kinds[::5])
 
 
+def test_numbers_are_predicted():
+    truth = NUMBERS["a"] + NUMBERS["b"]
+    write_folder(NUMBERS.assign(kind=truth[::10]))
+    _, out = label(lg.GraphRegressor())
+    assert_array_equal(out["prediction"][::10], truth[::10])
+    assert np.corrcoef(out["prediction"], truth)[0, 1] > 0.95
+
+
 @pytest.mark.parametrize("blank", [-1, np.nan, 255])
 def test_blanks_are_told_from_the_whole_column(blank):
     codes = pd.factorize(TRUTH)[0]

@@ -63,9 +63,9 @@ def run(options: Namespace) -> None:
     from labelgraph._core.atomic import replacing
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cluster.labelling import MAX_ROWS, Job
+    from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
-    from labelgraph.regression.regressor import GraphRegressor
 
     _refuse_other_options(options)
     Destinations(Namespace(**vars(options) | {"output": None}))  # checks --model

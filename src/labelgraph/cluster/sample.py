@@ -107,13 +107,13 @@ def draw_sample(
     return sample
 
 
-def row_counters(sample: pd.DataFrame, n_rows: int) -> list[str]:
+def row_counters(sample: pd.DataFrame, n_rows: int, spared: set[str]) -> list[str]:
     """The columns that count a table's rows. In a sample their gaps hide them from the fit."""
     if len(sample) == n_rows:
         return []
     closed_up = {}
-    for at, (_, cells) in enumerate(sample.items()):
-        if cells.dtype.kind in "iuf" and not cells.hasnans:
+    for at, (name, cells) in enumerate(sample.items()):
+        if name not in spared and cells.dtype.kind in "iuf" and not cells.hasnans:
             values = cells.to_numpy(float)
             if (values == values.round()).all() and cells.is_unique:
                 # The same order, at the density that the column has in the whole table.

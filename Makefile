@@ -10,7 +10,7 @@ KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objec
 FILE_TESTS := tests/cli tests/test_names.py tests/test_table_encoder.py \
 	--ignore tests/cli/test_commands.py --ignore tests/cli/test_signals.py
 
-.PHONY: demo test-setup test test-slow test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
+.PHONY: demo test-setup test test-slow test-text test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -29,10 +29,14 @@ demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: test-setup
-	$(PYTEST) -n auto --dist worksteal -m "not slow and not slurm"
+	$(PYTEST) -n auto --dist worksteal -m "not slow and not slurm and not text"
 
 test-slow: test-setup
 	$(PYTEST) -n auto --dist worksteal -m slow
+
+# Downloads all-MiniLM-L6-v2. Where no GPU is wanted, install a CPU build of torch into .venv first.
+test-text: test-setup .venv/extra-text
+	$(PYTEST) -m text
 
 # Starts a one-node Slurm on loopback, and stops it. Needs Debian's slurm-wlm and munge.
 test-slurm: test-setup
@@ -53,12 +57,12 @@ test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
 	sed -n '/^dependencies/,/^lint/p' pyproject.toml | grep -oE '[a-z][]a-z[-]*>=[0-9.]+' | sed 's/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/python -m pip install -q -r .venv-oldest/pins.txt .
-	SCIPY_ARRAY_API=1 .venv-oldest/bin/python -m pytest -q -n auto -m "not slurm"
+	SCIPY_ARRAY_API=1 .venv-oldest/bin/python -m pytest -q -n auto -m "not slurm and not text"
 
 # anndata holds pandas below 3 in .venv, so the tests of files and frames run again with it in front.
 test-pandas-3: test-setup
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/pandas-3 "pandas>=3"
-	PYTHONPATH=build/pandas-3 $(PYTEST) -n auto -m "not slow and not anndata" $(FILE_TESTS)
+	PYTHONPATH=build/pandas-3 $(PYTEST) -n auto -m "not slow and not anndata and not text" $(FILE_TESTS)
 
 lint: .venv/installed .venv/extra-plot .venv/extra-lint
 	$(BIN)/ruff check .

@@ -176,13 +176,14 @@ class Estimator(BaseEstimator):
             # Rows with no index of their own follow y, and so take its names.
             y, index = by_index(rows, y), index_of(y) if rows is None else index
         refuse_edge_list(X, y, n_rows)
+        # First, since the features may take minutes.
+        labels = self._read_labels(y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
         if self._encodes_tables or (check is check_features and frames.is_table(X)):
-            table, encoding = frames.features_for_fit(X)
+            table, encoding = frames.features_for_fit(X, getattr(self, "text_model", None))
             inputs = replace(inputs, encoding=encoding or inputs.encoding)
         else:
             table = check(X)
-        labels = self._read_labels(y, n_rows)
         self._inputs = inputs
         if inputs.encoding is None:
             self._check_columns(X, table, reset=True)

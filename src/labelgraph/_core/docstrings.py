@@ -7,6 +7,12 @@ from typing import TypeVar
 Documented = TypeVar("Documented")
 
 _TEXT = """
+[text_model]
+text_model : str or path, optional
+    A sentence model that embeds the columns of text: its name on the Hugging Face hub, such as
+    "sentence-transformers/all-MiniLM-L6-v2", or its folder. It needs the extra `text`. By default
+    nothing is downloaded, and texts are compared by their words.
+
 [running]
 n_jobs : int, optional
     The number of threads. By default, every core that the process may use, capped by

@@ -35,7 +35,7 @@ _CHEAP_PAIRS = 1_000_000
 
 @with_shared_entries
 def suggest_first_labels(
-    X: Any, n: int, *, n_jobs: int | None = None, random_state: Any = None
+    X: Any, n: int, *, text_model: Any = None, n_jobs: int | None = None, random_state: Any = None
 ) -> np.ndarray:
     """Choose the rows to label first: typical ones that cover the data, small groups included.
 
@@ -48,6 +48,7 @@ def suggest_first_labels(
         The rows, as for `GraphClassifier`, or a network.
     n : int
         How many rows to choose.
+    {text_model}
     n_jobs : int, optional
         The number of threads. The result does not depend on it.
     random_state : int or random generator, optional
@@ -69,7 +70,7 @@ def suggest_first_labels(
     with using_threads(n_jobs):
         if isinstance(X, Graph):
             return _on_graph(result_of(X).graph, n, seed)
-        return on_features(features_for_fit(as_pandas(X))[0], n, seed)
+        return on_features(features_for_fit(as_pandas(X), text_model)[0], n, seed)
 
 
 def _sample(n_rows: int, count: int, seed: int) -> np.ndarray:

@@ -18,11 +18,13 @@ from labelgraph.inference.on_graph import GraphInUse, OnGraph, is_precomputed
 from labelgraph.select.view import EFFORTS
 from labelgraph.select.views import Views
 from labelgraph.tables.encoder import TableEncoder
+from labelgraph.tables.sentence_model import keeping_embeddings, model_name
 
 
 class Automatic(OnGraph):
     graph: Any
     effort: str
+    text_model: Any
 
     candidates_ = fitted("selection.candidates")
 
@@ -44,6 +46,8 @@ class Automatic(OnGraph):
                 "With None it chooses a metric itself, in a way that keeps its estimate honest."
             )
         check_choice("effort", self.effort, EFFORTS)
+        if self.text_model is not None:
+            model_name(self.text_model)
 
     @with_shared_entries
     def fit(
@@ -83,13 +87,13 @@ class Automatic(OnGraph):
         >>> lg.GraphClassifier(effort="low").fit(X, y).transduction_.shape
         (150,)
         """
+        return self._fit_on(lambda: self._job(X, y, groups, checkpoint), checkpoint)
 
-        def read() -> Job:
+    def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any) -> Job:
+        with keeping_embeddings(checkpoint if self.text_model else None):
             job = self._read(as_pandas(X), as_pandas(y))
-            codes = read_groups(groups, job.index, job.labels.n_rows)
-            return replace(job, labels=replace(job.labels, groups=codes))
-
-        return self._fit_on(read, checkpoint)
+        codes = read_groups(groups, job.index, job.labels.n_rows)
+        return replace(job, labels=replace(job.labels, groups=codes))
 
     def _views(self, job: Job) -> tuple[Views, GraphInUse | None]:
         """The views of the input, and the graph that the user gave, if any."""

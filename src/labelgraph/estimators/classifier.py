@@ -44,6 +44,7 @@ class GraphClassifier(Automatic, Classifier):
         The classes' shares among the unlabelled rows, if you know them. The distributions are
         rescaled to match, which helps most where the labels have other shares.
     {unlabeled}
+    {text_model}
     {running}
 
     Attributes
@@ -105,6 +106,7 @@ class GraphClassifier(Automatic, Classifier):
         effort: str = "medium",
         class_prior: Any = None,
         unlabeled: Any = "auto",
+        text_model: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,
@@ -113,6 +115,7 @@ class GraphClassifier(Automatic, Classifier):
         self.effort = effort
         self.class_prior = class_prior
         self.unlabeled = unlabeled
+        self.text_model = text_model
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -39,6 +39,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         string, X is the square matrix.
     effort : {"low", "medium", "high"}, default="medium"
         Trades time for thoroughness. "low" builds one graph.
+    {text_model}
     {running}
 
     Attributes
@@ -86,12 +87,14 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         graph: Any = None,
         *,
         effort: str = "medium",
+        text_model: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int | None = None,
     ) -> None:
         self.graph = graph
         self.effort = effort
+        self.text_model = text_model
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

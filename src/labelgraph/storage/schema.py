@@ -81,6 +81,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "knows_scripts": VALUE,
         "scale": VALUE,
     },
+    "sentence_part": {"model": VALUE, "probe": numbers("width"), "lists": VALUE},
     "unused_part": {"reason": VALUE},
     # Graphs.
     "built_graph": {

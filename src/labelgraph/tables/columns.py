@@ -106,6 +106,8 @@ class Reading:
     options: Mapping[str, str] = field(default_factory=OPTIONS.copy)
     note: Note = lambda _: None
     warn: Note = lambda message: warnings.warn(message, stacklevel=5)
+    # The name or the folder of the sentence model that embeds the columns of text, if any.
+    text_model: Any = None
 
     def place(self, cells: pd.Series, position: int = 0) -> str:
         return f"{self.row_word} {cells.index[position]}, column {cells.name!r}"

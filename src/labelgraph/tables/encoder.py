@@ -11,6 +11,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.validation import Table
 from labelgraph.storage.records import register
+from labelgraph.tables.columns import Reading
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.frames import apply_to_frame, encode_table, kinds_named
 
@@ -42,6 +43,10 @@ def _with_index(table: Any, index: pd.Index | None) -> Table:
     return table
 
 
+def _on_the_rows_of(X: Any, table: Table) -> Table:
+    return _with_index(table, X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
+
+
 @with_shared_entries
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table of numbers, categories, dates, text and gaps into features.
@@ -54,8 +59,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Numbers are standardised, with long tails drawn in, and a gap gets the median. Each category is
     a feature, and one that the fit did not see is equally far from all others. A date gives the
-    time, and its place in the day, the week and the year. Text gives TF-IDF. A list of numbers,
-    such as an embedding, keeps its shape. A table that holds only numbers keeps its units.
+    time, and its place in the day, the week and the year. Text gives TF-IDF of its words and
+    their pieces, or embeddings. A list of numbers, such as an embedding, keeps its shape. A table
+    that holds only numbers keeps its units.
 
     Parameters
     ----------
@@ -67,6 +73,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns to read as text, however short.
     ignore : list of column names, optional
         Columns to leave out. Empty columns are left out anyway, and so are ids, with a warning.
+    {text_model}
 
     Attributes
     ----------
@@ -93,12 +100,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     _encoding: Encoding
 
     def __init__(
-        self, *, numeric: Any = None, categorical: Any = None, text: Any = None, ignore: Any = None
+        self,
+        *,
+        numeric: Any = None,
+        categorical: Any = None,
+        text: Any = None,
+        ignore: Any = None,
+        text_model: Any = None,
     ) -> None:
         self.numeric = numeric
         self.categorical = categorical
         self.text = text
         self.ignore = ignore
+        self.text_model = text_model
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide what each column holds, and learn its medians, categories or words.
@@ -122,8 +136,36 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         >>> lg.TableEncoder(categorical=["zip"]).fit(table).columns_["kind"].tolist()
         ['category', 'date']
         """
-        self._encoding = encode_table(X, kinds_named(self.get_params()))[1]
+        self._learn(X)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Table:
+        """Fit, and give the features of the same rows. Each text is embedded only once.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_rows, n_columns)
+            All rows, labelled or not.
+        y : ignored
+            It is accepted for the sake of pipelines.
+
+        Returns
+        -------
+        ndarray or csr_array of shape (n_rows, n_features)
+            The features, as from `transform`.
+
+        Examples
+        --------
+        >>> import labelgraph as lg
+        >>> lg.TableEncoder().fit_transform([["a"], ["b"]]).shape
+        (2, 2)
+        """
+        return _on_the_rows_of(X, self._learn(X))
+
+    def _learn(self, X: Any) -> Table:
+        reading = Reading(text_model=self.text_model)
+        table, self._encoding = encode_table(X, kinds_named(self.get_params()), reading)
+        return table
 
     def transform(self, X: Any) -> Table:
         """Give the features of some rows.
@@ -136,7 +178,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray or csr_array of shape (n_rows, n_features)
-            The features. They are sparse if the table holds only text. They carry a frame's
+            The features. They are sparse if they are all TF-IDF. They carry a frame's
             index to the next step of a pipeline.
 
         Examples
@@ -148,8 +190,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                [False, False]])
         """
         check_is_fitted(self)
-        table = apply_to_frame(self._encoding, X)
-        return _with_index(table, X.index) if isinstance(X, pd.DataFrame | pd.Series) else table
+        return _on_the_rows_of(X, apply_to_frame(self._encoding, X))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the features' names. Each begins with the name of its column.

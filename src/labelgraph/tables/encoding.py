@@ -31,7 +31,8 @@ from labelgraph.tables.columns import (
     settled,
 )
 from labelgraph.tables.parts import Category, Date, Number, Part, Vector
-from labelgraph.tables.text import Text
+from labelgraph.tables.sentence_model import SUGGESTED, embedded, model_name
+from labelgraph.tables.text import Sentences, Text
 
 # Gaps get a feature of their own if this share of a column is missing, in at most this many
 # columns. Gaps that are strewn over more columns than that seldom mean anything.
@@ -42,6 +43,10 @@ _LEAST_BLOCK_VARIANCE = 8
 _COLUMNS_AT_ONCE = 16
 # Fewer new rows than this may well be mostly of new categories.
 _MANY_ROWS = 20
+_OFFER = (
+    "Texts are compared by their spelling. A sentence model compares their meaning, and is often "
+    f"far more accurate with few labels: set text_model= or --text-model to {SUGGESTED}."
+)
 
 
 @stored("unused_part")
@@ -102,13 +107,19 @@ class Encoding(Lazy):
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
 
     def summary(self) -> str:
-        """One line that counts the columns of each kind, and names those that were left out."""
+        """Count the columns of each kind, name those left out, and say how text was read."""
         report = self.report()
         counts = report["kind"].value_counts(sort=False).drop(UNUSED, errors="ignore")
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
         unused = report["column"][report["kind"] == UNUSED].tolist()
         left_out = f"; left out: {', '.join(map(repr, unused))}" if unused else ""
-        return f"Columns: {kinds}; {sum(self.n_gaps):,} gaps{left_out}."
+        line = f"Columns: {kinds}; {sum(self.n_gaps):,} gaps{left_out}."
+        match next((part for part in self.parts if part.kind == TEXT), None):
+            case Sentences(model=model):
+                return f"{line}\nTexts are compared by the sentence model {model}."
+            case Text():
+                return f"{line}\n{_OFFER}"
+        return line
 
     def apply(self, cells: dict[int, pd.Series], reading: Reading) -> Table:
         """The features of new rows, from the cells of each column that is in `order`."""
@@ -123,6 +134,8 @@ class Encoding(Lazy):
                 _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
             elif isinstance(part, Number) and ~np.isnan(part.median) and (n := count_gaps(column)):
                 reading.note(f"{n} cells of column {name!r} were filled with {part.median:g}.")
+            elif isinstance(part, Sentences):
+                values[at] = part.vectors(column)
         return self.features(values)
 
     def features(self, values: dict[int, np.ndarray]) -> Table:
@@ -183,8 +196,14 @@ def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table,
     n_plain = sum(kind not in (TEXT, VECTOR) for kind in kinds)
     variance = max(n_plain, _LEAST_BLOCK_VARIANCE) if weighed else None
 
+    model = None if reading.text_model is None else model_name(reading.text_model)
+    found = {at: columns[at].values for at in used}
+    if model:
+        texts = (at for at in used if columns[at].kind == TEXT and n_gaps[at] < len(found[at]))
+        found |= {at: embedded(model, found[at]) for at in texts}
+
     def part_of(at: int) -> Part:
-        kind, values = columns[at].kind, columns[at].values
+        kind, values = columns[at].kind, found.get(at, columns[at].values)
         if kind == UNUSED:
             return Unused(columns[at].left_out.value)
         if kind == CATEGORY:
@@ -193,6 +212,8 @@ def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table,
             return Date.of(values, at in marked)
         if kind == VECTOR:
             return Vector.of(values, variance)
+        if kind == TEXT and model and values.ndim == 2:
+            return Sentences.of(model, values, variance)
         if kind == TEXT:
             return Text.of(values, variance) or Unused(LeftOut.NO_WORDS.value)
         return Number.of(kind, values, weighed, at in marked)
@@ -208,4 +229,4 @@ def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table,
         # By name, so that the order of the table's columns changes nothing.
         order.sort(key=lambda at: (str(names[at]).casefold(), str(names[at])))
     encoding = Encoding(names, parts, n_gaps, order, weighed, [one.spelling for one in columns])
-    return encoding.features({at: columns[at].values for at in order}), encoding
+    return encoding.features(found), encoding

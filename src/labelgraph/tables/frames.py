@@ -126,9 +126,19 @@ def encode_table(
             columns[at] = Column(UNUSED, left_out=LeftOut.IDS)
             del numbers[at]
         refuse_sums(numbers.values(), frame.index, reading)
+    if not any(one.kind == TEXT for one in columns):
+        _tell_of_no_text(reading)
     table, encoding = encode(names, columns, reading)
     _tell_what_was_done(encoding, columns, reading)
     return table, encoding
+
+
+def _tell_of_no_text(reading: Reading) -> None:
+    if reading.text_model is not None:
+        reading.warn(
+            "No column is read as text, so the sentence model is not used. Short texts are taken "
+            f"for categories, unless {reading.options['text']} names their column."
+        )
 
 
 def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Reading) -> None:
@@ -172,13 +182,15 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
     return encoding.apply(cells, reading)
 
 
-def features_for_fit(X: Any) -> tuple[Table, Encoding | None]:
+def features_for_fit(X: Any, text_model: Any = None) -> tuple[Table, Encoding | None]:
     """The features of any table, and their encoding unless the table is all plain numbers."""
+    reading = Reading(text_model=text_model)
     X = features_of(X, None).table if is_anndata(X) else X
     if isinstance(X, pd.DataFrame) and not _is_numeric(X):
         X = X.infer_objects()
     if not is_table(X):
         if not has_gaps(table := check_features(X, gaps=True)):
+            _tell_of_no_text(reading)
             return table, None
         if not isinstance(X := table, np.ndarray):
             return without_gaps(table, None), None
@@ -188,8 +200,9 @@ def features_for_fit(X: Any) -> tuple[Table, Encoding | None]:
         if not has_gaps(table) and len(find_ids(list(X), columns)) in (0, len(columns)):
             refuse_named_total(X, _IN_PYTHON)
             refuse_sums(columns.values(), X.index, _IN_PYTHON)
+            _tell_of_no_text(reading)
             return table, None
-    table, encoding = encode_table(X, {})
+    table, encoding = encode_table(X, {}, reading)
     return check_features(table), encoding
 
 

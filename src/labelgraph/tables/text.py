@@ -1,4 +1,4 @@
-"""A column of text as TF-IDF: each word's count, weighed by how rare the word is."""
+"""A column of text, as TF-IDF or as the embeddings of a sentence model."""
 
 import re
 from dataclasses import dataclass
@@ -10,9 +10,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+from labelgraph._core.exceptions import InputError
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cells import spelling_key
+from labelgraph.tables.parts import Vector
+from labelgraph.tables.sentence_model import embedded
 from labelgraph.tables.words import words_of
 
 # The words of a model that was stored in format 2.
@@ -21,6 +24,8 @@ _PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-
 _AXES = 100
 # The axes are dense, so only the commonest words are projected: 20 MB of them.
 _MOST_PROJECTED_WORDS = 50_000
+# A sentence model is known again by its vector for this text. Rounding moves that far less.
+_PROBE, _SAME_VECTOR = np.array(["Where is the parcel that I ordered on 3 May?"], object), 0.05
 
 
 def _counter(words: list[str] | None = None, knows_scripts: bool = True) -> CountVectorizer:
@@ -83,3 +88,37 @@ class Text:
     def describe(self) -> str:
         cut = "" if self.axes is None else f", on its {self.axes.shape[1]} leading axes"
         return f"TF-IDF of {len(self.words):,} words{cut}"
+
+
+@stored("sentence_part")
+@dataclass(eq=False)
+class Sentences:
+    """A sentence model's `vectors` of the texts, which are then encoded as any list of numbers."""
+
+    model: str
+    probe: np.ndarray
+    lists: Vector
+
+    kind: ClassVar[str] = columns.TEXT
+
+    @classmethod
+    def of(cls, model: str, vectors: np.ndarray, variance: float | None) -> "Sentences":
+        return cls(model, embedded(model, _PROBE)[0], Vector.of(vectors, variance))
+
+    def vectors(self, texts: np.ndarray) -> np.ndarray:
+        now = embedded(self.model, _PROBE)[0]
+        if now.shape != self.probe.shape or np.linalg.norm(now - self.probe) > _SAME_VECTOR:
+            raise InputError(
+                f"The sentence model {self.model!r} has changed since the fit. Restore the one "
+                "that the fit used, or fit again."
+            )
+        return embedded(self.model, texts)
+
+    def suffixes(self) -> list[str]:
+        return self.lists.suffixes()
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return self.lists.encode(values).astype(np.float32, copy=False)
+
+    def describe(self) -> str:
+        return f"{len(self.probe):,} numbers from the sentence model {self.model}"

@@ -37,16 +37,6 @@ CLONED void multiply_rows(const Csr a, const double* x, int64_t width, double* o
     for (int64_t i = start; i < stop; i++) gather_row(a, i, x, width, out + i * width);
 }
 
-// out = rest x + (1 - rest) A x.
-CLONED void lazy_rows(const Csr a, const double* x, int64_t width, double rest,
-                      double* __restrict out, int64_t start, int64_t stop) {
-    for (int64_t i = start; i < stop; i++) {
-        double* row = out + i * width;
-        gather_row(a, i, x, width, row);
-        for (int64_t k = 0; k < width; k++) row[k] = rest * x[i * width + k] + (1 - rest) * row[k];
-    }
-}
-
 // next = rhs + A x. Adds the squared change of each column to `squares`, and returns the largest
 // change of a row relative to that row's size.
 CLONED double neumann_rows(const Csr a, const double* rhs, const double* x, int64_t width,

@@ -15,7 +15,6 @@ cdef extern from "sweep.h" nogil:
         const double* values
 
     void multiply_rows(Csr, const double*, int64_t, double*, int64_t, int64_t)
-    void lazy_rows(Csr, const double*, int64_t, double, double*, int64_t, int64_t)
     double neumann_rows(
         Csr, const double*, const double*, int64_t, double*, double*, int64_t, int64_t
     )
@@ -62,16 +61,6 @@ cdef class Matrix:
         cdef double[:, ::1] out = result
         for block in prange(self.n_blocks, nogil=True, num_threads=self.n_threads):
             multiply_rows(self.csr, &x[0, 0], width, &out[0, 0], block * BLOCK, self.stop(block))
-        return result
-
-    def lazy_step(self, const double[:, ::1] x not None, double rest):
-        """rest × x + (1 - rest) × A @ x."""
-        cdef int64_t block, width = x.shape[1]
-        self.require_rows(x, width)
-        result = np.empty((self.n, width))
-        cdef double[:, ::1] out = result
-        for block in prange(self.n_blocks, nogil=True, num_threads=self.n_threads):
-            lazy_rows(self.csr, &x[0, 0], width, rest, &out[0, 0], block * BLOCK, self.stop(block))
         return result
 
     def neumann(self, const double[:, ::1] rhs not None, double[:, ::1] x not None, int count):

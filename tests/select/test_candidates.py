@@ -101,7 +101,7 @@ def test_poisson_holds_out_as_refits_do(n_groups):
         kept = np.delete(problem.values, without, axis=0)
         return np.delete(kernel, without, axis=1) @ (kept - kept.mean(axis=0))
 
-    assert_allclose(scores_of(candidate, problem, 150)[0], literal([]), atol=1e-8)
+    assert_allclose(scores_of(candidate, problem, 150)[0], literal([]), atol=1e-5)
     for block in some_blocks(problem):
         assert_allclose(candidate.held_out[block], literal(block)[problem.rows[block]], atol=1e-5)
 
@@ -148,7 +148,7 @@ def test_nearby_labels_leave_out_their_own_block(n_groups):
         others = np.delete(lazy[block] @ lazy.T, block, axis=1)
         sums = others @ np.delete(problem.values, block, axis=0)
         assert_allclose(
-            candidate.held_out[block], sums / (others.sum(axis=1)[:, None] + 0.005), atol=1e-6
+            candidate.held_out[block], sums / (others.sum(axis=1)[:, None] + 0.005), atol=1e-5
         )
 
 

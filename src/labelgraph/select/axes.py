@@ -54,19 +54,25 @@ def leading_axes(rows: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
     return center, basis @ scipy.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :count]
 
 
-def on_axes(metric: Metric, sample: Table, count: int | None) -> Metric:
+def on_axes(
+    metric: Metric, sample: Table, count: int | None, axes: np.ndarray | None = None
+) -> Metric:
     """A metric with no axes, centred, at a total variance of 1, and on at most `count` axes."""
     rows = coordinates(Metric(metric.kind, metric.scale), sample)
     if count is None:
         rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
         spread = np.sqrt(rows.var(axis=0).sum()) or 1
         return Metric(metric.kind, metric.scale / spread, rows.mean(axis=0) / spread)
-    center, axes = leading_axes(rows, count)
+    if axes is None:
+        axes = leading_axes(rows, count)[1]
+    center, axes = np.asarray(rows.mean(axis=0)), axes[:, :count].astype(float)
     axes /= np.sqrt((rows @ axes).var(axis=0).sum()) or 1
     return Metric(metric.kind, metric.scale, center, axes)
 
 
-def by_blocks(work: Callable[[slice], np.ndarray], n_rows: int, dtype: type = float) -> np.ndarray:
+def by_blocks(
+    work: Callable[[slice], np.ndarray], n_rows: int, dtype: type = np.float32
+) -> np.ndarray:
     """The results of `work` on each block of rows, stacked."""
     first, *others = chunks(n_rows, _BLOCK_ROWS)
     start = work(first)

@@ -10,7 +10,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from labelgraph._core.threads import n_threads
-from labelgraph._kernels import sweep
+from labelgraph._kernels import spreading
 from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.linalg.groups import grouped
@@ -18,9 +18,9 @@ from labelgraph.linalg.walk import csr_parts
 
 Value = TypeVar("Value")
 
-# The dense problem takes 40 ms on the fewest groups and half a second on the most. Twice as many
-# groups or vectors gained a few tenths of a point on images and sentence embeddings.
-_FEWEST_GROUPS, _MOST_GROUPS, _ROWS_PER_GROUP, _VECTORS = 600, 1500, 16, 400
+# The dense problem takes 40 ms on the fewest groups and 300 ms on the most. Twice as many
+# groups or vectors gained nothing on images, and no more than a point on sentence embeddings.
+_FEWEST_GROUPS, _MOST_GROUPS, _ROWS_PER_GROUP, _VECTORS = 600, 1200, 16, 400
 # The eigenvalues of a large graph are all small. They are stretched until the largest is this, so
 # that each kernel reaches as far, for the size of the graph, as on a small one.
 _LEAST_TOP = 0.5
@@ -98,18 +98,28 @@ class Basis:
         """starts @ T, where T is the lazy walk."""
         return REST * starts + (1 - REST) * (starts @ self.steps)
 
-    def at(self, rows: np.ndarray) -> sp.csr_array:
+    def at(self, rows: np.ndarray, width: int = 0) -> sp.csr_array:
         """These rows of the identity."""
         parts = np.ones(len(rows)), rows.astype(np.int32), np.arange(len(rows) + 1, dtype=np.int32)
-        return sp.csr_array(parts, shape=(len(rows), self.graph.n))
+        return sp.csr_array(parts, shape=(len(rows), width or self.graph.n))
 
-    def reach(self, rows: np.ndarray) -> tuple[sp.csr_array, sp.csr_array]:
-        """R, which is these rows of T², and RA, which sums it over each group."""
-        reach, spectrum = self.stepped(self.stepped(self.at(rows))), self.spectrum
-        parts = reach.data.copy(), spectrum.groups[reach.indices], reach.indptr.copy()
-        on_groups = sp.csr_array(parts, shape=(len(rows), len(spectrum.is_joined)))
-        on_groups.sum_duplicates()
-        return reach, on_groups
+    def reach(self, rows: np.ndarray) -> sp.csr_array:
+        """R, which is these rows of T²."""
+        return self.stepped(self.stepped(self.at(rows)))
+
+    def by_group(self, matrix: sp.csr_array) -> sp.csr_array:
+        """matrix @ A, which sums each row over each group."""
+        return matrix @ self._members
+
+    def reach_of_groups(self, rows: np.ndarray) -> sp.csr_array:
+        """RA without R, which is far larger."""
+        first = self.stepped(self.at(rows))
+        met = np.unique(first.indices)
+        return first[:, met] @ self.by_group(self.stepped(self.at(met)))
+
+    @cached_property
+    def _members(self) -> sp.csr_array:
+        return self.at(self.spectrum.groups, len(self.spectrum.is_joined))
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """`compute()`, which must not depend on the labels. An update finds it ready."""
@@ -119,7 +129,17 @@ class Basis:
 
     def smoothed(self, values: np.ndarray, n_steps: int) -> np.ndarray:
         """Tⁿ @ values."""
-        matrix = sweep.Matrix(*csr_parts(self.steps), n_threads())
         for _ in range(n_steps):
-            values = matrix.lazy_step(np.ascontiguousarray(values, float), REST)
+            values = lazy_step(self._parts, values, REST)
         return values
+
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return csr_parts(self.steps)
+
+
+def lazy_step(
+    steps: tuple[np.ndarray, np.ndarray, np.ndarray], values: np.ndarray, rest: float
+) -> np.ndarray:
+    """rest × values + (1 - rest) × P @ values, in float32."""
+    return spreading.lazy_step(*steps, np.ascontiguousarray(values, "f4"), rest, n_threads())

@@ -16,7 +16,7 @@ _FOLDS = 20
 # A candidate's own squared error counts this many labels more, over its prior. That spreads the
 # weight over candidates that the labels cannot tell apart. Tuned on 160 problems of 10 to 400
 # labels, and on thirteen tables of numbers. Tags are ranked better by a broader blend.
-_CAUTION, _CAUTION_FOR_NUMBERS, _CAUTION_FOR_TAGS = 0.3, 0.5, 2
+_CAUTION, _CAUTION_FOR_NUMBERS, _CAUTION_FOR_TAGS = 0.4, 0.5, 2
 # A candidate with less weight is not worth a pass over the rows.
 _LEAST_WEIGHT = 0.03
 # Newton's steps for a sharpness, and the pull towards 1 that keeps it finite, in nats.

@@ -23,14 +23,17 @@ from labelgraph.select import road
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.kernel_ridge import influences
+from labelgraph.select.models import lowered
 from labelgraph.select.problem import Problem
 from labelgraph.select.selection import Selection, as_sampled
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
-from labelgraph.trust.novelty import Novelty, as_share, closeness
+from labelgraph.trust.novelty import Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Reliability
 
+# A class that is this far behind has no chance, and float32 still holds its odds.
+_LEAST_LOG_ODDS = -80
 # More labels than this would narrow the interval by less than a point.
 _MOST_JUDGES = 5000
 # Shares are matched on about so many rows, which gives each to within half a point.
@@ -45,8 +48,14 @@ _SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
 
 
 def _as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
-    shift = 0 if factors is None else np.log(factors)
-    return by_blocks(lambda part: softmax(scores[part] + shift, axis=1), len(scores))
+    def of_block(part: slice) -> np.ndarray:
+        odds = lowered(scores[part].astype("f4"), _LEAST_LOG_ODDS)
+        odds = np.exp(odds, out=odds).astype(float)
+        odds = odds if factors is None else odds * factors
+        odds /= odds @ np.ones((odds.shape[1], 1))
+        return odds
+
+    return by_blocks(of_block, len(scores), float)
 
 
 def _factors_for(prior: np.ndarray, scores: np.ndarray, labels: Labels) -> np.ndarray:
@@ -62,7 +71,7 @@ def _factors_for(prior: np.ndarray, scores: np.ndarray, labels: Labels) -> np.nd
 
 def _confidences(labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Those of the unlabelled rows or, if there is none, of the held-out labels."""
-    return scores.max(axis=1)[labels.unlabeled] if labels.unlabeled.any() else held_out.max(axis=1)
+    return largest(scores)[labels.unlabeled] if labels.unlabeled.any() else held_out.max(axis=1)
 
 
 def novelty_of(graph: RowGraph, labels: Labels, scores: np.ndarray) -> Novelty:

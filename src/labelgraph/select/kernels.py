@@ -49,7 +49,7 @@ class Reach:
 
     def __init__(self, basis: Basis, starts: np.ndarray) -> None:
         self.basis, spectrum = basis, basis.spectrum
-        reach, on_groups = basis.reach(starts)
+        on_groups = basis.by_group(reach := basis.reach(starts))
         # Only the rows that are reached are kept, so that no product is as long as the graph.
         is_reached = np.zeros(basis.graph.n, bool)
         is_reached[reach.indices] = True

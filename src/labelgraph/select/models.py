@@ -9,7 +9,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table, as_csr
-from labelgraph._kernels import forest
+from labelgraph._kernels import forest, spreading
 from labelgraph.storage.records import stored
 
 # Kernel values to hold at a time: few enough for the cache.
@@ -23,10 +23,17 @@ class Model(Protocol):
         """A line for each row. It may be computed in the type of the rows."""
 
 
-def squashed(scores: np.ndarray) -> np.ndarray:
+def lowered(scores: np.ndarray, floor: float = LEAST_EXPONENT) -> np.ndarray:
+    """Each row less its largest score, in float32. Scores of that type are overwritten."""
+    scores = np.ascontiguousarray(scores, "f4")
+    spreading.lower(scores, floor)
+    return scores
+
+
+def squashed(scores: np.ndarray, floor: float = -np.inf) -> np.ndarray:
     """Linear scores grow without bound, but how far behind a class is matters less and less."""
-    behind = scores.max(axis=1, keepdims=True) - scores
-    behind /= 4
+    behind = lowered(scores, floor)
+    behind /= -4
     return np.negative(np.log1p(behind, out=behind), out=behind)
 
 
@@ -39,7 +46,8 @@ class Linear:
 
     def scores(self, rows: Table) -> np.ndarray:
         weights = self.weights.astype(rows.dtype, copy=False)
-        scores = safe_sparse_dot(rows, weights, dense_output=True) + self.intercept
+        scores = safe_sparse_dot(rows, weights, dense_output=True)
+        scores += self.intercept.astype(rows.dtype)
         return squashed(scores) if self.is_squashed else scores
 
 
@@ -74,7 +82,8 @@ class Gaussian:
             values = left[part] @ right
             np.exp(np.clip(values, LEAST_EXPONENT, 0, out=values), out=values)
             np.matmul(values, coefficients, out=scores[part])
-        return scores + self.intercept
+        scores += self.intercept.astype(rows.dtype)
+        return scores
 
 
 @stored("forest")

@@ -108,6 +108,6 @@ class Network:
         """
         parts = [self._features[:, : max(FEWEST_AXES, count)]]
         for _ in range(2):
-            parts.append(averaged(self._walk, parts[-1].copy(), 0))
+            parts.append(averaged(self._walk, parts[-1], 0))
         degree = np.log1p(np.diff(self._walk.indptr))[:, None]
         return _side_by_side([*parts, degree], list(_BESIDE_SHARES))

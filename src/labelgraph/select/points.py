@@ -57,8 +57,8 @@ class OwnPoints:
         return (lambda part: self.at(part).astype("f4")) if kept is None else kept.__getitem__
 
     def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
-        block, columns = self.blocks(), np.arange(len(weights))
-        scores = by_blocks(lambda part: weights * model.scores(block(part)), self.table.shape[0])
+        block, columns, factors = self.blocks(), np.arange(len(weights)), weights.astype("f4")
+        scores = by_blocks(lambda part: factors * model.scores(block(part)), self.table.shape[0])
         tally.add_model(ModelVote(self.metric, self.straightening, model, columns, weights), scores)
 
 
@@ -77,6 +77,6 @@ class SpreadPoints:
         return self.array[rows].astype(float)
 
     def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
-        points = self.array
-        scores = by_blocks(lambda part: weights * model.scores(points[part]), len(points))
+        points, factors = self.array, weights.astype("f4")
+        scores = by_blocks(lambda part: factors * model.scores(points[part]), len(points))
         tally.add_scores(self.placement, scores)

@@ -22,6 +22,16 @@ def _inverse_root(matrix: np.ndarray, noise: float) -> np.ndarray:
     return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
+def _times_inverse(root: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """WᵀW @ right."""
+    half = blas.dtrmm(1, root, right.T, side=True, lower=True, trans_a=True)
+    return blas.dtrmm(1, root, half, side=True, lower=True, overwrite_b=True).T
+
+
+def _solved(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return _times_inverse(_inverse_root(matrix, 0), right)
+
+
 class Ridge:
     """`coefficients` is α. A subclass says how to multiply by C, in whichever form is smaller."""
 
@@ -53,12 +63,11 @@ class OnLabels(Ridge):
         self._diagonal = np.einsum("ij,ij->j", self._root, self._root)
 
     def times_inverse(self, vectors: np.ndarray) -> np.ndarray:
-        half = blas.dtrmm(1, self._root, vectors, lower=True)
-        return blas.dtrmm(1, self._root, half, lower=True, trans_a=True, overwrite_b=True)
+        return _times_inverse(self._root, vectors)
 
     def _errors(self, block: np.ndarray) -> np.ndarray:
         columns = self._root[:, block]
-        return np.linalg.solve(columns.T @ columns, self.coefficients[block])
+        return _solved(columns.T @ columns, self.coefficients[block])
 
 
 class Design:
@@ -89,9 +98,9 @@ class OnFeatures(Ridge):
     def _errors(self, block: np.ndarray) -> np.ndarray:
         white, misfit = self._white[block], self._noise * self.coefficients[block]
         if len(white) < white.shape[1]:
-            return np.linalg.solve(np.eye(len(white)) - white @ white.T, misfit)
+            return _solved(np.eye(len(white)) - white @ white.T, misfit)
         rest = np.eye(white.shape[1]) - white.T @ white
-        return misfit + white @ np.linalg.solve(rest, white.T @ misfit)
+        return misfit + white @ _solved(rest, white.T @ misfit)
 
 
 def ridges(kernel: Kernel, noises: Iterable[float], problem: Problem) -> Iterator[Ridge]:

@@ -77,7 +77,7 @@ def run(views: Views, whole: Problem, are_alike: bool = False) -> Outcome:
     if not reached_from(base.graph.components, whole.rows).all():
         _give_unreached_rows_a_model(candidates, chosen)
     scores, ensemble = _pass(candidates, chosen.weights, views, problem)
-    held_out = scores[whole.rows]
+    held_out = scores[whole.rows].astype(float)
     held_out[judges] = chosen.held_out
     is_used = learning and chosen.shares[-len(learning.candidates) :].any()
     learned = learning.shown if learning and is_used else None

@@ -49,18 +49,18 @@ class Tally:
             self._by_models += scores
 
     def finished(self) -> tuple[np.ndarray, Ensemble]:
-        """The scores of all rows, and what gives those of new ones."""
+        """The scores of all rows, in float32, and what gives those of new ones."""
         for kernel, coefficients in self._coefficients.items():
             kernel.vote(self, coefficients)
         for basis, parts in self._unspread.items():
-            values = np.sum([part[0] for part in parts], axis=0)[basis.spectrum.groups]
+            values = np.sum([part[0] for part in parts], axis=0).astype("f4")[basis.spectrum.groups]
             for _, rows, on_rows in parts:
                 values[rows] += on_rows
             scores = basis.smoothed(values, 2)
             # A graph has nothing to say of the rows that it joins to no label.
             scores[~reached_from(basis.graph.components, self._labelled)] = 0
             self.add_scores(basis.placement, scores)
-        total = np.zeros(self.shape) if self._by_models is None else self._by_models
+        total = np.zeros(self.shape, "f4") if self._by_models is None else self._by_models
         for votes in self._graph_votes.values():
             total += votes
         graph_votes = [GraphVote(*item) for item in self._graph_votes.items()]

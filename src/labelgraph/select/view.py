@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
 from labelgraph.graph.builder import nearest
 from labelgraph.graph.metric import Metric
@@ -14,7 +13,7 @@ from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.space import Space
 from labelgraph.linalg.walk import Walk
 from labelgraph.select.axes import by_blocks, on_axes, unit_rows
-from labelgraph.select.basis import Basis
+from labelgraph.select.basis import Basis, lazy_step
 from labelgraph.select.points import KEPT_VALUES, OwnPoints, Points
 
 # The usual count of neighbours.
@@ -23,8 +22,8 @@ NARROW = 10
 _WHOLE_COLUMNS, _WHOLE_VALUES = 512, 2**24
 # Otherwise they lie on the leading axes. Twice the most gained nothing on images and embeddings.
 FEWEST_AXES, MOST_AXES = 32, 128
-# Columns to take through a step of the walk at a time.
-_PANEL = 16
+# The search's axes serve if they are at least so many.
+_SHARED_AXES = 90
 
 
 class Effort(NamedTuple):
@@ -60,12 +59,16 @@ def count_axes(n_rows: int) -> int:
     return int(np.clip(KEPT_VALUES // n_rows, FEWEST_AXES, MOST_AXES))
 
 
-def points_under(metric: Metric, table: Table, sample: Table) -> OwnPoints:
+def points_under(
+    metric: Metric, table: Table, sample: Table, axes: np.ndarray | None = None
+) -> OwnPoints:
+    """`axes` are the principal ones under the metric, if a search has found them already."""
     if metric.axes is not None or Space.of(sample).is_wide_sparse:
         return OwnPoints(table, metric)
     n_rows, width = table.shape
     is_whole = width <= MOST_AXES or (width <= _WHOLE_COLUMNS and n_rows * width <= _WHOLE_VALUES)
-    return OwnPoints(table, on_axes(metric, sample, None if is_whole else MOST_AXES))
+    axes = axes if axes is not None and axes.shape[1] >= _SHARED_AXES else None
+    return OwnPoints(table, on_axes(metric, sample, None if is_whole else MOST_AXES, axes))
 
 
 def graphs_under(
@@ -84,10 +87,8 @@ def graphs_under(
 
 
 def averaged(walk: Walk, rows: np.ndarray, own_share: float) -> np.ndarray:
-    """Mix each row with the mean of its neighbours, in place."""
-    for panel in chunks(rows.shape[1], _PANEL):
-        rows[:, panel] = walk.kernel().lazy_step(rows[:, panel].astype(float), own_share)
-    return rows
+    """Each row, mixed with the mean of its neighbours."""
+    return lazy_step((walk.indptr, walk.indices, walk.probabilities), rows, own_share)
 
 
 def leading_directions(points: OwnPoints, sample: Table, count: int) -> np.ndarray:

@@ -157,7 +157,9 @@ class Views(Lazy):
     def view_of(self, name: str, prior: float, metric: Metric, bases: list[Basis]) -> View:
         table, sample = self.table, self.sample
         assert table is not None
-        view = View(name, prior, points := points_under(metric, table, sample), bases)
+        placement = bases[0].placement if bases else None
+        axes = placement.index.principal_axes() if isinstance(placement, ByFeatures) else None
+        view = View(name, prior, points := points_under(metric, table, sample, axes), bases)
 
         def smoothed(count: int) -> np.ndarray:
             rows = leading_directions(points, sample, count)

@@ -42,7 +42,7 @@ class ModelVote:
             scores = self.model.scores(self.straightening(rows) if self.straightening else rows)
             return scores if self.sharpness is None else softmax(self.sharpness * scores, axis=1)
 
-        return self.weights * by_blocks(of_block, table.shape[0])
+        return self.weights * by_blocks(of_block, table.shape[0], float)
 
 
 @stored("ensemble")

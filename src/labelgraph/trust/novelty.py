@@ -37,8 +37,13 @@ _OUTLYING = 2.0
 _RAMP = 1.0
 
 
+def largest(distributions: np.ndarray) -> np.ndarray:
+    """Each row's confidence. On short rows numpy's argmax is far quicker than its max."""
+    return distributions[np.arange(len(distributions)), distributions.argmax(axis=1)]
+
+
 def _log_doubt(distributions: np.ndarray) -> np.ndarray:
-    return np.log(1 + _LEAST_DOUBT - distributions.max(axis=1))
+    return np.log(1 + _LEAST_DOUBT - largest(distributions))
 
 
 def _spread(values: np.ndarray, least: float) -> tuple[float, float]:

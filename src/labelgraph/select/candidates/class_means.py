@@ -6,19 +6,17 @@ classes' sizes.
 """
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from labelgraph._core.threads import chunks
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.candidates.kernel_ridge import SMOOTH
-from labelgraph.select.models import LEAST_EXPONENT, squashed
+from labelgraph.select.models import LEAST_EXPONENT, lowered, squashed
 from labelgraph.select.problem import Problem
 from labelgraph.select.tally import Tally
 from labelgraph.select.view import FEWEST_AXES, View, count_axes
@@ -49,9 +47,10 @@ class Fitted(NamedTuple):
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
-    odds = scores - scores.max(axis=1, keepdims=True)
-    np.exp(np.maximum(odds, LEAST_EXPONENT, out=odds), out=odds)
-    odds /= odds.sum(axis=1, keepdims=True)
+    """It overwrites the scores."""
+    odds = lowered(scores)
+    np.exp(odds, out=odds)
+    odds /= odds @ np.ones((odds.shape[1], 1), "f4")
     return odds
 
 
@@ -67,12 +66,7 @@ class Mixture:
         count = int(np.clip(_ROWS_PER_CLASS * problem.width, _FEWEST_ROWS, _MOST_ROWS))
 
         def smooth(rows: np.ndarray) -> np.ndarray:
-            return np.vstack(
-                [
-                    basis.reach(rows[part])[1] @ self.vectors
-                    for part in chunks(len(rows), _FEWEST_ROWS)
-                ]
-            )
+            return basis.reach_of_groups(rows) @ self.vectors
 
         sample = np.sort(
             np.random.default_rng(problem.seed).choice(len(points), min(count, len(points)), False)
@@ -99,7 +93,8 @@ class Mixture:
         normal = known.T @ known + _START_NOISE * np.eye(known.shape[1])
         weights = scipy.linalg.solve(normal, (members @ known).T, assume_a="pos").astype("f4")
         start = self.design @ weights
-        unit = np.sqrt(start.var(axis=1).mean()) or 1
+        start -= start @ np.full((n_classes, 1), 1 / n_classes, "f4")
+        unit = float(np.linalg.norm(start)) / start.size**0.5 or 1
         start /= unit
         # A class whose labels are all held out must win no row.
         start[:, counts == 0] = -1e3
@@ -109,7 +104,7 @@ class Mixture:
             shares = _softmax(scores)
             shares[kept] = 0
             shares[kept, codes] = 1
-            sizes = shares.sum(axis=0, dtype=float) + 1e-9
+            sizes = np.ones(len(shares), "f4") @ shares + 1e-9
             means = shares.T @ points / sizes[:, None]
             covariance = self.moments - (means.T * sizes) @ means / len(points)
             means += _ANCHORING * (anchors - means)
@@ -122,15 +117,11 @@ class Mixture:
             scores += self.neighbors @ shares
         on_vectors, on_points, constant = np.split(weights / unit, [self.vectors.shape[1], -1])
         return Fitted(
-            scores,
+            squashed(scores, LEAST_EXPONENT),
             on_vectors,
             (slopes + _START_POINTS * on_points).astype("f4"),
             intercept + constant,
         )
-
-
-def _bounded(scores: np.ndarray) -> np.ndarray:
-    return squashed(np.maximum(scores, scores.max(axis=1, keepdims=True) + LEAST_EXPONENT))
 
 
 def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
@@ -139,24 +130,28 @@ def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
     make, basis = view.smoothed
     points = make(int(np.clip(problem.width, FEWEST_AXES, count_axes(basis.graph.n))))
     mixture = Mixture(points, basis, problem)
-    fit_all = cache(lambda: mixture.fit(np.arange(len(problem))))
 
-    def vote(tally: Tally, weights: np.ndarray) -> None:
-        fit = fit_all()
+    def of_any_rows(fit: Fitted) -> np.ndarray:
         by_graph = basis.smoothed((mixture.vectors @ fit.on_vectors)[basis.spectrum.groups], 2)
 
         def of_block(part: slice) -> np.ndarray:
-            scores = points[part] @ fit.slopes + fit.intercept
+            scores = points[part] @ fit.slopes
+            scores += fit.intercept
             scores += by_graph[part]
-            return weights * _bounded(scores)
+            return squashed(scores, LEAST_EXPONENT)
 
-        scores = by_blocks(of_block, len(points))
-        scores[mixture.rows] = weights * _bounded(fit.scores)
+        return by_blocks(of_block, len(points))
+
+    def vote(tally: Tally, weights: np.ndarray) -> None:
+        fit, has_others = mixture.fit(np.arange(len(problem))), len(mixture.rows) < len(points)
+        scores = of_any_rows(fit) if has_others else np.empty_like(fit.scores)
+        scores[mixture.rows] = fit.scores
+        scores *= weights.astype("f4")
         tally.add_scores(basis.placement, scores)
 
     held_out = np.zeros(problem.values.shape)
     if problem.holdout.can_judge:
-        held_out = _bounded(problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold]))
+        held_out = problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold])
     yield Candidate(
         Name(view.name, basis.n_neighbors, "class means"), 5 * view.prior, held_out, vote
     )

@@ -26,8 +26,8 @@ from labelgraph.select.views import Views
 POISSON, LONG, SMOOTH = (1, 1e-5), (2, 0.01), (8, 0.3)
 # Each kernel's noises ν, with their priors. Numbers also get those of `_FOR_NUMBERS`.
 _NOISES: dict[object, dict[float, float]] = {
-    LONG: {0.5: 0.5},
-    SMOOTH: {0.03: 1, 0.5: 1},
+    LONG: {0.5: 1},
+    SMOOTH: {0.03: 1.5, 0.5: 1.5},
     "linear": {0.01: 0.3, 1: 0.5},
     "wide": {0.03: 1},
     "narrow": {0.3: 1},

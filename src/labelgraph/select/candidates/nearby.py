@@ -21,18 +21,18 @@ def nearby_labels(view: View, problem: Problem) -> Iterator[Candidate]:
     if len(whole) <= MOST_EXACT or not view.bases:
         return
     basis, n_rows = view.bases[0], view.bases[0].graph.n
-    steps = basis.stepped(basis.at(whole.rows))
+    steps = basis.stepped(basis.at(whole.rows)).astype("f4")
     # With a column for each pair of a row and a block, only labels of one block meet.
     blocks = np.repeat(whole.block_of, np.diff(steps.indptr)).astype(np.int64)
     pairs = np.unique(blocks * n_rows + steps.indices, return_inverse=True)[1]
     apart = sp.csr_array((steps.data, pairs, steps.indptr))
-    values = np.column_stack([whole.values, np.ones(len(whole))])
+    values = np.column_stack([whole.values, np.ones(len(whole))]).astype("f4")
     sums = basis.smoothed(steps.T @ values, 1)
     sums[whole.rows] -= (apart @ apart.T) @ values
     means = sums[:, :-1] / (sums[:, -1:] + _DOUBT)
 
     def vote(tally: Tally, weights: np.ndarray) -> None:
-        tally.add_scores(basis.placement, means * weights)
+        tally.add_scores(basis.placement, means * weights.astype("f4"))
 
     name = Name(view.name, basis.n_neighbors, "nearby labels")
     yield Candidate(name, view.prior, means[problem.rows], vote, needs_a_path=True)

@@ -1,0 +1,6 @@
+from numpy import ndarray
+
+def lazy_step(
+    indptr: ndarray, indices: ndarray, chances: ndarray, x: ndarray, rest: float, n_threads: int
+) -> ndarray: ...
+def lower(scores: ndarray, floor: float) -> None: ...

@@ -64,7 +64,7 @@ def cell(folder: str, name: str, draw: int) -> dict[str, float]:
         who: peer.fit(rows[known], y[known]).predict(rows[~known]) for who, peer in peers.items()
     }
     predictions["GraphRegressor"] = model.transduction_[~known]
-    on_graph = model.candidates_.query("features != 'known rows only'")["weight"].sum()
+    on_graph = model.candidates_.query("n_neighbors > 0")["weight"].sum()
     return {who: measure(y[~known], predicted) for who, predicted in predictions.items()} | {
         "Its held-out estimate": measure(y[known], model.held_out_[known]),
         "Weight of the graph": on_graph,

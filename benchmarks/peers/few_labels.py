@@ -1,4 +1,4 @@
-"""Embeddings with very few labels. The release runs `errors` too, so it uses only public names."""
+"""Embeddings with very few labels."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""Timed jobs that fit a whole estimator. The release runs some, so they use only public names."""
+"""Timed jobs that fit a whole estimator."""
 
 import numpy as np
 
@@ -22,16 +22,8 @@ def few_labels(name: str, n: int | None) -> tuple[np.ndarray, np.ndarray, np.nda
 def learned_graph(n: int) -> dict:
     X, y, partial = few_labels("Fashion-MNIST", n)
     seconds, learner = timed(lambda: lg.RobustHL(max_unlabeled=None).fit(X, partial))
-    # The default decision has changed since the release, so both are judged by one that has not.
-    model = lg.Harmonic("precomputed", decision="cmn").fit(learner.weights_, partial)
+    model = lg.Harmonic("precomputed").fit(learner.weights_, partial)
     note = f"{_accuracy(model.transduction_, y, partial)}, recall {learner.recall_:.3f}"
-    return {"seconds": seconds, "note": note}
-
-
-def classifier(name: str, n: int | None) -> dict:
-    X, y, partial = few_labels(name, n)
-    seconds, model = timed(lambda: lg.GraphClassifier().fit(X, partial))
-    note = f"{_accuracy(model.transduction_, y, partial)}, {peak_gigabytes():.1f} GB"
     return {"seconds": seconds, "note": note}
 
 
@@ -52,7 +44,7 @@ def mapped(n_transforms: int, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 def mapped_rows(n_transforms: int, n: int, who: str) -> dict:
     X, y, partial = mapped(n_transforms, n)
-    model = lg.Harmonic() if who == "Harmonic" else lg.GraphClassifier(effort="low")
+    model = getattr(lg, who)()
     # Reading X maps its pages now, so that the peak grows only by what the fit holds beside it.
     X.max()
     before = peak_gigabytes()

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import labelgraph as lg
 from benchmarks import data, panel
-from benchmarks.peers import few_labels, prepared, release
+from benchmarks.peers import few_labels, prepared
 from benchmarks.runner import Cells, experiment_parser, markdown, publish
 
 OURS = "GraphClassifier"
@@ -60,10 +60,6 @@ def on_cells(name: str, how: str, draw: int) -> dict[str, float]:
     }
 
 
-def by_the_release(*cell: object) -> dict[str, float]:
-    return release.isolated(few_labels.errors, *cell, limit=3600)
-
-
 def _table(errors: pd.DataFrame, name: Callable[..., str]) -> str:
     cells = errors.map("{:.1f}".format, na_action="ignore")
     return markdown(cells.set_axis([name(*key) for key in errors.index]))
@@ -103,20 +99,13 @@ class Report:
         others = [(name, 5, True) for name in few_labels.SMALL_SETS]
         others += [("WordNet", 1, False), ("WordNet", 5, False), ("WordNet", 5, True)]
         errors = self.errors(few_labels.errors, "embeddings", equal + others)
-        errors.insert(1, "Release", self.errors(by_the_release, "release", equal)[OURS])
         errors = errors.sort_index(level=[2, 1], sort_remaining=False, kind="stable")
-        lines = []
-        for count, both in errors.dropna().groupby(level=1):
-            ratios = both[OURS] / both["Release"], both[OURS].mean() / both["Release"].mean()
-            lines.append(
-                f"At {count} a class the error is on average {ratios[0].mean():.2f}× the "
-                f"release's, and the mean error is {ratios[1]:.2f}× its mean error."
-            )
 
         def name(what: str, count: int, at_random: bool) -> str:
             return f"{what}: {count}{', random' * at_random}"
 
-        return f"{_table(errors, name)}\n\n" + "\n".join(lines)
+        ours, peer = errors.mean()
+        return f"{_table(errors, name)}\n\nThe mean error is {ours:.1f}%, against {peer:.1f}%."
 
 
 def main() -> None:

@@ -4,47 +4,45 @@ Each work's rows are measured in one run, one after another, each in its own pro
 limit. A ratio is a row's time over that of the work's first row.
 """
 
+import platform
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.peers import cluster, fits, jobs, release, searches, text_jobs, updates
-from benchmarks.runner import Cells, experiment_parser, isolated, markdown, picture_path, publish
+from benchmarks.peers import choice, cluster, fits, jobs, searches, text_jobs
+from benchmarks.runner import (
+    DOCS,
+    Cells,
+    experiment_parser,
+    isolated,
+    markdown,
+    picture_path,
+    publish,
+)
 
 PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "objective")
 
 
 def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
-    n, n_classes, transforms = (1000, 30, 1) if quick else (None, 1000, 147)
+    n, transforms = (1000, 1) if quick else (None, 147)
     first, whole = (7000 if quick else 1_000_000), 70_000 * transforms
-
-    def beside_release(*job: object) -> dict[str, tuple]:
-        return dict.fromkeys(("labelgraph", release.NAME), (1, *job))
 
     def mapped(rows: int, who: str) -> tuple:
         return 2, fits.mapped_rows, transforms, rows, who
 
     return {
-        "learning": ("RobustHL on all rows", beside_release(fits.learned_graph, n)),
-        **{
-            f"classifier-{name.lower()}": (
-                f"GraphClassifier, {name}",
-                beside_release(fits.classifier, name, n),
-            )
-            for name in ("clinc150", "banking77", "Fashion-MNIST")
-        },
-        "many-classes": (
-            f"{n_classes:,} classes, {10 * n_classes:,} rows, {3 * n_classes:,} labels",
-            {w: (1, fits.many_classes, n_classes, w) for w in ("Harmonic", "GraphClassifier")},
-        ),
+        "learning": ("RobustHL on all rows", {"labelgraph": (1, fits.learned_graph, n)}),
         "ten-million": (
             "Fashion-10M to labels, two threads",
             {
-                f"Harmonic, {first:,} rows": mapped(first, "Harmonic"),
-                f"Harmonic, {whole:,} rows": mapped(whole, "Harmonic"),
-                f'GraphClassifier(effort="low"), {whole:,} rows': mapped(whole, "GraphClassifier"),
+                **{
+                    f"{who}, {rows:,} rows": mapped(rows, who)
+                    for rows in (first, whole)
+                    for who in ("Harmonic", "GraphClassifier")
+                },
                 "cluster.label with Harmonic, from Parquet files": (2, cluster.job, transforms),
             },
         ),
@@ -109,7 +107,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             },
         ),
         **_whole_fits(quick),
-        **updates.works(quick),
+        **choice.works(quick),
         "bandwidth": ("Sparse product, 3-D points", {"10 columns": (1, jobs.bandwidth, folder)}),
         "secstr": (
             "SecStr: RobustHL, labels, leave-one-out",
@@ -121,19 +119,36 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     }
 
 
-def table(kept: dict, names: list[str]) -> pd.DataFrame:
-    lines = []
-    for work in (kept[name] for name in names if name in kept):
-        first = next(iter(work["rows"].values()))
-        for position, (who, row) in enumerate(work["rows"].items()):
-            ratio = row["seconds"] / first["seconds"]
-            shown = f"{ratio:.0f}×" if ratio > 99 else f"{ratio:.1f}×" if position else ""
-            title = "" if position else work["title"]
-            rounded = float(f"{row['seconds']:.3g}")
-            lines.append((title, who, f"{rounded:,g}", shown, row["note"]))
-    return pd.DataFrame(lines, columns=["Work", "By", "Seconds", "Ratio", "Notes"]).set_index(
-        "Work"
-    )
+def processor() -> str:
+    """Its model, without the trade marks."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return re.sub(r"\(\w+\)| Processor| CPU", "", found[1] if found else platform.processor())
+
+
+def lines_of(work: dict) -> list[list[str]]:
+    first, lines = next(iter(work["rows"].values())), []
+    for who, row in work["rows"].items():
+        ratio, rounded = row["seconds"] / first["seconds"], float(f"{row['seconds']:.3g}")
+        shown = f"{ratio:.0f}×" if ratio > 99 else f"{ratio:.1f}×" if ratio > 1 else f"{ratio:.2f}×"
+        lines.append(["", who, f"{rounded:,g}", shown, row["note"], ""])
+    lines[0][0], lines[0][3], lines[0][5] = work["title"], "", work["processor"]
+    return lines
+
+
+def published() -> dict[str, list[list[str]]]:
+    """The lines of each work in the docs, which a run of other works leaves as they are."""
+    section = (DOCS / "performance.md").read_text().partition("<!-- speed -->\n")[2]
+    works: dict[str, list[list[str]]] = {}
+    for line in section.partition("\n<!-- end -->")[0].splitlines()[2:]:
+        cells = [cell.strip() for cell in line.split("|")[1:-1]]
+        works.setdefault(cells[0] or next(reversed(works)), []).append(cells)
+    return works
+
+
+def table(lines: list[list[str]]) -> str:
+    frame = pd.DataFrame(lines, columns=["Work", "By", "Seconds", "Ratio", "Notes", "Processor"])
+    return markdown(frame.set_index("Work"), "Work")
 
 
 def plot(kept: dict, path: Path) -> None:
@@ -161,9 +176,8 @@ def main() -> None:
     options = parser.parse_args()
     cells = Cells(options.results, "speed-quick" if options.quick else "speed")
 
-    def run(who: str, threads: int, *job: object) -> dict:
-        isolate = release.isolated if who == release.NAME else isolated
-        result = isolate(*job, limit=options.limit, threads=threads)
+    def run(threads: int, *job: object) -> dict:
+        result = isolated(*job, limit=options.limit, threads=threads)
         return result or {"seconds": options.limit, "note": "stopped at the time limit"}
 
     with TemporaryDirectory() as folder:
@@ -173,13 +187,15 @@ def main() -> None:
             graph = "cube" if name in ("solve-3d", "bandwidth") else "fashion"
             needs_graph = any(Path(folder) in row for row in rows.values())
             if needs_graph and not Path(folder, f"{graph}.npz").exists():
-                run("", *plan[graph][1][""])
+                run(*plan[graph][1][""])
             if name == "ten-million":
-                run("", *plan["fashion-10m"][1][""])
-            measured = {who: run(who, *row) for who, row in rows.items()}
-            cells.put(name, {"title": title, "rows": measured})
-            print(markdown(table(cells.kept, [name]), "Work"), flush=True)
-    publish(markdown(table(cells.kept, names), "Work"), "performance.md", "speed", options.write)
+                run(*plan["fashion-10m"][1][""])
+            measured = {who: run(*row) for who, row in rows.items()}
+            cells.put(name, {"title": title, "rows": measured, "processor": processor()})
+            print(table(lines_of(cells.kept[name])), flush=True)
+    known = published() | {work["title"]: lines_of(work) for work in cells.kept.values()}
+    lines = [line for title, _ in plan.values() for line in known.get(title, [])]
+    publish(table(lines), "performance.md", "speed", options.write)
     if set(PLOTTED) & set(cells.kept):
         plot(cells.kept, picture_path(options, "speed.png"))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import labelgraph as lg
 from benchmarks import data
-from benchmarks.peers import fits, updates
+from benchmarks.peers import choice, fits
 from labelgraph.model_selection import draw_labels
 
 from . import QUICK
@@ -79,21 +79,45 @@ class Embeddings:
         return data.error(predicted, self.truth, self.y)
 
 
-class Updates:
-    """The median update, with one new label for `Harmonic` and twenty for `GraphClassifier`."""
+class Choice:
+    """A fit, and the median update: with one new label for `Harmonic`, and twenty otherwise."""
 
-    params = (["Harmonic", "GraphClassifier"], ["Fashion-MNIST", "banking77"])
-    param_names, unit, timeout = ["method", "rows"], "seconds", 600
+    params = (["Harmonic", "GraphClassifier"], [*choice.CASES, ("Fashion-MNIST", 10_000)])
+    param_names, timeout = ["method", "case"], 1200
+    number, repeat, warmup_time = 1, (1, 3, 20.0), 0
 
-    def setup(self, method: str, name: str) -> None:
-        try:
-            self.X, self.truth, self.y = fits.few_labels(name, 500 if QUICK else None)
-        except FileNotFoundError as error:
-            raise NotImplementedError(error) from error
+    def setup(self, method: str, case: tuple) -> None:
+        if QUICK and case != choice.CASES[0]:
+            # Embedding WordNet takes minutes.
+            raise NotImplementedError
+        self.X, self.truth, self.y = choice.problem(*case, 500 if QUICK else None)
 
-    def track_update(self, method: str, name: str) -> float:
+    def time_fit(self, method: str, case: tuple) -> None:
+        MODELS[method].fit(self.X, self.y)
+
+    def track_update(self, method: str, case: tuple) -> float:
         model = getattr(lg, method)().fit(self.X, self.y)
-        return updates.rounds(model, self.truth, self.y, 1 if method == "Harmonic" else 20)
+        return choice.rounds(model, self.truth, self.y, 1 if method == "Harmonic" else 20)
+
+    track_update.unit = "seconds"
+
+
+class ManyRows:
+    """The first rows of Fashion-10M, mapped."""
+
+    params = (["Harmonic", "GraphClassifier"], [1000] if QUICK else [100_000, 1_000_000])
+    param_names, timeout = ["method", "rows"], 1200
+    number, repeat, warmup_time = 1, 1, 0
+
+    def setup(self, method: str, n_rows: int) -> None:
+        self.X, y = (part[:n_rows] for part in data.fashion_10m(1 if QUICK else 15))
+        self.y = data.random_labels(y, 100, 0)
+
+    def time_fit(self, method: str, n_rows: int) -> None:
+        MODELS[method].fit(self.X, self.y)
+
+    def peakmem_fit(self, method: str, n_rows: int) -> None:
+        self.time_fit(method, n_rows)
 
 
 class ManyClasses:

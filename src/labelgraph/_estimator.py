@@ -52,6 +52,7 @@ class Job:
     graph: Any = None
     index: pd.Index | None = None
     names: list | None = None
+    descriptions: Any = None
 
     @property
     def ids(self) -> np.ndarray | None:
@@ -141,6 +142,8 @@ class Estimator(BaseEstimator):
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
                 if settings and getattr(job.labels, "groups", None) is not None:
                     settings["groups"] = job.labels.groups
+                if settings and job.descriptions is not None:
+                    settings["descriptions"] = job.descriptions
                 identity = {"data": job.table, "labels": job.labels, "settings": settings}
                 with checkpointing(checkpoint, **identity):
                     result = self._fit(job)
@@ -168,7 +171,13 @@ class Estimator(BaseEstimator):
         """Whether a matrix may have gaps, as a frame may for any estimator."""
         return False
 
-    def _read(self, X: Any, y: Any, check: Callable[[Any], Table] = check_features) -> Job:
+    def _read(
+        self,
+        X: Any,
+        y: Any,
+        check: Callable[[Any], Table] = check_features,
+        read_labels: Callable[[Any, int], Any] | None = None,
+    ) -> Job:
         rows, index = any_index_of(X), index_of(X)
         X = features_of(X, None) if is_anndata(X) else X
         self._check_size(n_rows := count_rows(X))
@@ -177,10 +186,12 @@ class Estimator(BaseEstimator):
             y, index = by_index(rows, y), index_of(y) if rows is None else index
         refuse_edge_list(X, y, n_rows)
         # First, since the features may take minutes.
-        labels = self._read_labels(y, n_rows)
+        labels = (read_labels or self._read_labels)(y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
         if self._encodes_tables or (check is check_features and frames.is_table(X)):
-            table, encoding = frames.features_for_fit(X, getattr(self, "text_model", None))
+            # Features that come with their encoding have been embedded already.
+            text_model = None if inputs.encoding else getattr(self, "text_model", None)
+            table, encoding = frames.features_for_fit(X, text_model)
             inputs = replace(inputs, encoding=encoding or inputs.encoding)
         else:
             table = check(X)

@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -204,13 +204,36 @@ def encode(
     return Labels(classes[order], recode[codes])
 
 
-def read_labels(y: Any, n_rows: int, unlabeled: Any, known: Any = ()) -> Labels:
-    """The labels of a fit. Blanks, and the values in `unlabeled`, mark rows with no label."""
+def with_classes(labels: Labels, more: Sequence) -> tuple[Labels, np.ndarray]:
+    """The labels with these classes too, even if no row has them, and the position of each."""
+    named = encode(pd.Series(more, dtype=object), None, labels.classes)
+    if len(named.classes) < len(more):
+        raise InputError("Each described class needs a name, which differs in more than spelling.")
+    known = labels.classes.tolist()
+    names = list(dict.fromkeys([*known, *named.classes.tolist()]))
+    places = pd.Index(names, dtype=object).get_indexer(named.classes.astype(object))[named.codes]
+    if len(names) == len(known):
+        return labels, places
+    classes = _of_one_type(names, np.dtype(object), known)
+    order = np.argsort(classes, kind="stable")
+    recode = np.append(np.argsort(order), -1).astype(np.int32)
+    return replace(labels, classes=classes[order], codes=recode[labels.codes]), recode[places]
+
+
+def read_labels(
+    y: Any, n_rows: int, unlabeled: Any, known: Any = (), described: Sequence = ()
+) -> Labels:
+    """The labels of a fit. Blanks, and the values in `unlabeled`, mark rows with no label.
+
+    The `described` classes need no label, and with them y may be None.
+    """
+    y = np.full(n_rows, np.nan) if y is None and described else y
     if (count := count_labels(y)) != n_rows:
         raise InputError(f"X and y differ in length: X has {n_rows} rows, y has {count} labels.")
     if isinstance(y, Labels):
-        return y
+        return with_classes(y, described)[0] if described else y
     labels = encode(y, unlabeled, known, doubting=True)
+    labels = with_classes(labels, described)[0] if described else labels
     check_classes(labels)
     return labels
 

@@ -21,7 +21,7 @@ def suspect_labels(fit: Fit) -> pd.DataFrame:
             "row": labels.indices,
             "label": labels.classes[labels.given],
             "held_out_prediction": labels.classes[fit.held_out.argmax(axis=1)],
-            "suspicion": suspicion(labels, held_out),
+            "suspicion": suspicion(labels, held_out) if len(held_out) else [],
         }
     )
     return table.sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
@@ -38,6 +38,6 @@ def class_report(fit: Fit) -> pd.DataFrame:
         "labels": labels.counts,
         "predictions": counted(fit.distributions.argmax(axis=1)[labels.unlabeled]),
         "precision": found / np.maximum(guessed, 1),
-        "recall": found / labels.counts,
+        "recall": found / np.maximum(labels.counts, 1),
     }
     return pd.DataFrame(columns, pd.Index(labels.classes, name="class"))

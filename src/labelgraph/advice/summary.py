@@ -43,6 +43,19 @@ def _on_classes(fit: ClassFit) -> list[str]:
     return lines
 
 
+def _on_descriptions(fit: ClassFit) -> list[str]:
+    labels, guesses, lines = fit.labels, fit.selection.views.guesses, []
+    if guesses is None or len(labels.indices) == 0:
+        return []
+    hits, count = guesses.agreement(labels)
+    if count:
+        lines.append(f"The descriptions alone predict {hits:,} of {count:,} labels.")
+    if not labels.counts.all():
+        names = _names(pd.Index(labels.classes[labels.counts == 0]))
+        lines.append(f"Described but not labelled, so no row is accepted as: {names}.")
+    return lines
+
+
 def _on_progress(fit: ClassFit) -> list[str]:
     if len(fit.progress) < 3:
         return []
@@ -61,7 +74,9 @@ def _on_progress(fit: ClassFit) -> list[str]:
 def findings(fit: ClassFit) -> list[str]:
     """Sentences on how far the result can be trusted."""
     cause = "most classes have only one label, or one group"
-    if fit.grouped_labels.holdout.can_judge:
+    if len(fit.labels.indices) == 0:
+        cause = "there is no label yet, and descriptions do not count"
+    elif fit.grouped_labels.holdout.can_judge:
         cause = "the graph was learned from labels, which may be these"
     lines = [f"The accuracy cannot be estimated: {cause}."]
     if fit.is_judged:
@@ -74,7 +89,7 @@ def findings(fit: ClassFit) -> list[str]:
         ]
     if not fit.labels_are_random:
         lines.append("The labels are no random sample of the rows, so the estimate is rough.")
-    return lines + _on_classes(fit) + _on_progress(fit)
+    return lines + _on_descriptions(fit) + _on_classes(fit) + _on_progress(fit)
 
 
 def _on_the_blend(candidates: pd.DataFrame) -> list[str]:

@@ -68,8 +68,8 @@ class Automatic(OnGraph):
             The rows. They are kept by reference, to compare new rows with, so do not change them
             afterwards. X may be None if `graph` is a `Graph`.
         y : array-like of shape (n_rows,)
-            The labels. None, NaN, "" and a classifier's value `unlabeled` mark a row with no label.
-            A regressor also takes several columns.
+            The known values. None, NaN and "" mark a row with no value. There may be several
+            columns.
         groups : array-like of shape (n_rows,), optional
             Each row's patient, session or batch. Labels of one group are held out together, so the
             estimate is for rows of other groups. A row with a blank is a group of its own.
@@ -84,14 +84,15 @@ class Automatic(OnGraph):
         Examples
         --------
         {example_iris}
-        >>> lg.GraphClassifier(effort="low").fit(X, y).transduction_.shape
+        >>> widths = [row[3] if label >= 0 else None for row, label in zip(X, y)]
+        >>> lg.GraphRegressor(effort="low").fit(X[:, :3], widths).transduction_.shape
         (150,)
         """
         return self._fit_on(lambda: self._job(X, y, groups, checkpoint), checkpoint)
 
-    def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any) -> Job:
+    def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any, read_labels: Any = None) -> Job:
         with keeping_embeddings(checkpoint if self.text_model else None):
-            job = self._read(as_pandas(X), as_pandas(y))
+            job = self._read(as_pandas(X), as_pandas(y), read_labels=read_labels)
         codes = read_groups(groups, job.index, job.labels.n_rows)
         return replace(job, labels=replace(job.labels, groups=codes))
 
@@ -99,7 +100,7 @@ class Automatic(OnGraph):
         """The views of the input, and the graph that the user gave, if any."""
         settings = self._inputs.encoding, self.effort, job.seed
         if self.graph is None:
-            return Views(job.table, None, None, *settings), None
+            return Views(job.table, None, None, *settings, {}, job.descriptions), None
         used = self._graph_in_use(job)
         table = used.placement.table if isinstance(used.placement, ByFeatures) else None
-        return Views(table, used.graph, used.placement, *settings), used
+        return Views(table, used.graph, used.placement, *settings, {}, job.descriptions), used

@@ -1,14 +1,17 @@
 """GraphClassifier: chooses the graph and the method, and says how far to trust the result."""
 
+import os
 import warnings
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.labels import Labels
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
 from labelgraph._estimator import Job, fitted, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
@@ -20,9 +23,11 @@ from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
+from labelgraph.inference.on_graph import is_precomputed
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.view import NARROW
 from labelgraph.select.views import Views
+from labelgraph.tables.descriptions import Descriptions, checked
 
 
 class GraphClassifier(Automatic, Classifier):
@@ -53,7 +58,7 @@ class GraphClassifier(Automatic, Classifier):
         The accuracy to expect on the unlabelled rows. Each label is judged by a metric and a blend
         that were chosen without it, and without its copies or its group.
     accuracy_interval_ : (float, float)
-        A 95% interval for it. With one label a class nothing can be held out, and it is (0, 1).
+        A 95% interval for it. With at most one label a class, none can be held out: it is (0, 1).
     far_from_labels_ : ndarray of bool of shape (n_rows,)
         Rows that may well be of a class with no label. They get less confidence; see `results`.
     candidates_ : DataFrame
@@ -119,6 +124,63 @@ class GraphClassifier(Automatic, Classifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    @with_shared_entries
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        *,
+        descriptions: Any = None,
+        checkpoint: str | os.PathLike | None = None,
+    ) -> Self:
+        """Fit on all rows of X, labelled or not.
+
+        A fit that fails or is interrupted leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_rows, n_features)
+            The rows. They are kept by reference, to compare new rows with, so do not change them
+            afterwards. X may be None if `graph` is a `Graph`.
+        y : array-like of shape (n_rows,)
+            The labels. None, NaN, "" and the value `unlabeled` mark a row with no label. With
+            `descriptions`, y itself may be None.
+        groups : array-like of shape (n_rows,), optional
+            Each row's patient, session or batch. Labels of one group are held out together, so the
+            estimate is for rows of other groups. A row with a blank is a group of its own.
+        descriptions : dict, optional
+            From a class to one text or several: its name, keywords or a sentence. Where X holds
+            embeddings or other numbers, to one vector or several. A described class needs no label.
+            Descriptions weigh less as labels arrive, and never count in the estimate.
+        checkpoint : path, optional
+            A folder that keeps finished stages. The same fit resumes from it.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        {example_iris}
+        >>> lg.GraphClassifier(effort="low").fit(X, y).transduction_.shape
+        (150,)
+        """
+
+        def read() -> Job:
+            if not (said := {} if descriptions is None else checked(descriptions)):
+                return self._job(X, y, groups, checkpoint)
+            if X is None or is_precomputed(self.graph):
+                raise InputError("Descriptions are compared with features, and a graph has none.")
+            labels_of = partial(read_labels, unlabeled=self.unlabeled, described=list(said))
+            job = self._job(X, y, groups, checkpoint, labels_of)
+            return replace(
+                job, descriptions=Descriptions.of(said, job.table, self._inputs.encoding)
+            )
+
+        return self._fit_on(read, checkpoint)
 
     def _classify(self, job: Job) -> ClassFit:
         views, given = self._views(job)

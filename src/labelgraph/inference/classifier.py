@@ -77,7 +77,9 @@ class Classifier(ClassifierMixin, OnGraph):
         check_rows_unchanged(old, old.labels.indices)
         with self._running():
             y = for_an_update(y, old.index, len(old.reached), old.labels.indices)
-            labels = read_labels(y, len(old.reached), self.unlabeled, old.labels.classes)
+            labels = read_labels(
+                y, len(old.reached), self.unlabeled, old.labels.classes, old.described
+            )
             fit = self._updated(labels).of_the_rows_of(old).finished()
         self.__dict__ = uncached(self) | {"_result": fit}
         return self

@@ -79,6 +79,11 @@ class Fit(Lazy):
         return self.labels.classes[self.distributions.argmax(axis=1)]
 
     @property
+    def described(self) -> list:
+        """The classes that have a description, and so need no label."""
+        return []
+
+    @property
     def row_importance(self) -> np.ndarray:
         return np.ones(len(self.reached))
 

@@ -44,13 +44,13 @@ class OnGraph(Estimator):
         if isinstance(self._graph, GraphBuilder):
             self._check_part_size(self._graph, n_rows)
 
-    def _read(self, X: Any, y: Any, check: Any = check_features) -> Job:
+    def _read(self, X: Any, y: Any, check: Any = check_features, read_labels: Any = None) -> Job:
         if is_precomputed(self._graph):
             return super()._read(
                 with_columns_as_rows(X), y, partial(check_matrix, kind=self._graph)
             )
         if not isinstance(self._graph, Graph):
-            return super()._read(X, y)
+            return super()._read(X, y, check, read_labels)
         graph, y = in_order_of(self._graph, X, y)
         built = result_of(graph)
         n_rows = self._count_labels(y) if X is None else count_rows(X)
@@ -59,7 +59,7 @@ class OnGraph(Estimator):
                 f"The graph has {built.graph.n} rows, but {'y' if X is None else 'X'} has {n_rows}."
             )
         if X is not None:
-            job = super()._read(X, y)
+            job = super()._read(X, y, check, read_labels)
             return replace(job, graph=graph, index=graph.nodes if job.index is None else job.index)
         self.n_features_in_ = built.graph.placement.n_columns
         self.__dict__.pop("feature_names_in_", None)

@@ -25,7 +25,7 @@ from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.kernel_ridge import influences
 from labelgraph.select.models import lowered
 from labelgraph.select.problem import Problem
-from labelgraph.select.selection import Selection, as_sampled
+from labelgraph.select.selection import Selection, as_sampled, with_stand_ins
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
@@ -131,24 +131,30 @@ class ClassFit(Fit):
     ) -> "ClassFit":
         """`shown` makes `graph_`. Without `can_estimate`, the graph has seen the labels."""
         drawn = as_sampled(views, given)
-        labels = drawn.labels
+        labels, taught = drawn.labels, with_stand_ins(views, drawn.labels)
         problem = Problem(
-            labels.indices, labels.one_hot, labels.given, labels.holdout.units, views.seed
+            taught.indices, taught.one_hot, taught.given, taught.holdout.units, views.seed
         )
         found = road.run(views, problem)
         graph, placement = found.base.graph, found.base.placement
         factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
         scores, held_out = (_as_shares(one, factors) for one in (found.scores, found.held_out))
-        judges = found.judges[problem.take(found.judges).sample(_MOST_JUDGES)]
+        # Stand-ins are guesses, so they have no part in the estimate.
+        is_label = ~labels.unlabeled[taught.indices]
+        held_out, judges = held_out[is_label], found.judges[is_label[found.judges]]
+        judges = np.cumsum(is_label)[judges[problem.take(judges).sample(_MOST_JUDGES)]] - 1
         judging = Judging(judges, labels.holdout.units, drawn.is_random)
-        reliability = judging.reliability(labels, held_out, scores)
         confidence = _confidences(labels, held_out, scores)
         estimate, interval, progress = float(confidence.mean()), (0.0, 1.0), []
+        known = {}
         if can_estimate and labels.holdout.can_judge:
-            estimate, interval = reliability.estimate(confidence)
-            progress = [(len(problem), estimate, 0.0)]
-        novelty, gate = novelty_of(graph, labels, scores), Gate.of(Task(graph, Targets.of(labels)))
-        shares = labels.frequencies if given.prior is None else given.prior / given.prior.sum()
+            known["reliability"] = reliability = judging.reliability(labels, held_out, scores)
+            estimate, (low, high) = reliability.estimate(confidence)
+            # No label vouches for the rows of a class that has only a description.
+            interval = low * float(1 - scores[:, labels.counts == 0].sum() / len(scores)), high
+            progress = [(len(held_out), estimate, 0.0)]
+        novelty, gate = novelty_of(graph, taught, scores), Gate.of(Task(graph, Targets.of(labels)))
+        shares = taught.frequencies if given.prior is None else given.prior / given.prior.sum()
         candidates = found.candidates.rename(columns={"loss": "brier"})[_SHOWN]
         order = {"by": ["weight", "brier"], "ascending": [False, True], "ignore_index": True}
         fit = cls(
@@ -157,7 +163,7 @@ class ClassFit(Fit):
             graph=graph,
             placement=placement,
             scores=scores,
-            reached=reached_from(graph.components, labels.indices),
+            reached=reached_from(graph.components, taught.indices),
             n_iter=1,
             residual=0.0,
             nonsmoothness=gate.nonsmoothness,
@@ -176,7 +182,7 @@ class ClassFit(Fit):
             judging=judging,
             progress=progress,
         )
-        return fit.knowing(novelty=novelty, reliability=reliability)
+        return fit.knowing(novelty=novelty, **known)
 
     def after(self, old: "ClassFit") -> "ClassFit":
         """Take over the record of the earlier rounds."""
@@ -207,7 +213,13 @@ class ClassFit(Fit):
 
     @cached_property
     def novelty(self) -> Novelty:
-        return novelty_of(self.graph, self.grouped_labels, self.scores)
+        taught = with_stand_ins(self.selection.views, self.grouped_labels)
+        return novelty_of(self.graph, taught, self.scores)
+
+    @property
+    def described(self) -> list:
+        descriptions = self.selection.views.descriptions
+        return [] if descriptions is None else descriptions.classes
 
     @property
     def far_from_labels(self) -> np.ndarray:
@@ -260,7 +272,8 @@ class ClassFit(Fit):
         return Basis(graphs[0], heaviest)
 
     def influences(self, row: int) -> np.ndarray:
-        labels = self.labels
+        if len((labels := self.labels).indices) == 0:
+            return np.empty(0)
         return influences(
             self._explaining, Problem(labels.indices, labels.one_hot, labels.given, None, 0), row
         )
@@ -287,9 +300,13 @@ class ClassFit(Fit):
         is_given = near.is_copy & (near.shares @ self.labels.unlabeled.astype(float) == 0)
         return Rows(distributions, reached, novelty, is_given)
 
+    def _may_accept(self, distributions: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+        return ~is_far & (self.labels.counts > 0)[distributions.argmax(axis=1)]
+
     def _bar(self, accept: float, for_new_rows: bool) -> float:
         """The least confidence to accept. The fit sets it, so no new row depends on another."""
-        confidence = self.distributions.max(axis=1)[self.labels.unlabeled & ~self.far_from_labels]
+        is_open = self.labels.unlabeled & self._may_accept(self.distributions, self.far_from_labels)
+        confidence = self.distributions.max(axis=1)[is_open]
         if for_new_rows and len(confidence) < _TYPICAL_ROWS:
             confidence = np.append(confidence, self.held_out.max(axis=1))
         return self.reliability.bar(confidence, accept) if self.is_judged else np.inf
@@ -302,6 +319,7 @@ class ClassFit(Fit):
             rows = self._new_rows(table)
         results, is_far = self.columns(rows.distributions, rows.reached), rows.novelty > 0
         bar = self._bar(accept, for_new_rows=table is not None)
-        accepted = rows.is_given | ~is_far & (results["confidence"].to_numpy() >= bar)
+        is_sure = results["confidence"].to_numpy() >= bar
+        accepted = rows.is_given | is_sure & self._may_accept(rows.distributions, is_far)
         novelty = as_share(rows.novelty)
         return results.assign(novelty=novelty, far_from_labels=is_far, accepted=accepted)

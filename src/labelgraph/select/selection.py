@@ -31,8 +31,15 @@ class Selection:
         return self.ensemble.on_new_rows(table, placed), placed[base]
 
 
+def with_stand_ins(views: Views, labels: Labels) -> Labels:
+    """What the candidates learn from: the labels, and any rows that descriptions pick."""
+    return labels if views.guesses is None else views.guesses.beside(labels)
+
+
 def as_sampled(views: Views, labels: Labels) -> Sampling:
     """The labels, with copies and runs joined into groups that are held out together."""
+    if len(labels.indices) < 2:
+        return Sampling(labels)
     if views.given is not None and not isinstance(views.placement, ByFeatures):
         return sampling.by_edges(labels, views.given.walk)
     return sampling.by_features(labels, views.plain_space, views.seed)

@@ -14,6 +14,7 @@ from labelgraph.graph.space import Space
 from labelgraph.select import metrics
 from labelgraph.select.axes import MANY_COLUMNS, sample_of, unit_rows
 from labelgraph.select.basis import Basis
+from labelgraph.select.descriptions import Guesses
 from labelgraph.select.network import EDGES, FEATURES, Network, place_view
 from labelgraph.select.points import OwnPoints
 from labelgraph.select.straightening import Straightening
@@ -28,6 +29,7 @@ from labelgraph.select.view import (
     points_under,
 )
 from labelgraph.storage.records import stored
+from labelgraph.tables.descriptions import Descriptions
 from labelgraph.tables.encoding import Encoding
 
 GIVEN, COUNTS, PRINCIPAL = "given", "counts", "principal"
@@ -48,6 +50,7 @@ class Views(Lazy):
     seed: int
     # Each view's graphs. They are stored, since they are the one dear part.
     graphs: dict[str, list[NeighborGraph]] = field(default_factory=dict)
+    descriptions: Descriptions | None = None
 
     @property
     def n_rows(self) -> int:
@@ -100,6 +103,12 @@ class Views(Lazy):
         rows = OwnPoints(self.sample, points.metric).at(slice(None))
         straightening = Straightening.of(self.encoding, points.metric, rows)
         return replace(points, straightening=straightening) if straightening else None
+
+    @cached_property
+    def guesses(self) -> Guesses | None:
+        if self.descriptions is None or self.for_models is None:
+            return None
+        return Guesses.of(self.descriptions, self.for_models, self.fixed[0].bases[0])
 
     def of_width(self, width: int) -> list[View]:
         """The views for targets of this width. The first has a graph."""

@@ -38,6 +38,7 @@ def _views(estimator: Fields, given: Record | None, placement: Record, seed: int
         effort_name=estimator["parameters"].get("effort", "medium"),
         seed=seed,
         graphs={},
+        descriptions=None,
     )
 
 

@@ -222,6 +222,12 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "views": {
         "table": numbers("N", "M"),
         **dict.fromkeys(("given", "placement", "encoding", "effort_name", "seed", "graphs"), VALUE),
+        "descriptions": VALUE,
+    },
+    "descriptions": {
+        "classes": VALUE,
+        "rows": numbers("described", "M"),
+        "columns": positions("own", below="M"),
     },
     "ensemble": dict.fromkeys(("width", "graph_votes", "model_votes", "exponent"), VALUE),
     "graph_vote": {"placement": VALUE, "votes": numbers("N", "C")},

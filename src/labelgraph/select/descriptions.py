@@ -1,0 +1,165 @@
+"""From the classes' descriptions to stand-ins: rows that serve as labels while those are few.
+
+A description is written unlike the rows, so it would be a poor label itself. Instead it picks out
+its class's rows, whose mean then picks them out better. The clearest of them are the stand-ins.
+
+The figures of this file were tuned on other rows of banking77 and clinc150 than the docs report.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from scipy.special import logsumexp, softmax
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
+from labelgraph._core.labels import Labels, with_classes
+from labelgraph._core.validation import Table
+from labelgraph.select.axes import MANY_COLUMNS, by_blocks
+from labelgraph.select.basis import Basis
+from labelgraph.select.points import OwnPoints
+from labelgraph.tables.descriptions import Descriptions
+
+# In each round, nearness to the class's mean counts this many times as much as to its description.
+_ROUNDS, _MEAN_WEIGHT = 2, 3
+# Scores of spread 1 become chances at this sharpness.
+_SHARPNESS = 3
+# How far the classes are drawn towards equal sizes, so that no broad description takes all rows.
+_BALANCE, _BALANCE_STEPS = 0.5, 10
+# Means and sizes are estimated on about so many rows.
+_SAMPLE_ROWS = 20_000
+# With no label, a class gets at least so many stand-ins, and the classes together so many.
+_PER_CLASS, _IN_ALL = 5, 100
+# They are spread over this share of the rows that it wins, the clearest.
+_CLEAR_SHARE = 0.8
+# From so many labels on, a class gets none.
+_ENOUGH_LABELS = 5
+# Descriptions count in full if they get this far from chance towards predicting every label.
+_FULL_TRUST = 0.4
+
+
+@dataclass(eq=False)
+class Guesses:
+    """Each row's class by the descriptions alone, as a position among them, and how clear it is."""
+
+    descriptions: Descriptions
+    codes: np.ndarray
+    # For each description, the rows that it wins, the clearest first. One that wins none has the
+    # row that it comes nearest to winning, and one that says nothing has no row.
+    ranked: list[np.ndarray]
+
+    @classmethod
+    def of(cls, descriptions: Descriptions, points: OwnPoints, basis: Basis) -> "Guesses":
+        n_rows, columns = points.table.shape[0], descriptions.columns
+        sample = slice(None, None, 1 + n_rows // _SAMPLE_ROWS)
+
+        def own(rows: Table) -> Table:
+            return _directions(rows if columns is None else rows[:, columns])
+
+        def nearness(centers: Table) -> np.ndarray:
+            scores = by_blocks(lambda part: _nearness(own(points.at(part)), centers), n_rows)
+            scores -= scores[sample].mean(axis=0)
+            return scores
+
+        centers = own(replace(points, table=descriptions.rows).at(slice(None)))
+        prior, some = nearness(centers), own(points.at(sample))
+        is_blank = pd.DataFrame(prior[sample].T.round(9)).duplicated(keep=False).to_numpy()
+        is_blank = is_blank | (row_norms(descriptions.rows) == 0)
+        # Some descriptions are somewhat near to many rows, and others very near to a few.
+        prior /= np.sqrt(prior[sample].std(axis=0)) + 1e-12
+        prior /= prior[sample].std() or 1
+        scores = _balanced(basis.smoothed(prior, 2), sample, is_blank)
+        for _ in range(_ROUNDS):
+            chances = _chances(scores[sample])
+            means = (some.T @ chances / (chances.sum(axis=0) + 1e-12)).T
+            scores = nearness(_directions(means))
+            scores *= _MEAN_WEIGHT / (scores[sample].std() or 1)
+            scores += prior
+            scores = _balanced(basis.smoothed(scores, 2), sample, is_blank)
+        codes, clearness = scores.argmax(axis=1), by_blocks(lambda p: _leads(scores[p]), n_rows)
+        order = np.lexsort((-clearness[np.arange(n_rows), codes], codes))
+        ranked = np.split(order, np.cumsum(np.bincount(codes, minlength=len(is_blank)))[:-1])
+        for at, won in enumerate(ranked):
+            ranked[at] = won[:0] if is_blank[at] else won if len(won) else _best(clearness[:, at])
+        return cls(descriptions, codes, ranked)
+
+    def agreement(self, labels: Labels) -> tuple[int, int]:
+        """How many labels the descriptions predict, and how many are of a described class."""
+        places = with_classes(labels, self.descriptions.classes)[1]
+        hits = places[self.codes[labels.indices]] == labels.given
+        return int(hits.sum()), int(labels.counts[places].sum())
+
+    def beside(self, labels: Labels) -> Labels:
+        """The labels and the stand-ins. A class's stand-ins are one group, held out together."""
+        places, codes = with_classes(labels, self.descriptions.classes)[1], labels.codes.copy()
+        counts = self._counts(labels, labels.counts[places])
+        # Those with the fewest rows to choose from go first.
+        for at in np.argsort([*map(len, self.ranked)], kind="stable"):
+            rows = self.ranked[at][codes[self.ranked[at]] < 0]
+            count = min(counts[at], int(np.ceil(_CLEAR_SHARE * len(rows))))
+            ranks = np.arange(count) * max(1, _CLEAR_SHARE * len(rows) / max(count, 1))
+            codes[rows[ranks.astype(int)]] = places[at]
+        groups = len(codes) + codes.astype(np.int64)
+        groups[labels.indices] = labels.holdout.units
+        taught = replace(labels, codes=codes, groups=groups)
+        if not taught.counts.all():
+            raise InputError(
+                f"No unlabelled row fits the description of "
+                f"{some_of(labels.classes[taught.counts == 0].tolist())}, or it equals another "
+                "class's. Use words that the class's rows would, or label one of those rows."
+            )
+        return taught if len(taught.indices) > len(labels.indices) else labels
+
+    def _counts(self, labels: Labels, n_labels: np.ndarray) -> np.ndarray:
+        """Fewer stand-ins as a class's labels arrive, and as the labels contradict descriptions."""
+        (hits, count), chance = self.agreement(labels), 1 / max(2, len(self.ranked))
+        skill = ((hits + 1) / (count + 1) - chance) / (1 - chance)
+        need = np.maximum(1 - n_labels / _ENOUGH_LABELS, 0) ** 2
+        need *= np.where(n_labels > 0, np.clip(skill / _FULL_TRUST, 0, 1), 1)
+        return np.round(need * max(_PER_CLASS, _IN_ALL // len(labels.classes))).astype(int)
+
+
+def _directions(rows: Table) -> Table:
+    if rows.shape[1] < MANY_COLUMNS:
+        return rows
+    return sp.diags_array(1 / np.maximum(row_norms(rows), 1e-30)) @ rows
+
+
+def _nearness(rows: Table, centers: Table) -> np.ndarray:
+    products = safe_sparse_dot(rows, centers.T, dense_output=True)
+    if rows.shape[1] >= MANY_COLUMNS:
+        return products
+    squared = row_norms(rows, True)[:, None] - 2 * products + row_norms(centers, True)
+    return -np.sqrt(np.maximum(squared, 0))
+
+
+def _with_no_class(scores: np.ndarray) -> np.ndarray:
+    """One more column, for the rows that are no nearer than usual to any description."""
+    return _SHARPNESS * np.column_stack([scores, np.zeros(len(scores))])
+
+
+def _chances(scores: np.ndarray) -> np.ndarray:
+    return softmax(_with_no_class(scores), axis=1)[:, :-1]
+
+
+def _leads(scores: np.ndarray) -> np.ndarray:
+    """Mostly the logarithm of the chance, and a little the score itself."""
+    return scores - logsumexp(_with_no_class(scores), axis=1, keepdims=True) / (_SHARPNESS + 1)
+
+
+def _best(values: np.ndarray) -> np.ndarray:
+    return values.argmax(keepdims=True)
+
+
+def _balanced(scores: np.ndarray, sample: slice, is_blank: np.ndarray) -> np.ndarray:
+    scores /= scores[sample].std() or 1
+    scores[:, is_blank] = -100
+    shifts = np.zeros(scores.shape[1])
+    for _ in range(_BALANCE_STEPS):
+        sizes = _chances(scores[sample] + shifts).sum(axis=0) + 1
+        shifts = _BALANCE * (shifts - np.log(sizes / sizes.mean()) / _SHARPNESS)
+    scores += shifts
+    return scores

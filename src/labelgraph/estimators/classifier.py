@@ -16,11 +16,11 @@ from labelgraph._core.parameters import check_count
 from labelgraph._estimator import Job, fitted, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
 from labelgraph.advice.labels import class_report, suspect_labels
+from labelgraph.estimators.after_the_fit import AfterTheFit
 from labelgraph.estimators.automatic import Automatic
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.public import graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
-from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
 from labelgraph.inference.on_graph import is_precomputed
@@ -30,7 +30,7 @@ from labelgraph.select.views import Views
 from labelgraph.tables.descriptions import Descriptions, checked
 
 
-class GraphClassifier(Automatic, Classifier):
+class GraphClassifier(Automatic, AfterTheFit):
     """The classifier to start with: it chooses the graph and the method, and judges the result.
 
     It tries graphs on several views of the features, a learned metric, kernels on the features, and

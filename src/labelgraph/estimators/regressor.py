@@ -21,11 +21,13 @@ from labelgraph.advice import next_labels, summary
 from labelgraph.estimators.automatic import Automatic
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.placement import check_rows_unchanged
+from labelgraph.inference.additions import Addition, TakesRows, holding
+from labelgraph.select.additions import Grown
 from labelgraph.select.numbers import ValueFit
 from labelgraph.select.views import Views
 
 
-class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
+class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     """Predicts numbers for all rows from those of a few: one target or many, tags, or soft labels.
 
     It blends smoothers on a graph of the rows with ridge regression, kernel ridge regression and
@@ -118,6 +120,16 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         if not isinstance(self.graph, KNNGraph):
             raise InputError("This model was saved without its graph. Fit it again.")
         return self._views(Job(views.table, fit.values, views.seed))[0]
+
+    def _with_rows(self, addition: Addition, y: Any) -> ValueFit:
+        old: ValueFit = result_of(self)
+        known = old.on_all_rows(old.values.values)
+        new = _values_like(old.values, y, addition.new.shape[0])
+        grown = Grown.of(old, addition, self.graph)
+        fit = grown.numbers(old, addition)
+        if grown.is_stale or not np.isnan(new).all():
+            return result_of(holding(self, fit).update(old.values.shaped(np.vstack([known, new]))))
+        return fit
 
     @with_shared_entries
     def update(self, y: Any) -> Self:
@@ -311,6 +323,19 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         if encoding := self._inputs.encoding:
             lines.insert(1, encoding.summary())
         return "\n".join(lines)
+
+
+def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:
+    """The targets of new rows, in the columns of the old ones."""
+    shape = n_rows, old.values.shape[1]
+    values, names = (np.full(shape, np.nan), None) if y is None else numeric_columns(y)[:2]
+    if values.shape != shape:
+        raise InputError(f"y must have the shape {shape}, as rows by targets; got {values.shape}.")
+    if names and old.names and len(names) > 1:
+        if (order := find_names(names, old.names)).min() < 0:
+            raise InputError(f"y must have the targets {old.names}; got {names}.")
+        return values[:, order]
+    return values
 
 
 def _warn_unreached(fit: ValueFit, reached: np.ndarray, rows: str) -> None:

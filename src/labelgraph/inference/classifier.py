@@ -9,17 +9,34 @@ from sklearn.base import ClassifierMixin
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
-from labelgraph._core.labels import Labels, read_labels
+from labelgraph._core.labels import Labels, check_classes, count_labels, encode, read_labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
 from labelgraph._estimator import Job, fitted, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
+from labelgraph.inference.additions import Addition, TakesRows, holding
 from labelgraph.inference.fit import Fit, fit_of
-from labelgraph.inference.on_graph import OnGraph, is_precomputed
+from labelgraph.inference.on_graph import is_precomputed
 
 
-class Classifier(ClassifierMixin, OnGraph):
+def _followed_by(old: Labels, y: Any, n_new: int, unlabeled: Any) -> Labels:
+    """The old labels, and then those of some new rows, which may bring new classes."""
+    classes, codes = old.classes, np.pad(old.codes, (0, n_new), constant_values=-1)
+    if y is None:
+        return Labels(classes, codes)
+    if (count := count_labels(y)) != n_new:
+        raise InputError(f"X and y differ in length: X has {n_new} rows, y has {count} labels.")
+    new = encode(y, unlabeled, classes, doubting=True)
+    both = encode(np.append(classes.astype(object), new.classes.astype(object)), None, classes)
+    codes[old.indices] = both.codes[old.given]
+    codes[old.n_rows + new.indices] = both.codes[len(classes) + new.given]
+    labels = Labels(both.classes if len(both.classes) > len(classes) else classes, codes)
+    check_classes(labels)
+    return labels
+
+
+class Classifier(ClassifierMixin, TakesRows):
     unlabeled: Any
 
     classes_ = fitted("labels.classes")
@@ -39,6 +56,18 @@ class Classifier(ClassifierMixin, OnGraph):
 
     def _updated(self, labels: Labels) -> Fit:
         raise NotImplementedError
+
+    def _grown(self, addition: Addition) -> tuple[Fit, bool]:
+        """The fit on the grown graph with the old labels, and whether it still needs an update."""
+        raise NotImplementedError
+
+    def _with_rows(self, addition: Addition, y: Any) -> Fit:
+        old = fit_of(self).labels
+        labels = _followed_by(old, y, addition.new.shape[0], self.unlabeled)
+        fit, is_stale = self._grown(addition)
+        if is_stale or len(labels.indices) > len(old.indices):
+            return fit_of(holding(self, fit).update(labels))
+        return fit.finished()
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)

@@ -1,7 +1,10 @@
 """The shell round a method. A subclass lists its parameters, and makes its method of them."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
@@ -11,6 +14,7 @@ from labelgraph._core.targets import Targets
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
+from labelgraph.inference.additions import Addition, neighbors_asked
 from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import CAP_ONLY, RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut
@@ -62,6 +66,22 @@ class MethodEstimator(Classifier):
     def _updated(self, labels: Labels) -> MethodFit:
         self._check_labels(labels)
         return result_of(self).updated(labels)
+
+    def _grown(self, addition: Addition) -> tuple[MethodFit, bool]:
+        old: MethodFit = result_of(self)
+        count, n_new = neighbors_asked(old.public_graph, old.graph), addition.new.shape[0]
+        graph = addition.growth(old.graph.placement).graph(old.graph, count)
+        fit = replace(
+            old,
+            labels=Labels(old.labels.classes, np.append(old.labels.codes, np.full(n_new, -1))),
+            public_graph=addition.as_public(old.public_graph, graph),
+            graph=graph,
+            placement=graph.placement,
+            scores=np.pad(old.scores, ((0, n_new), (0, 0))),
+            reached=np.pad(old.reached, (0, n_new)),
+            row_names=addition.row_names,
+        )
+        return fit, True
 
     @with_shared_entries
     def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:

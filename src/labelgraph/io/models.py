@@ -10,6 +10,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import result_of
 from labelgraph.estimators.regressor import GraphRegressor
+from labelgraph.estimators.small import SmallClassifier
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
@@ -24,7 +25,8 @@ def save(model: Any, path: str | os.PathLike) -> None:
     """Write an estimator or a graph to a file, which every later release can read.
 
     A fitted model includes its rows, since new rows are predicted from their nearest ones. Share it
-    as you would the data. A new file can be read only by you, until you change its mode.
+    as you would the data, or share what `distill` gives. A new file can be read only by you, until
+    you change its mode.
 
     Parameters
     ----------
@@ -69,7 +71,8 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
 
 
 def _is_ours(model: Any) -> bool:
-    return type(model) in (*classifiers(), *BUILDERS, Graph, GraphRegressor, TableEncoder)
+    others = Graph, GraphRegressor, SmallClassifier, TableEncoder
+    return type(model) in (*classifiers(), *BUILDERS, *others)
 
 
 def save_with_source(

@@ -29,6 +29,7 @@ from labelgraph.select.selection import Selection, as_sampled, with_stand_ins
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
+from labelgraph.trust.arrivals import Arrivals
 from labelgraph.trust.novelty import Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Reliability
 
@@ -47,7 +48,7 @@ _LEAST_TRUST = 0.25
 _SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
 
 
-def _as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+def as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
     def of_block(part: slice) -> np.ndarray:
         odds = lowered(scores[part].astype("f4"), _LEAST_LOG_ODDS)
         odds = np.exp(odds, out=odds).astype(float)
@@ -69,9 +70,17 @@ def _factors_for(prior: np.ndarray, scores: np.ndarray, labels: Labels) -> np.nd
     return factors
 
 
-def _confidences(labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def confidences(labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Those of the unlabelled rows or, if there is none, of the held-out labels."""
     return largest(scores)[labels.unlabeled] if labels.unlabeled.any() else held_out.max(axis=1)
+
+
+def estimated(
+    reliability: Reliability, labels: Labels, confidence: np.ndarray, scores: np.ndarray
+) -> tuple[float, tuple[float, float]]:
+    estimate, (low, high) = reliability.estimate(confidence)
+    # No label vouches for the rows of a class that has only a description.
+    return estimate, (low * float(1 - scores[:, labels.counts == 0].sum() / len(scores)), high)
 
 
 def novelty_of(graph: RowGraph, labels: Labels, scores: np.ndarray) -> Novelty:
@@ -90,7 +99,7 @@ class Judging:
 
     def reliability(self, labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> Reliability:
         rows = labels.unlabeled if labels.unlabeled.any() else ~labels.unlabeled
-        shares, usual = rows @ scores, _confidences(labels, held_out, scores).mean()
+        shares, usual = rows @ scores, confidences(labels, held_out, scores).mean()
         judges = Labels(labels.classes, labels.given, self.units).take(self.judges)
         return Reliability.of(judges, held_out[self.judges], shares, usual, self.is_random)
 
@@ -124,6 +133,8 @@ class ClassFit(Fit):
     judging: Judging | None
     # After the fit and each update: the labels, the estimate, and the predictions that changed.
     progress: list[tuple[int, float, float]]
+    # None until an update or an addition.
+    arrivals: Arrivals | None = None
 
     @classmethod
     def of(
@@ -138,20 +149,18 @@ class ClassFit(Fit):
         found = road.run(views, problem)
         graph, placement = found.base.graph, found.base.placement
         factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
-        scores, held_out = (_as_shares(one, factors) for one in (found.scores, found.held_out))
+        scores, held_out = (as_shares(one, factors) for one in (found.scores, found.held_out))
         # Stand-ins are guesses, so they have no part in the estimate.
         is_label = ~labels.unlabeled[taught.indices]
         held_out, judges = held_out[is_label], found.judges[is_label[found.judges]]
         judges = np.cumsum(is_label)[judges[problem.take(judges).sample(_MOST_JUDGES)]] - 1
         judging = Judging(judges, labels.holdout.units, drawn.is_random)
-        confidence = _confidences(labels, held_out, scores)
+        confidence = confidences(labels, held_out, scores)
         estimate, interval, progress = float(confidence.mean()), (0.0, 1.0), []
         known = {}
         if can_estimate and labels.holdout.can_judge:
             known["reliability"] = reliability = judging.reliability(labels, held_out, scores)
-            estimate, (low, high) = reliability.estimate(confidence)
-            # No label vouches for the rows of a class that has only a description.
-            interval = low * float(1 - scores[:, labels.counts == 0].sum() / len(scores)), high
+            estimate, interval = estimated(reliability, labels, confidence, scores)
             progress = [(len(held_out), estimate, 0.0)]
         novelty, gate = novelty_of(graph, taught, scores), Gate.of(Task(graph, Targets.of(labels)))
         shares = taught.frequencies if given.prior is None else given.prior / given.prior.sum()
@@ -189,7 +198,12 @@ class ClassFit(Fit):
         before = np.append(old.labels.places_in(self.labels), -1)[old.scores.argmax(axis=1)]
         changed = float(np.mean(before != self.scores.argmax(axis=1)))
         self.progress = [*old.progress, *((*step[:2], changed) for step in self.progress)]
+        self.arrivals = old.known_arrivals.then(old.labels, largest(old.scores), self.labels)
         return self
+
+    @property
+    def known_arrivals(self) -> Arrivals:
+        return self.arrivals or Arrivals.at_once(len(self.labels.indices))
 
     def _tempered(
         self, blended: np.ndarray, closeness: np.ndarray, reached: np.ndarray
@@ -282,7 +296,7 @@ class ClassFit(Fit):
         """The rows' places, their blended scores, their distributions, and which are reached."""
         scores, near = self.selection.on_new_rows(table, self.placement)
         reached = near.shares @ self.reached.astype(float) > 0
-        blended = _as_shares(scores, self.class_factors)
+        blended = as_shares(scores, self.class_factors)
         distributions = self._tempered(blended, near.shares @ self.closeness, reached)
         distributions[near.is_copy] = near.shares[near.is_copy] @ self.distributions
         return near, blended, distributions, reached

@@ -23,6 +23,8 @@ class Selection:
     ensemble: Ensemble
     candidates: pd.DataFrame
     learned: LearnedMetric | None
+    # The rows that have been added since the blend was chosen.
+    n_added: int = 0
 
     def on_new_rows(self, table: Table, base: Placement) -> tuple[np.ndarray, Placed]:
         """The blend's scores, and the rows' places by `base`. Each graph is searched once."""

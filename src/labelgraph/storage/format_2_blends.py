@@ -56,8 +56,13 @@ def _class_fit(old: Fields, estimator: Fields) -> Fields:
         ensemble=_record("ensemble", width=width, exponent=mixture["exponent"], **votes),
         candidates=old.pop("candidates"),
         learned=old.pop("learned"),
+        n_added=0,
     )
-    return old | {"selection": selection, "class_factors": mixture["class_factors"]}
+    return old | {
+        "selection": selection,
+        "class_factors": mixture["class_factors"],
+        "arrivals": None,
+    }
 
 
 def _value_fit(old: Fields, estimator: Fields) -> Fields:
@@ -88,6 +93,7 @@ def _value_fit(old: Fields, estimator: Fields) -> Fields:
         ensemble=_record("ensemble", width=width, exponent=None, **terms),
         candidates=old.pop("candidates").assign(n_neighbors=0),
         learned=None,
+        n_added=0,
     )
     return old | {"selection": selection, "graph": graph, "groups": None, "row_names": None}
 

@@ -145,6 +145,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "neighbor_lists": {"placement": VALUE, "found": VALUE},
     "exact_index": {},
     "tree_index": {},
+    "joined_index": {"parts": VALUE, "sizes": VALUE},
     "sparse_index": {"budget": VALUE, "n_candidates": VALUE},
     "descent_index": {"graph": positions("n", "width", below="n"), "seed": VALUE},
     "cell_index": {
@@ -197,10 +198,12 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "prior": numbers("C"),
         "judging": VALUE,
         "progress": VALUE,
+        "arrivals": VALUE,
         "held_out": numbers("L", "C"),
         "estimated_accuracy": VALUE,
         "accuracy_interval": VALUE,
     },
+    "arrivals": {"updates": positions("L"), "ranks": numbers("L"), "starts": VALUE},
     "judging": {"judges": positions("j", below="L"), "units": positions("L"), "is_random": VALUE},
     "value_fit": {
         **dict.fromkeys(
@@ -218,7 +221,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "names": VALUE,
         "is_flat": VALUE,
     },
-    "selection": dict.fromkeys(("views", "ensemble", "candidates", "learned"), VALUE),
+    "selection": dict.fromkeys(("views", "ensemble", "candidates", "learned", "n_added"), VALUE),
     "views": {
         "table": numbers("N", "M"),
         **dict.fromkeys(("given", "placement", "encoding", "effort_name", "seed", "graphs"), VALUE),
@@ -238,6 +241,20 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "columns": positions("own"),
         "weights": numbers("own"),
         "sharpness": VALUE,
+    },
+    "student": {
+        "classes": names("C"),
+        "usual_row": numbers("one", "M"),
+        "metric": VALUE,
+        "columns": positions("used"),
+        "center": numbers("used"),
+        "scale": numbers("used"),
+        "weights": numbers("used", "C"),
+        "intercept": numbers("C"),
+        "inward": numbers("used", "hidden"),
+        "thresholds": numbers("hidden"),
+        "outward": numbers("hidden", "C"),
+        "agreement": VALUE,
     },
     "straightening": {
         "columns": positions("bent"),

@@ -1,7 +1,7 @@
 """A column of text, as TF-IDF or as the embeddings of a sentence model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -75,6 +75,15 @@ class Text:
         rows.sort_indices()
         rows.data = (1 + np.log(rows.data)) * self.rarity[rows.indices]
         return normalize(rows)
+
+    def without_rare(self, least: int, features: Any) -> tuple["Text", Any]:
+        """Without the words of fewer than `least` texts, and the fitted `features` to match."""
+        # The commonest word's count is not kept, but the rarest is in two texts at least.
+        kept = np.flatnonzero(3 * np.exp(self.rarity.max() - self.rarity) - 1 > least - 0.5)
+        part = replace(self, words=[self.words[at] for at in kept], rarity=self.rarity[kept])
+        if self.axes is not None:
+            return replace(part, axes=self.axes[kept]), features
+        return part, normalize(features[:, kept]) if len(kept) else features[:, kept]
 
     def suffixes(self) -> list[str]:
         if self.axes is None:

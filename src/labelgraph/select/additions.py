@@ -1,0 +1,126 @@
+"""A blend's result on more rows. Its graphs grow, and the new rows take their neighbours' votes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from labelgraph._core.labels import Labels
+from labelgraph.graph.placement import ByFeatures, Placed
+from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.inference.additions import Addition, neighbors_asked
+from labelgraph.linalg.walk import reached_from
+from labelgraph.select.classes import ClassFit, as_shares, confidences, estimated
+from labelgraph.select.numbers import ValueFit
+from labelgraph.select.rivals import as_rivals
+from labelgraph.select.selection import Selection, with_stand_ins
+from labelgraph.select.votes import GraphVote
+from labelgraph.trust.novelty import closeness
+
+# Once this share of the rows has come since the blend was chosen, it is chosen again. Until then,
+# a new choice gained under half a point on the tuning sets.
+_MOST_ADDED = 0.25
+
+
+@dataclass(eq=False)
+class Grown:
+    """The selection, graph and placement on all rows, and the blend's `scores` of the new ones."""
+
+    selection: Selection
+    graph: Any
+    placement: ByFeatures
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, old: ClassFit | ValueFit, addition: Addition, builder: Any) -> "Grown":
+        """`builder` is the estimator's parameter `graph`."""
+        views, ensemble = old.selection.views, old.selection.ensemble
+        graphs = [one for own in views.graphs.values() for one in own] + [old.graph]
+        graph_of = {one.placement: one for one in graphs if one is not None}
+        wanted: set[Any] = {old.placement, *graph_of, *(v.placement for v in ensemble.graph_votes)}
+        growths: dict[Any, Any] = {}
+        placed: dict[Any, Placed] = {}
+        grown: dict[Any, NeighborGraph] = {}
+        placements: dict[Any, ByFeatures] = {}
+        # The graphs of one metric share a search, for the largest of their counts of neighbours.
+        for one in sorted(wanted, key=lambda one: -one.n_neighbors):
+            growth = growths.setdefault(one.metric, addition.growth(one))
+            placed[one] = growth.placed(one)
+            if graph := graph_of.get(one):
+                grown[one] = growth.graph(graph, neighbors_asked(builder, graph))
+            placements[one] = grown[one].placement if graph else growth.placement(one)
+        votes = [
+            GraphVote(
+                placements[one.placement],
+                np.vstack([one.votes, placed[one.placement].shares @ one.votes]),
+            )
+            for one in ensemble.graph_votes
+        ]
+        graph, placement = grown.get(old.placement), placements[old.placement]
+        views = replace(
+            views,
+            table=addition.table,
+            given=views.given and graph,
+            placement=views.placement and placement,
+            graphs={
+                name: [grown[one.placement] for one in own] for name, own in views.graphs.items()
+            },
+        )
+        selection = replace(
+            old.selection,
+            views=views,
+            ensemble=replace(ensemble, graph_votes=votes),
+            n_added=old.selection.n_added + addition.new.shape[0],
+        )
+        return cls(selection, graph, placement, ensemble.on_new_rows(addition.new, placed))
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the blend should be chosen again."""
+        is_outgrown = self.selection.n_added > _MOST_ADDED * self.selection.views.n_rows
+        return is_outgrown or self.graph is None
+
+    def classes(self, old: ClassFit, addition: Addition) -> ClassFit:
+        """With the labels and the blend of the old fit."""
+        codes = np.pad(old.labels.codes, (0, len(self.scores)), constant_values=-1)
+        labels = Labels(old.labels.classes, codes)
+        taught = with_stand_ins(self.selection.views, labels)
+        fit = replace(
+            old,
+            labels=labels,
+            public_graph=addition.as_public(old.public_graph, self.graph),
+            graph=self.graph,
+            placement=self.placement,
+            scores=np.vstack([old.scores, as_shares(self.scores, old.class_factors)]),
+            reached=reached_from(self.graph.components, taught.indices),
+            row_names=addition.row_names,
+            selection=self.selection,
+            groups=addition.groups,
+            arrivals=old.known_arrivals.with_rows_from(len(old.scores)),
+        )
+        fit.closeness = closeness(fit.novelty.scores)
+        if old.is_judged:
+            confidence = confidences(labels, fit.held_out, fit.scores)
+            estimate = estimated(fit.reliability, labels, confidence, fit.scores)
+            fit.estimated_accuracy, fit.accuracy_interval = estimate
+        return fit
+
+    def numbers(self, old: ValueFit, addition: Addition) -> ValueFit:
+        """With the known values and the blend of the old fit."""
+        values = replace(old.values, n_rows=addition.table.shape[0], groups=addition.groups)
+        predictions = as_rivals(values.restored(self.scores), old.rivalry, values)
+        reached = [
+            reached_from(self.graph.components, values.rows[one.rows])
+            for one in (values.patterns if self.graph else ())
+        ]
+        return replace(
+            old,
+            values=values,
+            selection=self.selection,
+            graph=self.graph,
+            placement=self.placement,
+            predictions=np.vstack([old.predictions, predictions]),
+            reached=np.all(reached, axis=0),
+            groups=addition.groups,
+            row_names=addition.row_names,
+        )

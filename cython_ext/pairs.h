@@ -326,7 +326,8 @@ static inline void project_guests(const Group g, int64_t n_guests, float* held, 
             for (int64_t host = 0; host < g.n_hosts; host += LANES) {
                 Tile<B>& tile = tiles[host / LANES % 2];
                 measure<B, DOT_PRODUCT>(g, host, g.n_hosts, guests, &tile);
-                for (int t = 0; t < tile_guests; t++) *(Distances<B>*)(held + t * room + host) = tile[t];
+                for (int t = 0; t < tile_guests; t++)
+                    *(Distances<B>*)(held + t * room + host) = tile[t];
             }
             for (int t = 0; t < tile_guests && first + t < n_guests; t++) {
                 float *products = held + t * room, *row = out + (first + t) * (g.n_hosts + 1);

@@ -98,44 +98,77 @@ static inline void narrow_row(const Table* t, int64_t i, const double* center, c
     FOR_DTYPE(t, narrow_typed<S>(t, stored_row(t, i), center, gain, scratch, out))
 }
 
+template <int B> using Doubles = typename Simd<double, B>::vector;
+
+// A register's worth of adjacent values, as doubles.
+template <int B, class S> struct Widened {
+    static INLINE void load(const S* at, Doubles<B>& out) {
+        UNROLLED for (int k = 0; k < B / 8; k++) out[k] = widen(at[k]);
+    }
+};
+
+#ifdef __x86_64__
+// GCC would convert floats by way of a shuffle, which is slower.
+template <> struct Widened<32, float> {
+    WITH_AVX2 static void load(const float* at, Doubles<32>& out) {
+        out = _mm256_cvtps_pd(_mm_loadu_ps(at));
+    }
+};
+template <> struct Widened<64, float> {
+    WITH_AVX512 static void load(const float* at, Doubles<64>& out) {
+        out = _mm512_cvtps_pd(_mm256_loadu_ps(at));
+    }
+};
+#endif
+
+// There are 32 sums, which keep the widest registers busy, and their order is the same in all.
 // `plain` is the usual case, of no factor and one scale for all columns, which saves a load in three.
-template <bool plain, class S>
+template <int B, bool plain, class S>
 static INLINE double sum_squares(const double* query, const S* row, const S* soon, double factor,
                                  const double* scale, int64_t m) {
-    auto square = [=](int64_t d) INLINED {
-        const double other = widen(row[d]);
-        const double gap = plain ? query[d] - other : (query[d] - other * factor) * scale[d];
-        return gap * gap;
+    constexpr int LANES = B / 8, EIGHT = 8 / LANES;
+    Doubles<B> sums[4 * EIGHT] = {};
+    auto add = [&](int64_t d, int k) INLINED {
+        Doubles<B> other;
+        Widened<B, S>::load(row + d, other);
+        const Doubles<B> own = *(const Doubles<B>*)(query + d);
+        const Doubles<B> gap =
+            plain ? own - other : (own - other * factor) * *(const Doubles<B>*)(scale + d);
+        sums[k] += gap * gap;
     };
-    // Enough sums to keep the widest registers busy, and the same on every processor.
-    constexpr int SUMS = 32;
-    double sums[SUMS] = {}, total = 0;
     int64_t d = 0;
-    for (; d + SUMS <= m; d += SUMS) {
-        UNROLLED for (size_t at = 0; at < SUMS * sizeof(S); at += 64)
+    for (; d + 32 <= m; d += 32) {
+        UNROLLED for (size_t at = 0; at < 32 * sizeof(S); at += 64)
             __builtin_prefetch((const char*)(soon + d) + at);
-#pragma omp simd
-        for (int k = 0; k < SUMS; k++) sums[k] += square(d + k);
+        UNROLLED for (int k = 0; k < 4 * EIGHT; k++) add(d + k * LANES, k);
     }
-    __builtin_prefetch(soon + m - 1);
-    double few[8];
-#pragma omp simd
-    for (int k = 0; k < 8; k++) few[k] = (sums[k] + sums[k + 8]) + (sums[k + 16] + sums[k + 24]);
     for (; d + 8 <= m; d += 8) {
         __builtin_prefetch(soon + d);
-#pragma omp simd
-        for (int k = 0; k < 8; k++) few[k] += square(d + k);
+        UNROLLED for (int k = 0; k < EIGHT; k++) add(d + k * LANES, k);
     }
-    for (; d < m; d++) total += square(d);
-    total += ((few[0] + few[4]) + (few[2] + few[6])) + ((few[1] + few[5]) + (few[3] + few[7]));
+    __builtin_prefetch(soon + m - 1);
+    UNROLLED for (int k = 0; k < EIGHT; k++)
+        sums[k] = (sums[k] + sums[k + EIGHT]) + (sums[k + 2 * EIGHT] + sums[k + 3 * EIGHT]);
+    auto two = [&](int k) INLINED {
+        return sums[k / LANES][k % LANES] + sums[(k + 4) / LANES][(k + 4) % LANES];
+    };
+    double total = (two(0) + two(2)) + (two(1) + two(3));
+    for (; d < m; d++) {
+        const double gap = (query[d] - widen(row[d]) * factor) * (plain ? 1 : scale[d]);
+        total += gap * gap;
+    }
     return plain ? total * scale[0] * scale[0] : total;
 }
 
 template <class S>
-CLONED double dense_distance(const double* query, const S* row, const S* soon, double factor,
-                             const Table* t) {
-    if (t->uniform && factor == 1) return sum_squares<true>(query, row, soon, 1, t->scale, t->n_columns);
-    return sum_squares<false>(query, row, soon, factor, t->scale, t->n_columns);
+static inline double dense_distance(const double* query, const S* row, const S* soon, double factor,
+                                    const Table* t) {
+    return dispatch([&](auto bytes) INLINED {
+        constexpr int B = decltype(bytes)::value;
+        const int64_t m = t->n_columns;
+        if (t->uniform && factor == 1) return sum_squares<B, true>(query, row, soon, 1, t->scale, m);
+        return sum_squares<B, false>(query, row, soon, factor, t->scale, m);
+    });
 }
 
 template <class S>

@@ -62,7 +62,8 @@ def test_awkward_rows_get_their_neighbours(kind):
     X = awkward(kind)
     graph = lg.KNNGraph(search="cells").fit(X)
     found, rows = graph.neighbors_, np.arange(0, len(X), 23)
-    assert recall_of(found[rows], X[rows], X, True) > 0.96
+    assert (recall := recall_of(found[rows], X[rows], X, True)) > 0.96
+    assert graph.recall_ == pytest.approx(recall, abs=0.015)
     assert_allclose(graph.distances_[rows], np.take_along_axis(cdist(X[rows], X), found[rows], 1))
     with_self = np.sort(np.column_stack([np.arange(len(X)), found]), axis=1)
     assert np.diff(with_self, axis=1).min() > 0

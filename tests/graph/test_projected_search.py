@@ -50,8 +50,7 @@ def test_the_sample_chooses_the_width(n_directions, n_axes):
 def test_a_rare_kind_of_row_that_has_no_axis_stays_together():
     X, rng = wide(31, noise=0)[0], np.random.default_rng(1)
     rare = slice(1000, 1014)
-    X[rare] += 12 * rng.standard_normal(M, "f4") / np.sqrt(M)
-    X[rare] += X[1000] - X[rare] + 0.01 * rng.standard_normal((14, M), "f4")
+    X[rare] = X[0] + 0.6 * rng.standard_normal(M) + 0.01 * rng.standard_normal((14, M))
     X[5], X[6] = 1e30, -1e30
     found = searched(X)
     assert found.index.principal_axes() is not None
@@ -63,7 +62,9 @@ def test_axes_that_bring_far_rows_near_are_given_up():
     rng, X = np.random.default_rng(0), np.zeros((N, M), "f4")
     X[:, :4] = rng.standard_normal((N, 4))
     X[np.arange(N), 4 + np.arange(N) % (M - 4)] = 3
-    assert recall_of(searched(X).ids[:300], X[:300], X) > 0.96
+    found = searched(X)
+    assert found.index.principal_axes() is None
+    assert recall_of(found.ids[:300], X[:300], X) > 0.96
 
 
 def test_wide_rows_that_are_all_alike():

@@ -139,3 +139,9 @@ def test_a_saved_model_makes_its_lists_again(persistent, tmp_path):
     lg.save(model, tmp_path / "model.lgz")
     for copy in (lg.load(tmp_path / "model.lgz"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict_proba(X[9000:]), expected)
+
+
+def test_cells_give_wide_sparse_rows_a_search_that_keeps_them_sparse():
+    X = sp.random_array((3000, 2**22), density=5e-6, rng=0, format="csr")
+    found, exact = (lg.KNNGraph(metric="cosine", search=one).fit(X) for one in ("cells", "exact"))
+    assert np.isclose(found.distances_, exact.distances_).mean() > 0.96

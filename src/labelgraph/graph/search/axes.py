@@ -25,7 +25,7 @@ def coded(rows: np.ndarray) -> np.ndarray:
 def _orthonormal(rows: np.ndarray) -> np.ndarray:
     gram = rows @ rows.T
     # The ridge lets through rows that depend on earlier ones, and leaves them short.
-    gram[np.diag_indices_from(gram)] += 1e-9 * gram.diagonal().max()
+    gram[np.diag_indices_from(gram)] += 1e-9 * (gram.diagonal().max() or 1)
     return solve_triangular(np.linalg.cholesky(gram), rows, lower=True)
 
 
@@ -34,7 +34,7 @@ def principal_axes(space: Space, frame: Frame, most: int, rng: np.random.Generat
     ids = rng.choice(space.n, min(space.n, _ROWS), replace=False).astype(np.int32)
     sample = frame.narrow(space, ids)
     lengths = np.sqrt(coded(sample)[:, -1].view(np.float32))
-    if not sample.any():
+    if not lengths.any():
         return np.empty((space.n_columns, 0), np.float32)
     sample /= np.maximum(lengths, _LONGEST * np.median(lengths[lengths > 0]))[:, None]
     sample -= sample.mean(axis=0)

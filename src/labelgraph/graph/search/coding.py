@@ -84,8 +84,8 @@ def _sample_of(
     errors = np.take_along_axis(by_code, listed.argsort(axis=1), 1) - np.take_along_axis(
         squared, nearest.argsort(axis=1), 1
     )
-    unsure = by_code[:, -1] - squared[:, k - 1] <= _SURE * np.abs(errors).max(axis=1)
-    if (unsure := unsure & (squared[:, k - 1] > 0)).any():
+    is_clear = by_code[:, -1] - squared[:, k - 1] > _SURE * np.abs(errors).max(axis=1)
+    if (unsure := ~is_clear & (squared[:, k - 1] > 0)).any():
         nearest[unsure], squared[unsure] = ExactIndex().query(space, space, ids[unsure], count)
     return RecallSample(ids, k, nearest, squared)
 

@@ -153,6 +153,17 @@ def clusters(n: int, n_features: int = 48, intrinsic: int = 6, seed: int = 0) ->
     return X, y
 
 
+def mapped_clusters(n: int) -> Data:
+    """`clusters`, with the rows mapped from a file that is written on first use."""
+    paths = [CACHE / f"clusters-{n}-{part}.npy" for part in ("rows", "classes")]
+    if not all(path.exists() for path in paths):
+        CACHE.mkdir(parents=True, exist_ok=True)
+        for path, array in zip(paths, clusters(n), strict=True):
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.save(file, array)
+    return np.load(paths[0], mmap_mode="r"), np.load(paths[1])
+
+
 def many_classes(n_classes: int, seed: int = 0) -> Data:
     """Ten float32 rows for each of many overlapping classes, in 64 dimensions."""
     rng = np.random.default_rng(seed)

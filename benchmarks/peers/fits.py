@@ -43,8 +43,17 @@ def mapped(n_transforms: int, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 def mapped_rows(n_transforms: int, n: int, who: str) -> dict:
-    X, y, partial = mapped(n_transforms, n)
-    model = getattr(lg, who)()
+    return _fit_from_map(*mapped(n_transforms, n), who)
+
+
+def mapped_clusters(n_written: int, n: int) -> dict:
+    """`Harmonic` on the first n of so many rows of 48 features, with 10 labels a class."""
+    X, y = (part[:n] for part in data.mapped_clusters(n_written))
+    return _fit_from_map(X, y, draw_labels(y, per_class=10, random_state=0), "Harmonic")
+
+
+def _fit_from_map(X: np.ndarray, y: np.ndarray, partial: np.ndarray, who: str) -> dict:
+    model = lg.Harmonic() if who == "Harmonic" else lg.GraphClassifier(effort="low")
     # Reading X maps its pages now, so that the peak grows only by what the fit holds beside it.
     X.max()
     before = peak_gigabytes()
@@ -58,3 +67,8 @@ def mapped_rows(n_transforms: int, n: int, who: str) -> dict:
 def write_fashion_10m(n_transforms: int) -> None:
     """In a process of its own, so that writing the file counts in no job's peak memory."""
     data.fashion_10m(n_transforms)
+
+
+def write_clusters(n: int) -> None:
+    """In a process of its own, as `write_fashion_10m`."""
+    data.mapped_clusters(n)

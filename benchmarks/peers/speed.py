@@ -29,6 +29,7 @@ PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "o
 def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     n, transforms = (1000, 1) if quick else (None, 147)
     first, whole = (7000 if quick else 1_000_000), 70_000 * transforms
+    n_clusters = 20_000 if quick else 10_000_000
 
     def mapped(rows: int, who: str) -> tuple:
         return 2, fits.mapped_rows, transforms, rows, who
@@ -46,6 +47,14 @@ def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
                 "cluster.label with Harmonic, from Parquet files": (2, cluster.job, transforms),
             },
         ),
+        "mapped": (
+            "Harmonic on mapped rows of 48 features, two threads",
+            {
+                f"{rows:,} rows": (2, fits.mapped_clusters, n_clusters, rows)
+                for rows in (n_clusters // 10, n_clusters)
+            },
+        ),
+        "clusters": ("", {"": (2, fits.write_clusters, n_clusters)}),
         "fashion-10m": ("", {"": (2, fits.write_fashion_10m, transforms)}),
     }
 
@@ -190,6 +199,8 @@ def main() -> None:
                 run(*plan[graph][1][""])
             if name == "ten-million":
                 run(*plan["fashion-10m"][1][""])
+            if name == "mapped":
+                run(*plan["clusters"][1][""])
             measured = {who: run(*row) for who, row in rows.items()}
             cells.put(name, {"title": title, "rows": measured, "processor": processor()})
             print(table(lines_of(cells.kept[name])), flush=True)

@@ -92,3 +92,20 @@ class MappedRows:
 
     def track_bytes_a_row(self, n: int) -> float:
         return fits.mapped_rows(self.transforms, n, "Harmonic")["bytes a row"]
+
+
+class MappedClusters:
+    """The same on rows of 48 features, whose graph has fewer edges."""
+
+    params, param_names = MappedRows.params, ["rows"]
+    number, repeat, warmup_time = 1, 1, 0
+    n_written = max(params[0])
+
+    def setup_cache(self) -> None:
+        fits.write_clusters(self.n_written)
+
+    def time_fit(self, n: int) -> None:
+        fits.mapped_clusters(self.n_written, n)
+
+    def track_bytes_a_row(self, n: int) -> float:
+        return fits.mapped_clusters(self.n_written, n)["bytes a row"]

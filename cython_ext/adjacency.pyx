@@ -4,52 +4,65 @@ import numpy as np
 
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t
-from libcpp.algorithm cimport binary_search
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libcpp.algorithm cimport binary_search, sort
 
 from checks cimport require, require_csr, require_offsets, within
+
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
+# How many edges ahead a counting sort asks for the place that it will write to.
+cdef enum:
+    AHEAD = 16
 
 
 def undirected(
     int64_t n, const int32_t[::1] source, const int32_t[::1] target, const double[::1] values
 ):
     """Each pair once, as (lower end, higher end, its first value), sorted. Loops are dropped."""
-    cdef int64_t count = source.shape[0], e, at, i, kept = 0
+    cdef int64_t count = source.shape[0], e, at, i, size, kept = 0
     cdef int32_t low, high
     require(target.shape[0] == values.shape[0] == count, "pairs differ in length")
     require(within(&source[0], count, 0, n) and within(&target[0], count, 0, n), "row out of range")
-    cdef int64_t[::1] by_high = np.zeros(n + 2, np.int64), by_low = np.zeros(n + 2, np.int64)
-    cdef int32_t[::1] lows = np.empty(count, np.int32)
-    cdef double[::1] carried = np.empty(count)
+    start_array = np.zeros(n + 2, np.int64)
+    cdef int64_t[::1] starts = start_array
     first_array, second_array = np.empty(count, np.int32), np.empty(count, np.int32)
     value_array = np.empty(count)
     cdef int32_t[::1] first = first_array, second = second_array
     cdef double[::1] out = value_array
     with nogil:
-        # Two counting sorts: by the higher end, then by the lower.
         for e in range(count):
-            by_high[max(source[e], target[e]) + 2] += 1
-            by_low[min(source[e], target[e]) + 2] += 1
+            starts[min(source[e], target[e]) + 2] += 1
+    size = start_array.max()
+    require(size < 2**32, "too many pairs at one row")
+    cdef uint64_t[::1] keys = np.empty(size, np.uint64)
+    cdef double[::1] carried = np.empty(size)
+    with nogil:
+        # A counting sort by the lower end, and then a sort of each row's few pairs.
         for i in range(n):
-            by_high[i + 2] += by_high[i + 1]
-            by_low[i + 2] += by_low[i + 1]
+            starts[i + 2] += starts[i + 1]
         for e in range(count):
+            if e + 2 * AHEAD < count:
+                prefetch(&starts[min(source[e + 2 * AHEAD], target[e + 2 * AHEAD]) + 1])
+                at = starts[min(source[e + AHEAD], target[e + AHEAD]) + 1]
+                prefetch(&second[at])
+                prefetch(&out[at])
             low, high = min(source[e], target[e]), max(source[e], target[e])
-            at = by_high[high + 1]
-            by_high[high + 1] += 1
-            lows[at], carried[at] = low, values[e]
+            at = starts[low + 1]
+            starts[low + 1] += 1
+            second[at], out[at] = high, values[e]
         for i in range(n):
-            for e in range(by_high[i], by_high[i + 1]):
-                at = by_low[lows[e] + 1]
-                by_low[lows[e] + 1] += 1
-                second[at], out[at] = i, carried[e]
-        for i in range(n):
+            size = starts[i + 1] - starts[i]
+            for e in range(size):
+                keys[e], carried[e] = (<uint64_t>second[starts[i] + e] << 32) + e, out[starts[i] + e]
+            sort(&keys[0], &keys[0] + size)
             high = i
-            for e in range(by_low[i], by_low[i + 1]):
-                if second[e] != high:
-                    high = second[e]
-                    first[kept], second[kept], out[kept] = i, high, out[e]
-                    kept += 1
+            for e in range(size):
+                first[kept], second[kept], out[kept] = i, keys[e] >> 32, carried[<uint32_t>keys[e]]
+                kept += second[kept] != high
+                high = keys[e] >> 32
     return first_array[:kept], second_array[:kept], value_array[:kept]
 
 
@@ -69,6 +82,11 @@ def symmetric_rows(int64_t n, const int32_t[::1] first, const int32_t[::1] secon
         for i in range(n):
             starts[i + 2] += starts[i + 1]
         for e in range(count):
+            if e + 2 * AHEAD < count:
+                prefetch(&starts[second[e + 2 * AHEAD] + 1])
+                at = starts[second[e + AHEAD] + 1]
+                prefetch(&indices[at])
+                prefetch(&edge[at])
             at = starts[first[e] + 1]
             starts[first[e] + 1] += 1
             indices[at], edge[at] = second[e], e
@@ -85,6 +103,10 @@ def is_clean(const int64_t[::1] indptr, const int32_t[::1] indices, const double
     cdef int64_t[::1] cursor = np.array(indptr)
     for i in range(n):
         previous = i
+        if i + 4 < n:
+            for e in range(cursor[i + 4], indptr[i + 5]):
+                prefetch(&indices[cursor[indices[e]]])
+                prefetch(&weights[cursor[indices[e]]])
         for e in range(cursor[i], indptr[i + 1]):
             j = indices[e]
             mirror = cursor[j]

@@ -288,9 +288,8 @@ def feature_sums(
         for e in range(start, n_edges * (part + 1) // n_parts):
             if e == start or first[e] != first[e - 1]:
                 hold_row(&rows.table, first[e], &rows.table, &scratch[thread, 0])
-            prefetch_row(&rows.table, second[min(e + 2, n_edges - 1)])
             add_gaps_to_held(
-                &rows.table, first[e], second[e], coefficients[e], &scratch[thread, 0],
-                &sums[part, 0],
+                &rows.table, first[e], second[e], second[min(e + 2, n_edges - 1)], coefficients[e],
+                &scratch[thread, 0], &sums[part, 0],
             )
     return result[:, :m].sum(axis=0)

@@ -172,12 +172,23 @@ static inline double dense_distance(const double* query, const S* row, const S* 
 }
 
 template <class S>
-CLONED void dense_gaps(const double* __restrict query, const S* __restrict row, double factor,
-                       double coefficient, int64_t m, double* __restrict sums) {
-    for (int64_t d = 0; d < m; d++) {
-        double gap = query[d] - widen(row[d]) * factor;
+CLONED void dense_gaps(const double* __restrict query, const S* __restrict row, const S* soon,
+                       double factor, double coefficient, int64_t m, double* __restrict sums) {
+    auto add = [=](int64_t d) INLINED {
+        const double gap = query[d] - widen(row[d]) * factor;
         sums[d] += coefficient * gap * gap;
+    };
+    constexpr int RUN = 32;
+    int64_t d = 0;
+    for (; d + RUN <= m; d += RUN) {
+        UNROLLED for (size_t at = 0; at < RUN * sizeof(S); at += 64)
+            __builtin_prefetch((const char*)(soon + d) + at);
+#pragma omp simd
+        for (int k = 0; k < RUN; k++) add(d + k);
     }
+    __builtin_prefetch(soon + d), __builtin_prefetch(soon + m - 1);
+#pragma omp simd
+    for (int64_t rest = d; rest < m; rest++) add(rest);
 }
 
 // Calls visit(column, difference) for each column stored in either of two sorted CSR rows.
@@ -238,26 +249,27 @@ static inline double distance_to_held(const Table* a, int64_t i, const Table* b,
 }
 
 template <class S>
-static inline void typed_gaps(const Table* t, int64_t i, int64_t j, double coefficient,
+static inline void typed_gaps(const Table* t, int64_t i, int64_t j, int64_t soon, double coefficient,
                               double* scratch, double* sums) {
     const int64_t m = t->n_columns;
+    auto row = [=](int64_t stored) { return (const S*)(t->data + stored * t->row_stride); };
     if (t->indptr) {
         merge_rows<S>(t, i, t, j, [&](int32_t d, double gap) { sums[d] += coefficient * gap * gap; });
     } else if (streams(t, sizeof(S))) {
-        dense_gaps(scratch, (const S*)(t->data + j * t->row_stride), row_factor(t, j), coefficient,
-                   m, sums);
+        dense_gaps(scratch, row(j), row(soon), row_factor(t, j), coefficient, m, sums);
     } else {
         read_typed<S>(t, j, scratch + m);
-        dense_gaps(scratch, scratch + m, 1.0, coefficient, m, sums);
+        dense_gaps(scratch, scratch + m, scratch, 1.0, coefficient, m, sums);
     }
 }
 
 // sums[d] += coefficient * (x_id - x_jd)^2 for the held row i, before the scale of the columns.
-static inline void add_gaps_to_held(const Table* t, int64_t i, int64_t j, double coefficient,
-                                    double* scratch, double* sums) {
+// The row `soon` is fetched meanwhile.
+static inline void add_gaps_to_held(const Table* t, int64_t i, int64_t j, int64_t soon,
+                                    double coefficient, double* scratch, double* sums) {
     i = stored_row(t, i), j = stored_row(t, j);
     if ((row_factor(t, i) == 0) != (row_factor(t, j) == 0)) coefficient *= 2;
-    FOR_DTYPE(t, typed_gaps<S>(t, i, j, coefficient, scratch, sums))
+    FOR_DTYPE(t, typed_gaps<S>(t, i, j, stored_row(t, soon), coefficient, scratch, sums))
 }
 
 static INLINE void prefetch_row(const Table* t, int64_t j) {

@@ -18,5 +18,7 @@ cdef extern from "table.h" nogil:
     double distance_to_held(
         const Table* a, int64_t i, const Table* b, int64_t j, int64_t soon, double* scratch
     )
-    void add_gaps_to_held(const Table*, int64_t i, int64_t j, double, double* scratch, double* sums)
+    void add_gaps_to_held(
+        const Table*, int64_t i, int64_t j, int64_t soon, double, double* scratch, double* sums
+    )
     void prefetch_row(const Table*, int64_t j)

@@ -1,5 +1,5 @@
 // The passes of the block conjugate gradient and its multilevel cycle, over one block of rows.
-// Vectors hold W = 8 or 16 columns side by side, so one pass over the matrix serves them all.
+// Vectors hold W = 4, 8 or 16 columns side by side, so one pass over the matrix serves them all.
 #pragma once
 #include "quads.h"
 
@@ -208,16 +208,17 @@ template <class Work> static inline void run_pass(Work work) {
 #endif
 }
 
-// Bit 0 of a layout is "16 columns"; bit 1 is "float64".
+// A layout is the number of columns, negated for float64.
 #define BY_LAYOUT(name)                                                        \
     template <class... Arguments>                                              \
     static void name##_rows(int layout, const Grid* g, Arguments... rest) {    \
         FlushSubnormals flush;                                                 \
         run_pass([=](auto bytes) INLINED {                                     \
             constexpr int B = decltype(bytes)::value;                          \
-            if (layout == 0) name<float, 8, B>(*g, rest...);                   \
-            else if (layout == 1) name<float, 16, B>(*g, rest...);             \
-            else if (layout == 2) name<double, 8, B>(*g, rest...);             \
+            if (layout == 4) name<float, 4, B>(*g, rest...);                   \
+            else if (layout == 8) name<float, 8, B>(*g, rest...);              \
+            else if (layout == 16) name<float, 16, B>(*g, rest...);            \
+            else if (layout == -8) name<double, 8, B>(*g, rest...);            \
             else name<double, 16, B>(*g, rest...);                             \
         });                                                                    \
     }

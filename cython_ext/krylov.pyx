@@ -99,7 +99,9 @@ cdef class Grids:
             require(n > 0 and 0 < level.block_rows <= n, "an empty level, or its blocks")
             grid.n, grid.block_rows = n, (level.block_rows + TILE - 1) // TILE * TILE
             grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
+            held_before = len(self.owners)
             grid.matrix = self.submatrix(level)
+            held_matrix = len(self.owners)
             grid.mass = self.hold(level.mass, dtype, (n,))
             grid.group = NULL
             grid.restriction = NULL
@@ -115,6 +117,9 @@ cdef class Grids:
             elif level.inverse is not None:
                 grid.inverse = self.hold(level.inverse, dtype, (n, n))
             self.add_quads(&grid, len(level.values))
+            if self.grids.size() and self.dtype == np.float32 and grid.inverse == NULL:
+                # Steps on this level read only its quads.
+                del self.owners[held_before:held_matrix]
             self.grids.push_back(grid)
 
     cdef Submatrix submatrix(self, level) except *:
@@ -161,33 +166,34 @@ cdef class Grids:
 
 
 cdef class Panel:
-    """The work space that solves up to `width` (8 or 16) columns at once."""
+    """The work space that solves up to `width` columns at once: 8 or 16, or in float32 also 4."""
 
     cdef Grids source
     cdef vector[Grid] grids
     cdef Exact exact
     cdef list owners
-    cdef object rhs, rhs_rows, room
+    cdef object rhs, rhs_rows, room, solution
     cdef int64_t rhs_room
     cdef int layout, n_threads
     cdef bint preconditioned, fresh, loaded
     cdef double gain
     cdef double[16] curvature
     cdef double[16] scale
-    cdef double[16] progress
+    cdef double[16] progress, last_gain, gain_ratio
     cdef readonly int width
     cdef readonly object residual
 
     def __cinit__(self, Grids source not None, int width, int n_threads):
         cdef Grid* grid
         cdef size_t level
-        require(width in (8, 16) and n_threads > 0, "width or threads")
+        self.layout = width if source.dtype == np.float32 else -width
+        require(width > 0 and self.layout in (4, 8, 16, -8, -16), "width")
+        require(n_threads > 0, "no thread")
         self.source, self.grids, self.owners = source, source.grids, []
         self.width, self.preconditioned, self.n_threads = width, source.preconditioned, n_threads
-        self.layout = (width == 16) + 2 * (source.dtype == np.float64)
         self.gain, self.fresh = 1, True
         # One allocation for all vectors is large enough to get huge pages, which random reads need.
-        size = width * 8 * (self.grids[0].n + 1) + PAGE
+        size = 0
         for level in range(self.grids.size()):
             n_vectors = 4 + self.preconditioned + (level > 0)
             size += n_vectors * (width * source.dtype.itemsize * (self.grids[level].n + 1) + PAGE)
@@ -206,7 +212,10 @@ cdef class Panel:
                 grid.guess = self.allocate(grid.n, source.dtype)
             self.owners.append(np.empty(48 * grid.n_blocks))
             grid.sums = <double*>address(self.owners[len(self.owners) - 1])
+        # The solution has room of its own, so that it can outlive the rest.
+        self.room = np.empty(width * 8 * (self.grids[0].n + 1) + PAGE, np.uint8)
         self.exact.solution = <double*>self.allocate(self.grids[0].n, np.dtype(float))
+        self.solution = self.owners[len(self.owners) - 1]
 
     cdef void* allocate(self, int64_t n, dtype) except? NULL:
         # A row never straddles two cache lines, and vectors start in different cache sets.
@@ -231,7 +240,7 @@ cdef class Panel:
         return <double*>self.exact.rhs
 
     def load(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
-        """Start from zero on `rhs[rows]`, each column scaled to length 1."""
+        """Take `rhs[rows]` as the right-hand side, each column scaled to length 1."""
         cdef int64_t i, n = self.grids[0].n
         cdef int k, width = self.width, used = rhs.shape[1]
         self.require_columns(rhs, rows)
@@ -242,7 +251,7 @@ cdef class Panel:
                 fetch_row(rhs, rows[min(i + 8, n - 1)])
                 for k in range(width):
                     target[i * width + k] = rhs[rows[i], k] if k < used else 0
-            self.start_on_rhs(n, NULL)
+            self.scale_rhs(n, NULL)
 
     def load_repeated(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
         """`load`, for an `rhs` of few rows that `rows` repeats. They are held only once."""
@@ -258,9 +267,9 @@ cdef class Panel:
             for i in range(n_rows):
                 for k in range(width):
                     target[i * width + k] = rhs[i, k] if k < used and repeats[i] else 0
-            self.start_on_rhs(n_rows, &repeats[0])
+            self.scale_rhs(n_rows, &repeats[0])
 
-    cdef void start_on_rhs(self, int64_t n_rows, const int64_t* repeats) noexcept nogil:
+    cdef void scale_rhs(self, int64_t n_rows, const int64_t* repeats) noexcept nogil:
         cdef int64_t i
         cdef int k, width = self.width
         cdef double* rhs = <double*>self.exact.rhs
@@ -284,15 +293,22 @@ cdef class Panel:
         for i in range(n_rows):
             for k in range(width):
                 rhs[i * width + k] *= top[k]
-        memset(self.exact.solution, 0, self.grids[0].n * width * sizeof(double))
         self.loaded = True
-        self.refresh(True, 1)
+
+    def start_from_zero(self):
+        """After `load`, start from zero, and return its residual."""
+        require(self.loaded, "nothing is loaded")
+        with nogil:
+            memset(self.exact.solution, 0, self.grids[0].n * self.width * sizeof(double))
+            self.refresh(True, 1)
+        return 1.0
 
     def start_from(self, const double[:, :] start not None, const int32_t[::1] rows not None):
-        """After `load`, start from `start[rows]` instead of zero, and return its residual."""
+        """After `load`, start from `start[rows]`, and return its residual."""
         cdef int64_t i, n = self.grids[0].n
-        cdef int k
+        cdef int k, width = self.width, used = start.shape[1]
         cdef double[16] factor
+        cdef double* solution = self.exact.solution
         self.require_columns(start, rows)
         require(self.loaded, "nothing is loaded")
         with nogil:
@@ -300,21 +316,14 @@ cdef class Panel:
                 factor[k] = 1 / self.scale[k]
             for i in range(n):
                 fetch_row(start, rows[min(i + 8, n - 1)])
-                for k in range(start.shape[1]):
-                    self.exact.solution[i * self.width + k] = start[rows[i], k] * factor[k]
+                for k in range(width):
+                    solution[i * width + k] = start[rows[i], k] * factor[k] if k < used else 0
             self.refresh(False, 1)
         return self.worst_column()
 
-    def store(self, double[:, :] out not None, const int32_t[::1] rows not None):
-        """Write the solution to `out[rows]`."""
-        cdef int64_t i, n = self.grids[0].n
-        cdef int k
-        self.require_columns(out, rows)
-        with nogil:
-            for i in range(n):
-                fetch_row(out, rows[min(i + 8, n - 1)])
-                for k in range(out.shape[1]):
-                    out[rows[i], k] = self.exact.solution[i * self.width + k] * self.scale[k]
+    def scaled_solution(self):
+        """The arguments of `store`: the solution for columns of length 1, and their true lengths."""
+        return self.solution, np.array(self.scale)
 
     def restart_on(
         self, const int32_t[::1] rows, const int32_t[::1] columns, const float[::1] values
@@ -322,7 +331,7 @@ cdef class Panel:
         """Start float32 work from zero on these entries, for `quadratic_forms` alone."""
         cdef int64_t e, count = values.shape[0]
         cdef float* residual = <float*>self.grids[0].residual
-        require(self.layout < 2 and rows.shape[0] == columns.shape[0] == count, "entries")
+        require(self.layout > 0 and rows.shape[0] == columns.shape[0] == count, "entries")
         require(within(&rows[0], count, 0, self.grids[0].n), "row out of range")
         require(within(&columns[0], count, 0, self.width), "column out of range")
         memset(residual, 0, self.grids[0].n * self.width * sizeof(float))
@@ -330,10 +339,16 @@ cdef class Panel:
             residual[<int64_t>rows[e] * self.width + columns[e]] = values[e]
         self.gain, self.fresh, self.loaded = 1, True, False
         memset(self.progress, 0, sizeof(self.progress))
+        memset(self.last_gain, 0, sizeof(self.last_gain))
 
     def quadratic_forms(self):
-        """2 bᵀMx - xᵀMAx for each column b of `restart_on`, as the sum of what each step gained."""
-        return np.array(self.progress)
+        """bᵀMA⁻¹b for each column b of `restart_on`: what each step gained, and what more would.
+
+        The gains fall about geometrically. A step seldom gains over a tenth of the one before, and
+        the cap on that ratio keeps one that did from promising much.
+        """
+        ratio = np.minimum(self.gain_ratio, 0.2)
+        return np.array(self.progress) + np.array(self.last_gain) * ratio / (1 - ratio)
 
     def iterate(self, int max_steps, double goal):
         """Step until the running residual is at most `goal`; return the steps and that residual."""
@@ -379,11 +394,11 @@ cdef class Panel:
         cdef Grid* grid = &self.grids[level]
         cdef int64_t block
         cdef int k
-        cdef double overlap
+        cdef double overlap, gained
         cdef double[16] turn, length
         cdef double* exact = self.exact.solution if level == 0 and self.loaded else NULL
         # Half a product will do in float32; float64 is for graphs that need the whole one.
-        cdef bint swept = self.preconditioned and self.layout < 2 and grid.inverse == NULL
+        cdef bint swept = self.preconditioned and self.layout > 0 and grid.inverse == NULL
         if self.preconditioned:
             self.cycle(level)
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
@@ -394,7 +409,10 @@ cdef class Panel:
             curvature[k] = column_sum(grid, k) + turn[k] * overlap
             length[k] = column_sum(grid, 16 + k) / curvature[k] if curvature[k] > 0 else 0
             if level == 0:
-                self.progress[k] += length[k] * length[k] * curvature[k]
+                gained = length[k] * length[k] * curvature[k]
+                self.gain_ratio[k] = gained / self.last_gain[k] if self.last_gain[k] > 0 else 0
+                self.last_gain[k] = gained
+                self.progress[k] += gained
         for block in prange(grid.n_blocks, num_threads=self.threads(grid)):
             advance_rows(
                 self.layout, grid, fresh, &turn[0], &length[0], exact, 1 / self.gain, block
@@ -423,6 +441,22 @@ cdef class Panel:
                     self.step(level + 1, False, curvature)
         for block in prange(parts, num_threads=self.threads(grid)):
             postsmooth_rows(self.layout, grid, coarse, block)
+
+
+def store(
+    const double[:, ::1] solution not None, const double[::1] scale not None,
+    double[:, :] out not None, const int32_t[::1] rows not None,
+):
+    """Write the leading columns of `solution * scale` to `out[rows]`."""
+    cdef int64_t i, k, n = rows.shape[0]
+    require(solution.shape[0] == n, "one place per row")
+    require(out.shape[1] <= min(solution.shape[1], scale.shape[0]), "too many columns")
+    require(within(&rows[0], n, 0, out.shape[0]), "row out of range")
+    with nogil:
+        for i in range(n):
+            fetch_row(out, rows[min(i + 8, n - 1)])
+            for k in range(out.shape[1]):
+                out[rows[i], k] = solution[i, k] * scale[k]
 
 
 cdef extern from * nogil:

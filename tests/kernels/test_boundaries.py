@@ -141,7 +141,9 @@ def panel(**changes):
         lambda: panel().restart(1.0),
         lambda: coarsening.arrange(*csr_parts(W), np.zeros(N), 1, IDS + 1),
         lambda: sweep.Matrix(*csr_parts(W), 1).add_sensitivity(X, X, np.zeros(W.nnz), np.ones(3)),
-        lambda: panel().store(np.ones((N - 1, 2)), IDS),
+        lambda: krylov.store(*panel().scaled_solution(), np.ones((N - 1, 2)), IDS),
+        lambda: krylov.store(*panel().scaled_solution(), np.ones((N, 9)), IDS),
+        lambda: panel().start_from_zero(),
         lambda: panel().restart_on(IDS, IDS, np.ones(N, "f4")),
     ],
 )

@@ -104,6 +104,21 @@ def test_groups_come_close_to_the_exact_gradient(monkeypatch):
     assert np.linalg.norm(rough - gradient) < 0.03 * np.linalg.norm(gradient)
 
 
+@pytest.mark.parametrize("epsilon", [0, 1e-3])
+def test_a_learner_s_groups_stay_fixed_and_come_close_to_exact_folds(epsilon):
+    X, y, _ = blobs(2000, 3, 50)
+    problem = lg.RobustHL(epsilon=epsilon)._problem(Space.of(X), read_labels(y, 2000, -1), 0)
+    problem = replace(problem, solver=Solver())
+    start = problem.start()
+    edges, step = problem.edges(start), np.linspace(-1e-4, 1e-4, 5)
+    grouped = problem.on(edges)
+    (value, gradient), (exact_value, exact) = grouped(start), problem(start, edges)
+    assert 1e-7 < abs(value / exact_value - 1) < 0.02
+    assert np.linalg.norm(gradient - exact) < 0.2 * np.linalg.norm(exact)
+    change = grouped(start + step)[0] - grouped(start - step)[0]
+    assert change == pytest.approx(2 * gradient @ step, rel=0.02)
+
+
 @pytest.mark.parametrize("kernel", ["local", "gaussian"])
 @pytest.mark.parametrize("penalty_on", ["log", "inverse"])
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from labelgraph._core.targets import Targets
 from labelgraph.linalg import system
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.direct import invert
+from labelgraph.linalg.starts import Starts
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk
 from tests.reference import harmonic as dense
@@ -174,8 +175,10 @@ def test_a_good_start_saves_steps_and_a_bad_one_does_no_harm(solver):
 def test_a_damped_system_starts_from_a_like_one(keep_basis):
     X, y, _ = blobs(900)
     problem = Walk.from_weights(weights(X)), Targets.of(read_labels(y, 900, -1)), 0.01, Solver()
-    first = DampedSystem(*problem, keep_basis=keep_basis)
-    second = DampedSystem(*problem, keep_basis=keep_basis, start=first.as_start())
+    starts = Starts()
+    first, second = (
+        DampedSystem(*problem, keep_basis=keep_basis, starts=starts.rewind()) for _ in range(2)
+    )
     assert second.linear.n_iter <= 2 < first.linear.n_iter
     assert_allclose(second.solution, first.solution, atol=1e-7)
 

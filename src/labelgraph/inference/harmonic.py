@@ -38,15 +38,15 @@ class Release:
 
     @classmethod
     def of(cls, system: DampedSystem, probes: Probes) -> "Release":
-        targets = system.targets
+        targets, whole = system.targets, system.solution_response()
         returns = system.return_probabilities() if probes.exact else None
         if returns is not None and returns[~system.alone].max(initial=0) < _SAFE_RETURN:
-            others = system.solution_response() - returns[:, None] * targets
+            others = whole - returns[:, None] * targets
             if system.epsilon > 0 and system.alone.any():
                 # Nearly every walk from such a label returns, so that difference is all error.
                 others[system.alone] = system.after_jump(system.alone, targets)
         else:
-            others = probes.split(system.respond, targets)[1]
+            others = probes.split(system.respond, targets, whole)[1]
         if system.are_shares:
             others = np.maximum(others, 0)
         # The other labels' share is 1 - r_t, without the cancellation of that subtraction.

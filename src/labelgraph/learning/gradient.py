@@ -16,11 +16,11 @@ from labelgraph._core.validation import as_csr, check_features
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import Kernel
-from labelgraph.learning.objectives import Evaluation, Robust, Starts
+from labelgraph.learning.objectives import Evaluation, Memory, Robust
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 
-Objective = Callable[[Walk, Labels, Solver, Starts], Evaluation]
+Objective = Callable[[Walk, Labels, Solver, Memory | None], Evaluation]
 
 
 def evaluate(
@@ -31,13 +31,13 @@ def evaluate(
     kind: str,
     sharpness: float,
     solver: Solver,
-    starts: Starts,
+    memory: Memory | None = None,
 ) -> tuple[float, np.ndarray, float]:
     """The value, and its derivatives in each u_d = log(1/σ_d²) and in log(sharpness)."""
     squared = edges.squared_lengths(space)
     kernel = Kernel.on(edges, squared, kind, sharpness)
     logs = kernel.log_weights(edges, squared)
-    value, by_entry = objective(edges.walk(logs), labels, solver, starts)
+    value, by_entry = objective(edges.walk(logs), labels, solver, memory)
     by_log = edges.fold(by_entry)
     by_feature = edges.feature_sums(space, kernel.pull_back(edges, squared, by_log))
     return value, by_feature, float(by_log @ logs)
@@ -115,7 +115,5 @@ def robust_objective(
         graph, order = graph.in_local_order()
         objective = Robust(gamma, 1 - gamma, "squared", epsilon)
         space, labels = Space.of(table).subset(order).rescaled(1 / widths), labels.take(order)
-        value, by_feature, _ = evaluate(
-            objective, space, graph, labels, "gaussian", 1.0, solver, Starts()
-        )
+        value, by_feature, _ = evaluate(objective, space, graph, labels, "gaussian", 1.0, solver)
     return value, by_feature * (-2 / widths)

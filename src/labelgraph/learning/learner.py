@@ -25,8 +25,9 @@ from labelgraph.learning.optimizer import Problem
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
 
-# The gradient only steers a few L-BFGS steps, so rough solves will do.
-LEARNING_SOLVER = Solver(tol=1e-4)
+# The gradient only steers a few L-BFGS steps, so rough solves will do. On USPS and on segment with
+# noise columns, these learn as good a metric as solves to 1e-4.
+LEARNING_SOLVER = Solver(tol=1e-3)
 
 
 def sample_rows(labels: Labels, max_unlabeled: int | None, seed: int) -> np.ndarray:

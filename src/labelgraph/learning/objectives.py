@@ -4,7 +4,7 @@ Algorithm 1's sum over unlabelled rows is one transposed solve; see docs/mathema
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,12 +13,16 @@ from labelgraph._core.targets import Targets
 from labelgraph.inference.harmonic import Release
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
+from labelgraph.linalg.starts import Starts
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 
 Evaluation = tuple[float, np.ndarray]
 # Up to this many rows × labels, which is 320 MB, the basis H is solved for once and kept.
 _BASIS_SCORES = 40_000_000
+# A learner deals its labels into this many groups, from this many rows × labels on. With 100 and
+# 250 labels, on USPS and on segment with noise columns, it learns as good a metric as exact folds.
+_LEARNING_GROUPS, _LEARNING_SCORES = 16, 100_000
 # Scores are floored here before their logarithm is taken. It is far below the solver's error.
 _LEAST_SCORE = 1e-12
 
@@ -55,14 +59,22 @@ def _entropy(scores: np.ndarray, unlabeled: np.ndarray, weight: float) -> Evalua
 
 
 @dataclass(eq=False)
-class Starts:
-    """The solutions of an objective's last call. The next call, on the same edges, starts there."""
+class Memory:
+    """What a learner's call of an objective leaves for its next, on the same edges."""
 
-    forward: np.ndarray | None = None
-    transposed: np.ndarray | None = None
+    starts: Starts = field(default_factory=Starts)
+    # Groups that followed the weights would make the objective jump.
+    probes: Probes | None = None
 
-    def keep(self, system: DampedSystem) -> None:
-        self.forward, self.transposed = system.as_start(), system.transposed_start
+    def probes_for(self, walk: Walk, labels: Labels) -> Probes:
+        if self.probes is None:
+            count, n_classes = labels.one_hot.shape
+            # Groups take two solves, and three more for the classes than a kept basis does.
+            # A complete graph is inverted outright, and more columns then cost little.
+            is_quicker = count > 4 * n_classes + 3 * _LEARNING_GROUPS and not walk.is_dense
+            exact = walk.n * count < (_LEARNING_SCORES if is_quicker else _BASIS_SCORES)
+            self.probes = Probes(walk, labels.indices, exact, _LEARNING_GROUPS)
+        return self.probes
 
 
 @dataclass(frozen=True)
@@ -74,14 +86,18 @@ class Robust:
     loss: str
     epsilon: float
 
-    def __call__(self, walk: Walk, labels: Labels, solver: Solver, starts: Starts) -> Evaluation:
+    def __call__(
+        self, walk: Walk, labels: Labels, solver: Solver, memory: Memory | None
+    ) -> Evaluation:
         rows, targets = labels.indices, labels.one_hot
-        probes = Probes(walk, rows)
+        probes = memory.probes_for(walk, labels) if memory else Probes(walk, rows)
         keep = probes.exact and walk.n * len(rows) <= _BASIS_SCORES
+        starts = memory.starts.rewind() if memory else None
         system = DampedSystem(
-            walk, Targets.of(labels), self.epsilon, solver, keep_basis=keep, start=starts.forward
+            walk, Targets.of(labels), self.epsilon, solver, keep_basis=keep, starts=starts
         )
-        starts.forward = None  # It is as large as the basis.
+        if not probes.exact and probes.n_columns <= probes.width:
+            system.keep(next(probes.panels())[0])
         release = Release.of(system, probes)
         loss, by_held_out = LOSSES[self.loss](release.held_out, targets)
         value, pull = self.loss_weight * loss, self.loss_weight * by_held_out
@@ -90,7 +106,7 @@ class Robust:
         if self.entropy_weight:
             mean = release.mean(system)
             entropy, by_mean = _entropy(mean, labels.unlabeled, self.entropy_weight)
-            adjoint, arriving = system.adjoint(by_mean, starts.transposed)
+            adjoint, arriving = system.adjoint(by_mean)
             accumulate(adjoint, mean, gradient)
             value, pull = value + entropy, pull + arriving / len(rows)
         kappa = pull / release.escape[:, None]
@@ -101,7 +117,6 @@ class Robust:
         else:
             for values, _ in probes.panels():
                 accumulate(system.left_extend(values * own), system.extend(values), gradient)
-        starts.keep(system)
         return value, system.damping * gradient
 
 
@@ -112,11 +127,13 @@ class Entropy:
     weight: float
     epsilon: float
 
-    def __call__(self, walk: Walk, labels: Labels, solver: Solver, starts: Starts) -> Evaluation:
-        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver, start=starts.forward)
+    def __call__(
+        self, walk: Walk, labels: Labels, solver: Solver, memory: Memory | None
+    ) -> Evaluation:
+        starts = memory.starts.rewind() if memory else None
+        system = DampedSystem(walk, Targets.of(labels), self.epsilon, solver, starts=starts)
         value, by_scores = _entropy(system.solution, labels.unlabeled, self.weight)
         gradient = np.zeros(len(walk.indices))
-        adjoint = system.adjoint(by_scores, starts.transposed)[0]
+        adjoint = system.adjoint(by_scores)[0]
         walk.kernel().add_sensitivity(adjoint, system.solution, gradient)
-        starts.keep(system)
         return value, system.damping * gradient

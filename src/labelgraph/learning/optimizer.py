@@ -1,6 +1,7 @@
 """The loop that learns a metric: a few L-BFGS steps on fixed edges, then a new search."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 from labelgraph.learning.gradient import Objective, evaluate
-from labelgraph.learning.objectives import Starts
+from labelgraph.learning.objectives import Memory
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
 
@@ -25,6 +26,12 @@ _ROUND_REACH = 2.0
 # The bounds of the local kernel's sharpness. A sharper kernel acts as a nearest-neighbour rule,
 # which overfits few labels, and a flatter one weighs all edges alike.
 _LOCAL_SHARPNESS_RANGE = np.log([0.25, 4.0])
+# A relative gain below this share of the solver's residual is not worth a second trial.
+_NOISE = 0.1
+
+
+class _LostInNoise(Exception):
+    """A line search has come down to gains that the solver's error would hide."""
 
 
 @dataclass(eq=False)
@@ -61,7 +68,7 @@ class Problem:
         return connect(space, self.n_neighbors, self.search, self.seed)[0]
 
     def __call__(
-        self, point: np.ndarray, edges: Edges, starts: Starts | None = None
+        self, point: np.ndarray, edges: Edges, memory: Memory | None = None
     ) -> tuple[float, np.ndarray]:
         scale, sharpness = self.metric(point)
         value, by_feature, by_sharpness = evaluate(
@@ -72,7 +79,7 @@ class Problem:
             self.kernel,
             sharpness,
             self.solver,
-            starts or Starts(),
+            memory,
         )
         gradient = np.append(by_feature, by_sharpness)
         if self.penalty_on == "log":
@@ -118,7 +125,7 @@ class Problem:
             # Every pass over the edges then finds most rows in the cache.
             edges, order = edges.in_local_order()
             problem = replace(self, space=self.space.subset(order), labels=self.labels.take(order))
-        return partial(problem, edges=edges, starts=Starts())
+        return partial(problem, edges=edges, memory=Memory())
 
     def _round(
         self, point: np.ndarray, edges: Callable[[], Edges], max_iter: int
@@ -135,22 +142,36 @@ class Problem:
         if not unit > 1e-12:
             return point, values
 
+        reached, slope = point, first[1]
+        trials: list[tuple[float, np.ndarray]] = []  # this step's expected gains and gradients
+
         def scaled(trial: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = first if np.array_equal(trial, point) else objective(trial)
+            if np.array_equal(trial, point):
+                return first[0] / unit, first[1] / unit
+            gain, noise = slope @ (reached - trial), _NOISE * self.solver.tol * abs(values[-1])
+            # A longer second trial goes on, since the first may have been far too short.
+            if trials and gain < min(noise, trials[-1][0]):
+                raise _LostInNoise
+            value, gradient = objective(trial)
+            trials.append((gain, gradient))
             return value / unit, gradient / unit
 
         def record(intermediate_result: Any) -> None:
+            nonlocal reached, slope
+            reached, slope = intermediate_result.x.copy(), trials[-1][1] if trials else slope
+            trials.clear()
             values.append(float(intermediate_result.fun * unit))
 
         # A step seldom needs a second trial, so these limits only cut short a lost line search.
         options = {"maxiter": max_iter, "maxfun": 2 * max_iter, "maxls": 5}
-        result = minimize(
-            scaled,
-            point,
-            jac=True,
-            bounds=bounds,
-            method="L-BFGS-B",
-            callback=record,
-            options=options,
-        )
-        return result.x, values
+        with suppress(_LostInNoise):
+            minimize(
+                scaled,
+                point,
+                jac=True,
+                bounds=bounds,
+                method="L-BFGS-B",
+                callback=record,
+                options=options,
+            )
+        return reached, values

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
 from labelgraph.linalg.repeated import RepeatedRows
+from labelgraph.linalg.starts import Starts
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
 
@@ -48,6 +49,7 @@ class ClampedSystem:
         self.leaving = damping * walk.matrix[rows]
         self.entering = damping * walk.columns(rows)
         self.basis: np.ndarray | None = None
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
         component = walk.components[rows]
         self.alone = np.bincount(component)[component] == 1
 
@@ -64,17 +66,23 @@ class ClampedSystem:
         """The solution over all rows, for some columns of values on the labels."""
         if self.basis is not None:
             return _combine(self.basis, values)
+        if self._kept and np.array_equal(values, self._kept[0]):
+            return self._kept[1].copy()
         solution = self.linear.solve(self._source(values), tol)
         solution[self.rows] = values
         return solution
+
+    def keep(self, values: np.ndarray) -> None:
+        """Solve once for values that will be absorbed several times."""
+        self._kept = values, self.absorb(values)
 
 
 class DampedSystem(ClampedSystem):
     """The harmonic extension of values on the labels under P̃, and its transpose.
 
-    It solves for `targets` at once, from `start` if that is given. `solution` is then F, `restart`
-    is each row's chance to jump before it meets a label, and `n_absorbed` sums the opposite chance
-    over the rows.
+    It solves for `targets` at once, from `start` if that is given; `starts` serves every solve.
+    `solution` is then F, `restart` is each row's chance to jump before it meets a label, and
+    `n_absorbed` sums the opposite chance over the rows.
 
     Checks and folds need the extension of a constant. Rows of class shares sum to one, so they give
     it for free; other targets get a last column of ones. Either way `self.targets @ unit` is 1.
@@ -89,26 +97,20 @@ class DampedSystem(ClampedSystem):
         *,
         keep_basis: bool = False,
         start: np.ndarray | None = None,
+        starts: Starts | None = None,
     ) -> None:
         super().__init__(walk, targets.rows, 1 - epsilon, solver)
+        self.linear.starts = starts
         self.epsilon, self.are_shares = epsilon, targets.are_shares
         self.targets, self.unit = targets.values, np.ones(targets.width)
         if not self.are_shares:
             self.targets = np.column_stack([targets.values, np.ones(len(targets.rows))])
             self.unit = np.append(np.zeros(targets.width), 1)
-        self.transposed_start: np.ndarray | None = None
         absorbed, self.restart = self._solve_checked(keep_basis, start)
         self.n_absorbed = (absorbed @ self.unit).sum()
         if epsilon == 0:
             absorbed[~self.reached] = self.targets.mean(axis=0)
         self.solution = self._with_restarts(absorbed)
-
-    def as_start(self) -> np.ndarray:
-        """What the sparse solve found, as the `start` of a like system with as many columns."""
-        if self.basis is not None:
-            return self._basis_and_restart
-        absorbed = self.solution - np.outer(self.restart, self.solution.mean(axis=0))
-        return np.column_stack([absorbed, self.restart]) if self.epsilon > 0 else absorbed
 
     def _solve_checked(
         self, keep_basis: bool, start: np.ndarray | None
@@ -124,7 +126,7 @@ class DampedSystem(ClampedSystem):
         rhs.table[:, width:] = self.epsilon
         total = np.append(np.ones(width) if keep_basis else self.unit, np.ones(jumps))
         # On a sound graph, the error stays within a thousand times the residual.
-        allowed = max(1e-6, 1e3 * self.linear.tol)
+        allowed = np.clip(1e3 * self.linear.tol, 1e-6, 0.1)
         while True:
             solution = self.linear.solve(rhs, start=start)
             defect = np.abs(solution @ total - self.linear.free).max()
@@ -239,23 +241,20 @@ class DampedSystem(ClampedSystem):
             solution[self.rows] = values
         return self._with_arrivals(solution, 0)
 
-    def adjoint(
-        self, source: np.ndarray, start: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def adjoint(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Λ = M⁻ᵀ source on the unlabelled rows, and (P̃ᵀΛ) on the labels.
 
         Λ is left at 0 on rows that no label reaches: the solution is constant there, so their
-        edges do not matter. `start` is the `transposed_start` that this call left on a like system.
+        edges do not matter.
         """
         unreached = source[~self.reached].sum(axis=0) * (self.epsilon > 0)
         width = source.shape[1]
         if self.epsilon > 0:
             # The visits are needed next, and one more column costs less than one more solve.
             source = np.column_stack([source, np.ones(self.walk.n)])
-        self.transposed_start = self.linear.solve_transposed(source, start=start)
+        solution = self.linear.solve_transposed(source)
         if self.epsilon > 0:
-            self._visits = self.transposed_start[:, width].copy()
-        solution = self.transposed_start[:, :width].copy()
+            self._visits, solution = solution[:, width].copy(), solution[:, :width].copy()
         arrivals = self._arrivals(solution, unreached)
         solution = self._with_arrivals(solution, unreached)
         return solution, self.entering.T @ solution + arrivals

@@ -6,7 +6,7 @@ that float32 cannot finish is solved again in float64.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,17 @@ import scipy.sparse as sp
 
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
-from labelgraph._kernels.krylov import Grids, Panel
+from labelgraph._kernels.krylov import Grids, Panel, store
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.repeated import RepeatedRows, RightHandSide
 from labelgraph.linalg.walk import Walk
 
 # Columns solved at once: 16 float32 values of a row fill one cache line.
 PANEL_WIDTH = 16
-# The kernels' other width. It takes half the memory, and more than half the time.
-_NARROW_WIDTH = 8
-# Above this many rows a wide panel takes over a gigabyte. Panels are then narrow, and are freed
-# after each solve.
+# The kernels' widths. Half the width takes half the memory, and more than half the time.
+_WIDTHS = {"f4": (4, 8, PANEL_WIDTH), "f8": (8, PANEL_WIDTH)}
+# Above this many rows a wide panel takes over a gigabyte. Panels are then half as wide, and
+# nothing is kept that can be made again.
 _ROWS_FOR_WIDE_PANELS = 2_000_000
 # The factor by which one round can shrink the residual before rounding makes its estimate wrong.
 _FLOAT32_REACH, _FLOAT64_REACH = 3e-5, 1e-11
@@ -39,14 +39,17 @@ _ROWS_FOR_PANEL_THREADS = 200_000
 
 class Krylov:
     def __init__(self, walk: Walk, damping: float, free: np.ndarray, *, multilevel: bool) -> None:
-        self.levels = hierarchy.build(walk, damping, free)
-        self.order = self.levels[0].order
+        # The walk keeps this set-up, so holding the walk itself would make a cycle.
+        self._system = replace(walk), damping, free
+        self._levels: list[hierarchy.Level] | None = hierarchy.build(*self._system)
+        self.order = self._levels[0].order
         self._is_huge = len(self.order) > _ROWS_FOR_WIDE_PANELS
         self.multilevel = multilevel
-        self.needs_float64 = not hierarchy.suits_float32(self.levels)
+        self.needs_float64 = not hierarchy.suits_float32(self._levels)
+        self._steps_per_call = max(1, int(_WORK_PER_CALL / (len(walk.indices) + len(self.order))))
         self._lock = threading.Lock()
-        self._grids: dict[bool, Grids] = {}
-        self._idle: dict[tuple[bool, int, int], list[Panel]] = {}
+        self._grids: dict[str, Grids] = {}
+        self._idle: dict[tuple[str, int, int], list[Panel]] = {}
 
     def solve(
         self,
@@ -65,21 +68,22 @@ class Krylov:
 
         source_rows = rhs.index[self.order] if isinstance(rhs, RepeatedRows) else self.order
 
-        def load(panel: Panel, part: slice) -> None:
+        def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
+            panel, idle = self._panel(part, precise)
             if isinstance(rhs, RepeatedRows):
                 panel.load_repeated(rhs.table[:, part], source_rows)
             else:
                 panel.load(rhs[:, part], source_rows)
-
-        def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
-            with self._panel(part, precise) as panel:
-                load(panel, part)
-                residual = 1.0 if start is None else panel.start_from(start[:, part], self.order)
-                if not residual <= 1:  # the start is worse than none
-                    load(panel, part)
-                    residual = 1.0
-                outcome = self._refine(panel, residual, tol, steps, precise)
-                panel.store(out[:, part], self.order)
+            residual = np.inf if start is None else panel.start_from(start[:, part], self.order)
+            if not residual <= 1:  # there is no start, or it is worse than none
+                residual = panel.start_from_zero()
+            outcome = self._refine(panel, residual, tol, steps, precise)
+            solution = panel.scaled_solution()
+            # A huge panel is freed before `out` is first written to, and so takes up memory.
+            spare = [] if self._is_huge else [panel]
+            del panel
+            store(*solution, out[:, part], self.order)
+            idle += spare
             return outcome
 
         def solve_panel(part: slice) -> tuple[int, float]:
@@ -90,8 +94,6 @@ class Krylov:
             return steps, residual
 
         steps, residuals = zip(*self._over_panels(solve_panel, rhs.shape[1]), strict=True)
-        if self._is_huge:
-            self._idle.clear()
         return max(steps), max(residuals)
 
     def quadratic_forms(self, rhs: sp.csc_array, tol: float) -> np.ndarray | None:
@@ -103,55 +105,55 @@ class Krylov:
         if self.needs_float64 or not self.multilevel:
             return None
         rows = rhs.tocsr()[self.order].tocsc()
-        goal = max(2 * np.sqrt(tol), _FLOAT32_REACH)
+        goal = max(3 * np.sqrt(tol), _FLOAT32_REACH)
 
         def forms(part: slice) -> np.ndarray:
             b = rows[:, part].tocoo()
             width = b.shape[1]
             lengths = np.sqrt(np.bincount(b.col, b.data**2, width))
             unit = (b.data / np.maximum(lengths, 1e-300)[b.col]).astype("f4")
-            with self._panel(part, False) as panel:
-                panel.restart_on(b.row.astype("i4"), b.col.astype("i4"), unit)
-                if not self._iterate(panel, goal, _MULTILEVEL_ROUND)[1] <= goal:
-                    return np.full(width, np.nan)
-                return panel.quadratic_forms()[:width] * lengths**2
+            panel, idle = self._panel(part, False)
+            panel.restart_on(b.row.astype("i4"), b.col.astype("i4"), unit)
+            is_solved = self._iterate(panel, goal, _MULTILEVEL_ROUND)[1] <= goal
+            found = panel.quadratic_forms()[:width] * lengths**2
+            idle.append(panel)
+            return found if is_solved else np.full(width, np.nan)
 
         result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
         return None if np.isnan(result).any() else result
 
     def free_workspace(self) -> None:
-        """Free the panels' memory. The levels stay, for the next solve."""
+        """Free the panels' memory. The levels of all but a huge graph stay, for the next solve."""
         self._idle.clear()
         if self._is_huge:
-            # They are as large as a panel, and take only as long to fill again as a few steps.
+            # They are as large as a panel, and take only as long to make again as ten steps.
             self._grids.clear()
 
     def _over_panels(self, work: Callable[[slice], Any], n_columns: int) -> Iterator:
         # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
-        parts = chunks(n_columns, _NARROW_WIDTH if self._is_huge else PANEL_WIDTH)
+        parts = chunks(n_columns, PANEL_WIDTH // 2 if self._is_huge else PANEL_WIDTH)
         return track((parallel_map if short else map)(work, parts), "solving", len(parts))
 
-    @contextmanager
-    def _panel(self, part: slice, precise: bool) -> Iterator[Panel]:
+    def _panel(self, part: slice, precise: bool) -> tuple[Panel, list[Panel]]:
+        """A work space for these columns, and the list to return it to for another use."""
+        dtype = "f8" if precise else "f4"
+        width = min(width for width in _WIDTHS[dtype] if width >= part.stop - part.start)
         with self._lock:
-            if precise not in self._grids:
-                levels = self.levels
+            if dtype not in self._grids:
+                levels = self._levels or hierarchy.build(*self._system)
+                self._levels = None if self._is_huge else levels
                 if precise or not self.multilevel:
                     # Each of these steps reads the matrix itself, which is quicker in its order.
                     levels = [level.copied() for level in levels]
-                self._grids[precise] = Grids(levels, "f8" if precise else "f4", self.multilevel)
-            width = _NARROW_WIDTH if part.stop - part.start <= _NARROW_WIDTH else PANEL_WIDTH
-            idle = self._idle.setdefault((precise, width, n_threads()), [])
-            panel = idle.pop() if idle else Panel(self._grids[precise], width, n_threads())
-        yield panel
-        idle.append(panel)
+                self._grids[dtype] = Grids(levels, dtype, self.multilevel)
+            idle = self._idle.setdefault((dtype, width, n_threads()), [])
+            return idle.pop() if idle else Panel(self._grids[dtype], width, n_threads()), idle
 
     def _iterate(self, panel: Panel, goal: float, most: int) -> tuple[int, float]:
-        per_call = max(1, int(_WORK_PER_CALL / (len(self.levels[0].values) + len(self.order))))
         steps, running = 0, np.inf
         while running > goal and steps < most:
-            taken, running = panel.iterate(min(per_call, most - steps), goal)
+            taken, running = panel.iterate(min(self._steps_per_call, most - steps), goal)
             steps += taken
         return steps, running
 

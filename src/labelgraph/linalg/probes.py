@@ -28,14 +28,16 @@ _PANEL_SCORES = 5_000_000
 class Probes:
     """The columns to solve for: label t is `signs[t]` in column `groups[t]`."""
 
-    def __init__(self, walk: Walk, rows: np.ndarray, exact: bool | None = None) -> None:
+    def __init__(
+        self, walk: Walk, rows: np.ndarray, exact: bool | None = None, n_groups: int = N_GROUPS
+    ) -> None:
         count = len(rows)
         if exact is None:
             exact = count <= _EXACT_LABELS or count * walk.n <= _EXACT_SCORES
-        self.exact = exact or count <= N_GROUPS
+        self.exact = exact or count <= n_groups
         self.groups, self.signs = np.arange(count), np.ones(count)
         if not self.exact:
-            self.groups[_tour(walk, rows)] = np.arange(count) % N_GROUPS
+            self.groups[_tour(walk, rows)] = np.arange(count) % n_groups
             self.signs = np.random.default_rng(0).choice([-1.0, 1.0], count)
         self.n_columns = int(self.groups.max()) + 1
         self.width = PANEL_WIDTH * max(1, _PANEL_SCORES // (PANEL_WIDTH * walk.n))
@@ -49,12 +51,16 @@ class Probes:
             yield values, members
 
     def split(
-        self, respond: Callable[[np.ndarray, float | None], np.ndarray], targets: np.ndarray
+        self,
+        respond: Callable[[np.ndarray, float | None], np.ndarray],
+        targets: np.ndarray,
+        whole: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """For the l × l matrix T that `respond(values, tol)` applies:
         T_tt, and Σ_{s≠t} T_ts targets_s.
 
-        When exact, the second is summed without T_tt, so nothing cancels.
+        When exact, the second is summed without T_tt, so nothing cancels. `whole` is T @ targets,
+        which saves groups a solve.
         """
         diagonal, others = np.empty(len(self.groups)), np.zeros(targets.shape)
         for values, members in self.panels():
@@ -65,7 +71,8 @@ class Probes:
                 response[own] = 0
                 others += response @ targets[members]
         if not self.exact:
-            others = respond(targets, None) - diagonal[:, None] * targets
+            whole = respond(targets, None) if whole is None else whole
+            others = whole - diagonal[:, None] * targets
         return diagonal, others
 
 

@@ -17,6 +17,7 @@ from labelgraph.linalg import hierarchy
 from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.neumann import Neumann
 from labelgraph.linalg.repeated import RightHandSide, rows_of
+from labelgraph.linalg.starts import Starts
 from labelgraph.linalg.walk import Walk
 
 # Up to this many unknowns, the dense inverse is faster than setting up an iteration.
@@ -59,14 +60,16 @@ class LinearSystem:
     def __init__(self, walk: Walk, damping: float, free: np.ndarray, solver: Solver) -> None:
         self.walk, self.damping, self.free, self.solver = walk, damping, free, solver
         self.tol = solver.tol
+        self.starts: Starts | None = None
         self.n_iter, self.residual, self._in_float64 = 0, 0.0, False
         self.n_free = int(np.count_nonzero(free))
         self._may_rescue = (
             solver.name != "neumann" and solver.max_iter is None and self.n_free <= _RESCUE_ROWS
         )
-        complete = len(walk.indices) > walk.n**2 / 4
         self.direct = (
-            solver.name == "auto" and self._may_rescue and (self.n_free <= _DIRECT_ROWS or complete)
+            solver.name == "auto"
+            and self._may_rescue
+            and (self.n_free <= _DIRECT_ROWS or walk.is_dense)
         )
 
     @cached_property
@@ -101,6 +104,8 @@ class LinearSystem:
                 self._record(1, self._residual_of(solution, source))
             return solution
         goal = tol or self.tol
+        if self.starts and start is None:
+            start = self.starts.take(rhs.shape)
         precision = {"in_float64": True} if self._in_float64 else {}
         steps, residual = self._iteration.solve(
             rhs, solution, goal, self.solver.max_iter, start, **precision
@@ -113,11 +118,11 @@ class LinearSystem:
             np.nan_to_num(solution, copy=False, posinf=0, neginf=0)
         if tol is None:
             self._record(steps, residual)
+        if self.starts:
+            self.starts.keep(solution)
         return solution
 
-    def solve_transposed(
-        self, rhs: np.ndarray, tol: float | None = None, start: np.ndarray | None = None
-    ) -> np.ndarray:
+    def solve_transposed(self, rhs: np.ndarray, tol: float | None = None) -> np.ndarray:
         """x with (I - damping·P)ᵀ x = rhs: the same solve between θ and 1/θ.
 
         Multiplying by θ magnifies the error on rows of large degree. Where degrees differ widely,
@@ -129,25 +134,22 @@ class LinearSystem:
         if self.direct and self.n_free:
             solution[self.free] = self._inverse.T @ rhs[self.free]
             return solution
-        start = None if start is None else start / degree
         if spread < _HARMLESS_SPREAD:
-            solution = self.solve(rhs / degree, tol, start)
+            solution = self.solve(rhs / degree, tol)
             solution *= degree
             return solution
         left = rhs * self.free[:, None]
-        allowed = 100 * self.tol * np.linalg.norm(left, axis=0)
+        goal = self.tol * (100 if self.tol <= 1e-4 else 10)
+        allowed = goal * np.linalg.norm(left, axis=0)
         for _ in range(_TRANSPOSED_REPEATS):
             left[np.abs(left) < allowed / (2 * np.sqrt(self.n_free + 1))] = 0
-            solution += degree * self.solve(left / degree, start=start)
-            start = None
+            solution += degree * self.solve(left / degree)
             left = rhs - solution + self.damping * (self.walk.matrix.T @ solution)
             left *= self.free[:, None]
             excess = np.linalg.norm(left, axis=0) / np.maximum(allowed, 1e-300)
             if excess.max() <= 1:
                 return solution
-        warn_unconverged(
-            "The transposed solve", _TRANSPOSED_REPEATS, 100 * self.tol * excess.max(), self.tol
-        )
+        warn_unconverged("The transposed solve", _TRANSPOSED_REPEATS, goal * excess.max(), self.tol)
         return solution
 
     def quadratic_forms(self, rhs: sp.csc_array) -> np.ndarray | None:
@@ -163,7 +165,8 @@ class LinearSystem:
         """Solve more exactly from now on, for a graph whose residual hides its error."""
         if self.direct or self.residual > self.solver.tol:
             return False
-        if self.tol > _TIGHTEST:
+        # A graph that needs the tightest solve is left with errors that may cancel in a check.
+        if self.tol > 2 * _TIGHTEST * (1e3 if self._may_rescue else 1):
             self.tol = max(_TIGHTEST, self.tol * 1e-3)
             self._in_float64 = isinstance(self._iteration, Krylov)
         elif self._may_rescue:

@@ -54,7 +54,7 @@ class Walk:
         if largest > 0 and not 1e-20 < largest < 1e20:
             values = values / largest
         probabilities, degree = adjacency.normalize_rows(indptr, values)
-        return cls(indptr, indices, probabilities, _floored(degree), (degree == 0).astype(float))
+        return cls(indptr, indices, probabilities, _floored(degree), _leak(degree))
 
     @classmethod
     def from_log_weights(cls, indptr: np.ndarray, indices: np.ndarray, logs: np.ndarray) -> "Walk":
@@ -63,11 +63,15 @@ class Walk:
         shifted = np.exp(logs - np.repeat(shift, np.diff(indptr)))
         probabilities, sums = adjacency.normalize_rows(indptr, shifted)
         degree = sums * np.exp(shift - logs.max(initial=-1e308))
-        return cls(indptr, indices, probabilities, _floored(degree), (sums == 0).astype(float))
+        return cls(indptr, indices, probabilities, _floored(degree), _leak(sums))
 
     @property
     def n(self) -> int:
         return len(self.degree)
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.indices) > self.n**2 / 4
 
     @cached_property
     def matrix(self) -> sp.csr_array:
@@ -96,6 +100,13 @@ class Walk:
         sources = np.repeat(self.degree[rows], np.diff(outgoing.indptr))
         outgoing.data = outgoing.data * (sources / self.degree[outgoing.indices])
         return outgoing.T
+
+
+def _leak(sums: np.ndarray) -> np.ndarray:
+    """1 for a row with no edge. Pages of zeros that are never written take no memory."""
+    leak = np.zeros(len(sums))
+    leak[sums == 0] = 1
+    return leak
 
 
 def _floored(degree: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
@@ -88,11 +89,14 @@ def test_spellings_are_one_category_and_a_new_one_is_equally_far_from_all():
         encoder.transform(pd.DataFrame({"town": ["Roma"] * 30}))
 
 
-def test_text_is_scikit_learns_tf_idf():
+def test_the_words_of_a_text_are_scikit_learns_tf_idf():
     texts = mixed_table()[0]["remark"].dropna().unique().tolist()
     peer = TfidfVectorizer(sublinear_tf=True, min_df=2, token_pattern=r"\w+")
-    found = lg.TableEncoder().fit_transform(texts)
-    assert_allclose(found.toarray(), peer.fit_transform(texts).toarray(), atol=1e-6)
+    found = (encoder := lg.TableEncoder()).fit_transform(texts)
+    is_word = ["~" not in name for name in encoder.get_feature_names_out()]
+    assert_allclose(
+        normalize(found[:, is_word]).toarray(), peer.fit_transform(texts).toarray(), atol=1e-6
+    )
 
 
 def test_an_embedding_keeps_its_shape():

@@ -78,7 +78,7 @@ class LeaveOneOut:
     def of(
         cls, labels: Labels, scores: np.ndarray, codes: np.ndarray, stability: float, exact: bool
     ) -> "LeaveOneOut":
-        accuracy = float(np.mean(codes == labels.given))
+        accuracy = float(np.mean(codes == labels.given)) if len(codes) else np.nan
         return cls(labels.indices.copy(), scores, labels.classes[codes], accuracy, stability, exact)
 
 

@@ -4,7 +4,7 @@ from labelgraph.storage.records import Record
 from labelgraph.storage.schema import RECORDS
 
 # The fields that format 2 lacked, with the values under which new rows are encoded as they were.
-_ADDED = {"spellings": None, "n_shared": 0, "knows_scripts": False}
+_ADDED = {"spellings": None, "n_shared": 0, "knows_scripts": False, "n_texts": 0}
 
 
 def migrate(record: Record) -> None:

@@ -79,6 +79,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "rarity": numbers("words"),
         "axes": numbers("words", "axes"),
         "knows_scripts": VALUE,
+        "n_texts": VALUE,
         "scale": VALUE,
     },
     "sentence_part": {"model": VALUE, "probe": numbers("width"), "lists": VALUE},

@@ -1,6 +1,7 @@
 """Between values and their stored form: a JSON tree, and the arrays that it refers to."""
 
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Packer:
             return pack(value.item())
         if value is None or isinstance(value, bool | int | str):
             return value
+        if isinstance(value, PurePath):
+            return str(value)
         if value is pd.NA or value is pd.NaT:
             return None
         if isinstance(value, float):

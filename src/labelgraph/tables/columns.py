@@ -267,7 +267,8 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
         if isinstance(found, Column) or found.cause is Cause.MARKS or is_varied or are_many:
             return found
     n_words = judged.map(count_words).mean()
-    is_prose = n_words >= _SENTENCE_WORDS and (is_varied or len(distinct) > _MANY_SENTENCES)
+    is_meant = reading.text_model is not None or len(distinct) > _MANY_SENTENCES
+    is_prose = n_words >= _SENTENCE_WORDS and (is_varied or is_meant)
     if is_prose or (n_words > 1.5 and is_varied and are_many and _share_words(judged)):
         return _read_as(TEXT, cells, reading, None)
     if are_many and len(distinct) > DISTINCT_SHARE * len(words):

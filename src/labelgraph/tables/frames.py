@@ -112,6 +112,13 @@ def encode_table(
     if unknown := [name for name in kinds if name not in names]:
         raise InputError(f"X has no column {some_of(unknown)}; it has {some_of(names)}.")
     refuse_named_total(frame, reading)
+    if (
+        reading.text_model is not None
+        and len(names) == 1
+        and is_column_of_texts(frame.iloc[:, 0].dropna())
+    ):
+        # However short its texts are, nothing else can be meant.
+        kinds = {names[0]: TEXT, **kinds}
     found = []
     for kind, (_, cells) in zip(map(kinds.get, names), frame.items(), strict=True):
         found.append(

@@ -1,21 +1,21 @@
 """A column of text, as TF-IDF or as the embeddings of a sentence model."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
-from labelgraph.tables.cells import spelling_key
 from labelgraph.tables.parts import Vector
 from labelgraph.tables.sentence_model import embedded
+from labelgraph.tables.terms import Terms, are_pieces, drop_light_pieces
 from labelgraph.tables.words import words_of
 
 # The words of a model that was stored in format 2.
@@ -24,27 +24,26 @@ _PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-
 _AXES = 100
 # The axes are dense, so only the commonest words are projected: 20 MB of them.
 _MOST_PROJECTED_WORDS = 50_000
+# Only the commonest pieces are kept. Their weight beside a word was tuned with their length.
+_MOST_PIECES, _PIECE_WEIGHT = 30_000, 0.55
 # A sentence model is known again by its vector for this text. Rounding moves that far less.
 _PROBE, _SAME_VECTOR = np.array(["Where is the parcel that I ordered on 3 May?"], object), 0.05
-
-
-def _counter(words: list[str] | None = None, knows_scripts: bool = True) -> CountVectorizer:
-    split = words_of if knows_scripts else _PLAIN_WORD.findall
-    return CountVectorizer(
-        analyzer=lambda text: split(spelling_key(text)), vocabulary=words, dtype=np.float32
-    )
 
 
 @stored("text_part")
 @dataclass(eq=False)
 class Text:
-    """Sparse TF-IDF rows of length 1 or, with `axes`, their scaled projections of length 1."""
+    """Sparse TF-IDF rows of length 1 or, with `axes`, their scaled projections of length 1.
+
+    `words` also lists the pieces of words. An encoder that was stored without any uses none.
+    """
 
     words: list[str]
     rarity: np.ndarray
     axes: np.ndarray | None = None
     scale: float = 1.0
     knows_scripts: bool = True
+    n_texts: int = 0
 
     kind: ClassVar[str] = columns.TEXT
 
@@ -52,34 +51,43 @@ class Text:
     def of(cls, texts: np.ndarray, variance: float | None) -> "Text | None":
         """With a total `variance`, the features are dense. None if the texts have no word."""
         # Each text counts once, and in sorted order, so the order of the rows changes nothing.
-        distinct, counter = np.unique(texts), _counter()
-        if not any(map(counter.build_analyzer(), distinct)):
+        terms = Terms(distinct := np.unique(texts), words_of)
+        n_texts = sum(np.bincount(one.indices, minlength=one.shape[1]) for one in terms.counts())
+        # The first is the empty word, which every text has.
+        n_texts[0] = 0
+        if not n_texts.any():
             return None
-        counts = counter.fit_transform(distinct)
-        n_texts = np.bincount(counts.indices)
-        # A word of a single text joins no two rows.
+        # A term of a single text joins no two rows.
         least = 2 if n_texts.max() > 1 else 1
         kept = np.argsort(-n_texts, kind="stable")[: np.count_nonzero(n_texts >= least)]
+        is_piece = are_pieces(terms.names)[kept]
+        kept = kept[~is_piece | (np.cumsum(is_piece) <= _MOST_PIECES)]
         kept = np.sort(kept if variance is None else kept[:_MOST_PROJECTED_WORDS])
         rarity = 1 + np.log((1 + len(distinct)) / (1 + n_texts[kept]))
-        part = cls(counter.get_feature_names_out()[kept].tolist(), rarity.astype(np.float32))
+        part = cls(
+            [terms.names[at] for at in kept], rarity.astype(np.float32), n_texts=len(distinct)
+        )
         if variance is not None:
-            rows = part._weighted(counts[:, kept])
+            rows = part._weighted(counts[:, kept] for counts in terms.counts())
             part.axes = randomized_svd(rows, min(_AXES, *rows.shape), random_state=0)[2].T.copy()
             spread = normalize(rows @ part.axes).var(axis=0).sum()
             part.scale = float(np.sqrt(variance / spread)) if spread > 1e-9 else 0.0
         return part
 
-    def _weighted(self, counts: Any) -> sp.csr_array:
-        rows = sp.csr_array(counts)
-        rows.sort_indices()
-        rows.data = (1 + np.log(rows.data)) * self.rarity[rows.indices]
-        return normalize(rows)
+    def _weighted(self, counts: Iterable[sp.csr_array]) -> sp.csr_array:
+        is_piece, blocks = are_pieces(self.words), []
+        weights = self.rarity * np.where(is_piece, np.float32(_PIECE_WEIGHT), np.float32(1))
+        for rows in counts:
+            rows.data = (1 + np.log(rows.data)) * weights[rows.indices]
+            drop_light_pieces(rows, is_piece)
+            blocks.append(normalize(rows))
+        return sp.csr_array(sp.vstack(blocks, format="csr"))
 
     def without_rare(self, least: int, features: Any) -> tuple["Text", Any]:
         """Without the words of fewer than `least` texts, and the fitted `features` to match."""
-        # The commonest word's count is not kept, but the rarest is in two texts at least.
-        kept = np.flatnonzero(3 * np.exp(self.rarity.max() - self.rarity) - 1 > least - 0.5)
+        # Where the count of texts was not stored, the rarest word is taken to be in only two.
+        n_texts = self.n_texts or 3 * np.exp(self.rarity.max() - 1) - 1
+        kept = np.flatnonzero((1 + n_texts) * np.exp(1 - self.rarity) - 1 > least - 0.5)
         part = replace(self, words=[self.words[at] for at in kept], rarity=self.rarity[kept])
         if self.axes is not None:
             return replace(part, axes=self.axes[kept]), features
@@ -91,12 +99,15 @@ class Text:
         return [f"[{at}]" for at in range(self.axes.shape[1])]
 
     def encode(self, values: np.ndarray) -> Any:
-        rows = self._weighted(_counter(self.words, self.knows_scripts).transform(values))
+        split = words_of if self.knows_scripts else _PLAIN_WORD.findall
+        rows = self._weighted(Terms(values, split, self.words).counts())
         return rows if self.axes is None else self.scale * normalize(rows @ self.axes)
 
     def describe(self) -> str:
         cut = "" if self.axes is None else f", on its {self.axes.shape[1]} leading axes"
-        return f"TF-IDF of {len(self.words):,} words{cut}"
+        n_pieces = np.count_nonzero(are_pieces(self.words))
+        pieces = f" and {n_pieces:,} pieces of words" if n_pieces else ""
+        return f"TF-IDF of {len(self.words) - n_pieces:,} words{pieces}{cut}"
 
 
 @stored("sentence_part")

@@ -17,7 +17,7 @@ def suspicion(labels: Labels, held_out: np.ndarray) -> np.ndarray:
     others[rows, given] = -1
     rival = others.argmax(axis=1)
     # A rare class is unlikely everywhere, which is no evidence against its labels.
-    rarity = np.minimum(1, labels.counts[given] / labels.counts[rival])
+    rarity = np.minimum(1, labels.counts[given] / np.maximum(labels.counts[rival], 1))
     # Nor is being missed, in a class whose other labels are missed too. A class starts as if it had
     # half a label of the usual ease.
     ease = np.bincount(given, own)[given] - own + own.mean() / 2

@@ -1,0 +1,68 @@
+"""Counts the terms of texts: their words, and the pieces of those, which are runs of three letters.
+
+Pieces join "refund" to "refunded" and to "refundd". Each distinct word is cut up only once.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.feature_extraction.text import CountVectorizer
+
+from labelgraph._core.threads import chunks
+from labelgraph.tables.cells import spelling_key
+
+# No word begins with this, and every piece does.
+PIECE = "~"
+# On other rows of five sets of texts than the docs report, longer pieces did worse. Adding pairs of
+# letters gained a point on two sets and lost one on a third, for twice the memory.
+_LENGTH = 3
+# A text keeps only so many of its pieces, the heaviest, which bounds the memory and the search.
+_PIECES_OF_A_TEXT = 200
+# Longer words are codes or addresses, of which the start says the most.
+_LETTERS = 24
+# About so many words are turned into terms at a time.
+_BLOCK_WORDS = 2**17
+
+
+def _terms_of(word: str) -> list[str]:
+    marked = f"<{word}>"[:_LETTERS]
+    # In scripts without spaces, the words are letters and pairs of letters already.
+    starts = range(len(marked) - _LENGTH + 1) if len(word) >= _LENGTH else ()
+    return [word, *(PIECE + marked[at : at + _LENGTH] for at in starts)]
+
+
+class Terms:
+    """The counts of the terms in `known`, or of all terms, which `names` then lists in order."""
+
+    def __init__(
+        self, texts: np.ndarray, split: Callable[[str], list[str]], known: list[str] | None = None
+    ) -> None:
+        # With the empty word, there is one to count even if no text has any.
+        words = CountVectorizer(analyzer=lambda text: ["", *split(spelling_key(text))], dtype="f4")
+        self._words = sp.csr_array(words.fit_transform(texts))
+        terms = CountVectorizer(analyzer=_terms_of, vocabulary=known, dtype="f4")
+        self._spelling = sp.csr_array(terms.fit_transform(words.get_feature_names_out()))
+        self.names = known or terms.get_feature_names_out().tolist()
+
+    def counts(self) -> Iterator[sp.csr_array]:
+        """For a block of texts at a time."""
+        n_texts = self._words.shape[0]
+        for part in chunks(n_texts, max(1, _BLOCK_WORDS * n_texts // self._words.nnz)):
+            counts = self._words[part] @ self._spelling
+            counts.sort_indices()
+            yield counts
+
+
+def are_pieces(terms: list[str]) -> np.ndarray:
+    return np.array([term.startswith(PIECE) for term in terms], bool)
+
+
+def drop_light_pieces(rows: sp.csr_array, is_piece: np.ndarray) -> None:
+    counts = np.diff(rows.indptr)
+    texts = np.repeat(np.arange(len(counts)), counts)
+    at = np.flatnonzero(is_piece[rows.indices] & (counts > _PIECES_OF_A_TEXT)[texts])
+    at = at[np.lexsort((-rows.data[at], texts[at]))]
+    ranks = np.arange(len(at)) - np.searchsorted(texts[at], texts[at])
+    rows.data[at[ranks >= _PIECES_OF_A_TEXT]] = 0
+    rows.eliminate_zeros()

@@ -1,0 +1,200 @@
+"""Columns of text: pieces of words, and sentence models."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import labelgraph as lg
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+THINGS = {
+    "animal": [
+        "dog",
+        "cat",
+        "horse",
+        "rabbit",
+        "tiger",
+        "wolf",
+        "sheep",
+        "goat",
+        "monkey",
+        "zebra",
+        "lion",
+        "mouse",
+    ],
+    "vehicle": [
+        "truck",
+        "bus",
+        "tram",
+        "bicycle",
+        "tractor",
+        "van",
+        "scooter",
+        "taxi",
+        "jeep",
+        "lorry",
+        "sedan",
+        "wagon",
+    ],
+}
+FRAMES = ("I saw a {} this morning", "There is a {} outside", "We talked about the {}")
+TEXTS = [frame.format(word) for words in THINGS.values() for word in words for frame in FRAMES]
+TRUTH = np.repeat(list(THINGS), len(TEXTS) // 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "inflected"),
+    [
+        ("refund", "parcel", "refunded"),
+        ("доставка", "платёж", "доставкой"),
+        ("배송비", "비밀번호", "배송비가"),
+        ("الشحن", "فاتورة", "بالشحن"),
+        ("भुगतान", "पार्सल", "भुगतानों"),
+        ("退款申请", "快递包裹", "退款了"),
+    ],
+)
+def test_an_unseen_form_of_a_word_is_near_that_word(first, second, inflected):
+    texts = [f"{word} {number}" for word in (first, second) for number in range(3)]
+    encoder = lg.TableEncoder(text=[0]).fit(texts)
+    near, far = (encoder.transform([first, second]) @ encoder.transform([inflected]).T).toarray()
+    assert near > 0.4
+    assert far == 0
+
+
+def test_a_long_text_keeps_all_its_words_but_only_some_pieces():
+    rng = np.random.default_rng(0)
+    words = ["".join(letters) for letters in rng.choice(list("abcdefghijkl"), (300, 9))]
+    texts = [" ".join(words[:count]) for count in (300, 299, 3, 2)]
+    encoder = lg.TableEncoder(text=[0])
+    features = encoder.fit_transform(texts).toarray()
+    is_piece = np.array(["~" in name for name in encoder.get_feature_names_out()])
+    assert np.count_nonzero(features[:, ~is_piece], axis=1).tolist() == [299, 299, 3, 2]
+    assert np.count_nonzero(features[0, is_piece]) == 200
+    assert_array_equal(encoder.transform(texts[:1]).toarray(), features[:1])
+    assert encoder.transform(["?"]).nnz == 0
+
+
+def test_the_summary_offers_a_sentence_model():
+    model = lg.GraphClassifier(effort="low").fit(TEXTS, TRUTH)
+    assert f"--text-model to {MODEL}" in model.summary()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(ValueError, match=r"pip install 'labelgraph\[text\]'"):
+        lg.suggest_first_labels(TEXTS, 2, text_model="some/model")
+
+
+def test_a_sentence_model_that_has_no_text_to_read_is_pointed_out():
+    with pytest.warns(UserWarning, match="sentence model is not used"):
+        lg.TableEncoder(text_model=MODEL).fit(
+            pd.DataFrame({"town": ["Oslo", "Rome", "Oslo"], "age": [3, 9, 4]})
+        )
+    with pytest.raises(ValueError, match="text_model must be a sentence model's name"):
+        lg.GraphRegressor(text_model=True).fit(TEXTS, np.arange(len(TEXTS)))
+
+
+@pytest.fixture(scope="module")
+def peer():
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(MODEL)
+
+
+@pytest.fixture
+def folder(peer, tmp_path):
+    peer.save(str(tmp_path / "model"))
+    return tmp_path / "model"
+
+
+def in_a_new_process(code, **environment):
+    code = (
+        f"import labelgraph as lg\ntry:\n    {code}\nexcept ValueError as error: exit(str(error))"
+    )
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.mark.text
+def test_the_features_are_the_models_embeddings_and_a_gap_gets_their_mean(peer):
+    frame = pd.DataFrame({"body": [*TEXTS, None, TEXTS[0]]})
+    encoder = lg.TableEncoder(text_model=MODEL)
+    features = encoder.fit_transform(frame)
+    assert_allclose(features[:-2], peer.encode(TEXTS), atol=1e-5)
+    assert_array_equal(features[-1], features[0])
+    assert_allclose(features[-2], np.delete(features, -2, axis=0).mean(axis=0), atol=1e-5)
+    assert_allclose(encoder.transform(frame[-2:-1]), features[-2:-1])
+
+
+@pytest.mark.text
+def test_names_alone_classify_by_meaning_also_after_a_save(tmp_path):
+    model = lg.GraphClassifier(text_model=MODEL)
+    model.fit(TEXTS, None, descriptions={name: name for name in THINGS})
+    assert np.mean(model.transduction_ == TRUTH) > 0.9
+    lg.save(model, tmp_path / "model.lgz")
+    loaded = lg.load(tmp_path / "model.lgz")
+    assert loaded.predict(["A giraffe ate it", "My car broke down"]).tolist() == list(THINGS)
+    assert f"compared by the sentence model {MODEL}" in loaded.summary()
+
+
+@pytest.mark.text
+def test_a_regressor_takes_text_beside_other_columns():
+    frame = pd.DataFrame({"body": TEXTS, "day": ["Mon", "Tue"] * (len(TEXTS) // 2)})
+    wheels = 4.0 * (TRUTH == "vehicle")
+    y = np.where(np.arange(len(TEXTS)) % 4 == 0, wheels, np.nan)
+    model = lg.GraphRegressor(text_model=MODEL).fit(frame, y)
+    assert np.abs(model.predict(frame) - wheels).mean() < 0.8
+    assert set(TRUTH[lg.suggest_first_labels(TEXTS, 4, text_model=MODEL)]) == set(THINGS)
+
+
+@pytest.mark.text
+def test_each_distinct_text_is_embedded_once_and_a_checkpoint_keeps_it(peer, tmp_path, monkeypatch):
+    seen, encode = [], type(peer).encode
+
+    def recording(self, texts, **options):
+        seen.extend(texts)
+        return encode(self, texts, **options)
+
+    monkeypatch.setattr(type(peer), "encode", recording)
+    model = lg.GraphClassifier(effort="low", text_model=MODEL)
+    for _ in range(2):
+        model.fit(TEXTS * 2, [*TRUTH, *TRUTH], checkpoint=tmp_path)
+        assert sorted(text for text in seen if text in TEXTS) == sorted(TEXTS)
+
+
+@pytest.mark.text
+def test_a_saved_model_refuses_another_sentence_model_and_runs_no_code(folder, tmp_path):
+    lg.save(lg.TableEncoder(text_model=folder).fit(TEXTS), saved := tmp_path / "encoder.lgz")
+
+    def complaint():
+        # Another model pushes this one out of the memory.
+        lg.TableEncoder(text_model=MODEL).fit(TEXTS)
+        with pytest.raises(ValueError, match="The sentence model") as caught:
+            lg.load(saved).transform(TEXTS[:1])
+        return str(caught.value)
+
+    pooling, modules = folder / "1_Pooling/config.json", folder / "modules.json"
+    pooling.write_text(json.dumps(json.loads(pooling.read_text()) | {"pooling_mode": "cls"}))
+    assert "has changed since the fit" in complaint()
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Own: ...")
+    first, *others = json.loads(modules.read_text())
+    modules.write_text(json.dumps([first | {"type": "own.Own"}, *others]))
+    assert "needs code of its own" in complaint()
+    assert not (tmp_path / "ran").exists()
+    shutil.rmtree(folder)
+    assert f"{str(folder)!r} is not in that place" in complaint()
+
+
+@pytest.mark.text
+def test_with_no_network_the_error_is_one_line(tmp_path):
+    code = f"lg.TableEncoder(text_model={MODEL!r}).fit(['a text', 'another'])"
+    done = in_a_new_process(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    (line,) = done.stderr.splitlines()
+    assert "could not be fetched from the Hugging Face hub" in line

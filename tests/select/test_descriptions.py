@@ -65,6 +65,12 @@ def test_descriptions_alone_classify_but_give_no_estimate_and_accept_nothing():
     assert len(model.leave_one_out().indices) == 0
 
 
+def test_words_that_every_row_has_and_the_descriptions_lack_do_not_matter():
+    rng, truth = np.random.default_rng(0), tickets()[1]
+    X = [f"about my {' '.join(rng.choice(TOPICS[one][:6], 5))} thanks" for one in truth]
+    assert np.mean(fit(X).transduction_ == truth) > 0.95
+
+
 def test_the_loop_goes_on_from_a_saved_start(tmp_path):
     X, truth = tickets()
     lg.save(first := fit(X), tmp_path / "model.lgz")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
@@ -18,9 +19,8 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._core.labels import Labels, with_classes
 from labelgraph._core.validation import Table
-from labelgraph.select.axes import MANY_COLUMNS, by_blocks
+from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
-from labelgraph.select.points import OwnPoints
 from labelgraph.tables.descriptions import Descriptions
 
 # In each round, nearness to the class's mean counts this many times as much as to its description.
@@ -29,6 +29,8 @@ _ROUNDS, _MEAN_WEIGHT = 2, 3
 _SHARPNESS = 3
 # How far the classes are drawn towards equal sizes, so that no broad description takes all rows.
 _BALANCE, _BALANCE_STEPS = 0.5, 10
+# Rows of so many columns are taken for embeddings.
+_EMBEDDING_COLUMNS = 256
 # Means and sizes are estimated on about so many rows.
 _SAMPLE_ROWS = 20_000
 # With no label, a class gets at least so many stand-ins, and the classes together so many.
@@ -39,6 +41,41 @@ _CLEAR_SHARE = 0.8
 _ENOUGH_LABELS = 5
 # Descriptions count in full if they get this far from chance towards predicting every label.
 _FULL_TRUST = 0.4
+
+
+class _Rows:
+    """The rows on the described columns. Words and embeddings are compared by direction alone.
+
+    Those are not standardised: what all rows have and a description lacks would then decide.
+    """
+
+    def __init__(self, table: Table, scale: np.ndarray, columns: np.ndarray | None) -> None:
+        self._table, self._columns = table, columns
+        self._scale = scale if columns is None else scale[columns]
+        self._by_direction = sp.issparse(table) or len(self._scale) >= _EMBEDDING_COLUMNS
+        self.sample = slice(None, None, 1 + table.shape[0] // _SAMPLE_ROWS)
+        self._some = self.points(table[self.sample])
+
+    def points(self, rows: Table) -> Table:
+        rows = (rows if self._columns is None else rows[:, self._columns]).astype(float)
+        return _directions(rows) if self._by_direction else rows * self._scale
+
+    def means(self, chances: np.ndarray) -> np.ndarray:
+        means = (self._some.T @ chances / (chances.sum(axis=0) + 1e-12)).T
+        return _directions(means - self._some.mean(axis=0)) if self._by_direction else means
+
+    def nearness(self, centers: Table) -> np.ndarray:
+        """How much nearer each row is to each centre than rows usually are."""
+
+        def of_block(part: slice) -> np.ndarray:
+            points = self.points(self._table[part])
+            if self._by_direction:
+                return safe_sparse_dot(points, centers.T, dense_output=True)
+            return -cdist(points, centers)
+
+        scores = by_blocks(of_block, self._table.shape[0])
+        scores -= scores[self.sample].mean(axis=0)
+        return scores
 
 
 @dataclass(eq=False)
@@ -52,20 +89,12 @@ class Guesses:
     ranked: list[np.ndarray]
 
     @classmethod
-    def of(cls, descriptions: Descriptions, points: OwnPoints, basis: Basis) -> "Guesses":
-        n_rows, columns = points.table.shape[0], descriptions.columns
-        sample = slice(None, None, 1 + n_rows // _SAMPLE_ROWS)
-
-        def own(rows: Table) -> Table:
-            return _directions(rows if columns is None else rows[:, columns])
-
-        def nearness(centers: Table) -> np.ndarray:
-            scores = by_blocks(lambda part: _nearness(own(points.at(part)), centers), n_rows)
-            scores -= scores[sample].mean(axis=0)
-            return scores
-
-        centers = own(replace(points, table=descriptions.rows).at(slice(None)))
-        prior, some = nearness(centers), own(points.at(sample))
+    def of(
+        cls, descriptions: Descriptions, table: Table, scale: np.ndarray, basis: Basis
+    ) -> "Guesses":
+        """`scale` brings the table's columns to like units."""
+        rows, n_rows = _Rows(table, scale, descriptions.columns), table.shape[0]
+        sample, prior = rows.sample, rows.nearness(rows.points(descriptions.rows))
         is_blank = pd.DataFrame(prior[sample].T.round(9)).duplicated(keep=False).to_numpy()
         is_blank = is_blank | (row_norms(descriptions.rows) == 0)
         # Some descriptions are somewhat near to many rows, and others very near to a few.
@@ -73,9 +102,7 @@ class Guesses:
         prior /= prior[sample].std() or 1
         scores = _balanced(basis.smoothed(prior, 2), sample, is_blank)
         for _ in range(_ROUNDS):
-            chances = _chances(scores[sample])
-            means = (some.T @ chances / (chances.sum(axis=0) + 1e-12)).T
-            scores = nearness(_directions(means))
+            scores = rows.nearness(rows.means(_chances(scores[sample])))
             scores *= _MEAN_WEIGHT / (scores[sample].std() or 1)
             scores += prior
             scores = _balanced(basis.smoothed(scores, 2), sample, is_blank)
@@ -123,17 +150,7 @@ class Guesses:
 
 
 def _directions(rows: Table) -> Table:
-    if rows.shape[1] < MANY_COLUMNS:
-        return rows
     return sp.diags_array(1 / np.maximum(row_norms(rows), 1e-30)) @ rows
-
-
-def _nearness(rows: Table, centers: Table) -> np.ndarray:
-    products = safe_sparse_dot(rows, centers.T, dense_output=True)
-    if rows.shape[1] >= MANY_COLUMNS:
-        return products
-    squared = row_norms(rows, True)[:, None] - 2 * products + row_norms(centers, True)
-    return -np.sqrt(np.maximum(squared, 0))
 
 
 def _with_no_class(scores: np.ndarray) -> np.ndarray:

@@ -52,14 +52,14 @@ def embeddings(name: str) -> tuple[np.ndarray, np.ndarray]:
     texts, y = labelled(name)
     path = CACHE / f"{name}.npy"
     if not path.exists():
-        vectors = _embed(texts)
+        vectors = embed(texts)
         CACHE.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial, partial.open("wb") as file:
             np.save(file, vectors)
     return np.load(path), y
 
 
-def _embed(texts: list[str]) -> np.ndarray:
+def embed(texts: list[str]) -> np.ndarray:
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Tokenizer

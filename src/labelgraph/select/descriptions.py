@@ -3,7 +3,8 @@
 A description is written unlike the rows, so it would be a poor label itself. Instead it picks out
 its class's rows, whose mean then picks them out better. The clearest of them are the stand-ins.
 
-The figures of this file were tuned on other rows of banking77 and clinc150 than the docs report.
+The figures of this file were tuned on other rows of banking77 and clinc150 than the docs report,
+with all their classes and with a few of unequal size.
 """
 
 from dataclasses import dataclass, replace
@@ -25,10 +26,12 @@ from labelgraph.tables.descriptions import Descriptions
 
 # In each round, nearness to the class's mean counts this many times as much as to its description.
 _ROUNDS, _MEAN_WEIGHT = 2, 3
+# Some descriptions are a little like many rows. Each is divided by this power of its spread.
+_EVENING = 0.5
 # Scores of spread 1 become chances at this sharpness.
 _SHARPNESS = 3
 # How far the classes are drawn towards equal sizes, so that no broad description takes all rows.
-_BALANCE, _BALANCE_STEPS = 0.5, 10
+_BALANCE, _BALANCE_STEPS = 0.4, 5
 # Rows of so many columns are taken for embeddings.
 _EMBEDDING_COLUMNS = 256
 # Means and sizes are estimated on about so many rows.
@@ -65,17 +68,13 @@ class _Rows:
         return _directions(means - self._some.mean(axis=0)) if self._by_direction else means
 
     def nearness(self, centers: Table) -> np.ndarray:
-        """How much nearer each row is to each centre than rows usually are."""
-
         def of_block(part: slice) -> np.ndarray:
             points = self.points(self._table[part])
             if self._by_direction:
                 return safe_sparse_dot(points, centers.T, dense_output=True)
             return -cdist(points, centers)
 
-        scores = by_blocks(of_block, self._table.shape[0])
-        scores -= scores[self.sample].mean(axis=0)
-        return scores
+        return by_blocks(of_block, self._table.shape[0])
 
 
 @dataclass(eq=False)
@@ -94,17 +93,16 @@ class Guesses:
     ) -> "Guesses":
         """`scale` brings the table's columns to like units."""
         rows, n_rows = _Rows(table, scale, descriptions.columns), table.shape[0]
-        sample, prior = rows.sample, rows.nearness(rows.points(descriptions.rows))
-        is_blank = pd.DataFrame(prior[sample].T.round(9)).duplicated(keep=False).to_numpy()
+        sample, told = rows.sample, rows.nearness(rows.points(descriptions.rows))
+        is_blank = pd.DataFrame(told[sample].T.round(9)).duplicated(keep=False).to_numpy()
         is_blank = is_blank | (row_norms(descriptions.rows) == 0)
-        # Some descriptions are somewhat near to many rows, and others very near to a few.
-        prior /= np.sqrt(prior[sample].std(axis=0)) + 1e-12
-        prior /= prior[sample].std() or 1
-        scores = _balanced(basis.smoothed(prior, 2), sample, is_blank)
-        for _ in range(_ROUNDS):
-            scores = rows.nearness(rows.means(_chances(scores[sample])))
-            scores *= _MEAN_WEIGHT / (scores[sample].std() or 1)
-            scores += prior
+        scores = _balanced(basis.smoothed(told, 2), sample, is_blank)
+        for turn in range(1 + _ROUNDS):
+            chances = _chances(scores[sample])
+            scores = _above_the_others(told, sample, chances, _EVENING)
+            if turn:
+                to_means = rows.nearness(rows.means(chances))
+                scores += _MEAN_WEIGHT * _above_the_others(to_means, sample, chances, 0)
             scores = _balanced(basis.smoothed(scores, 2), sample, is_blank)
         codes, clearness = scores.argmax(axis=1), by_blocks(lambda p: _leads(scores[p]), n_rows)
         order = np.lexsort((-clearness[np.arange(n_rows), codes], codes))
@@ -153,6 +151,18 @@ def _directions(rows: Table) -> Table:
     return sp.diags_array(1 / np.maximum(row_norms(rows), 1e-30)) @ rows
 
 
+def _above_the_others(
+    nearness: np.ndarray, sample: slice, chances: np.ndarray, evening: float
+) -> np.ndarray:
+    """Measured from the other classes' rows. From all rows, a large class would hide itself."""
+    others = 1 - chances + 1e-9
+    scores = nearness - np.average(nearness[sample], axis=0, weights=others)
+    variances = np.average(scores[sample] ** 2, axis=0, weights=others)
+    scores /= (variances + 0.01 * variances.mean() + 1e-30) ** (evening / 2)
+    scores /= scores[sample].std() or 1
+    return scores
+
+
 def _with_no_class(scores: np.ndarray) -> np.ndarray:
     """One more column, for the rows that are no nearer than usual to any description."""
     return _SHARPNESS * np.column_stack([scores, np.zeros(len(scores))])
@@ -172,6 +182,7 @@ def _best(values: np.ndarray) -> np.ndarray:
 
 
 def _balanced(scores: np.ndarray, sample: slice, is_blank: np.ndarray) -> np.ndarray:
+    scores -= scores[sample].mean()
     scores /= scores[sample].std() or 1
     scores[:, is_blank] = -100
     shifts = np.zeros(scores.shape[1])

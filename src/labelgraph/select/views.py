@@ -108,7 +108,9 @@ class Views(Lazy):
     def guesses(self) -> Guesses | None:
         if self.descriptions is None or self.table is None:
             return None
-        return Guesses.of(self.descriptions, self.table, self.plain_space.scale, self.fixed[0].bases[0])
+        return Guesses.of(
+            self.descriptions, self.table, self.plain_space.scale, self.fixed[0].bases[0]
+        )
 
     def of_width(self, width: int) -> list[View]:
         """The views for targets of this width. The first has a graph."""

@@ -20,6 +20,7 @@ _CALLED = {
     "predictions": "an earlier table of predictions",
     "sheet": "a sheet that no one has filled in",
     "sweep": "an earlier sweep's table",
+    "distill": "an earlier small model",
 }
 # A temporary file that nobody has written to for an hour was left by a job that was killed.
 _ABANDONED_SECONDS = 3600
@@ -30,10 +31,11 @@ class Destinations:
 
     def __init__(self, options: Namespace) -> None:
         self._options, given = options, vars(options)
-        paths = {kind: given.get(kind) for kind in ("summary", "report", "model")}
+        paths = {kind: given.get(kind) for kind in ("summary", "report", "model", "distill")}
         paths |= {"sheet": given.get("suggest")}
         paths |= {_OUTPUT_OF.get(options.command, "predictions"): options.output}
         sources = [options.table, *options.sheets, given.get("graph"), given.get("edges")]
+        sources.append(given.get("descriptions"))
         in_use = [*sources, given.get("grid"), given.get("checkpoint")]
         if options.command in ("predict", "update"):
             sources.append(options.model)
@@ -49,7 +51,7 @@ class Destinations:
                     f"{path} is named twice; an output may not replace another file in use."
                 )
             taken.append(path.resolve())
-            if kind in _CALLED:
+            if kind in ("predictions", "sheet", "sweep"):
                 check_table_format(path)
             if kind in ("sheet", "sweep") and kind_of(path) == ".h5ad":
                 raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet.")

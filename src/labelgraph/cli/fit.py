@@ -4,6 +4,8 @@ examples:
   labelgraph fit cells.csv --label type --output predictions.csv --report report.html
   labelgraph fit mail.csv --id id --text body --labels first.xlsx --output out.csv \\
       --model mail.lgz --suggest second.xlsx
+  labelgraph fit mail.csv --id id --descriptions classes.csv --output out.csv \\
+      --text-model sentence-transformers/all-MiniLM-L6-v2
   labelgraph fit papers.csv --id doi --label topic --edges citations.csv --output out.csv
   labelgraph fit houses.csv --label price --method GraphRegressor --output out.csv
   labelgraph fit X.npy --labels y.txt --output out.parquet --checkpoint work --threads 16
@@ -14,7 +16,9 @@ examples:
 import time
 from argparse import ArgumentParser, Namespace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from labelgraph.cli import fit_folder
 from labelgraph.cli import options as shared
@@ -24,6 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = shared.add_outputs(parser, of_a_fit=True)
     add("--model", type=Path, metavar="FILE", help="save the model, for `predict` and `update`")
     shared.add_table(parser, labelled=True)
+    about = "a table of the classes, as `label` and `text`; no label is then needed"
+    parser.add_argument("--descriptions", type=Path, metavar="FILE", help=about)
     shared.add_method(parser, "GraphClassifier")
     add = parser.add_argument_group("structure").add_argument
     add("--edges", type=Path, metavar="FILE", help="a list of edges between the rows, by --id")
@@ -47,6 +53,7 @@ def _fit_in_memory(options: Namespace) -> None:
     from labelgraph.cli.summary import Findings
     from labelgraph.estimators.classifier import GraphClassifier
     from labelgraph.estimators.regressor import GraphRegressor
+    from labelgraph.io.descriptions import read_descriptions
     from labelgraph.io.edges import read_edges
     from labelgraph.io.graphs import read_graph
     from labelgraph.io.models import save_with_source
@@ -64,12 +71,22 @@ def _fit_in_memory(options: Namespace) -> None:
         model.set_params(unlabeled=None)  # the blanks are found before the model sees them
     if options.groups and not isinstance(model, GraphClassifier):
         raise InputError("--groups is for GraphClassifier, which holds labels out.")
-    labelling = Labelling(options, options.label_columns, is_numeric)
+    outputs.check_method(model)
+    if options.text_model and "text_model" in model.get_params():
+        model.set_params(text_model=options.text_model)
+    more: dict[str, Any] = {}
+    if options.descriptions:
+        if options.graph or not isinstance(model, GraphClassifier):
+            raise InputError("--descriptions is for GraphClassifier, on the table's own text.")
+        dialect = tables.side_dialect(options)
+        more["descriptions"] = read_descriptions(options.descriptions, dialect, tell)
+    described = [*more.get("descriptions", ())]
+    labelling = Labelling(options, options.label_columns, is_numeric, described=described)
     dataset = labelling.read_table()
     y = labelling.gather(dataset)
-    outputs.check_rows(dataset, y)
+    outputs.check_rows(dataset, chain(described, y))
 
-    X, source, grouped = dataset.X, dataset.source, {}
+    X, source = dataset.X, dataset.source
     if options.graph:
         if X is not None:
             tell(f"Only the graph in {options.graph} is used, and not the table's features.")
@@ -82,10 +99,10 @@ def _fit_in_memory(options: Namespace) -> None:
         if X is not None and not isinstance(model, GraphClassifier | GraphRegressor):
             tell(f"{options.method} spreads the labels over the edges alone, not the features.")
     if dataset.groups is not None:
-        grouped["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
+        more["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
     start = time.perf_counter()
-    model.fit(X, y, checkpoint=options.checkpoint, **grouped)
+    model.fit(X, y, checkpoint=options.checkpoint, **more)
     seconds = time.perf_counter() - start
     # The model goes first, so that no output that fails can lose the fit.
     if options.model:

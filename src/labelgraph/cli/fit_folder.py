@@ -28,7 +28,7 @@ def is_asked_for(options: Namespace) -> bool:
 def _refuse_other_options(options: Namespace) -> None:
     from labelgraph.io.files import PARQUET, kind_of
 
-    flags = {"labels": options.sheets, "impute": options.impute}
+    flags = {"labels": options.sheets, "impute": options.impute, "random": options.random}
     if others := [*(options.given.keys() - _TAKEN), *(name for name in flags if flags[name])]:
         flag = min(others).replace("_", "-")
         raise InputError(f"--{flag} cannot be used where a folder is labelled in parts.")

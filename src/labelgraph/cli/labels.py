@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.labels import check_classes, encode
+from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
 from labelgraph.cli.options import note
 from labelgraph.io import label_text
@@ -31,6 +31,8 @@ class Labelling:
     rounds: Rounds = field(default_factory=Rounds)
     # The columns of ids in an earlier fit.
     ids: list[str] = field(default_factory=list)
+    # The classes that have a description, and so need no label.
+    described: list = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if len(self.options.label_columns) > 1 and not self.are_numbers:
@@ -60,9 +62,10 @@ class Labelling:
             other_labels=names[1:],
             has_label_file=bool(self.files),
         )
-        return read_for_fit(
-            options.table, tables.dialect_of(options), roles, options.use, self._tell
-        )
+        with tables.embedding(options):
+            return read_for_fit(
+                options.table, tables.dialect_of(options), roles, options.use, self._tell
+            )
 
     def gather(
         self, dataset: Dataset, old: np.ndarray | None = None, order: np.ndarray | None = None
@@ -71,7 +74,7 @@ class Labelling:
 
         `old` has a model's labels, a column for each target. Row i of the table is its `order[i]`.
         """
-        if dataset.labels is None and not self.files:
+        if dataset.labels is None and not (self.files or self.described or old is not None):
             raise InputError("Name the column of labels with --label, or their file with --labels.")
         order = np.arange(dataset.n_rows) if order is None else order
         blank = np.full(dataset.n_rows, np.nan if self.are_numbers else None)
@@ -93,8 +96,9 @@ class Labelling:
         if self.are_numbers:
             return pd.DataFrame(targets)
         (y,) = targets.values()
-        check_classes(encode(y, None))
-        known = [] if old is None else _classes(old[:, 0])
+        labels = encode(y, None)
+        check_classes(with_classes(labels, self.described)[0] if self.described else labels)
+        known = self._known(blank if old is None else old[:, 0])
         label_text.point_out_slips(y, known, self._tell, partial(self._tell, kind="warning"))
         return y
 
@@ -153,11 +157,10 @@ class Labelling:
         if self.are_numbers:
             marks = Marks(self.options.decimal, self.options.thousands)
             return label_text.numbers_in(cells, self.rounds.markers, marks)
-        return label_text.classes_in(cells, self.rounds.markers, _classes(earlier), self._tell)
+        return label_text.classes_in(cells, self.rounds.markers, self._known(earlier), self._tell)
 
     def _with(self, labels: np.ndarray, cells: pd.Series) -> np.ndarray:
         return label_text.merged(labels, self._read(cells, labels), self._tell)
 
-
-def _classes(labels: np.ndarray) -> list:
-    return pd.unique(labels[pd.notna(labels)]).tolist()
+    def _known(self, labels: np.ndarray) -> list:
+        return [*dict.fromkeys([*pd.unique(labels[pd.notna(labels)]).tolist(), *self.described])]

@@ -106,6 +106,9 @@ def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]
     if of_a_fit:
         add("--suggest", type=Path, metavar="SHEET", help="write a sheet of rows to label next")
         add_count(add)
+        add("--random", action="store_true", help="suggest random rows, as the shares need")
+        about = "save a small model for `predict`, which holds no row"
+        add("--distill", type=Path, metavar="FILE", help=about)
         add("--summary", type=Path, metavar="FILE", help="write a JSON summary")
         add("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
     return add
@@ -122,10 +125,12 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
         about = "the column of labels; an empty cell is no label"
         add("--label", action=_AddLabel, metavar="COLUMN", help=about)
         add("--text", help="take this column as text; may be repeated", **many)
+        about = "read text through this sentence model: its name on Hugging Face, or its folder"
+        add("--text-model", metavar="NAME", help=about)
         add("--categorical", help="take this column as categories; may be repeated", **many)
         add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
     else:
-        parser.set_defaults(label=None, categorical=[], numeric=[], text=[])
+        parser.set_defaults(label=None, categorical=[], numeric=[], text=[], text_model=None)
     parser.set_defaults(sheets=[], label_columns=[], unlabeled=None, labels_encoding=None)
     if labelled and label_files:
         about = "a sheet or other file of labels, by --id or in order; may be repeated"
@@ -181,6 +186,8 @@ def method_settings(options: Namespace) -> dict[str, Any]:
     for name, value in options.set:
         if name == "unlabeled":
             raise InputError("Name the mark of a row with no label with --unlabeled, not --set.")
+        if name == "text_model":
+            raise InputError("Name the sentence model with --text-model, not --set.")
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is set twice, to {settings[name]!r} and to {value!r}.")
     defaults = {"method": options.method, "random_state": options.seed}

@@ -14,14 +14,20 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.options import note
 from labelgraph.cli.summary import Findings
+from labelgraph.estimators.small import SmallClassifier
 from labelgraph.io import results, sheets
-from labelgraph.io.datasets import Dataset
+from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
+from labelgraph.io.models import save_with_source
 from labelgraph.io.single_cell import add_results, write_h5ad
 
 
 def results_of(model: Any, X: Any, accept: float) -> pd.DataFrame:
     """The model's columns for new rows or, if X is None, for the fitted ones."""
+    if isinstance(model, SmallClassifier):
+        chances = model.predict_proba(X)
+        columns = {"prediction": model.classes_[chances.argmax(axis=1)]}
+        return pd.DataFrame(columns | {"confidence": chances.max(axis=1), "reached": True})
     trust = {"accept": accept} if hasattr(model, "classes_") else {}
     return model.results(X, **trust).reset_index(drop=True)
 
@@ -31,6 +37,15 @@ class Outputs(Destinations):
         super().__init__(options)
         if getattr(options, "report", None):
             import labelgraph.cli.report  # noqa: F401  (a missing extra should stop the job now)
+
+    def check_method(self, model: Any) -> None:
+        options = self._options
+        if options.distill and not hasattr(model, "distill"):
+            raise InputError(f"--distill is for GraphClassifier, not {type(model).__name__}.")
+        if options.distill and getattr(options, "graph", None):
+            raise InputError("--distill needs the table's features, which --graph leaves out.")
+        if options.random and not options.suggest:
+            raise InputError("--random says which rows --suggest writes; name its sheet too.")
 
     def refuse_those_for_classes(self, n_targets: int = 1) -> None:
         if getattr(self._options, "suggest", None) and n_targets > 1:
@@ -79,6 +94,11 @@ class Outputs(Destinations):
                 results.write_table(
                     sheet, options.suggest, file, tell, sheets.LABEL, options.encoding
                 )
+        if options.distill:
+            # Of the table, it keeps only the names of the columns of ids.
+            source = Source(None, list(dataset.ids), None, None)
+            with self.writing("distill") as file:
+                save_with_source(model.distill(), file, source)
         if options.summary:
             with self.writing("summary") as file:
                 file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))

@@ -11,7 +11,7 @@ from labelgraph.cli import options as shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="from `labelgraph fit --model`")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from --model or --distill")
     shared.add_outputs(parser, of_a_fit=False)
     shared.add_table(parser, labelled=False)
     shared.add_running(parser)
@@ -30,7 +30,8 @@ def run(options: Namespace) -> None:
     if (classes := getattr(model, "classes_", None)) is None:
         outputs.refuse_those_for_classes()
     is_matrix = kind_of(options.table) in (".npz", ".npy")
-    if not (result_of(model).placement.takes_features or is_matrix):
+    placement = getattr(result_of(model), "placement", None)
+    if placement and not (placement.takes_features or is_matrix):
         raise InputError(
             "This model was fitted on a given graph, so it needs the new rows' weights to the "
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."

@@ -92,8 +92,11 @@ def _decisions(findings: Findings) -> list[str]:
     )
     if not accepted:
         lead = f"These labels cannot vouch for {accept:.0%} on any rows. Label some more."
+    picture = ""
+    if findings.results["labeled"].any():
+        picture = _picture(curve, model, "Accuracy of the accepted rows")
     return [
-        _section("Rows to accept", lead, _picture(curve, model, "Accuracy of the accepted rows")),
+        _section("Rows to accept", lead, picture),
         to_check,
         _section(
             "Rows that may be a new class",
@@ -105,20 +108,31 @@ def _decisions(findings: Findings) -> list[str]:
     ]
 
 
+def _shares(findings: Findings) -> str:
+    if isinstance(shares := findings.shares, str):
+        return _section("Shares", escape(shares))
+    in_percent = shares.set_index("class").map("{:.1%}".format).reset_index()
+    lead = "Each class's share of all the rows, with a 95% interval."
+    return _section("Shares", lead, _table(in_percent))
+
+
 def _details(findings: Findings) -> list[str]:
     model = findings.model
+    pictures = ""
+    if findings.results["labeled"].any():
+        pictures = _picture(plot.confusion_matrix, model, "Held-out confusion matrix")
+        pictures += _picture(plot.calibration, model, "Calibration")
     parts = [
         _section(
             "Rows to label next",
-            "Uncertain rows, spread over the data, best first.",
+            "Random rows." if findings.options.random else "Uncertain rows, spread over the data.",
             _table(findings.suggestions),
         ),
         _section(
             "Classes",
             "Precision and recall are those of the labels, when each is held out.",
             _table(findings.classes),
-            _picture(plot.confusion_matrix, model, "Held-out confusion matrix")
-            + _picture(plot.calibration, model, "Calibration"),
+            pictures,
         ),
     ]
     if hasattr(model, "candidates_"):
@@ -137,6 +151,7 @@ def render(findings: Findings) -> str:
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
         f"<h1>Labels for {source}</h1>",
         *_how_good(findings),
+        _shares(findings),
         *_decisions(findings),
         *_details(findings),
     ]

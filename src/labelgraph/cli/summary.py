@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import labelgraph
+from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import inputs_of
 from labelgraph.advice.labels import class_report, suspect_labels
 from labelgraph.advice.next_labels import suggest_labels
@@ -17,6 +18,11 @@ from labelgraph.io.results import with_ids
 
 # As many rows as a reader will go through in one sitting.
 _LISTED = 20
+
+
+def _records(frame: pd.DataFrame) -> list[dict]:
+    """JSON has no NaN, so a gap is null."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 @dataclass(eq=False)
@@ -44,7 +50,11 @@ class Findings:
 
     def to_label(self, count: int) -> np.ndarray:
         """The rows to ask for next. One that a person has skipped is never asked for again."""
-        rows = self._ask(suggest_labels, count + len(self.skipped))
+        if self.options.random:
+            rng = np.random.default_rng([len(self.results), len(self.unlabelled)])
+            rows = rng.permutation(self.unlabelled.index)
+        else:
+            rows = self._ask(suggest_labels, count + len(self.skipped))
         return rows[~np.isin(rows, self.skipped)][:count]
 
     def _located(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -79,6 +89,16 @@ class Findings:
     def classes(self) -> pd.DataFrame:
         return self._ask(class_report).reset_index()
 
+    @cached_property
+    def shares(self) -> pd.DataFrame | str:
+        """The classes' shares, or why there are none."""
+        if not hasattr(self.model, "class_shares"):
+            return "The shares need GraphClassifier."
+        try:
+            return self.model.class_shares().reset_index()
+        except InputError as error:
+            return error.with_flags
+
     def summary(self) -> dict[str, Any]:
         model, rows = self.model, self.unlabelled
         summary = {
@@ -94,9 +114,11 @@ class Findings:
         if hasattr(model, "classes_"):
             summary |= {
                 "recall": getattr(model.graph_, "recall_", None),
-                "estimated_accuracy": self.estimated_accuracy,
+                "estimated_accuracy": self.estimated_accuracy if summary["n_labels"] else None,
                 "accuracy_interval": getattr(model, "accuracy_interval_", None),
                 "classes": self.classes,
+                "shares": None if isinstance(self.shares, str) else self.shares,
+                "why_no_shares": self.shares if isinstance(self.shares, str) else None,
                 "suspect_labels": self.suspects,
                 "label_next": self.suggestions,
             }
@@ -116,6 +138,6 @@ class Findings:
         if hasattr(model, "candidates_"):
             summary["candidates"] = model.candidates_.query("weight > 0")
         return {
-            name: value.to_dict("records") if isinstance(value, pd.DataFrame) else value
+            name: _records(value) if isinstance(value, pd.DataFrame) else value
             for name, value in summary.items()
         } | {"notes": self.options.notes}

@@ -1,16 +1,21 @@
 """Reads the table, the labels and the graph that a command's options name."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.progress import reporting
+from labelgraph._core.threads import using_threads
 from labelgraph._estimator import inputs_of, result_of
 from labelgraph.cli.options import note
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import Dataset, Source, read_for_model
 from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
+from labelgraph.tables.sentence_model import keeping_embeddings
 
 
 def dialect_of(options: Namespace) -> Dialect:
@@ -34,9 +39,19 @@ def roles_of(options: Namespace) -> Roles:
         options.label,
         *named,
         impute=options.impute,
+        text_model=options.text_model,
         groups=getattr(options, "groups", None),
         has_graph=bool(getattr(options, "edges", None) or getattr(options, "graph", None)),
     )
+
+
+@contextmanager
+def embedding(options: Namespace) -> Iterator[None]:
+    """Round the reading of a table, whose text may go through a sentence model."""
+    checkpoint = getattr(options, "checkpoint", None) if options.text_model else None
+    kept = keeping_embeddings(checkpoint)
+    with using_threads(options.threads), reporting(not options.quiet), kept:
+        yield
 
 
 def read_rows_for(
@@ -45,7 +60,8 @@ def read_rows_for(
     """The table, with its features made as those of a saved model were."""
     described = dialect_of(options), roles_of(options), options.use, partial(note, options)
     inputs, width = (inputs_of(model), model.n_features_in_) if with_features else (None, None)
-    return read_for_model(options.table, *described, source=source, inputs=inputs, width=width)
+    with embedding(options):
+        return read_for_model(options.table, *described, source=source, inputs=inputs, width=width)
 
 
 def read_fitted_rows(model: Any, source: Source | None, options: Namespace) -> Dataset:

@@ -1,8 +1,9 @@
-"""Add new labels to a saved model, and label the table's rows again.
+"""Add new labels and new rows to a saved model, and label the table's rows again.
 
 examples:
   labelgraph update mail.lgz mail.csv --labels second.xlsx --output out.csv --suggest third.xlsx
   labelgraph update cells.lgz cells.csv --label type --output out.csv
+  labelgraph update mail.lgz mail-and-more.csv --output out.csv --distill small.lgz
 """
 
 import time
@@ -18,6 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL", help=about)
     shared.add_outputs(parser, of_a_fit=True)
     shared.add_table(parser, labelled=True)
+    about = "as in the fit; needed to add rows to a model that has groups"
+    parser.add_argument("--groups", metavar="COLUMN", help=about)
     shared.add_running(parser)
 
 
@@ -35,6 +38,24 @@ def run(options: Namespace) -> None:
         _update(options, outputs, version)
 
 
+def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places: Any) -> None:
+    """The model's row i is to be the table's `places[i]`."""
+    from labelgraph._core.exceptions import InputError
+    from labelgraph._estimator import inputs_of, new_rows_of, result_of
+    from labelgraph.inference.additions import refuse_other_graphs
+    from labelgraph.tables.inputs import Inputs, Prepared
+
+    refuse_other_graphs(fit := result_of(model))
+    if getattr(fit, "groups", None) is not None and dataset.groups is None:
+        raise InputError("The model has groups. Name their column with --groups, for the new rows.")
+    new = places[len(model.reached_) :]
+    rows = Prepared(new_rows_of(model, dataset.X)[new], Inputs(encoding=inputs_of(model).encoding))
+    model.add_rows(rows, groups=None if dataset.groups is None else dataset.groups[places])
+    if source and source.rows is not None:
+        source.rows = dataset.ids[list(source.rows)].iloc[places].reset_index(drop=True)
+    shared.note(options, f"The table has {len(new):,} new rows, which are added.")
+
+
 def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     import numpy as np
     import pandas as pd
@@ -44,22 +65,33 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.outputs import results_of
     from labelgraph.cli.summary import Findings
+    from labelgraph.inference.fit import fit_of
     from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
     from labelgraph.io.models import load_fitted, save_with_source
 
     model, source, rounds = load_fitted(options.model)
+    if not hasattr(model, "update"):
+        raise InputError(
+            f"{options.model} is a small model, with no rows. Give the one of --model."
+        )
+    if options.text_model not in (None, getattr(model, "text_model", None)):
+        raise InputError("A model reads text as its fit did. For another --text-model, fit again.")
+    outputs.check_method(model)
     names, old = labels_of(model)
     if is_numeric := not hasattr(model, "classes_"):
         outputs.refuse_those_for_classes(len(names))
     if len(names) < 2:
         names = options.label_columns or ([source.label] if source and source.label else names)
-    if not (options.sheets or options.label or rounds.columns):
+    known = source.ids if source else [], [] if is_numeric else fit_of(model).described
+    labelling = Labelling(options, names, is_numeric, rounds, *known)
+    dataset = tables.read_fitted_rows(model, source, options)
+    order = find_fitted_rows(model, source, dataset)
+    n_added, has_labels = len(order) - len(old), options.sheets or options.label or rounds.columns
+    if not (has_labels or n_added or options.distill or options.suggest):
         raise InputError(
             "Name the sheet of new labels with --labels, or their column with --label."
         )
-    labelling = Labelling(options, names, is_numeric, rounds, source.ids if source else [])
-    dataset = tables.read_fitted_rows(model, source, options)
-    order = find_fitted_rows(model, source, dataset)
+    old = np.vstack([old, np.full((n_added, old.shape[1]), np.nan if is_numeric else None)])
     y = labelling.gather(dataset, old, order)
     outputs.check_rows(dataset, y)
     n_old, n_new = (int(pd.notna(np.asarray(labels)).sum()) for labels in (old, y))
@@ -69,7 +101,11 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     running = shared.running_settings(options) | ({} if is_numeric else {"unlabeled": None})
     own = {name: model.get_params()[name] for name in running}
     start = time.perf_counter()
-    model.set_params(**running).update(y.to_numpy() if is_numeric else y)
+    model.set_params(**running)
+    if n_added:
+        _add_rows(options, model, source, dataset, np.argsort(order))
+    if not pd.DataFrame(np.asarray(y)).equals(pd.DataFrame(old)):
+        model.update(y.to_numpy() if is_numeric else y)
     seconds = time.perf_counter() - start
     results = results_of(model, None, options.accept)
     found = results, rounds.skipped, dataset.ids, np.argsort(order), seconds

@@ -100,7 +100,7 @@ class TakesRows(OnGraph):
     @on_one_fit
     def _state_with(self, X: Any, y: Any, groups: Any) -> dict[str, Any]:
         old = result_of(self)
-        _refuse_other_graphs(old)
+        refuse_other_graphs(old)
         old.placement.check_unchanged()
         with self._running():
             new = self._check_new_rows(X, old.placement.check)
@@ -114,7 +114,7 @@ class TakesRows(OnGraph):
             return uncached(self) | {"_result": self._with_rows(addition, y)}
 
 
-def _refuse_other_graphs(fit: Any) -> None:
+def refuse_other_graphs(fit: Any) -> None:
     is_built = isinstance(fit.graph, NeighborGraph) and fit.placement is fit.graph.placement
     if not (is_built or (fit.graph is None and isinstance(fit.placement, ByFeatures))):
         raise InputError(

@@ -39,6 +39,7 @@ class Roles:
     has_graph: bool = False
     # A regressor's further targets. Where the table has them, they are no features.
     other_labels: Sequence[str] = ()
+    text_model: str | None = None
 
     @property
     def features(self) -> set[str]:
@@ -110,7 +111,7 @@ def learn_features(
     try:
         if features.columns.empty:
             raise NoFeaturesError("The table has no feature column.", LAYOUT_HINT)
-        return encode_table(features, kinds, reading)
+        return encode_table(features, kinds, replace(reading, text_model=roles.text_model))
     except NoFeaturesError:
         if roles.has_graph:
             return None

@@ -200,7 +200,7 @@ def read_for_fit(
 ) -> Dataset:
     with reading(path):
         if kind_of(path) in _MATRICES:
-            named = roles.ids or roles.ignore or roles.features
+            named = roles.ids or roles.ignore or roles.features or roles.text_model
             if named or roles.impute or (roles.groups and kind_of(path) != ".h5ad"):
                 raise InputError(
                     "It has no named columns for --id, --ignore and the like to act on."
@@ -242,7 +242,9 @@ def read_for_model(
         if kind_of(path) in _MATRICES:
             if use and known.layer not in (None, use):
                 note(f"The fit used {known.layer!r}, and these rows are read from {use!r}.")
-            labelled = Roles(roles.label or source.label, has_label_file=roles.label is None)
+            labelled = Roles(
+                roles.label or source.label, groups=roles.groups, has_label_file=roles.label is None
+            )
             dataset = _read_matrix(path, labelled, use or known.layer, width, note)
             if inputs is not None:
                 own = dataset.X.inputs.names if isinstance(dataset.X, Prepared) else None
@@ -251,7 +253,9 @@ def read_for_model(
         frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
         ids = roles.ids or [name for name in source.ids if inputs is None or name in frame]
         label = roles.label or source.label
-        roles = Roles(label, ids, roles.ignore, has_label_file=roles.label is None)
+        roles = Roles(
+            label, ids, roles.ignore, groups=roles.groups, has_label_file=roles.label is None
+        )
         dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
         if inputs is None:
             return dataset

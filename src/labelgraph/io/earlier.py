@@ -36,9 +36,12 @@ def is_earlier(kind: str, path: Path, encoding: str, ids: Collection[str] | None
 
 
 def _is_of(kind: str, path: Path, encoding: str, ids: Collection[str] | None) -> bool:
-    if kind == "model":
+    if kind in ("model", "distill"):
         with zipfile.ZipFile(path) as archive:
-            return json.loads(archive.read("manifest.json"))["format"] == "labelgraph"
+            manifest = archive.read("manifest.json")
+        # A full model holds labels, which a small one would not bring back.
+        is_small = re.search(rb'"name": ?"SmallClassifier"', manifest) is not None
+        return json.loads(manifest)["format"] == "labelgraph" and (kind == "model" or is_small)
     if kind == "graph":
         with zipfile.ZipFile(path) as archive:
             return f"{ROWS}.npy" in archive.namelist()

@@ -1,4 +1,4 @@
-"""Finds a saved model's rows in a table that is read again, and perhaps has been sorted since."""
+"""Finds a saved model's rows in a table that is read again, and may have been sorted or grown."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from labelgraph.io.datasets import Dataset, Source
 _COMPARED_ROWS = 1000
 # Saving a table again may round its numbers by about this share of their columns' size.
 _ROUNDING = 1e-4
-_ADVICE = "`update` takes the table of the fit; for other rows, use `predict` or fit again."
+_ADVICE = "`update` takes all the rows of the model, and any more; for other tables, use `predict`."
 
 
 def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
@@ -33,20 +33,28 @@ def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
 
 
 def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.ndarray:
-    """Each row's position in the model: by its id if the fit had ids, else its own position."""
+    """Each row's position in the model: by its id if the fit had ids, else its own position.
+
+    Rows that the model lacks come after its last, in the order of the table.
+    """
     fit = result_of(model)
-    if dataset.n_rows != (n_rows := len(model.reached_)):
+    if dataset.n_rows < (n_rows := len(model.reached_)):
         raise InputError(f"The table has {dataset.n_rows} rows, and the model {n_rows}. {_ADVICE}")
-    order, fitted = np.arange(n_rows), source and source.rows
+    order, fitted = np.arange(dataset.n_rows), source and source.rows
     if isinstance(fitted, pd.DataFrame) and set(fitted) <= set(dataset.ids):
         own, theirs = (pd.MultiIndex.from_frame(one[list(fitted)]) for one in (dataset.ids, fitted))
         if not own.equals(theirs) and theirs.is_unique:
             order = theirs.get_indexer(own)
-            if (odd := (order < 0) | own.duplicated()).any():
-                names = ["/".join(key) for key in own[odd]]
-                raise InputError(f"The table's id {some_of(names)} is new or repeated. {_ADVICE}")
+            faults = {"repeats": own[own.duplicated()], "lacks": theirs[~theirs.isin(own)]}
+            for fault, keys in faults.items():
+                if names := ["/".join(key) for key in keys]:
+                    raise InputError(f"The table {fault} the id {some_of(names)}. {_ADVICE}")
+            order[order < 0] = np.arange(n_rows, dataset.n_rows)
+    elif isinstance(fitted, pd.DataFrame) and dataset.n_rows > n_rows:
+        raise InputError(f"The table needs the columns {some_of(list(fitted))} to name new rows.")
     if isinstance(fit.placement, ByFeatures) and dataset.X is not None:
         rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
+        rows = np.flatnonzero(order < n_rows)[rows]
         given = sp.csr_array(new_rows_of(model, dataset.X)[rows], dtype=float)
         held = sp.csr_array(fit.placement.table[order[rows]], dtype=float)
         sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)

@@ -98,6 +98,6 @@ def _content(path: str | os.PathLike, mmap: bool) -> dict[str, Any]:
 def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
     """A model, and what the command line saved with it."""
     content = _content(path, mmap=False)
-    if not hasattr(content["model"], "transduction_"):
+    if not any(hasattr(content["model"], name) for name in ("transduction_", "agreement_")):
         raise InputError(f"{path} holds no fitted classifier or regressor.")
     return content["model"], content.get("schema"), Rounds(**content.get("rounds", {}))

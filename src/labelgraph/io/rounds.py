@@ -28,4 +28,8 @@ class Rounds:
         codes, distinct = pd.factorize(cells, use_na_sentinel=False)
         texts, before = as_text(distinct), self.columns.get(name)
         self.columns[name] = texts.tolist(), codes[np.argsort(order)].astype(np.int32)
-        return before and np.array(before[0], object)[before[1][order]] != texts[codes]
+        if before is None:
+            return None
+        # A row that has been added since had an empty cell.
+        earlier = np.pad(before[1], (0, len(order) - len(before[1])), constant_values=-1)
+        return np.array([*before[0], ""], object)[earlier[order]] != texts[codes]

@@ -203,7 +203,7 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="the sets on which rules are set")
     options = parser.parse_args()
     for name in options.tables:
-        publish(getattr(Report(options), name)(), "afterwards.md", name, options.write)
+        publish(getattr(Report(options), name)(), "loop.md", name, options.write)
 
 
 if __name__ == "__main__":

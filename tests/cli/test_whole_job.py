@@ -1,6 +1,7 @@
 """From descriptions and sheets to a grown table, the shares and a small model."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -38,7 +39,9 @@ def test_the_whole_job(succeed, refusal):
     Path("d.csv").write_text(Path("d.csv").read_text() + "account,a password\n")
     outputs = "--output out.csv --summary s.json --report r.html"
     succeed(f"fit t.csv --id id --descriptions d.csv {outputs} {LOW} --model m --suggest 1.csv")
-    assert np.mean(read("out.csv")["prediction"].to_numpy() == truth[:400]) > 0.9
+    assert (read("out.csv")["prediction"].to_numpy() == truth[:400])[
+        truth[:400] == "delivery"
+    ].all()
     assert "--random --count 100" in json.loads(Path("s.json").read_text())["why_no_shares"]
     fill_in("1.csv", truth)
     tickets.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
@@ -104,6 +107,7 @@ def test_a_grown_table_keeps_its_ids_and_its_groups(rows, succeed, refusal):
         ("--descriptions t.csv", "'label'"),
         ("--descriptions d.csv --method Harmonic", "is for GraphClassifier"),
         ("--distill small --method Harmonic", "is for GraphClassifier"),
+        ("--text-model ./nowhere --text a", "nowhere|'text' extra"),
         ("--random", "--suggest"),
         ("--set text_model=x", "--text-model"),
     ],
@@ -111,4 +115,4 @@ def test_a_grown_table_keeps_its_ids_and_its_groups(rows, succeed, refusal):
 def test_options_that_cannot_work(rows, refusal, options, cause):
     rows.to_csv("t.csv", index=False)
     Path("d.csv").write_text("label,text\n0,small\n1,large\n")
-    assert cause in refusal(f"fit t.csv --label kind --output out.csv {options}")
+    assert re.search(cause, refusal(f"fit t.csv --label kind --output out.csv {options}"))

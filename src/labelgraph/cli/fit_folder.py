@@ -1,6 +1,7 @@
 """`fit` for a folder of Parquet files, which no process holds whole."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from labelgraph.cli import options as shared
 
 # Of the options that take one value, these have a meaning for a folder.
 _TAKEN = {"table", "output", "model", "accept", "date_order", "scheduler", "max_rows"}
-_TAKEN |= {"method", "seed", "checkpoint", "threads"}
+_TAKEN |= {"method", "seed", "checkpoint", "threads", "text_model"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,13 +46,15 @@ def _refuse_other_options(options: Namespace) -> None:
 
 
 def _prepare(options: Namespace, features: Any) -> Any:
-    from labelgraph.cli.tables import dialect_of
+    from labelgraph.cli.tables import dialect_of, embedding
     from labelgraph.io.columns import Roles, learn_features, reading_of
     from labelgraph.tables.inputs import Inputs, Prepared
 
     roles = Roles(categorical=options.categorical, numeric=options.numeric, text=options.text)
+    roles = replace(roles, text_model=options.text_model)
     reading = reading_of(dialect_of(options), partial(shared.note, options))
-    learned = learn_features(features, roles, reading)
+    with embedding(options):
+        learned = learn_features(features, roles, reading)
     assert learned is not None
     table, encoding = learned
     if encoding.changes_nothing and not roles.numeric:
@@ -83,7 +86,7 @@ def run(options: Namespace) -> None:
         options.max_rows or MAX_ROWS,
         ignore=options.ignore,
         named=[name for names in kinds for name in names],
-        reading=[kinds, options.date_order],
+        reading=[kinds, options.date_order, options.text_model],
         prepare=partial(_prepare, options),
         markers=options.unlabeled or (),
         accept=options.accept,

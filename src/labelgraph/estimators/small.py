@@ -28,6 +28,8 @@ from labelgraph.tables.parts import Category
 _LEAST_ROWS = 6
 # It learns from a sample of at most about so many values, which take 1 GB.
 _MOST_VALUES = 2**28
+# Among more columns than this, standardising blows up those that are nearly constant.
+_MANY_COLUMNS = 64
 # The user is warned if its predictions are worse by this much, as the full model judges them.
 _MOST_LOSS = 0.03
 
@@ -156,28 +158,22 @@ def _without_rare(encoding: Encoding, table: Table) -> tuple[Encoding, Table]:
 
 def _untrained(fit: ClassFit, table: Table, inputs: Inputs) -> Student:
     base, sample = getattr(fit.placement, "metric", None), sample_of(table)
-    if (
-        isinstance(base, CountMetric)
-        and base.axes is not None
-        and base.axes.shape[0] == table.shape[1]
-    ):
-        return Student.untrained(
-            fit.labels.classes, sample, base, np.arange(base.axes.shape[1]), True
-        )
-    space, columns = Space.of(sample), np.arange(table.shape[1])
-    if not isinstance(table, np.ndarray):
+    classes, space, columns = fit.labels.classes, Space.of(sample), np.arange(table.shape[1])
+    if isinstance(base, CountMetric) and len(base.scale) == len(columns):
+        return Student.network(classes, sample, base, None, is_even=True)
+    if is_sparse := sp.issparse(table):
         columns = np.flatnonzero(np.bincount(table.indices, minlength=len(columns)) >= _LEAST_ROWS)
     if len(columns) == 0:
         raise InputError(
             f"No word, category or feature is shared by {_LEAST_ROWS} rows, so a small model would "
             "give rows away. Fit on more rows."
         )
+    if is_sparse and (space.is_wide or inputs.encoding is not None):
+        return Student.linear(classes, Metric("cosine", space.scale), columns)
+    # Many columns that the blend found best left in their units, such as pixels, stay so.
+    is_raw = base is not None and np.ptp(base.scale) == 0 and len(columns) > _MANY_COLUMNS
     metric = Metric("cosine" if space.is_wide else "euclidean", space.scale)
-    # Where the blend found the columns best left in their units, they stay so.
-    is_even = inputs.are_weighed or (
-        base is not None and np.ptp(base.scale) == 0 and table.shape[1] > 64
-    )
-    return Student.untrained(fit.labels.classes, sample, metric, columns, is_even)
+    return Student.network(classes, sample, metric, columns, is_even=inputs.are_weighed or is_raw)
 
 
 def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs]:
@@ -188,8 +184,9 @@ def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs
         )
     targets, rows = fit.distributions, np.arange(table.shape[0])
     neighbors = fit.graph.neighbors if isinstance(fit.graph, NeighborGraph) else rows[:, None]
-    if table.size > _MOST_VALUES:
-        count = _MOST_VALUES * len(rows) // table.size
+    is_kept_sparse = sp.issparse(table) and (inputs.encoding or Space.of(table).is_wide)
+    if (size := table.size if is_kept_sparse else len(rows) * table.shape[1]) > _MOST_VALUES:
+        count = _MOST_VALUES * len(rows) // size
         rows = np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
         table, targets, neighbors = table[rows], targets[rows], np.arange(count)[:, None]
     if inputs.encoding is not None:

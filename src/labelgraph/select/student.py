@@ -1,6 +1,7 @@
 """A small model that learns to give the blend's distributions from a row's features alone."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,12 +10,11 @@ from scipy.special import softmax
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
-from labelgraph.graph.space import Space
 from labelgraph.select.axes import by_blocks, coordinates
 from labelgraph.storage.records import stored
 
-# These were set on the tuning sets of benchmarks.panel. Dense rows get a hidden layer. Wide sparse
-# ones gained nothing by it, and take fewer and larger steps, since each moves every weight.
+# These were set on the tuning sets of benchmarks.panel. Dense rows get a hidden layer. Texts do well
+# without, and take fewer and larger steps, since each moves every weight.
 _HIDDEN = 128
 _DENSE_BATCH, _DENSE_STEPS, _DENSE_RATE = 128, (1500, 8000), 0.01
 _SPARSE_BATCH, _SPARSE_STEPS, _SPARSE_RATE = 512, (100, 1000), 0.3
@@ -47,24 +47,32 @@ class Student:
     agreement: float = np.nan
 
     @classmethod
-    def untrained(
-        cls, classes: np.ndarray, sample: Table, metric: Metric, columns: np.ndarray, is_even: bool
+    def linear(cls, classes: np.ndarray, metric: Metric, columns: np.ndarray) -> "Student":
+        """An untrained one for sparse rows, with no hidden layer."""
+        empty_row = sp.csr_array((1, len(metric.scale)))
+        return cls(classes, empty_row, metric, columns, None, None, *_zeros(columns, 0, classes))
+
+    @classmethod
+    def network(
+        cls,
+        classes: np.ndarray,
+        sample: Table,
+        metric: Metric,
+        columns: np.ndarray | None,
+        is_even: bool,
     ) -> "Student":
-        """With `is_even`, the columns have a like say already, and are all scaled by one factor."""
-        is_linear = Space.of(sample).is_wide_sparse and metric.axes is None
-        shapes = _shapes(len(columns), 0 if is_linear else _HIDDEN, len(classes))
+        """An untrained one. With `is_even`, all columns are scaled by one factor."""
+        rows = _dense(coordinates(metric, sample))
+        columns = np.arange(rows.shape[1]) if columns is None else columns
+        center, spread = rows.mean(axis=0)[columns], rows.std(axis=0)[columns]
+        is_plain = is_even | (np.ptp(rows, axis=0)[columns] == 0)
+        scale = 1 / np.where(is_plain, np.sqrt(np.mean(spread**2)) or 1, spread)
         usual = sp.csr_array((1, sample.shape[1]))
         if isinstance(sample, np.ndarray):
             usual = np.median(sample, axis=0, keepdims=True)
-        zeros = [np.zeros(shape, "f4") for shape in shapes]
-        student = cls(classes, usual, metric, columns, None, None, *zeros)
-        if not is_linear:
-            rows = _dense(student.inputs(sample))
-            spread = rows.std(axis=0, dtype=float)
-            usual_spread = np.sqrt(np.mean(spread**2)) or 1
-            student.center = rows.mean(axis=0, dtype=float)
-            student.scale = 1 / np.where(is_even | (spread == 0), usual_spread, spread)
-        return student
+        return cls(
+            classes, usual, metric, columns, center, scale, *_zeros(columns, _HIDDEN, classes)
+        )
 
     @property
     def parameters(self) -> list[np.ndarray]:
@@ -124,9 +132,10 @@ class Student:
                 value -= np.float32(length) * mean / (np.sqrt(square) + 1e-5)
 
 
-def _shapes(n_columns: int, n_hidden: int, n_classes: int) -> list[tuple[int, ...]]:
-    inward, outward = (n_columns, n_hidden), (n_hidden, n_classes)
-    return [(n_columns, n_classes), (n_classes,), inward, (n_hidden,), outward]
+def _zeros(columns: np.ndarray, n_hidden: int, classes: np.ndarray) -> Any:
+    m, c = len(columns), len(classes)
+    shapes = (m, c), (c,), (m, n_hidden), (n_hidden,), (n_hidden, c)
+    return tuple(np.zeros(shape, "f4") for shape in shapes)
 
 
 def _dense(rows: Table) -> np.ndarray:

@@ -203,7 +203,7 @@ def test_another_table_is_refused(succeed, refusal, rows, fitted):
     table, line = rows.drop(columns="truth"), f"{UPDATE} --labels first.csv"
     for other, cause in (
         (table[1:], "119 rows, and the model 120"),
-        (table.replace({"tag": {"0003": "x"}}), "id 'x' is new"),
+        (table.replace({"tag": {"0003": "x"}}), "lacks the id '0003'"),
         (table.assign(a=table["a"].to_numpy()[::-1]), "Row 1 of the table is not as it was"),
     ):
         other.to_csv("in.csv", index=False)

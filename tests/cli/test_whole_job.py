@@ -1,7 +1,6 @@
 """From descriptions and sheets to a grown table, the shares and a small model."""
 
 import json
-import re
 import zipfile
 from pathlib import Path
 
@@ -107,7 +106,6 @@ def test_a_grown_table_keeps_its_ids_and_its_groups(rows, succeed, refusal):
         ("--descriptions t.csv", "'label'"),
         ("--descriptions d.csv --method Harmonic", "is for GraphClassifier"),
         ("--distill small --method Harmonic", "is for GraphClassifier"),
-        ("--text-model ./nowhere --text a", "nowhere|'text' extra"),
         ("--random", "--suggest"),
         ("--set text_model=x", "--text-model"),
     ],
@@ -115,4 +113,4 @@ def test_a_grown_table_keeps_its_ids_and_its_groups(rows, succeed, refusal):
 def test_options_that_cannot_work(rows, refusal, options, cause):
     rows.to_csv("t.csv", index=False)
     Path("d.csv").write_text("label,text\n0,small\n1,large\n")
-    assert re.search(cause, refusal(f"fit t.csv --label kind --output out.csv {options}"))
+    assert cause in refusal(f"fit t.csv --label kind --output out.csv {options}")

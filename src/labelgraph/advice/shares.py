@@ -147,7 +147,7 @@ def _too_few(n_random: int, n_labels: int, n_open: int) -> InputError:
 
 def class_shares(fit: ClassFit) -> pd.DataFrame:
     labels = fit.labels
-    n_labels, n_open = len(labels.indices), np.count_nonzero(labels.unlabeled)
+    n_labels, n_open = len(labels.indices), labels.n_rows - len(labels.indices)
     shares, margins = np.zeros((2, len(labels.classes)))
     if n_open:
         if n_labels < _LEAST_LABELS:

@@ -61,6 +61,7 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     import pandas as pd
 
     from labelgraph._core.exceptions import InputError
+    from labelgraph._estimator import inputs_of
     from labelgraph.cli import tables
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.outputs import results_of
@@ -68,13 +69,16 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     from labelgraph.inference.fit import fit_of
     from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
     from labelgraph.io.models import load_fitted, save_with_source
+    from labelgraph.tables.sentence_model import model_name
 
     model, source, rounds = load_fitted(options.model)
     if not hasattr(model, "update"):
         raise InputError(
             f"{options.model} is a small model, with no rows. Give the one of --model."
         )
-    if options.text_model not in (None, getattr(model, "text_model", None)):
+    parts = getattr(inputs_of(model).encoding, "parts", ())
+    text_models = [getattr(part, "model", None) for part in parts]
+    if options.text_model and model_name(options.text_model) not in text_models:
         raise InputError("A model reads text as its fit did. For another --text-model, fit again.")
     outputs.check_method(model)
     names, old = labels_of(model)

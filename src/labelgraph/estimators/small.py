@@ -138,7 +138,7 @@ def _without_rare(encoding: Encoding, table: Table) -> tuple[Encoding, Table]:
     """The encoding with only its common words and categories, and the rows under it."""
     parts, blocks, start = list(encoding.parts), [], 0
     for at in encoding.order:
-        part, width = parts[at], np.count_nonzero(encoding.sources == at)
+        part, width = parts[at], len(parts[at].suffixes())
         block, start = table[:, start : start + width], start + width
         if isinstance(part, Category):
             is_kept = np.count_nonzero(block, axis=0) >= _LEAST_ROWS
@@ -161,14 +161,14 @@ def _untrained(fit: ClassFit, table: Table, inputs: Inputs) -> Student:
     classes, space, columns = fit.labels.classes, Space.of(sample), np.arange(table.shape[1])
     if isinstance(base, CountMetric) and len(base.scale) == len(columns):
         return Student.network(classes, sample, base, None, is_even=True)
-    if is_sparse := sp.issparse(table):
+    if not isinstance(table, np.ndarray):
         columns = np.flatnonzero(np.bincount(table.indices, minlength=len(columns)) >= _LEAST_ROWS)
     if len(columns) == 0:
         raise InputError(
             f"No word, category or feature is shared by {_LEAST_ROWS} rows, so a small model would "
             "give rows away. Fit on more rows."
         )
-    if is_sparse and (space.is_wide or inputs.encoding is not None):
+    if sp.issparse(table) and (space.is_wide or inputs.encoding is not None):
         return Student.linear(classes, Metric("cosine", space.scale), columns)
     # Many columns that the blend found best left in their units, such as pixels, stay so.
     is_raw = base is not None and np.ptp(base.scale) == 0 and len(columns) > _MANY_COLUMNS

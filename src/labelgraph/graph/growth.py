@@ -27,8 +27,8 @@ _RECALL_ROWS = 64
 
 def stacked(old: Table, new: Table) -> Table:
     """Both tables in the form of the first, and in its type if that loses nothing."""
-    new = new.toarray() if isinstance(old, np.ndarray) and sp.issparse(new) else new
-    new = sp.csr_array(new) if sp.issparse(old) else new
+    if sp.issparse(old) != sp.issparse(new):
+        new = sp.csr_array(new) if sp.issparse(old) else sp.csr_array(new).toarray()
     with np.errstate(invalid="ignore", over="ignore"):
         narrow = new.astype(old.dtype)
     new = new if (narrow != new).sum() else narrow

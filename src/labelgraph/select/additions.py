@@ -35,8 +35,10 @@ class Grown:
     def of(cls, old: ClassFit | ValueFit, addition: Addition, builder: Any) -> "Grown":
         """`builder` is the estimator's parameter `graph`."""
         views, ensemble = old.selection.views, old.selection.ensemble
-        graphs = [one for own in views.graphs.values() for one in own] + [old.graph]
-        graph_of = {one.placement: one for one in graphs if one is not None}
+        graphs: list[Any] = [one for own in views.graphs.values() for one in own]
+        graph_of: dict[Any, Any] = {
+            one.placement: one for one in (*graphs, old.graph) if one is not None
+        }
         wanted: set[Any] = {old.placement, *graph_of, *(v.placement for v in ensemble.graph_votes)}
         growths: dict[Any, Any] = {}
         placed: dict[Any, Placed] = {}

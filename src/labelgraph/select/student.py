@@ -13,11 +13,11 @@ from labelgraph.graph.metric import Metric
 from labelgraph.select.axes import by_blocks, coordinates
 from labelgraph.storage.records import stored
 
-# These were set on the tuning sets of benchmarks.panel. Dense rows get a hidden layer. Texts do well
-# without, and take fewer and larger steps, since each moves every weight.
+# These were tried on the tuning sets of benchmarks.afterwards. Dense rows get a hidden layer. Texts
+# need none, and take fewer and larger steps, since each moves every weight.
 _HIDDEN = 128
 _DENSE_BATCH, _DENSE_STEPS, _DENSE_RATE = 128, (1500, 8000), 0.01
-_SPARSE_BATCH, _SPARSE_STEPS, _SPARSE_RATE = 512, (100, 1000), 0.3
+_SPARSE_BATCH, _SPARSE_STEPS, _SPARSE_RATE = 512, (100, 1000), 0.1
 # Within those bounds on the steps, each row is seen about so many times.
 _DENSE_PASSES, _SPARSE_PASSES = 40, 12
 # A dense row is moved by up to this share of the way to a neighbour, and its target with it.

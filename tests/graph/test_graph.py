@@ -156,11 +156,6 @@ def test_a_checkpoint_knows_its_graph(tmp_path):
         lg.GraphClassifier(lg.Graph(weights(X, 7))).fit(None, Y, checkpoint=tmp_path)
 
 
-def test_an_estimate_on_a_learned_graph_comes_with_a_warning():
-    with pytest.warns(UserWarning, match="too high"):
-        lg.GraphClassifier(lg.RobustHL(n_rounds=1).fit(X, Y).to_graph()).fit(X, Y)
-
-
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

@@ -87,3 +87,8 @@ def test_scanpy_builds_the_graph_that_it_would_itself():
     scanpy.pp.neighbors(theirs, n_neighbors=15, transformer="sklearn")
     graphs = (cells.obsp["connectivities"].toarray() for cells in (ours, theirs))
     assert_allclose(*graphs, atol=1e-4)
+
+
+def test_it_is_saved_and_loaded(tmp_path):
+    lg.save(fitted := lg.NeighborsTransformer(metric="cosine").fit(X), tmp_path / "model")
+    assert_same_rows(lg.load(tmp_path / "model").transform(NEW), fitted.transform(NEW))

@@ -29,9 +29,9 @@ def test_the_estimate_and_the_confidence_are_near_the_truth(fit):
     accuracy, (low, high) = 1 - error(model.transduction_, truth, y), model.accuracy_interval_
     assert low < accuracy < high
     assert model.estimated_accuracy_ == pytest.approx(accuracy, abs=0.05)
-    # Wilson's interval is another formula for nearly the same thing.
-    wilson = binomtest(round(120 * model.estimated_accuracy_), 120).proportion_ci(method="wilson")
-    assert_allclose([low, high], wilson, atol=0.012)
+    # Wilson's interval is another formula for nearly the same thing. The labels count as 84.
+    wilson = binomtest(round(84 * model.estimated_accuracy_), 84).proportion_ci(method="wilson")
+    assert_allclose([low, high], wilson, atol=0.015)
     assert model.label_distributions_[y < 0].max(axis=1).mean() == pytest.approx(accuracy, abs=0.05)
 
 

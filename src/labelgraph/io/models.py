@@ -13,6 +13,7 @@ from labelgraph.estimators.regressor import GraphRegressor
 from labelgraph.estimators.small import SmallClassifier
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
+from labelgraph.graph.transformer import NeighborsTransformer
 from labelgraph.io.datasets import Source
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.settings import BUILDERS, classifiers
@@ -71,7 +72,7 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
 
 
 def _is_ours(model: Any) -> bool:
-    others = Graph, GraphRegressor, SmallClassifier, TableEncoder
+    others = Graph, GraphRegressor, NeighborsTransformer, SmallClassifier, TableEncoder
     return type(model) in (*classifiers(), *BUILDERS, *others)
 
 

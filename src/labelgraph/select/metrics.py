@@ -90,6 +90,12 @@ def counts_metric(sample: Table) -> Metric:
     return CountMetric("cosine", scale, mean, axes, total)
 
 
+def words_metric(sample: Table) -> Metric:
+    """A row with many words is no different in kind from one with few, and rare words say more."""
+    uses = np.asarray((sample > 0).sum(axis=0))
+    return Metric("cosine", np.log((2 + sample.shape[0]) / (1 + uses)))
+
+
 def principal_metric(sample: Table, base: Metric) -> Metric | None:
     """The axes of `base` whose variance stands above what noise alone would give."""
     n, m = sample.shape

@@ -23,7 +23,7 @@ BESIDE = "features beside the neighbours'"
 # The figures of this file were tuned on citation and shopping networks, on other draws of labels
 # than the docs report, and without the test nodes of Cora's standard split.
 # Spreading shrinks the axes that the edges do not follow, and dropping those gains 1 to 3 points.
-_SPREAD_AXES, _AXES_PER_CLASS = 24, 2
+_SPREAD_AXES, _AXES_PER_CLASS = 32, 2
 # Polynomials in the walk's step: two lazy steps, and personalised PageRank.
 _FILTERS = {NEAR: Polynomial([1, 2]) ** 2, FAR: Polynomial(0.9 ** np.arange(17))}
 # The variance given to a node's own features, to those one and two steps away, and to its degree.

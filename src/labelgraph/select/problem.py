@@ -1,7 +1,7 @@
 """What is to be predicted: real values on some rows, and which of them are held out together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,8 @@ class Problem:
     seed: int
     # The problem with all the labels, if this one has only a sample of them.
     whole: "Problem | None" = None
+    # Work that several candidates need.
+    shared: dict = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)

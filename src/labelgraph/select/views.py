@@ -127,9 +127,8 @@ class Views(Lazy):
         basis = Basis(self.given, self.placement)
         if self.is_network:
             name, metric = next(iter(self._metrics().items()))
-            if name == "raw" and metrics.looks_like_counts(self.table, self.sample):
-                # A node with many words is no different in kind from one with few.
-                metric = Metric("cosine", metric.scale)
+            if name != COUNTS and metrics.looks_like_counts(self.table, self.sample):
+                metric = metrics.words_metric(self.sample)
             alone = self.under(FEATURES, metric, 0.7, is_needed=False)
             return [View(EDGES, 0.5, bases=[basis]), alone, place_view(basis, self.table)]
         if isinstance(self.placement, ByFeatures):

@@ -17,7 +17,7 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.threads import chunks
 
 # Before any label is seen, a and log b are normal, round 0, with these deviations.
-_OFFSET_SPREAD, _SLOPE_SPREAD = 0.7, 0.5
+_OFFSET_SPREAD, _SLOPE_SPREAD = 0.5, 0.3
 # A fit is right more often than its folds. Its odds grow as this power of its share of labels.
 _LEARNING_POWER = 0.3
 # Labels that were chosen for being hard are wrong more often than even their confidence says. The
@@ -25,14 +25,17 @@ _LEARNING_POWER = 0.3
 _SELECTION_POWER = 0.3
 # The accepted rows may miss their target by this share of the errors that it allows, with at most
 # this chance. The curves are not the whole truth: at a target of 95%, these left the accepted rows
-# under 92% about one time in ten.
-_SLACK, _RISK = 0.6, 0.025
+# under 92% less than one time in ten.
+_SLACK, _RISK = 0.6, 0.03
 # Labels of one group are taken to agree in being right or wrong at least this much.
 _LEAST_CORRELATION = 0.1
 # Labels that are plainly no random sample say no more than this many random ones would.
 _WORTH_IF_NOT_RANDOM = 8
 # However many labels were right, this much of one more might have been wrong.
 _UNSEEN_ERROR = 0.15
+# Held-out labels are predicted from each other, so their errors go together. For the interval, each
+# counts as this much of an independent one.
+_WORTH = 0.7
 # Confidences are read in this many runs, which bounds the work on millions of rows.
 _RUNS = 400
 
@@ -109,8 +112,9 @@ class Reliability:
     def estimate(self, confidence: np.ndarray) -> tuple[float, tuple[float, float]]:
         """The accuracy to expect on these rows, and Jeffreys' 95% interval round it."""
         estimate = float(self.posterior @ self._leading(np.sort(confidence))[1][:, -1])
-        right = estimate * self.n_labels
-        low, high = beta.ppf([0.025, 0.975], right + 0.5, self.n_labels - right + 0.5)
+        count = _WORTH * self.n_labels
+        right = estimate * count
+        low, high = beta.ppf([0.025, 0.975], right + 0.5, count - right + 0.5)
         return estimate, (float(min(low, estimate)), float(max(high, estimate)))
 
     def bar(self, confidence: np.ndarray, target: float) -> float:

@@ -16,6 +16,7 @@ from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.candidates.kernel_ridge import SMOOTH
+from labelgraph.select.candidates.poisson import solved
 from labelgraph.select.models import LEAST_EXPONENT, lowered, squashed
 from labelgraph.select.problem import Problem
 from labelgraph.select.tally import Tally
@@ -26,6 +27,8 @@ from labelgraph.select.view import FEWEST_AXES, View, count_axes
 _ROUNDS = 4
 # The start regresses on so many vectors of the basis, and on the points at this scale.
 _START_VECTORS, _START_POINTS, _START_NOISE = 96, 0.35, 0.5
+# At one label a class, the start also has this multiple of Poisson's scores.
+_POISSON_START = 2.5
 # A row's score is the start's, plus these multiples of its nearness to the class's mean and of the
 # class's share among its neighbours.
 _NEARNESS, _NEIGHBORS = 25, 3
@@ -82,6 +85,9 @@ class Mixture:
             np.ones((len(self.rows), 1)),
         )
         self.design = np.hstack([vectors, _START_POINTS * self.points, ones], dtype="f4")
+        self.poisson = (
+            None if problem.holdout.can_judge else _POISSON_START * solved(basis, problem)
+        )
 
     def fit(self, kept: np.ndarray) -> Fitted:
         """With only the labels at these positions."""
@@ -96,6 +102,8 @@ class Mixture:
         start -= start @ np.full((n_classes, 1), 1 / n_classes, "f4")
         unit = float(np.linalg.norm(start)) / start.size**0.5 or 1
         start /= unit
+        if self.poisson is not None:
+            start += self.poisson[self.rows]
         # A class whose labels are all held out must win no row.
         start[:, counts == 0] = -1e3
         anchors = members @ points[kept] / np.maximum(counts, 1)[:, None]
@@ -133,6 +141,8 @@ def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
 
     def of_any_rows(fit: Fitted) -> np.ndarray:
         by_graph = basis.smoothed((mixture.vectors @ fit.on_vectors)[basis.spectrum.groups], 2)
+        if mixture.poisson is not None:
+            by_graph += mixture.poisson
 
         def of_block(part: slice) -> np.ndarray:
             scores = points[part] @ fit.slopes

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import LABELS_ONLY, Candidate, Name
+from labelgraph.select.candidates.poisson import POISSON_PRIOR
 from labelgraph.select.kernels import (
     MOST_EXACT,
     GaussianKernel,
@@ -85,9 +86,11 @@ def on_graphs(view: View, problem: Problem) -> Iterator[Candidate]:
         for power, tau in (LONG, SMOOTH):
             name = Name(view.name, basis.n_neighbors, f"Matern(power={power}, tau={tau})")
             found += _fits(GraphKernel(reach, power, tau), (power, tau), name, view.prior, problem)
-        if problem.has_classes and len(problem) <= MOST_EXACT:
+        if problem.can_refit_classes and len(problem) <= MOST_EXACT:
             name = name._replace(method="Poisson")
-            found.append(_poisson(GraphKernel(reach, *POISSON), name, 3 * view.prior, problem))
+            found.append(
+                _poisson(GraphKernel(reach, *POISSON), name, POISSON_PRIOR * view.prior, problem)
+            )
         for candidate in found:
             candidate.held_out[is_alone] = 0
             yield candidate

@@ -1,0 +1,61 @@
+"""Files of format 3, beside what the code that wrote them found. They are never rewritten."""
+
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import labelgraph as lg
+from labelgraph.storage.schema import RECORDS
+
+FIXTURES = Path(__file__).parent / "format_3"
+PREDICTORS = sorted({path.stem for path in FIXTURES.glob("*.lgz")} - {"transformer", "sentences"})
+
+
+@pytest.mark.parametrize("name", PREDICTORS)
+def test_a_model_opens_whole_and_predicts_as_it_did(name):
+    model, found = lg.load(FIXTURES / f"{name}.lgz"), np.load(FIXTURES / f"{name}.npz")
+    new = found["new"] if "new" in found else pd.read_parquet(FIXTURES / "table.parquet")
+    predict = model.predict if isinstance(model, lg.GraphRegressor) else model.predict_proba
+    assert_allclose(predict(new), found["predicted"], rtol=1e-5, atol=1e-4)
+    for attribute in (key for key in found if key.endswith("_")):
+        assert_allclose(getattr(model, attribute), found[attribute], atol=1e-6, err_msg=attribute)
+
+
+@pytest.mark.parametrize("name", ["GraphClassifier", "grown", "network", "table", "axes"])
+def test_a_model_takes_an_update(name):
+    model = lg.load(FIXTURES / f"{name}.lgz")
+    before, is_known = model.transduction_, np.zeros(len(model.reached_), bool)
+    is_known[[*model.leave_one_out().indices, 0, 1]] = True
+    assert np.mean(model.update(np.where(is_known, before, None)).transduction_ == before) > 0.8
+
+
+def test_transformers_open_whole():
+    found = np.load(FIXTURES / "transformer.npz")
+    transformed = lg.load(FIXTURES / "transformer.lgz").transform(found["new"])
+    assert_allclose(transformed.toarray(), found["transformed"])
+    encoder = lg.load(FIXTURES / "sentences.lgz")
+    assert encoder.text_model == "sentence-transformers/all-MiniLM-L6-v2"
+    assert len(encoder.get_feature_names_out()) == 384
+
+
+def test_a_checkpoint_resumes(tmp_path, capsys):
+    folder = shutil.copytree(FIXTURES / "checkpoint", tmp_path / "checkpoint")
+    X, y = np.load(FIXTURES / "checkpoint.npz").values()
+    model = lg.GraphClassifier(verbose=1).fit(X, y, checkpoint=folder)
+    assert "resumed" in capsys.readouterr().err
+    assert_allclose(model.scores_, lg.GraphClassifier().fit(X, y).scores_, atol=0.02)
+
+
+def test_every_kind_of_record_is_in_a_frozen_file():
+    """A new tag needs a new file here, so that later releases are held to it."""
+    frozen = set()
+    for path in FIXTURES.parent.glob("format_[23]/**/*.lgz"):
+        manifest = zipfile.ZipFile(path).read("manifest.json").decode()
+        frozen.update(re.findall(r'"record":\s*\[\s*"(\w+)"', manifest))
+    assert set(RECORDS) - frozen == set()

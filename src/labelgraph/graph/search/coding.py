@@ -36,6 +36,8 @@ _SAMPLE_FACTOR, _SAMPLE_SPARE = 3, 30
 _SURE = 2
 # A smaller table, or a narrower one, is searched in about the time that its axes would take.
 _PROJECTED_VALUES, _PROJECTED_COLUMNS = 1e7, 256
+# With fewer rows, the sample that the axes come from would take more memory than all the codes.
+_PROJECTED_ROWS = 8192
 # The rows that the axes come from take 64 MB at this many columns.
 _MOST_PROJECTED_COLUMNS = 8192
 # With more neighbours, the time goes on keeping the lists and on ranking them.
@@ -109,19 +111,21 @@ def _cheapest_projection(
     """Judged by the order in which each width puts the rows that are nearest to the sample."""
     m, (n_rows, count) = space.n_columns, sample.nearest.shape
     is_wide = _PROJECTED_COLUMNS <= m <= _MOST_PROJECTED_COLUMNS
-    if not is_wide or space.n * m < _PROJECTED_VALUES or sample.k > _MOST_PROJECTED_NEIGHBORS:
+    is_large = space.n >= _PROJECTED_ROWS and space.n * m >= _PROJECTED_VALUES
+    if not (is_wide and is_large) or sample.k > _MOST_PROJECTED_NEIGHBORS:
         return None
     # One byte is for the length that the axes leave out.
     counts = [width - 1 for width, columns in _WIDTHS.items() if m >= columns]
     axes = principal_axes(space, frame, counts[-1], rng)
     # Farthest first, so that codes which tie do not come out in the right order by luck.
     near, each = sample.nearest[:, ::-1].ravel(), np.arange(n_rows + 1)
-    near_codes, own = full.codes[near], full.codes[sample.ids]
+    own, parts = full.codes[sample.ids], chunks(len(near), rows_per_block(m))
     best, least_cost = None, m + _BYTES_PER_PLACE * full.keep
     for n_axes in sorted({min(one, axes.shape[1]) for one in counts} - {0}, reverse=True):
         projection, lists = Projection.on(axes[:, :n_axes].copy(), own), empty_lists(n_rows, count)
         probes = each[:-1, None].astype(np.int32)
-        hosts, guests = projection.shorten(near_codes), projection.shorten(own)
+        hosts = np.concatenate([projection.shorten(full.codes[near[part]]) for part in parts])
+        guests = projection.shorten(own)
         pairs.route(hosts, count * each, guests, probes, lists, count)
         if not (enough := _shortest_lists(space, sample, near[rows_in(lists[:, :count])])):
             break

@@ -46,6 +46,11 @@ def test_a_complete_graph_stays_complete():
     np.testing.assert_allclose(model.scores_, whole.scores_, atol=1e-6)
 
 
+def test_a_model_of_few_rows_gains_neighbours():
+    X, _, y = blobs(60)
+    assert low().fit(X[:8], y[:8]).add_rows(X[8:]).graph_.neighbors_.shape == (60, 10)
+
+
 @pytest.mark.parametrize("graph", [None, lg.KNNGraph(7)])
 def test_added_rows_are_labelled_saved_and_added_to(graph, tmp_path):
     X, truth = load_digits(return_X_y=True)

@@ -14,6 +14,7 @@ from labelgraph.select.classes import ClassFit, as_shares, confidences, estimate
 from labelgraph.select.numbers import ValueFit
 from labelgraph.select.rivals import as_rivals
 from labelgraph.select.selection import Selection, with_stand_ins
+from labelgraph.select.view import NARROW
 from labelgraph.select.votes import GraphVote
 from labelgraph.trust.novelty import closeness
 
@@ -49,7 +50,11 @@ class Grown:
             growth = growths.setdefault(one.metric, addition.growth(one))
             placed[one] = growth.placed(one)
             if graph := graph_of.get(one):
-                grown[one] = growth.graph(graph, neighbors_asked(builder, graph))
+                count = neighbors_asked(builder, graph)
+                if builder is None and count == graph.n - 1:
+                    # There were too few rows for the usual count.
+                    count = max(graph.n - 1, NARROW)
+                grown[one] = growth.graph(graph, count)
             placements[one] = grown[one].placement if graph else growth.placement(one)
         votes = [
             GraphVote(

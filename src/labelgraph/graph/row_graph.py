@@ -122,6 +122,14 @@ class NeighborGraph(RowGraph):
         space, (n, k) = self.placement.space, self.neighbors.shape
         return pair_lengths(space, np.repeat(space.ids(), k), self.neighbors.ravel()).reshape(n, k)
 
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """Each row's distance to its nearest row."""
+        if "squared" in vars(self):
+            return np.sqrt(self.squared[:, 0])
+        space = self.placement.space
+        return np.sqrt(pair_lengths(space, space.ids(), self.neighbors[:, 0]))
+
     @property
     def distances(self) -> np.ndarray:
         return np.sqrt(self.squared)

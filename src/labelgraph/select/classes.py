@@ -30,7 +30,7 @@ from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
 from labelgraph.trust.arrivals import Arrivals
-from labelgraph.trust.novelty import Novelty, as_share, closeness, largest
+from labelgraph.trust.novelty import Lengths, Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Reliability
 
 # A class that is this far behind has no chance, and float32 still holds its odds.
@@ -83,9 +83,13 @@ def estimated(
     return estimate, (low * float(1 - scores[:, labels.counts == 0].sum() / len(scores)), high)
 
 
-def novelty_of(graph: RowGraph, labels: Labels, scores: np.ndarray) -> Novelty:
-    nearest = np.sqrt(graph.squared[:, 0]) if isinstance(graph, NeighborGraph) else None
-    return Novelty.of(graph.walk, labels, scores, nearest)
+def novelty_of(
+    graph: RowGraph, labels: Labels, scores: np.ndarray, walks: Lengths | None = None
+) -> Novelty:
+    if walks is None or walks.walk is not graph.walk:
+        walks = Lengths.of(graph.walk, labels)
+    nearest = graph.nearest if isinstance(graph, NeighborGraph) else None
+    return Novelty.of(walks, labels, scores, nearest)
 
 
 @stored("judging")
@@ -146,6 +150,8 @@ class ClassFit(Fit):
         problem = Problem(
             taught.indices, taught.one_hot, taught.given, taught.holdout.units, views.seed
         )
+        # This solve comes first, so that its memory is free before the candidates need theirs.
+        walks = Lengths.of(views.fixed[0].bases[0].graph.walk, taught)
         found = road.run(views, problem)
         graph, placement = found.base.graph, found.base.placement
         factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
@@ -162,7 +168,8 @@ class ClassFit(Fit):
             known["reliability"] = reliability = judging.reliability(labels, held_out, scores)
             estimate, interval = estimated(reliability, labels, confidence, scores)
             progress = [(len(held_out), estimate, 0.0)]
-        novelty, gate = novelty_of(graph, taught, scores), Gate.of(Task(graph, Targets.of(labels)))
+        novelty = novelty_of(graph, taught, scores, walks)
+        gate = Gate.of(Task(graph, Targets.of(labels)))
         shares = taught.frequencies if given.prior is None else given.prior / given.prior.sum()
         candidates = found.candidates.rename(columns={"loss": "brier"})[_SHOWN]
         order = {"by": ["weight", "brier"], "ascending": [False, True], "ignore_index": True}

@@ -7,7 +7,7 @@ ordinary rows: the doubt of its surroundings, and the length of a walk from it t
 The constants were set on the tuning sets of `benchmarks.panel`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -55,9 +55,9 @@ def _spread(values: np.ndarray, least: float) -> tuple[float, float]:
 def log_lengths(walk: Walk, labels: Labels) -> np.ndarray:
     """How long a walk that leaves each row goes on, in units of the rows for each label."""
     giving_up = labels.holdout.n_units / (_PATIENCE * walk.n)
-    system = LinearSystem(walk, 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
+    # On a copy of the walk, so that the graph does not keep a set-up that nothing else can use.
+    system = LinearSystem(replace(walk), 1 - giving_up, labels.unlabeled, Solver(tol=1e-3))
     gives_up = np.maximum(system.solve(np.full((walk.n, 1), giving_up)), 0)
-    system.free_workspace()
     return np.log1p(_PATIENCE * walk.step(gives_up)[:, 0])
 
 
@@ -76,6 +76,20 @@ def _ordinary(walk: Walk, labels: Labels, lengths: np.ndarray) -> np.ndarray:
 
 
 @dataclass(eq=False)
+class Lengths:
+    """Each row's `log_lengths`, and the ordinary rows. They need a solve, but no prediction."""
+
+    walk: Walk
+    logs: np.ndarray
+    ordinary: np.ndarray
+
+    @classmethod
+    def of(cls, walk: Walk, labels: Labels) -> "Lengths":
+        logs = log_lengths(walk, labels)
+        return cls(walk, logs, _ordinary(walk, labels, logs))
+
+
+@dataclass(eq=False)
 class Novelty:
     """The fitted rows' scores, less the threshold, and what scoring a new row needs."""
 
@@ -87,16 +101,15 @@ class Novelty:
 
     @classmethod
     def of(
-        cls, walk: Walk, labels: Labels, distributions: np.ndarray, nearest: np.ndarray | None
+        cls, walks: Lengths, labels: Labels, distributions: np.ndarray, nearest: np.ndarray | None
     ) -> "Novelty":
         """`nearest` is each row's distance to its nearest row, where rows have distances."""
+        walk, lengths, ordinary = walks.walk, walks.logs, walks.ordinary
         own = _log_doubt(distributions)
         doubt = own[:, None]
         for _ in range(_STEPS):
             doubt = walk.step(doubt) + walk.leak[:, None] * doubt
         around = (1 - _OWN_SHARE) * doubt[:, 0]
-        lengths = log_lengths(walk, labels)
-        ordinary = _ordinary(walk, labels, lengths)
         whole = around + _OWN_SHARE * own
         doubt_center, doubt_spread = _spread(whole[ordinary], _LEAST_DOUBT_SPREAD)
         center, spread = _spread(lengths[ordinary], _LEAST_LENGTH_SPREAD)

@@ -5,9 +5,9 @@ export PATH := $(BIN):$(PATH)
 SOURCES := pyproject.toml setup.py $(wildcard cython_ext/*.pyx cython_ext/*.pxd cython_ext/*.h)
 # Test workers share the cores, so idle OpenMP threads must not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
-KERNEL_TESTS := tests/kernels tests/linalg tests/graph tests/learning/test_objective.py \
+KERNEL_TESTS := tests/kernels tests/select/test_candidates.py tests/linalg tests/graph tests/learning/test_objective.py \
 	tests/inference/test_against_references.py tests/io/test_models.py tests/io/test_format_1.py -m "not numba"
-FILE_TESTS := tests/cli tests/test_names.py tests/test_table_encoder.py \
+FILE_TESTS := tests/cli tests/test_columns.py tests/test_names.py tests/test_table_encoder.py \
 	--ignore tests/cli/test_commands.py --ignore tests/cli/test_signals.py
 
 .PHONY: demo test-setup test test-slow test-text test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick

@@ -56,7 +56,8 @@ def undirected(
         for i in range(n):
             size = starts[i + 1] - starts[i]
             for e in range(size):
-                keys[e], carried[e] = (<uint64_t>second[starts[i] + e] << 32) + e, out[starts[i] + e]
+                keys[e] = (<uint64_t>second[starts[i] + e] << 32) + e
+                carried[e] = out[starts[i] + e]
             sort(&keys[0], &keys[0] + size)
             high = i
             for e in range(size):

@@ -322,7 +322,7 @@ cdef class Panel:
         return self.worst_column()
 
     def scaled_solution(self):
-        """The arguments of `store`: the solution for columns of length 1, and their true lengths."""
+        """The arguments of `store`: the solution for columns of length 1, and their lengths."""
         return self.solution, np.array(self.scale)
 
     def restart_on(

@@ -178,7 +178,7 @@ def _leads(scores: np.ndarray) -> np.ndarray:
 
 
 def _best(values: np.ndarray) -> np.ndarray:
-    return values.argmax(keepdims=True)
+    return np.array([values.argmax()])
 
 
 def _balanced(scores: np.ndarray, sample: slice, is_blank: np.ndarray) -> np.ndarray:

@@ -52,7 +52,8 @@ class Text:
         """With a total `variance`, the features are dense. None if the texts have no word."""
         # Each text counts once, and in sorted order, so the order of the rows changes nothing.
         terms = Terms(distinct := np.unique(texts), words_of)
-        n_texts = sum(np.bincount(one.indices, minlength=one.shape[1]) for one in terms.counts())
+        uses = (np.bincount(one.indices, minlength=one.shape[1]) for one in terms.counts())
+        n_texts = np.asarray(sum(uses))
         # The first is the empty word, which every text has.
         n_texts[0] = 0
         if not n_texts.any():

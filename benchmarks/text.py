@@ -26,11 +26,11 @@ SETS = {
     "trec": (3000, 20),
     "sms_spam": (3000, 20),
 }
-WORDS, PIECES, MODEL, MATRIX = "Words alone", "Default", "`text_model=`", "Its vectors as X"
+WORDS, PIECES, MODEL, MATRIX = "Words alone", "Default", "`text_model=`", "Embeddings as X"
 NEAREST, NONE, NAMES = "The nearest name", "No descriptions", "The classes' names"
 USELESS, MISLEADING = "Unrelated names", "Shuffled names"
 COUNTS = {0: "no label", 1: "1 label", 5: "5 labels"}
-EMBEDDED, NAMED = ("banking77", "trec"), ("banking77", "clinc150")
+NAMED = ("banking77", "clinc150")
 
 
 def reported_rows(name: str, y: np.ndarray) -> np.ndarray:
@@ -49,14 +49,14 @@ def accuracy(X: object, y: np.ndarray, model: lg.GraphClassifier, draws: list, *
 def of_raw_text(name: str, way: str) -> float:
     everything, y = texts.labelled(name)
     rows = reported_rows(name, y)
+    # Some of WordNet's classes are too rare for five labels.
+    rows = rows[np.bincount(y[rows])[y[rows]] > 5]
     X, y = [everything[row] for row in rows], y[rows]
     if way == WORDS:
         features = (encoder := lg.TableEncoder()).fit_transform(X)
         X = normalize(features[:, ["~" not in one for one in encoder.get_feature_names_out()]])
     elif way == MATRIX:
-        from sentence_transformers import SentenceTransformer
-
-        X = SentenceTransformer(SUGGESTED).encode(X)
+        X = texts.embeddings(name)[0][rows]
     model = lg.GraphClassifier(text_model=SUGGESTED if way == MODEL else None)
     draws = [draw_labels(y, per_class=5, random_state=draw) for draw in range(SETS[name][1])]
     return float(np.mean(accuracy(X, y, model, draws)))
@@ -99,13 +99,16 @@ def main() -> None:
         found = kept.fill(work, cells[:1] if options.quick else cells, options.jobs)
         return (100 * pd.Series(found)).map("{:.1f}".format)
 
-    cells = [*product(SETS, (WORDS, PIECES)), *product(EMBEDDED, (MODEL, MATRIX))]
+    cells = [*product(SETS, (WORDS, PIECES)), ("banking77", MODEL), ("banking77", MATRIX)]
     table = percent(of_raw_text, cells).unstack()
     table = table.reindex(index=list(SETS), columns=[WORDS, PIECES, MODEL, MATRIX])
     publish(markdown(table), "text.md", "raw text", options.write)
 
-    cells = [*product(NAMED, (NEAREST, NAMES), [0]), *product(NAMED, (NONE, NAMES), (1, 5))]
-    found = percent(with_names, [*cells, *product(NAMED[:1], (USELESS, MISLEADING), (1, 5))])
+    cells = [*product(NAMED, (NEAREST, NAMES), [0]), *product(NAMED, (NONE, NAMES), [1])]
+    cells += [*product(NAMED[:1], (USELESS, MISLEADING), [1])]
+    found = percent(
+        with_names, [*cells, *product(NAMED[:1], (NONE, NAMES, USELESS, MISLEADING), [5])]
+    )
     table = (
         found.unstack([0, 2])
         .sort_index(axis=1)

@@ -31,7 +31,8 @@ _EVENING = 0.5
 # Scores of spread 1 become chances at this sharpness.
 _SHARPNESS = 3
 # How far the classes are drawn towards equal sizes, so that no broad description takes all rows.
-_BALANCE, _BALANCE_STEPS = 0.4, 5
+# Among few classes that did harm, so it takes full effect only from so many.
+_BALANCE, _BALANCE_STEPS, _MANY_CLASSES = 0.4, 5, 50
 # Rows of so many columns are taken for embeddings.
 _EMBEDDING_COLUMNS = 256
 # Means and sizes are estimated on about so many rows.
@@ -185,9 +186,9 @@ def _balanced(scores: np.ndarray, sample: slice, is_blank: np.ndarray) -> np.nda
     scores -= scores[sample].mean()
     scores /= scores[sample].std() or 1
     scores[:, is_blank] = -100
-    shifts = np.zeros(scores.shape[1])
+    shifts, balance = np.zeros(len(is_blank)), _BALANCE * min(1, len(is_blank) / _MANY_CLASSES)
     for _ in range(_BALANCE_STEPS):
         sizes = _chances(scores[sample] + shifts).sum(axis=0) + 1
-        shifts = _BALANCE * (shifts - np.log(sizes / sizes.mean()) / _SHARPNESS)
+        shifts = balance * (shifts - np.log(sizes / sizes.mean()) / _SHARPNESS)
     scores += shifts
     return scores

@@ -172,7 +172,7 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
     count = len(model.classes_)
     counts = np.zeros((count, count), int)
     np.add.at(counts, (fit.labels.given, fit.held_out.argmax(axis=1)), 1)
-    shares = counts / counts.sum(axis=1, keepdims=True)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = _axes(ax, title="Held-out labels", xlabel="predicted", ylabel="given")
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     shown = np.arange(0, count, -(-count // _NAMED_CLASSES))

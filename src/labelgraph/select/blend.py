@@ -42,10 +42,10 @@ def spread_of(scores: np.ndarray) -> np.ndarray:
     return np.where(spread > 1e-30, spread, 1)
 
 
-def _least_squares(products: np.ndarray, caution: np.ndarray) -> np.ndarray:
+def _least_squares(products: np.ndarray, caution: np.ndarray, least: float) -> np.ndarray:
     """The shares, at least 0 and of sum 1, that minimise wᵀ(products + caution·diagonal)w."""
     own = products.diagonal()
-    own = np.maximum(own, 1e-12 * own.max() or 1)
+    own = np.maximum(own, max(least, 1e-12 * own.max()) or 1)
     root = np.linalg.cholesky((products + np.diag((caution + 1e-6) * own)) / own.min()).T
     # The loss is homogeneous, so asking only for a sum near 1 changes just the scale.
     matrix, target = np.vstack([root, np.ones(len(own))]), np.eye(len(own) + 1)[-1]
@@ -54,13 +54,18 @@ def _least_squares(products: np.ndarray, caution: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _stacked(errors: np.ndarray, folds: list[np.ndarray], caution: np.ndarray) -> np.ndarray:
-    """The shares without each fold, and last those from all folds."""
+def _stacked(
+    errors: np.ndarray, folds: list[np.ndarray], caution: np.ndarray, least: float = 0
+) -> np.ndarray:
+    """The shares without each fold, and last those from all folds.
+
+    For the caution, no candidate's own error counts as less than the `least`.
+    """
     parts = (errors[:, fold].reshape(len(errors), -1).astype(float) for fold in folds)
     products = np.array([part @ part.T for part in parts])
     kept = [np.delete(products, at, axis=0).sum(axis=0) for at in range(len(folds))]
     caution = caution / errors.shape[1]
-    return np.array([_least_squares(one, caution) for one in [*kept, products.sum(axis=0)]])
+    return np.array([_least_squares(one, caution, least) for one in [*kept, products.sum(axis=0)]])
 
 
 class Sharpness:
@@ -128,7 +133,8 @@ def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -
     judges, folds = _judges(problem)
     judged, codes = np.array([one[judges] for one in scores]), problem.strata[judges]
     each = Sharpness(judged, codes, spread_of(judged))
-    shares = _stacked(each.errors, folds, _CAUTION / priors)
+    # Among candidates that miss no label, the boldest is not the best. Each might have missed one.
+    shares = _stacked(each.errors, folds, _CAUTION / priors, least=1)
     weights = (shares * [*map(each.without, folds), each.factors])[:, :, None]
     held_out = _summed(scores, weights, judges, folds)
     # An average of calibrated scores is too timid.

@@ -6,9 +6,6 @@ import numpy as np
 
 from labelgraph.inference.method import Task
 
-# Oh and Yang found that importance helps above this non-smoothness.
-THRESHOLD = 0.15
-
 
 @dataclass(eq=False)
 class Gate:

@@ -1,6 +1,6 @@
 """Regression with a graph Matérn kernel, or iterated Laplacian (Zhou and Belkin)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -116,22 +116,13 @@ class MaternKernel:
 class Regression:
     """Kernel regression on the labels, with the kernel scaled to a mean diagonal of 1, plus 1."""
 
-    def __init__(
-        self,
-        gram: np.ndarray,
-        targets: np.ndarray,
-        noise: float,
-        blocks: list[np.ndarray] | None = None,
-    ) -> None:
+    def __init__(self, gram: np.ndarray, targets: np.ndarray, noise: float) -> None:
         self.gram, self.noise = gram, noise
         self.scale = 1 / max(gram.diagonal().mean(), 1e-300)
         precision = self._precision()
         # One-hot targets of many classes are mostly zeros.
         self.coefficients = np.ascontiguousarray((sp.csr_array(targets.T) @ precision).T)
         self.held_out = targets - self.coefficients / precision.diagonal()[:, None]
-        for block in blocks or ():
-            errors = np.linalg.solve(precision[np.ix_(block, block)], self.coefficients[block])
-            self.held_out[block] = targets[block] - errors
 
     def _precision(self) -> np.ndarray:
         """The inverse is as large as the kernel, and seldom needed twice, so it is not kept."""
@@ -163,16 +154,14 @@ class MaternMethod(Method):
     solver: Solver
 
     signed = True
-    holds_out_blocks = True
 
     def _regression(self, task: Task) -> tuple[MaternKernel, Regression]:
-        """The kernel's matrix on the labels is the dear part, and every `noise` shares it."""
+        """The kernel's matrix on the labels is the dear part, so an update keeps it."""
         kernel = MaternKernel(task, self.power, self.tau, self.solver)
-        key = replace(self, noise=0)
-        gram = kernel.gram_from(*task.lasting[key]) if key in task.lasting else kernel.gram()
-        task.lasting[key] = task.targets.rows, gram
+        gram = kernel.gram_from(*task.lasting[self]) if self in task.lasting else kernel.gram()
+        task.lasting[self] = task.targets.rows, gram
         kernel.linear.free_workspace()
-        make = partial(Regression, gram, task.targets.values, self.noise, task.blocks)
+        make = partial(Regression, gram, task.targets.values, self.noise)
         return kernel, task.shared(("regression", self), make)
 
     def solve(self, task: Task) -> Solution:

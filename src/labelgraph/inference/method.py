@@ -58,8 +58,6 @@ class Task:
 
     graph: Any
     targets: Targets
-    # Positions of targets that are held out together, by the methods that can do so.
-    blocks: list[np.ndarray] | None = None
     # After an update of the targets, the scores from before it, for solves to start from.
     start: np.ndarray | None = None
     # Work that still serves when the targets have changed, such as a kernel's columns.
@@ -78,19 +76,9 @@ class Task:
     def solution(self, method: "Method") -> Solution:
         return self.shared(method, lambda: method.solve(self))
 
-    def forget(self, method: "Method") -> None:
-        """Free a solution that is no longer needed."""
-        self._shared.pop(method, None)
-        self.lasting.pop(method, None)
-
-    def updated(
-        self,
-        targets: Targets,
-        blocks: list[np.ndarray] | None = None,
-        start: np.ndarray | None = None,
-    ) -> "Task":
+    def updated(self, targets: Targets, start: np.ndarray | None = None) -> "Task":
         """The same graph with other targets."""
-        return Task(self.graph, targets, blocks, start, dict(self.lasting))
+        return Task(self.graph, targets, start, dict(self.lasting))
 
     def unit_at(self, row: int) -> np.ndarray:
         """A column over all rows, with 1 at one of them."""
@@ -128,8 +116,6 @@ class Method:
     overrules_labels: ClassVar[bool] = False
     # Whether its scores give every class the same weight over all rows, whatever its labels.
     has_equal_masses: ClassVar[bool] = False
-    # Whether its `folds` follow the task's `blocks`.
-    holds_out_blocks: ClassVar[bool] = False
 
     def solve(self, task: Task) -> Solution:
         raise NotImplementedError

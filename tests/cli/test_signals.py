@@ -37,7 +37,7 @@ def test_a_stopped_fit_resumes_to_the_same_predictions(numbers, statuses, tmp_pa
 
     for number, status in zip(numbers, statuses, strict=True):
         program = subprocess.Popen(line, cwd=tmp_path, preexec_fn=interruptible)
-        goal = len(finished) + rng.integers(3, 14)
+        goal = len(finished) + rng.integers(2, 6)  # four stops fall within the fit's 25 stages
         wait_until(lambda goal=goal: len(stages(work)) >= goal, pause=0.002)
         time.sleep(rng.uniform(0, 0.01))
         program.send_signal(number)

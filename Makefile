@@ -10,7 +10,7 @@ KERNEL_TESTS := tests/kernels tests/select/test_candidates.py tests/linalg tests
 FILE_TESTS := tests/cli tests/test_columns.py tests/test_names.py tests/test_table_encoder.py \
 	--ignore tests/cli/test_commands.py --ignore tests/cli/test_signals.py
 
-.PHONY: demo test-setup test test-slow test-text test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
+.PHONY: demo docs docs-setup overview test-setup test test-slow test-text test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -27,6 +27,16 @@ test-setup: .venv/installed $(addprefix .venv/extra-,plot io cluster test)
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
+
+docs-setup: .venv/installed $(addprefix .venv/extra-,plot io cluster docs)
+
+# Renders the manual into build/docs/html, and runs the gallery. Needs Debian's wordnet-base.
+docs: docs-setup
+	$(BIN)/python docs/render.py
+
+# The README's picture.
+overview: .venv/installed .venv/extra-plot
+	MPLBACKEND=agg $(BIN)/python -c "import runpy; runpy.run_path('examples/overview.py')['figure'].savefig('docs/images/overview.png', dpi=120)"
 
 test: test-setup
 	$(PYTEST) -n auto --dist worksteal -m "not slow and not slurm and not text"

@@ -1,4 +1,4 @@
-"""Runs the Python of the README and the docs, and the commands of the worked examples."""
+"""Runs the code in the README and the manual, and checks their links and the reference."""
 
 import os
 import re
@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.public_api import public_objects
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
@@ -40,3 +42,11 @@ def test_the_code_runs(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^   ([\w.]+)$", (ROOT / "docs/reference.rst").read_text(), re.MULTILINE)
+    objects = public_objects()
+    # A method is on the page of its class.
+    names = [name for name in objects if name.rpartition(".")[0] not in objects]
+    assert sorted(f"labelgraph.{name}" for name in listed) == sorted(names)

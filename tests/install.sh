@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed project three ways, outside the checkout, and uses it there.
+# Installs the committed project three ways, outside the checkout. Each runs the README's first
+# example and a command.
 set -euo pipefail
 python=$1 checkout=$PWD scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -10,6 +11,7 @@ git clone -q "$checkout" clone
 tools/bin/python -m pip install -q build
 build() { tools/bin/python -m build "$@" --outdir dist clone > build.log 2>&1 || { cat build.log; exit 1; }; }
 awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' clone/README.md > example.py
+grep -q 'import labelgraph' example.py
 
 # The environment starts empty, and keeps only labelgraph's own dependencies between the ways.
 "$python" -m venv --without-pip env

@@ -2,9 +2,11 @@
 
 import argparse
 import inspect
+import json
 
 import labelgraph as lg
 from labelgraph.cli import main
+from tests.samples import blobs
 
 
 def public_objects():
@@ -63,3 +65,28 @@ def flags():
 
 def fitted_attributes(model):
     return sorted(name for name in dir(model) if name.endswith("_") and not name.startswith("_"))
+
+
+def frozen():
+    """Today's API, as the text of a file of tests/releases."""
+    X, y, _ = blobs(60, 2, 10)
+    objects = public_objects()
+    estimators = [name for name in lg.__all__ if hasattr(getattr(lg, name), "fit")]
+    parts = {
+        "parameters": {name: parameters(objects[name]) for name in sorted(objects)},
+        "flags": flags(),
+        "attributes": {
+            name: [one for one in fitted_attributes(model) if hasattr(model, one)]
+            for name in estimators
+            for model in [getattr(lg, name)().fit(X, y)]
+        },
+    }
+
+    def lines(part):
+        return ",\n".join(f"  {json.dumps(key)}: {json.dumps(part[key])}" for key in part)
+
+    return "{\n" + ",\n".join(f' "{name}": {{\n{lines(parts[name])}\n }}' for name in parts) + "\n}"
+
+
+if __name__ == "__main__":
+    print(frozen())

@@ -157,7 +157,7 @@ def test_a_model_of_a_table_is_saved_and_speaks_of_the_users_columns(tmp_path):
     assert model.feature_names_in_.tolist() == list(frame)
     assert model.n_features_in_ == len(model.feature_importances_) == 7
     assert model.feature_importances_.sum() == pytest.approx(1)
-    assert "Columns: 3 number, 1 category, 1 date, 1 text, 1 vector" in model.summary()
+    assert "3 of numbers, 1 of categories, 1 of dates, 1 of text, 1 of lists" in model.summary()
     assert model.score(new, answer) > 0.9
     assert_array_equal(model.predict(frame), model.transduction_)
     lg.save(model, tmp_path / "model"), lg.save(model.encoder_, tmp_path / "encoder")

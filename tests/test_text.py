@@ -83,7 +83,7 @@ def test_a_long_text_keeps_all_its_words_but_only_some_pieces():
 
 def test_the_summary_offers_a_sentence_model():
     model = lg.GraphClassifier(effort="low").fit(TEXTS, TRUTH)
-    assert f"--text-model to {MODEL}" in model.summary()
+    assert f"Set text_model={MODEL!r}" in model.summary()
 
 
 def test_a_missing_extra_is_named(monkeypatch):

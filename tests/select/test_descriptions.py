@@ -59,7 +59,7 @@ def test_descriptions_alone_classify_but_give_no_estimate_and_accept_nothing():
     assert not model.results(accept=0.5)["accepted"].any()
     assert not model.results(X, accept=0.5)["accepted"].any()
     assert "300 rows, 0 labels, 3 classes." in model.summary()
-    assert "no label yet, and descriptions do not count" in model.summary()
+    assert "cannot be estimated: there is no label yet" in model.summary()
     assert model.class_report()["labels"].tolist() == [0, 0, 0]
     assert len(model.suspect_labels()) == len(model.explain(0)) == 0
     assert len(model.leave_one_out().indices) == 0
@@ -94,7 +94,7 @@ def test_a_described_class_needs_no_label_but_is_not_accepted_without_one():
     assert not results["accepted"][results["prediction"] == "login"].any()
     assert results["accepted"].sum() > 150
     assert model.accuracy_interval_[0] < 0.85
-    assert "no row is accepted as: 'login'" in model.summary()
+    assert "only a description of 'login', so no such prediction is accepted" in model.summary()
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
@@ -103,7 +103,7 @@ def test_labels_overrule_misleading_descriptions(count):
     y = some_labels(truth, count)
     model = fit(X, y, SWAPPED)
     assert_allclose(model.label_distributions_, fit(X, y, None).label_distributions_)
-    assert f"The descriptions alone predict 0 of {3 * count} labels." in model.summary()
+    assert f"The descriptions alone get 0 of {3 * count} labels right." in model.summary()
 
 
 def test_in_a_mixed_table_they_describe_the_text():

@@ -70,7 +70,7 @@ def test_runs_are_noticed_and_given_groups_need_no_warning():
         assert model.estimated_accuracy_ < 0.88
         assert model.far_from_labels_[model.reached_].mean() < 0.15
     assert np.ptp(unaware.accuracy_interval_) > 1.2 * np.ptp(aware.accuracy_interval_)
-    assert "no random sample" in unaware.summary()
+    assert "not a random sample" in unaware.summary()
 
 
 def test_labels_from_another_batch_give_a_warning_and_a_wide_interval():
@@ -103,8 +103,8 @@ def test_a_rare_class_that_is_never_found_is_named_and_its_labels_are_not_blamed
     y[:195], y[195:200] = "common", "rare"
     model = quick().fit(X, y)
     assert "commonest class, 'common', would be 97.5% right" in model.summary()
-    assert re.search("Never found.*: 'rare'", model.summary())
-    assert "Labels that look wrong: 0." in model.summary()
+    assert re.search("(is predicted as|every labelled row of) 'rare'", model.summary())
+    assert not re.search("looks? wrong", model.summary())
     report = model.class_report()
     assert report["predictions"].sum() == 800
     assert_allclose(report.drop(columns="predictions"), [[195, 0.975, 1], [5, 0, 0]], atol=0.011)

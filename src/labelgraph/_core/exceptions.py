@@ -33,8 +33,8 @@ class LowRecallWarning(UserWarning):
     """
 
 
-class InputError(ValueError):
-    """The user's data or settings are at fault, and not labelgraph.
+class _WithAdvice(Exception):
+    """A cause, and then what to do about it.
 
     Advice that names a parameter is no use on the command line, which shows `with_flags` instead.
     """
@@ -45,7 +45,15 @@ class InputError(ValueError):
 
     def __reduce__(self) -> tuple:
         # The message is whole, and a subclass would add its advice to it again.
-        return ValueError.__new__, (type(self), *self.args), vars(self)
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
+
+class InputError(_WithAdvice, ValueError):
+    """The user's data or settings are at fault, and not labelgraph."""
+
+
+class InputWarning(_WithAdvice, UserWarning):
+    """The user's data or settings are likely to give a poor result."""
 
 
 class UnclearBlankError(InputError):

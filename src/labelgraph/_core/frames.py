@@ -43,11 +43,11 @@ def _with_signed_codes(data: Any) -> Any:
     return data
 
 
-def some_of(ids: Any) -> str:
+def some_of(ids: Any, most: int = _NAMES_SHOWN) -> str:
     """The first few of some names or ids, for a message."""
     distinct = pd.unique(pd.Series(ids)).tolist()
-    more = f" and {count:,} more" if (count := len(distinct) - _NAMES_SHOWN) > 0 else ""
-    return ", ".join(map(repr, distinct[:_NAMES_SHOWN])) + more
+    more = f" and {count:,} more" if (count := len(distinct) - most) > 0 else ""
+    return ", ".join(map(repr, distinct[:most])) + more
 
 
 def as_name(name: Any) -> Any:

@@ -1,21 +1,99 @@
-"""A fit in a few sentences: what was chosen, and how far to trust it."""
+"""A fit in four paragraphs: the input, how good the result is, what to do, and what was chosen."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from labelgraph._core.frames import some_of
+from labelgraph._estimator import inputs_of, result_of
 from labelgraph.advice.labels import class_report, suspect_labels
+from labelgraph.advice.methods import on_the_methods
+from labelgraph.advice.remedies import IN_PYTHON, Remedies
 from labelgraph.select.classes import ClassFit
-from labelgraph.select.network import BESIDE, EDGES, FAR, NEAR, PLACE
 from labelgraph.select.numbers import ValueFit
+from labelgraph.tables import columns
+from labelgraph.tables.encoding import Encoding, Unused
+from labelgraph.tables.text import Sentences, Text
 
 # More labels have stopped helping once the last two fifths of them have added less than a point,
 # and each update has changed few predictions.
 _RECENT_SHARE, _LEAST_GAIN, _FEW_CHANGES = 0.4, 0.01, 0.05
 # More names than this would not be read.
-_NAMED = 5
+_LISTED = 5
+_CONTENTS = {
+    columns.NUMBER: "numbers",
+    columns.CATEGORY: "categories",
+    columns.DATE: "dates",
+    columns.DURATION: "durations",
+    columns.TEXT: "text",
+    columns.VECTOR: "lists of numbers",
+}
+
+# A finding, and then what to do about it. Each is a line.
+Step = tuple[str, ...]
 
 
-def commonest_class(fit: ClassFit) -> tuple[object, float]:
+def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95) -> str:
+    """The summary of a fitted `GraphClassifier` or `GraphRegressor`."""
+    fit, encoding = result_of(model), inputs_of(model).encoding
+    if isinstance(fit, ClassFit):
+        labels = fit.labels
+        sizes = f"{_count(len(labels.indices), 'label')}, {len(labels.classes):,} classes"
+        quality = [*_on_accuracy(fit), *_on_accepted_rows(fit, remedies, accept)]
+        steps = [*_for_labels(fit, remedies), *_for_classes(fit), *_for_rows(fit, remedies)]
+        last = _for_more_labels(fit, remedies)
+    else:
+        n_targets = fit.predictions.shape[1]
+        sizes = f"{len(fit.values.rows):,} with known values, {_count(n_targets, 'target')}"
+        quality, steps = _on_errors(fit, remedies), [*_for_unreached_rows(fit, remedies)]
+        last = _for_more_values(fit, remedies)
+    steps += [*_for_texts(encoding, remedies), *last]
+    paragraphs = [
+        [f"{len(fit.reached):,} {remedies.rows}, {sizes}.", *_on_columns(encoding)],
+        quality,
+        ["What to do next:", *("- " + "\n  ".join(filter(None, step)) for step in steps)],
+        on_the_methods(fit.selection.candidates),
+    ]
+    if not steps:
+        del paragraphs[2]
+    return "\n\n".join(map("\n".join, paragraphs))
+
+
+def _count(count: Any, one: str, several: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def _on_columns(encoding: Encoding | None) -> Iterator[str]:
+    if encoding is None:
+        return
+    kinds = Counter(part.kind for part in encoding.parts if not isinstance(part, Unused))
+    used = ", ".join(f"{count:,} of {_CONTENTS[kind]}" for kind, count in kinds.items())
+    gaps = f" The table has {_count(n, 'empty value')}." if (n := sum(encoding.n_gaps)) else ""
+    yield f"Columns used: {used}.{gaps}"
+    left_out = defaultdict(list)
+    for name, part in zip(encoding.names, encoding.parts, strict=True):
+        if isinstance(part, Unused):
+            left_out[part.reason].append(name)
+    for reason, names in left_out.items():
+        subject = "it" if len(names) == 1 else "each"
+        yield f"Left out, because {subject} {reason}: {some_of(names, _LISTED)}."
+    for model in {part.model for part in encoding.parts if isinstance(part, Sentences)}:
+        yield f"Texts are compared by the sentence model {model}."
+
+
+def _for_texts(encoding: Encoding | None, remedies: Remedies) -> Iterator[Step]:
+    if encoding is not None and any(isinstance(part, Text) for part in encoding.parts):
+        yield (
+            "Texts are compared by their spelling. Comparing their meaning is often far more "
+            "accurate.",
+            remedies.use_a_sentence_model,
+        )
+
+
+def _commonest_class(fit: ClassFit) -> tuple[object, float]:
     """The class that a blind guess should name, and how often that guess would be right."""
     labels, shares = fit.labels, fit.labels.frequencies
     were_chosen = labels.holdout.is_even or len(fit.progress) > 1 or not fit.labels_are_random
@@ -27,113 +105,147 @@ def commonest_class(fit: ClassFit) -> tuple[object, float]:
     return labels.classes.tolist()[shares.argmax()], float(shares.max())
 
 
-def _names(classes: pd.Index) -> str:
-    more = f" and {count} more" if (count := len(classes) - _NAMED) > 0 else ""
-    return ", ".join(map(repr, classes[:_NAMED].tolist())) + more
+def _why_no_estimate(fit: ClassFit) -> tuple[str, str]:
+    """The cause, and what would remove it."""
+    few = "To get an estimate, label at least three rows of each class."
+    if len(fit.labels.indices) == 0:
+        return "there is no label yet to test the predictions on", few
+    if fit.grouped_labels.holdout.can_judge:
+        return (
+            "the graph was learned from labels, and may have seen these",
+            "To get an estimate, fit again without that graph.",
+        )
+    if fit.labels.holdout.can_judge:
+        return (
+            "most classes are labelled in only one group of rows",
+            "To get an estimate, label each class in several groups. Copies count as one group.",
+        )
+    return "most classes have only one label, so none can be held out as a test", few
 
 
-def _on_classes(fit: ClassFit) -> list[str]:
-    report, lines = class_report(fit), []
+def _on_accuracy(fit: ClassFit) -> Iterator[str]:
+    if fit.is_judged:
+        (low, high), (name, share) = fit.accuracy_interval, _commonest_class(fit)
+        rows = "the unlabelled rows" if fit.labels.unlabeled.any() else "new rows"
+        rows = rows if fit.groups is None else "rows of other groups"
+        yield (
+            f"Estimated accuracy on {rows}: {fit.estimated_accuracy:.1%} "
+            f"(95% interval {low:.0%} to {high:.0%})."
+        )
+        yield f"Always guessing the commonest class, {name!r}, would be {share:.1%} right."
+    else:
+        yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
+    if (guesses := fit.selection.views.guesses) is not None and len(fit.labels.indices):
+        hits, count = guesses.agreement(fit.labels)
+        if count:
+            yield f"The descriptions alone get {hits:,} of {_count(count, 'label')} right."
+
+
+def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Iterator[str]:
+    if not fit.labels.unlabeled.any():
+        return
+    accepted, target = fit.results(None, accept)["accepted"][fit.labels.unlabeled], 100 * accept
+    if accepted.any():
+        yield (
+            f"You can accept {accepted.sum():,} of the {_count(len(accepted), 'prediction')}, and "
+            f"expect {target:g}% of those to be right."
+        )
+        yield f"The column 'accepted' of {remedies.output} marks them."
+    else:
+        yield f"No prediction is accepted: these labels cannot show that any are {target:g}% right."
+
+
+def _for_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
+    if fit.is_judged and (count := np.count_nonzero(suspect_labels(fit)["suspicion"] > 0.5)):
+        yield f"{_count(count, 'label looks', 'labels look')} wrong.", remedies.check_labels
+    if not fit.labels_are_random:
+        yield (
+            "The labelled rows are not a random sample, so any estimate is rough. Label some "
+            "random rows.",
+            remedies.give_groups,
+        )
+
+
+def _for_classes(fit: ClassFit) -> Iterator[Step]:
+    report = class_report(fit)
     unused = (report["predictions"] == 0) & fit.labels.unlabeled.any()
     missed = (report["recall"] == 0) & (report["labels"] > 1) & ~unused & fit.is_judged
-    if unused.any():
-        lines.append(f"Never found among the unlabelled rows: {_names(report.index[unused])}.")
-    if missed.any():
-        lines.append(f"Never found when its labels are held out: {_names(report.index[missed])}.")
-    return lines
+    # With no label at all, the line on the accuracy has said this.
+    described = (report["labels"] == 0) & report["labels"].any()
+    findings = (
+        (unused, "No unlabelled row is predicted as {}."),
+        (missed, "With their labels hidden, the model gets every labelled row of {} wrong."),
+        (described, "There is only a description of {}, so no such prediction is accepted."),
+    )
+    for is_meant, finding in findings:
+        if is_meant.any():
+            which = "that class" if is_meant.sum() == 1 else "those classes"
+            names = some_of(report.index[is_meant], _LISTED)
+            yield finding.format(names), f"Label more rows of {which}."
 
 
-def _on_descriptions(fit: ClassFit) -> list[str]:
-    labels, guesses, lines = fit.labels, fit.selection.views.guesses, []
-    if guesses is None or len(labels.indices) == 0:
-        return []
-    hits, count = guesses.agreement(labels)
-    if count:
-        lines.append(f"The descriptions alone predict {hits:,} of {count:,} labels.")
-    if not labels.counts.all():
-        names = _names(pd.Index(labels.classes[labels.counts == 0]))
-        lines.append(f"Described but not labelled, so no row is accepted as: {names}.")
-    return lines
+def _for_rows(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
+    if count := np.count_nonzero(fit.far_from_labels & fit.reached):
+        known = "labelled rows" if len(fit.labels.indices) else "described classes"
+        yield (
+            f"{_count(count, 'row is', 'rows are')} unlike the {known}, and may be of a new class.",
+            f"Label some of the rows where 'far_from_labels' is true in {remedies.output}.",
+        )
+    yield from _for_unreached_rows(fit, remedies)
 
 
-def _on_progress(fit: ClassFit) -> list[str]:
-    if len(fit.progress) < 3:
-        return []
-    counts, estimates, changes = np.array(fit.progress).T
-    earlier = np.flatnonzero(counts[:-2] <= (1 - _RECENT_SHARE) * counts[-1])
+def _for_unreached_rows(fit: ClassFit | ValueFit, remedies: Remedies) -> Iterator[Step]:
+    if count := np.count_nonzero(~fit.reached):
+        known, verb = (
+            ("label", "Label") if isinstance(fit, ClassFit) else ("known value", "Measure")
+        )
+        basis = (
+            "rests on the features alone" if fit.placement.takes_features else "is a blind guess"
+        )
+        yield (
+            f"The graph joins {_count(count, 'row')} to no {known}. Such a prediction {basis}.",
+            f"{verb} some of the rows where 'reached' is false in {remedies.output}.",
+        )
+
+
+def _for_more_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
+    if not fit.is_judged:
+        # More labels are no remedy for a graph that has seen them.
+        is_graph = len(fit.labels.indices) and fit.grouped_labels.holdout.can_judge
+        yield _why_no_estimate(fit)[1], "" if is_graph else remedies.label_more
+        return
+    if not fit.labels.unlabeled.any():
+        return
+    counts, estimates, changes = np.array(fit.progress).reshape(-1, 3).T
+    earlier = np.flatnonzero(counts[:-2] <= (1 - _RECENT_SHARE) * counts[-1:].sum())
     if len(earlier) == 0:
-        return []
+        yield "For a higher accuracy, label more rows.", remedies.label_more
+        return
     since = earlier[-1]
     gain, added = estimates[-1] - estimates[since], int(counts[-1] - counts[since])
-    change = f"the last {added} changed the estimate by {100 * gain:+.1f} points"
+    change = f"the last {added:,} changed the estimated accuracy by {100 * gain:+.1f} points"
     if gain < _LEAST_GAIN and changes[since + 1 :].mean() < _FEW_CHANGES:
-        return [f"More labels have stopped helping: {change}."]
-    return [f"More labels may still help: {change}."]
+        yield f"More labels have stopped helping: {change}.", "You can stop labelling."
+    else:
+        yield f"More labels may still help: {change}.", remedies.label_more
 
 
-def findings(fit: ClassFit) -> list[str]:
-    """Sentences on how far the result can be trusted."""
-    cause = "most classes have only one label, or one group"
-    if len(fit.labels.indices) == 0:
-        cause = "there is no label yet, and descriptions do not count"
-    elif fit.grouped_labels.holdout.can_judge:
-        cause = "the graph was learned from labels, which may be these"
-    lines = [f"The accuracy cannot be estimated: {cause}."]
-    if fit.is_judged:
-        (low, high), (name, share) = fit.accuracy_interval, commonest_class(fit)
-        doubted = np.count_nonzero(suspect_labels(fit)["suspicion"] > 0.5)
-        lines = [
-            f"Estimated accuracy {fit.estimated_accuracy:.1%} (95% interval {low:.0%} to "
-            f"{high:.0%}). Labels that look wrong: {doubted}.",
-            f"Always guessing the commonest class, {name!r}, would be {share:.1%} right.",
-        ]
-    if not fit.labels_are_random:
-        lines.append("The labels are no random sample of the rows, so the estimate is rough.")
-    return lines + _on_descriptions(fit) + _on_classes(fit) + _on_progress(fit)
-
-
-def _on_the_blend(candidates: pd.DataFrame) -> list[str]:
-    views, weights, lines = candidates["features"], candidates["weight"], []
-    if (views == EDGES).any():
-        edges, both = views.isin([EDGES, PLACE]), views.isin([NEAR, FAR, BESIDE])
-        kinds = {"edges alone": edges, "features alone": ~(edges | both), "both": both}
-        shares = (f"{name} {weights[chosen].sum():.0%}" for name, chosen in kinds.items())
-        lines.append(f"Weight in the blend: {', '.join(shares)}.")
-    lines.append(f"The heaviest of {len(candidates)} candidates:")
-    for one in candidates.query("weight > 0").head(_NAMED).itertuples():
-        where = f"{one.features}, {one.n_neighbors} neighbours" if one.n_neighbors else one.features
-        lines.append(f"  {one.weight:4.0%}  {one.method} ({where})")
-    return lines
-
-
-def of_classes(fit: ClassFit, accept: float) -> list[str]:
-    labels = fit.labels
-    accepted = fit.results(None, accept)["accepted"][labels.unlabeled]
-    return [
-        f"{len(labels.codes):,} rows, {len(labels.indices):,} labels, "
-        f"{len(labels.classes)} classes.",
-        *findings(fit),
-        f"Unlabelled rows that can be accepted at {accept:.0%} accuracy: {accepted.sum():,} of "
-        f"{len(accepted):,}.",
-        f"Rows far from every label: {fit.far_from_labels.sum():,}; "
-        f"reached by none: {np.count_nonzero(~fit.reached):,}.",
-        *_on_the_blend(fit.selection.candidates),
-    ]
-
-
-def of_numbers(fit: ValueFit) -> list[str]:
+def _on_errors(fit: ValueFit, remedies: Remedies) -> list[str]:
     values, count = fit.values, fit.predictions.shape[1]
-    names = values.names or (["y"] if values.is_flat else range(count))
+    names = values.names or (["y"] if values.is_flat else [f"column {at}" for at in range(count)])
     targets = pd.DataFrame({"name": names, "spread": values.spread, "error": fit.relative_errors})
-    worst = f", for the {_NAMED} hardest targets" if count > _NAMED else ""
+    worst = f", for the {_LISTED} hardest targets" if count > _LISTED else ""
     return [
-        f"{values.n_rows:,} rows, {len(values.rows):,} with known values, "
-        f"{count:,} target{'s' * (count > 1)}.",
-        f"Held-out root mean squared error{worst}:",
+        f"Estimated error of a prediction (root mean square){worst}:",
         *(
-            f"  {name}: {error * spread:.5g} (R² {1 - error**2:.2f})"
-            for name, spread, error in targets.nlargest(_NAMED, "error").itertuples(index=False)
+            f"  {name}: {error * spread:.5g}, against {spread:.5g} for always guessing the mean "
+            f"(R² {1 - error**2:.2f})"
+            for name, spread, error in targets.nlargest(_LISTED, "error").itertuples(index=False)
         ),
-        f"Rows that the graph joins to no known value: {np.count_nonzero(~fit.reached):,}.",
-        *_on_the_blend(fit.selection.candidates),
+        f"Each prediction has an interval in {remedies.output}, from 'low' to 'high'.",
     ]
+
+
+def _for_more_values(fit: ValueFit, remedies: Remedies) -> Iterator[Step]:
+    if np.count_nonzero(fit.values.known) < fit.predictions.size:
+        yield "For a smaller error, measure more rows.", remedies.measure_more

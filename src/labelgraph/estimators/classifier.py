@@ -323,7 +323,4 @@ class GraphClassifier(Automatic, AfterTheFit):
         '150 rows, 15 labels, 3 classes.'
         """
         with self._running():
-            lines = summary.of_classes(result_of(self), accept=0.95)
-        if encoding := self._inputs.encoding:
-            lines.insert(1, encoding.summary())
-        return "\n".join(lines)
+            return summary.summary_of(self)

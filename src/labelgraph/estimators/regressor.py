@@ -319,10 +319,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         >>> model.summary().splitlines()[0]
         '150 rows, 38 with known values, 1 target.'
         """
-        lines = summary.of_numbers(result_of(self))
-        if encoding := self._inputs.encoding:
-            lines.insert(1, encoding.summary())
-        return "\n".join(lines)
+        return summary.summary_of(self)
 
 
 def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:

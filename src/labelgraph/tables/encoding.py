@@ -31,7 +31,7 @@ from labelgraph.tables.columns import (
     settled,
 )
 from labelgraph.tables.parts import Category, Date, Number, Part, Vector
-from labelgraph.tables.sentence_model import SUGGESTED, embedded, model_name
+from labelgraph.tables.sentence_model import embedded, model_name
 from labelgraph.tables.text import Sentences, Text
 
 # Gaps get a feature of their own if this share of a column is missing, in at most this many
@@ -43,10 +43,6 @@ _LEAST_BLOCK_VARIANCE = 8
 _COLUMNS_AT_ONCE = 16
 # Fewer new rows than this may well be mostly of new categories.
 _MANY_ROWS = 20
-_OFFER = (
-    "Texts are compared by their spelling. A sentence model compares their meaning, and is often "
-    f"far more accurate with few labels: set text_model= or --text-model to {SUGGESTED}."
-)
 
 
 @stored("unused_part")
@@ -105,21 +101,6 @@ class Encoding(Lazy):
             for name, part, n_gaps in zip(self.names, self.parts, self.n_gaps, strict=True)
         ]
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
-
-    def summary(self) -> str:
-        """Count the columns of each kind, name those left out, and say how text was read."""
-        report = self.report()
-        counts = report["kind"].value_counts(sort=False).drop(UNUSED, errors="ignore")
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
-        unused = report["column"][report["kind"] == UNUSED].tolist()
-        left_out = f"; left out: {', '.join(map(repr, unused))}" if unused else ""
-        line = f"Columns: {kinds}; {sum(self.n_gaps):,} gaps{left_out}."
-        match next((part for part in self.parts if part.kind == TEXT), None):
-            case Sentences(model=model):
-                return f"{line}\nTexts are compared by the sentence model {model}."
-            case Text():
-                return f"{line}\n{_OFFER}"
-        return line
 
     def apply(self, cells: dict[int, pd.Series], reading: Reading) -> Table:
         """The features of new rows, from the cells of each column that is in `order`."""

@@ -93,7 +93,8 @@ class LabelKFold(BaseCrossValidator):
         labels = read_labels(y, count_rows(X), self.unlabeled)
         if len(labels.indices) < self.n_splits:
             raise InputError(
-                f"n_splits={self.n_splits} is more than the {len(labels.given)} labels."
+                f"n_splits={self.n_splits} is more than the {len(labels.given)} labels. Use fewer "
+                "folds."
             )
         for fold in labels.folds(self.n_splits, np.random.default_rng(seed_of(self.random_state))):
             yield labels.indices[fold]
@@ -132,7 +133,10 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
         X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
     fit = fit_of(estimator)
     if isinstance(getattr(estimator, "graph", None), Graph):
-        raise InputError("A Graph cannot take more rows. Use graph='precomputed' with its weights.")
+        raise InputError(
+            "The scorer adds the hidden rows to the graph, and a Graph cannot take more rows. Use "
+            "graph='precomputed', with the graph's weights as X."
+        )
     with using_threads(estimator.n_jobs):
         fitted, hidden = fit.table, new_rows_of(estimator, X)
     if not fit.placement.takes_features:
@@ -205,13 +209,16 @@ def draw_labels(
     order = _stratified_order(labels, np.random.default_rng(seed_of(random_state)))
     if total is not None:
         if total > len(order):
-            raise InputError(f"total={total} is more than the {len(order)} labels.")
+            raise InputError(f"total={total} is more than the {len(order)} labels. Ask for fewer.")
         kept = order[:total]
     else:
         wanted = per_class or np.maximum(1, np.round(fraction * labels.counts).astype(int))
         if (short := labels.counts < wanted).any():
             name, count = labels.classes[short].tolist()[0], labels.counts[short][0]
-            raise InputError(f"per_class={per_class}, but class {name!r} has {count} labels.")
+            raise InputError(
+                f"per_class={per_class}, but class {name!r} has {count} labels. Ask for fewer, or "
+                "give total or fraction."
+            )
         quotas = enumerate(np.broadcast_to(wanted, len(labels.classes)))
         kept = np.concatenate([order[labels.codes[order] == c][:quota] for c, quota in quotas])
     if isinstance(unlabeled, str) and unlabeled == AUTO:
@@ -298,7 +305,11 @@ def stability_curve(
     (2, 5)
     """
     if not isinstance(estimator, MethodEstimator):
-        raise InputError(f"estimator must be a method with leave_one_out(); got {estimator!r}.")
+        raise InputError(
+            "estimator must be a single method, such as Harmonic or Spreading; got "
+            f"{estimator!r}. For GraphClassifier, summary() says whether more labels help after a "
+            "few updates."
+        )
     check_count("n_draws", n_draws)
     check_number("tolerance", tolerance, "[0, 1]")
     if isinstance(graph := getattr(estimator, "graph", None), Graph):
@@ -310,7 +321,9 @@ def stability_curve(
     default = np.geomspace(min(2 * least, most), most, 8).round()
     sizes = np.unique(default if n_labels is None else n_labels).astype(int)
     if len(sizes) == 0 or sizes[0] < least or sizes[-1] > most:
-        raise InputError(f"n_labels must lie between the {least} classes and the {most} labels.")
+        raise InputError(
+            f"Each count in n_labels must lie between the {least} classes and the {most} labels."
+        )
     if isinstance(getattr(estimator, "graph", "its own"), KNNGraph | None):
         # A fixed graph does not depend on the labels, so one search serves all fits.
         graph = clone(estimator).fit(X, labels).graph_.to_graph()

@@ -27,7 +27,9 @@ def replacing(path: str | os.PathLike, sources: Sequence[Path] = ()) -> Iterator
         return
     partial = target.with_name(f"{PARTIAL_PREFIX}{uuid4().hex[:8]}-{target.name[-200:]}")
     if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {path}: it is not a regular file.")
+        raise InputError(
+            f"Cannot write {path}: it is not a regular file. Name a file, not a folder or a device."
+        )
     try:
         # An empty file shows the mode that the umask and the folder give to a new one.
         partial.touch(0o666 if sources else _PRIVATE)

@@ -37,11 +37,12 @@ class _WithAdvice(Exception):
     """A cause, and then what to do about it.
 
     Advice that names a parameter is no use on the command line, which shows `with_flags` instead.
+    With an empty `cause`, each interface has a whole message of its own.
     """
 
     def __init__(self, cause: str, in_python: str = "", *, flags: str | None = None) -> None:
-        super().__init__(f"{cause} {in_python}".rstrip())
-        self.with_flags = f"{cause} {in_python if flags is None else flags}".rstrip()
+        super().__init__(f"{cause} {in_python}".strip())
+        self.with_flags = f"{cause} {in_python if flags is None else flags}".strip()
 
     def __reduce__(self) -> tuple:
         # The message is whole, and a subclass would add its advice to it again.
@@ -71,7 +72,10 @@ class UnclearBlankError(InputError):
         advice = "If that marks a row with no label, set {}; if it is a class, set {}."
         in_python = advice.format(parameter(self.value), parameter(None))
         if self.value == 0:
-            in_python += " cross_val_predict turns -1 into 0: use leave_one_out() in its place."
+            in_python += (
+                " If this came from cross_val_predict, which turns the marker -1 into the class 0, "
+                "use the fitted model's leave_one_out() instead."
+            )
         super().__init__(cause, in_python, flags=advice.format(options(self.value), options("")))
 
 

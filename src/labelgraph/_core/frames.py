@@ -81,7 +81,8 @@ def in_order_of_names(values: Any, names: list | None, what: str) -> Any:
         values = values.to_dict()
     if set(values) != set(names):
         raise InputError(
-            f"{what} must name exactly {some_of(names)}; it names {some_of(list(values))}."
+            f"{what} must name exactly {some_of(names)}; it names {some_of(list(values))}. Give "
+            "one value for each of the first, and no others."
         )
     return [values[name] for name in names]
 
@@ -127,18 +128,21 @@ def by_index(rows: pd.Index | None, values: Any, what: str = "y") -> Any:
     if not (is_shared.all() or rows.to_flat_index().isin(own.to_flat_index()).all()):
         raise InputError(
             f"The index of {what} has {some_of(own[~is_shared].to_flat_index())}, but that of X "
-            f"does not: it has ids such as {some_of(rows[:1].to_flat_index())}.{by_position}"
+            f"does not: it has ids such as {some_of(rows[:1].to_flat_index())}. Give both the "
+            f"same ids.{by_position}"
         )
     for name, index in (("X", rows), (what, own)):
         if index.has_duplicates:
             raise InputError(
-                f"X and {what} have different indexes, and cannot be matched, since that of {name} "
-                f"repeats {some_of(index[index.duplicated()].to_flat_index())}.{by_position}"
+                f"X and {what} have different indexes, and cannot be matched, since that of "
+                f"{name} repeats {some_of(index[index.duplicated()].to_flat_index())}. Give each "
+                f"row an id of its own.{by_position}"
             )
     if is_as_long and (only_counts(own) or only_counts(rows)):
         raise InputError(
-            f"X and {what} have the same index in different orders, and one of them only counts "
-            f"the rows. To match them by index, pass {what}.reindex(X.index).{by_position}"
+            f"X and {what} have the same index in different orders. One of them is pandas' "
+            "default 0, 1, 2, ..., so it is unclear whether to match the rows by index or by "
+            f"position. To match them by index, pass {what}.reindex(X.index).{by_position}"
         )
     return with_blanks(values, rows)
 

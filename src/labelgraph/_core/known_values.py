@@ -121,7 +121,7 @@ class KnownValues(Lazy):
 
 def _as_numbers(column: pd.Series, what: str) -> np.ndarray:
     if column.dtype.kind == "c":
-        raise InputError("Complex data not supported in y.")
+        raise InputError("Complex data not supported in y. Give real numbers.")
     if column.dtype.kind in "mM":
         raise InputError(f"{what} holds times. Give them as numbers, such as days since a start.")
     if column.dtype.kind not in "fiub":
@@ -140,7 +140,10 @@ def _as_numbers(column: pd.Series, what: str) -> np.ndarray:
 def numeric_columns(y: Any) -> tuple[np.ndarray, list | None, bool]:
     """y as a matrix with NaN for blanks, its columns' names, and whether it had one dimension."""
     if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
+        raise InputError(
+            "fit requires y to be passed, but the target y is None. Give a value for each row, "
+            "with NaN where it is unknown."
+        )
     y = y.toarray() if sp.issparse(y) else as_pandas(y)
     if isinstance(y, np.ma.MaskedArray):
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
@@ -169,13 +172,16 @@ def read_values(y: Any, n_rows: int) -> KnownValues:
     """The targets of a fit."""
     values, names, is_flat = numeric_columns(y)
     if len(values) != n_rows:
-        raise InputError(f"X and y differ in length: X has {n_rows} rows, y has {len(values)}.")
+        raise InputError(
+            f"X and y differ in length: X has {n_rows} rows, y has {len(values)}. Give a value "
+            "for each row, with NaN where it is unknown."
+        )
     known = ~np.isnan(values)
     counts = known.sum(axis=0)
     if counts.min() < 2:
         raise InputError(
-            f"{_named(names, int(counts.argmin()), is_flat)} is known for {counts.min()} "
-            f"{'sample' if counts.min() else 'samples'}, and at least 2 are needed."
+            f"{_named(names, int(counts.argmin()), is_flat)} is known for "
+            f"{'only 1 sample' if counts.min() else 'no row'}. Give its value for at least 2 rows."
         )
     refuse_markers_among_values(values)
     rows = np.flatnonzero(known.any(axis=1))

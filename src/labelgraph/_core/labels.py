@@ -94,9 +94,15 @@ class Labels(Lazy):
 
 def _column(y: Any) -> Any:
     if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None.")
+        raise InputError(
+            "fit requires y to be passed, but the target y is None. Give a label for each row, "
+            "with None where it is unknown."
+        )
     if sp.issparse(y):
-        raise InputError("y must be one label per row, not a sparse matrix.")
+        raise InputError(
+            "y must be one label per row, not a sparse matrix. For several tags a row, use "
+            "GraphRegressor."
+        )
     y = as_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         return y.iloc[:, 0]
@@ -123,7 +129,7 @@ def count_labels(y: Any) -> int:
 def refuse_ids(n_values: int) -> None:
     """Stop before so many distinct values are looked at one by one. A few may be blanks."""
     if n_values > limits.MAX_CLASSES + 10:
-        advice = "Are the labels ids? For measurements, use GraphRegressor."
+        advice = "Are the labels ids? Check their column. Measurements need GraphRegressor."
         limits.refuse_above(limits.MAX_CLASSES, n_values, "classes", advice)
 
 
@@ -140,7 +146,9 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
         raise InputError(_SEVERAL_LABELS) from None
     values = np.asarray(found)
     if values.dtype.kind == "c":
-        raise InputError("Complex data not supported in y.")
+        raise InputError(
+"Complex data not supported in the labels. Give classes as integers or text."
+)
     refuse_ids(len(values))
     counts = np.bincount(codes + 1, minlength=len(values) + 1)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
@@ -149,11 +157,16 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
 
 def _refuse_fractions(classes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
-        raise InputError("y contains infinity, which is not a class.")
+        raise InputError(
+"The column of labels contains infinity, which is not a class. Leave the label of "
+"such a row empty."
+)
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise InputError(
-            "Unknown label type: the labels are continuous. Give classes as integers or text, or "
-            "use GraphRegressor for measurements."
+            "Unknown label type: the labels are continuous, and not whole numbers.",
+            "Give classes as integers or text, or use GraphRegressor for measurements.",
+            flags="Write classes as whole numbers or text, or set --method GraphRegressor for "
+            "measurements.",
         )
 
 
@@ -163,7 +176,9 @@ def _of_one_type(names: list, given: np.dtype, known: Any) -> np.ndarray:
     are_text = {isinstance(name, str) for name in names}
     if len(are_text) > 1:
         if len(known) == 0:
-            raise InputError("y mixes text and numbers; give all labels one type.")
+            raise InputError(
+"The column of labels mixes text and numbers; give all labels one type."
+)
         # New classes, as from a sheet, take the type of the known ones if they can.
         texts = [name if isinstance(name, str) else spelling_of(name) for name in names]
         are_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts)
@@ -208,7 +223,10 @@ def with_classes(labels: Labels, more: Sequence) -> tuple[Labels, np.ndarray]:
     """The labels with these classes too, even if no row has them, and the position of each."""
     named = encode(pd.Series(more, dtype=object), None, labels.classes)
     if len(named.classes) < len(more):
-        raise InputError("Each described class needs a name, which differs in more than spelling.")
+        raise InputError(
+            "A described class has an empty name, or two have names that differ only in case or "
+            "spaces. Give each class a name of its own."
+        )
     known = labels.classes.tolist()
     names = list(dict.fromkeys([*known, *named.classes.tolist()]))
     places = pd.Index(names, dtype=object).get_indexer(named.classes.astype(object))[named.codes]
@@ -229,7 +247,13 @@ def read_labels(
     """
     y = np.full(n_rows, np.nan) if y is None and described else y
     if (count := count_labels(y)) != n_rows:
-        raise InputError(f"X and y differ in length: X has {n_rows} rows, y has {count} labels.")
+        raise InputError(
+"",
+f"X and y differ in length: X has {n_rows} rows, y has {count} labels. Give a label "
+"for each row, with None where it is unknown.",
+flags=f"The table has {n_rows} rows, but there are {count} labels. Give one for each "
+"row, and leave those that are unknown empty."
+)
     if isinstance(y, Labels):
         return with_classes(y, described)[0] if described else y
     labels = encode(y, unlabeled, known, doubting=True)
@@ -243,14 +267,18 @@ def check_classes(labels: Labels) -> None:
     classes, n_rows = labels.classes, len(labels.codes)
     if len(classes) < 2:
         have = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no label"
-        advice = "By default -1 marks a row with no label; if it is a class, set {}."
+        advice = (
+            "Label some rows of each class. By default -1 marks a row with no label; if it is a "
+            "class, set {}."
+        )
         raise InputError(
             f"There is {have}, and at least two classes are needed.",
             advice.format("unlabeled=None"),
             flags=advice.format("--unlabeled ''"),
         )
-    advice = "Are the labels ids?"
+    advice = "Are the labels ids? Check that the right column was given."
     limits.refuse_above(limits.MAX_CLASSES, len(classes), "classes", advice)
     most = max(_FEW_CLASSES, n_rows // 2)
     limits.refuse_above(most, len(classes), f"classes in {n_rows:,} rows", advice)
-    limits.refuse_above(limits.MAX_SCORES, n_rows * len(classes), "scores (rows × classes)")
+    advice = "Fit on fewer rows, and predict the rest."
+    limits.refuse_above(limits.MAX_SCORES, n_rows * len(classes), "scores (rows × classes)", advice)

@@ -96,7 +96,7 @@ def for_an_update(y: Any, index: pd.Index | None, n_rows: int, labelled: np.ndar
         known = index[labelled]
         if len(left_out := known[~known.isin(y.index)]):
             raise InputError(
-                f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the old "
-                "labels with the new ones; to remove a label, give its row a blank."
+                f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the "
+                "old labels with the new ones; to remove a label, give its row None or NaN."
             )
     return ordered

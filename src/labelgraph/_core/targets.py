@@ -45,7 +45,7 @@ class Targets:
 
     def require_shares(self, what: str) -> None:
         if not self.are_shares:
-            raise InputError(f"{what} spreads classes, and cannot spread other values.")
+            raise InputError(f"{what} works only for classes. For numbers, use GraphRegressor.")
 
     def scatter(self, values: np.ndarray) -> np.ndarray:
         """One row of values for each target, laid out over all rows with zeros elsewhere."""

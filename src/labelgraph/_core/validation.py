@@ -24,7 +24,10 @@ def count_rows(X: Any) -> int:
         )
     shape = X.shape if hasattr(X, "shape") else np.shape(np.asarray(X, dtype=object))
     if not shape:
-        raise InputError(f"X must be a table with one row per item; got {type(X).__name__}.")
+        raise InputError(
+            "X must be a table, such as an array or a frame, with one row per item; got "
+            f"{type(X).__name__}."
+        )
     limits.refuse_above(limits.MAX_ROWS, shape[0], "rows")
     return shape[0]
 
@@ -40,9 +43,12 @@ def refuse_edge_list(X: Any, y: Any, n_rows: int) -> None:
     pairs = np.asarray(X[:1]) if isinstance(X, np.ndarray | pd.DataFrame | list) else np.empty(0)
     if pairs.shape in ((1, 2), (1, 3)) and pairs.dtype.kind in "iuOU":
         raise InputError(
-            f"X and y differ in length: X has {n_rows} rows, y has {len(y)} labels. If X is a list "
-            "of edges, give it as the graph, as in GraphClassifier(Graph.from_edges(X))."
-        )
+"",
+f"X and y differ in length: X has {n_rows} rows, y has {len(y)} labels. If X is a "
+"list of edges, give it as the graph, as in GraphClassifier(Graph.from_edges(X)).",
+flags=f"The table has {n_rows} rows, but there are {len(y)} labels. If it is a list "
+"of edges, give it to --edges."
+)
 
 
 def _in_range(indices: np.ndarray, stop: int) -> bool:
@@ -75,9 +81,14 @@ def as_csr(matrix: Any) -> sp.csr_array:
     if matrix.ndim != 2:
         raise InputError(f"Expected a 2D sparse matrix; got shape {matrix.shape}.")
     if not _is_well_formed(matrix):
-        raise InputError("The sparse matrix is malformed: its indices do not fit its shape.")
+        raise InputError(
+            "The sparse matrix is malformed: its indices do not fit its shape. Build it again "
+            "from its rows, columns and values."
+        )
     if matrix.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
+        raise InputError(
+            "Complex data not supported. Give the real and imaginary parts as columns."
+        )
     return sp.csr_array(matrix)
 
 
@@ -132,16 +143,20 @@ def check_values(
     largest = float(np.max(np.abs(list(parallel_map(extremes, parts)))))
     if not np.isfinite(largest):
         value, place = locate(table, np.isinf if gaps else lambda block: ~np.isfinite(block), names)
-        raise InputError(f"{what} contains {'NaN' if np.isnan(value) else 'infinity'} at {place}.")
+        found = "NaN" if np.isnan(value) else "infinity"
+        raise _bad_values(what, f"contains {found} at {place}. Replace it with a finite number.")
     if bounded and largest > limits.MAX_MAGNITUDE:
         value, place = locate(table, lambda block: abs(block) > limits.MAX_MAGNITUDE, names)
-        raise InputError(
-            f"{what} contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}."
+        raise _bad_values(what, f"contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}. "
+            "Correct that value, or rescale its column."
         )
     if bounded and 0 < largest < 1 / limits.MAX_MAGNITUDE:
-        raise InputError(
-            f"All of {what} is below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it."
-        )
+        raise _bad_values(what, f"has only values below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it.")
+
+
+def _bad_values(what: str, finding: str) -> InputError:
+    on_the_command_line = {"X": "The table", "y": "The target"}.get(what, what)
+    return InputError("", f"{what} {finding}", flags=f"{on_the_command_line} {finding}")
 
 
 def _frame_values(frame: pd.DataFrame) -> Any:

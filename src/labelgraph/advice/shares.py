@@ -133,15 +133,16 @@ def _too_few(n_random: int, n_labels: int, n_open: int) -> InputError:
     cause = f"there are only {n_labels}"
     if n_random < n_labels:
         cause = (
-            f"{n_labels - n_random:,} of the {n_labels:,} labels look chosen: suggested, equal "
-            "for each class, from a few groups, or unlike the rows that were added since"
+            f"{n_labels - n_random:,} of the {n_labels:,} labels look chosen. Labels do not count "
+            "if they were suggested, are equally many for each class, come from a few groups, or "
+            "are unlike the rows that were added later"
         )
     count = min(_ASKED_LABELS, n_open)
     return InputError(
-        f"The shares need labels of random rows, and {cause}.",
-        f"Label {count} random rows of those that have no label, and give them to update.",
+        f"The shares need labels of random rows, at least {_LEAST_LABELS}, and {cause}.",
+        f"Label {count} random rows of those that have no label, and give them to update().",
         flags=f"Label {count} random rows: --suggest SHEET --random --count {count} writes them "
-        "out, for `update`.",
+        "out, and `labelgraph update` reads them back.",
     )
 
 

@@ -43,7 +43,8 @@ def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95)
         labels = fit.labels
         sizes = f"{_count(len(labels.indices), 'label')}, {len(labels.classes):,} classes"
         quality = [*_on_accuracy(fit), *_on_accepted_rows(fit, remedies, accept)]
-        steps = [*_for_labels(fit, remedies), *_for_classes(fit), *_for_rows(fit, remedies)]
+        steps = [*_for_labels(fit, remedies), *_for_sampling(fit, remedies), *_for_classes(fit)]
+        steps += _for_rows(fit, remedies)
         last = _for_more_labels(fit, remedies)
     else:
         n_targets = fit.predictions.shape[1]
@@ -52,7 +53,7 @@ def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95)
         last = _for_more_values(fit, remedies)
     steps += [*_for_texts(encoding, remedies), *last]
     paragraphs = [
-        [f"{len(fit.reached):,} {remedies.rows}, {sizes}.", *_on_columns(encoding)],
+        [f"{len(fit.reached):,} {remedies.rows}, {sizes}.", *on_columns(encoding)],
         quality,
         ["What to do next:", *("- " + "\n  ".join(filter(None, step)) for step in steps)],
         on_the_methods(fit.selection.candidates),
@@ -62,11 +63,18 @@ def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95)
     return "\n\n".join(map("\n".join, paragraphs))
 
 
+def findings(fit: ClassFit, remedies: Remedies) -> list[str]:
+    """The estimated accuracy, and then whatever else bears on trusting the result as a whole."""
+    steps = [*_for_sampling(fit, remedies), *_for_classes(fit), *_for_more_labels(fit, remedies)]
+    return [*_on_accuracy(fit), *(" ".join(filter(None, step)) for step in steps)]
+
+
 def _count(count: Any, one: str, several: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
-def _on_columns(encoding: Encoding | None) -> Iterator[str]:
+def on_columns(encoding: Encoding | None) -> Iterator[str]:
+    """Count the columns of each kind, name those left out, and name any sentence model."""
     if encoding is None:
         return
     kinds = Counter(part.kind for part in encoding.parts if not isinstance(part, Unused))
@@ -153,11 +161,16 @@ def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Itera
         yield f"The column 'accepted' of {remedies.output} marks them."
     else:
         yield f"No prediction is accepted: these labels cannot show that any are {target:g}% right."
+        if len(fit.progress) > 1:
+            yield "Labels of random rows show that better than labels of suggested rows do."
 
 
 def _for_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if fit.is_judged and (count := np.count_nonzero(suspect_labels(fit)["suspicion"] > 0.5)):
         yield f"{_count(count, 'label looks', 'labels look')} wrong.", remedies.check_labels
+
+
+def _for_sampling(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if not fit.labels_are_random:
         yield (
             "The labelled rows are not a random sample, so any estimate is rough. Label some "

@@ -184,7 +184,7 @@ def approximate_neighbors(client: Any, table: Blocks, k: int) -> tuple[Found, fl
             searches.append(dask.delayed(_search)(piece, k))
     futures = client.compute(searches)
     ids, squared = nothing_found(table.n, k)
-    for rows in track(tasks, "cells"):
+    for rows in track(tasks, "buckets"):
         # A future that is dropped frees its worker's copy of the lists.
         _add_cell(ids, squared, rows, futures.pop(0).result())
     if len(short := np.flatnonzero(ids[:, -1] < 0)):

@@ -26,9 +26,9 @@ def connected(client: Any, to_need_less: str = "use smaller data") -> Iterator[A
             yield running
         except KilledWorker as error:
             raise MemoryError(
-                "Every Dask worker that ran one task died, most likely at its memory limit. Give "
-                f"each worker more memory and one task thread, or {to_need_less}. The workers' "
-                "logs have the cause."
+                "One task killed every Dask worker that tried it, most likely at its memory "
+                f"limit. Give each worker more memory and one task thread, or {to_need_less}. The "
+                "workers' logs have the cause."
             ) from error
         finally:
             done.set()

@@ -31,6 +31,7 @@ from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
 from labelgraph.storage.archive import read_archive, write_archive
 from labelgraph.storage.checkpoint import fingerprint
+from labelgraph.tables.columns import MOST_LISTED
 
 # Tuned on Fashion-10M, where such a sample is as accurate as all rows and fits a worker of 1.5 GB.
 MAX_ROWS = 500_000
@@ -93,7 +94,11 @@ class Job:
             )
         check_parameters(estimator)
         if isinstance(getattr(estimator, "graph", None), str | Graph):
-            raise InputError("A given graph cannot be sampled; the rows need their features.")
+            raise InputError(
+                "A table that is labelled in parts is fitted on a sample of its rows, and a given "
+                "graph cannot be sampled. Leave the graph out, so that it is built from the "
+                "features."
+            )
         if isinstance(source, Path):
             if output.resolve().is_relative_to(source.resolve()):
                 raise InputError(f"{output} lies within {source}. Name a folder outside it.")
@@ -111,9 +116,15 @@ class Job:
             parts, columns = survey(source, self.max_rows)
         names, taken = columns.schema.names, [self.label, *self.named, *self.ignore]
         if lacking := [name for name in (*taken, *self.ids) if name not in names]:
-            raise InputError(f"There is no column {some_of(lacking)}; found {some_of(names)}.")
+            raise InputError(
+                f"The table has no column {some_of(lacking)}. Its columns are "
+                f"{some_of(names, MOST_LISTED)}."
+            )
         if self.label in (*self.ids, *self.named):
-            raise InputError(f"The label column {self.label!r} cannot also be an id or a feature.")
+            raise InputError(
+                f"The label column {self.label!r} cannot also be an id or a feature. Name it only "
+                "as the label."
+            )
         ids = [*dict.fromkeys([*(name for name in columns.index if name not in taken), *self.ids])]
         used = [name for name in names if name not in self.ignore or name in (self.label, *ids)]
         return parts, replace(columns, schema=columns.only(used)), ids
@@ -149,7 +160,10 @@ class Job:
         for name in left_out:
             del sample[name]
         if sample.columns.empty:
-            raise InputError("The table has no feature column.")
+            raise InputError(
+                "The table has no feature column: each one is the label, an id or ignored. Add a "
+                "column that describes the rows."
+            )
         # Arrow keeps the memory of the batches, which the fit could not use.
         pa.default_memory_pool().release_unused()
         X = self.prepare(sample)

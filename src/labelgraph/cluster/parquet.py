@@ -69,7 +69,9 @@ class Part:
         done = 0
         with pq.ParquetFile(self.path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
             if _stamp_of(self.path) != self.stamp:
-                raise InputError("It has changed since the work began. Run the same job again.")
+                raise InputError(
+                    "This file has changed since the work began. Run the same job again."
+                )
             own = [name for name in schema.names if name not in self.keys]
             for batch in file.iter_batches(self.batch_rows, self.groups, own, use_threads=False):
                 columns = [self._column(batch, field) for field in schema]
@@ -122,7 +124,11 @@ def files_in(source: Path) -> list[Path]:
     paths = sorted((path for path in _visible(source) if path.stat().st_size), key=str)
     if others := [path for path in paths if not _is_parquet(path)]:
         names = some_of([str(path.relative_to(source)) for path in others])
-        warnings.warn(f"In {source}, {names} is not Parquet, and is passed over.", stacklevel=2)
+        warnings.warn(
+            f"In {source}, {names} is not Parquet, and is skipped. If it holds rows of the table, "
+            "convert it to Parquet.",
+            stacklevel=2,
+        )
     return sorted({*paths} - {*others}, key=str)
 
 
@@ -174,7 +180,7 @@ def survey(source: Path, most_rows: int) -> tuple[list[Part], Columns]:
             place = path.absolute(), name, stamp, keys
             parts.append(Part(*place, groups, n_rows, batch_rows, first, start))
     if not parts:
-        raise InputError(f"{source} holds no Parquet file that has rows.")
+        raise InputError(f"{source} holds no Parquet file that has rows. Check the path.")
     schema = _with_keys(_common_schema(schemas), parts)
     return parts, Columns(schema, frozenset(categorical), [n for n in index if n in schema.names])
 
@@ -236,11 +242,16 @@ def _common_schema(files: dict[pa.Schema, list[str]]) -> pa.Schema:
     for schema, names in sorted(files.items(), key=lambda item: -len(item[1])):
         own, differs = set(schema.names), f"The columns of {some_of(names)} differ from the others"
         if len(own) < len(schema):
-            raise InputError(f"A column name is repeated in {some_of(names)}.")
+            raise InputError(
+                f"A column name is repeated in {some_of(names)}. Give each column its own name."
+            )
         if own != usual:
             found = {"lacks": usual - own, "also has": own - usual}
             how = " and ".join(f"{verb} {some_of(sorted(n))}" for verb, n in found.items() if n)
-            raise InputError(f"{differs}: it {how}. Mend it, or move it out of the folder.")
+            raise InputError(
+                f"{differs}: it {how}. Write it with the same columns, or move it out of the "
+                "folder."
+            )
         for field in schema:
             other = field.with_type(types.get(field.name, field.type))
             try:

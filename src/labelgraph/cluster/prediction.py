@@ -43,7 +43,10 @@ class _Labeller:
         content = read_archive(request.folder / MODEL, mmap=True)
         kept, self._model, self._request = content["cluster"], content["model"], request
         if kept["fit"] != request.fit:
-            raise InputError(f"Another job has replaced the model in {request.folder}.")
+            raise InputError(
+                f"Another job has replaced the model in {request.folder}. Wait for that job to "
+                "end, or name another output folder."
+            )
         threads = {} if request.in_process else {"n_jobs": task_threads()}
         self._model.set_params(verbose=0, **threads)
         self._numbers, self._features = kept["numbers"], kept["features"]

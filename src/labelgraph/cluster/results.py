@@ -63,8 +63,8 @@ class Results:
                 continue
             elif file.name != _DONE and not file.name.startswith("."):
                 raise InputError(
-                    f"{path} holds {file.name}, which is no part of an earlier output, and is left "
-                    "as it is. Name a new or empty folder."
+                    f"{path} holds {file.name}, which is not from an earlier output. Nothing was "
+                    "changed. Name a new or empty folder."
                 )
 
     @classmethod

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, InputWarning
 from labelgraph._core.frames import some_of
 from labelgraph._core.label_values import Reading, Tally
 from labelgraph._core.labels import refuse_ids
@@ -39,7 +39,7 @@ def _count_values(schema: pa.Schema, part: Part) -> dict[Any, int]:
 def _too_many_labels(max_rows: int) -> InputError:
     advice = "Raise {}, or check how the rows with no label are marked."
     return InputError(
-        f"The fit takes every label and at most {max_rows:,} rows, which the labels alone fill.",
+        f"The fit is limited to {max_rows:,} rows, and the labelled rows alone fill that limit.",
         advice.format("max_rows"),
         flags=advice.format("--max-rows"),
     )
@@ -51,9 +51,15 @@ def _read_labels(
     """The values that the whole column shows to be blanks, and the count of its labels."""
     schema, n_rows = columns.only([target.name]), sum(part.n_rows for part in parts)
     if pa.types.is_null(kind := schema.types[0]):
-        raise InputError(f"The column {target.name!r} holds no label in any file.")
+        raise InputError(
+            f"The column {target.name!r} holds no label in any file. Label some rows, or name "
+            "another column."
+        )
     if pa.types.is_nested(kind):
-        raise InputError("The labels are lists or records; a row takes a single label.")
+        raise InputError(
+            "The labels are lists or records, but a row takes a single label. Name a column of "
+            "text or numbers."
+        )
     tally: Counter = Counter()
     for _, counts in each_result(client, partial(_count_values, schema), parts, "labels"):
         tally.update(counts)
@@ -121,5 +127,12 @@ def row_counters(sample: pd.DataFrame, n_rows: int, spared: set[str]) -> list[st
                 closed_up[at] = np.floor(cells.rank().to_numpy(float) * density)
     names = [sample.columns[at] for at in find_ids(list(sample), closed_up)]
     if names:
-        warnings.warn(f"Column {some_of(names)} names the rows, and is left out.", stacklevel=2)
+        warnings.warn(
+            InputWarning(
+                f"Column {some_of(names)} looks like row ids, and is left out.",
+                "To copy it to the output, name it in id=.",
+                flags="To copy it to the output, name it with --id.",
+            ),
+            stacklevel=2,
+        )
     return names

@@ -49,7 +49,11 @@ def cells_of(grid: Mapping | Sequence[Mapping], n_draws: int) -> list[Cell]:
     check_count("n_draws", n_draws)
     tables = [grid] if isinstance(grid, Mapping) else grid
     if not isinstance(tables, Sequence) or not all(isinstance(table, Mapping) for table in tables):
-        raise InputError("grid must be a table of settings, or a list of such tables.")
+        raise InputError(
+            "grid must be a table of settings, or a list of such tables.",
+            "A table is a dict, such as {'method': ['Harmonic', 'Poisson']}.",
+            flags="",
+        )
     refuse_deep_nesting(tables)
     lists = [
         {
@@ -113,7 +117,7 @@ def _on_dask(cells: list[Cell], source: Any, labels: Labels, client: Any) -> Ite
             try:
                 yield futures[future], future.result()
             except KilledWorker:
-                message = "Every worker that ran this cell died; it may need more memory."
+                message = "Every worker that tried this run died. Give the workers more memory."
                 yield futures[future], {"status": "failed", "message": message}
 
 
@@ -196,17 +200,17 @@ def sweep(
         path = claimed.path
         if claimed.version < FORMAT_VERSION:
             say(
-                f"The cells that an earlier release finished in {path} are kept, though a method "
+                f"The runs that an earlier release finished in {path} are kept, though a method "
                 "may have changed since. To run them all again, name another folder.",
                 important=True,
             )
             cells = [replace(cell, cmn_by_default=claimed.version == 1) for cell in cells]
         mine = [] if gather_only else cells[first::step]
         todo = [cell for cell in mine if _result(path, cell)["status"] != "done"]
-        say(f"{len(todo)} of {len(cells)} cells to run")
+        say(f"{len(todo)} of {len(cells)} runs to do")
         local = ((cell, _run(cell, table, labels)) for cell in todo)
         results = _on_dask(todo, source, labels, client) if client and todo else local
-        for cell, result in track(results, "cells", len(todo)):
+        for cell, result in track(results, "runs", len(todo)):
             with replacing(path / cell.name) as partial:
                 partial.write_text(json.dumps(result))
             say(f"{result['status']}: {cell.settings}, draw {cell.draw}. {result['message']}")

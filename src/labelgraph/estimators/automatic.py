@@ -42,9 +42,13 @@ class Automatic(OnGraph):
             check_parameters(graph)
         elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
             raise InputError(
-                f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got {graph!r}. "
-                "With None it chooses a metric itself, in a way that keeps its estimate honest."
-            )
+"",
+f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got {graph!r}. "
+"A builder that learns from the labels would make the estimated accuracy too "
+"high. With None, the model chooses its own way to compare rows.",
+flags=f"The graph of {type(self).__name__} must be KNNGraph; got {graph!r}. Leave "
+"out --set graph, or choose a --method such as Harmonic."
+)
         check_choice("effort", self.effort, EFFORTS)
         if self.text_model is not None:
             model_name(self.text_model)

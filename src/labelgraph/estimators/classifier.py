@@ -173,7 +173,10 @@ class GraphClassifier(Automatic, AfterTheFit):
             if not (said := {} if descriptions is None else checked(descriptions)):
                 return self._job(X, y, groups, checkpoint)
             if X is None or is_precomputed(self.graph):
-                raise InputError("Descriptions are compared with features, and a graph has none.")
+                raise InputError(
+                    "Descriptions are compared with features, and a graph alone has none. Give "
+                    "the rows' features as X, or label some rows instead."
+                )
             labels_of = partial(read_labels, unlabeled=self.unlabeled, described=list(said))
             job = self._job(X, y, groups, checkpoint, labels_of)
             return replace(
@@ -235,7 +238,8 @@ class GraphClassifier(Automatic, AfterTheFit):
         fit: ClassFit = result_of(self)
         if exact:
             warnings.warn(
-                "GraphClassifier holds out several labels at a time, so its folds are not exact.",
+                "GraphClassifier holds out several labels at a time, so the result is not exact "
+                "leave-one-out. Leave out exact=True, or use a single method such as Harmonic.",
                 stacklevel=2,
             )
         steadiness = stability(fit.distributions[fit.labels.unlabeled])

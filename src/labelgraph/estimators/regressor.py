@@ -118,7 +118,10 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         if fit.graph is not None or self.graph is None or views.given is not None:
             return views
         if not isinstance(self.graph, KNNGraph):
-            raise InputError("This model was saved without its graph. Fit it again.")
+            raise InputError(
+                "This model was saved by an earlier release without its graph, which this call "
+                "needs. Fit it again."
+            )
         return self._views(Job(views.table, fit.values, views.seed))[0]
 
     def _with_rows(self, addition: Addition, y: Any) -> ValueFit:
@@ -290,7 +293,8 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         truth = read_values(by_index_of(as_pandas(X), y), len(predicted))
         if truth.values.shape[1] != predicted.shape[1]:
             raise InputError(
-                f"y has {truth.values.shape[1]} targets, but the model has {predicted.shape[1]}."
+                f"y has {truth.values.shape[1]} targets, but the model has {predicted.shape[1]}. "
+                "Give a column for each target of the fit."
             )
         names = result_of(self).values.names
         if names and truth.names and (order := find_names(names, truth.names)).min() >= 0:
@@ -327,7 +331,10 @@ def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:
     shape = n_rows, old.values.shape[1]
     values, names = (np.full(shape, np.nan), None) if y is None else numeric_columns(y)[:2]
     if values.shape != shape:
-        raise InputError(f"y must have the shape {shape}, as rows by targets; got {values.shape}.")
+        raise InputError(
+            f"y must have the shape {shape}: a row for each new row, and a column for each "
+            f"target; got {values.shape}."
+        )
     if names and old.names and len(names) > 1:
         if (order := find_names(names, old.names)).min() < 0:
             raise InputError(f"y must have the targets {old.names}; got {names}.")
@@ -339,8 +346,8 @@ def _warn_unreached(fit: ValueFit, reached: np.ndarray, rows: str) -> None:
     """A row that has features gets the votes of the models, wherever it lies in the graph."""
     if not fit.placement.takes_features and (count := np.count_nonzero(~reached)):
         warnings.warn(
-            f"{count} of {len(reached)} {rows} are reached by no known value of some target, and "
-            "get only its typical value.",
+            f"{count} of {len(reached)} {rows} have no path in the graph to a known value of some "
+            "target, and get only its typical value. Measure some rows where 'reached' is false.",
             UnreachedWarning,
             stacklevel=4,
         )

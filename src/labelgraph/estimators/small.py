@@ -102,11 +102,17 @@ class SmallClassifier(ClassifierMixin, Estimator):
         own = X.inputs.names if isinstance(X, Prepared) else None
         if own and inputs.names and len(lacking := pd.Index(inputs.names).difference(own)):
             # With no rows, nothing tells how much is lost with them.
-            raise InputError(f"The new rows lack the features {some_of(lacking)}.")
+            raise InputError(
+                f"The new rows lack the features {some_of(lacking)}, and a small model cannot "
+                "fill them in. Add them, or predict with the full model."
+            )
         with self._running():
             table = self._check_new_rows(X)
             if table.shape[1] != (width := student.usual_row.shape[1]):
-                raise InputError(f"X has {table.shape[1]} features, but the model takes {width}.")
+                raise InputError(
+f"The new rows have {table.shape[1]} features, but the model takes {width}. "
+"Give the same columns as in the fit."
+)
             return student.distributions(table)
 
     @on_one_fit
@@ -165,8 +171,8 @@ def _untrained(fit: ClassFit, table: Table, inputs: Inputs) -> Student:
         columns = np.flatnonzero(np.bincount(table.indices, minlength=len(columns)) >= _LEAST_ROWS)
     if len(columns) == 0:
         raise InputError(
-            f"No word, category or feature is shared by {_LEAST_ROWS} rows, so a small model would "
-            "give rows away. Fit on more rows."
+            f"No word, category or feature is shared by {_LEAST_ROWS} rows, so a small model "
+            "would reveal what single rows hold. Fit on more rows."
         )
     if sp.issparse(table) and (space.is_wide or inputs.encoding is not None):
         return Student.linear(classes, Metric("cosine", space.scale), columns)
@@ -180,7 +186,8 @@ def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs
     """A student of the fit, and how it is to read a table."""
     if (table := fit.features) is None:
         raise InputError(
-            "A small model needs features, and this model was fitted on a graph alone."
+            "A small model needs features, and this model was fitted on a graph alone. Fit it "
+            "with the rows' features too."
         )
     targets, rows = fit.distributions, np.arange(table.shape[0])
     neighbors = fit.graph.neighbors if isinstance(fit.graph, NeighborGraph) else rows[:, None]
@@ -199,7 +206,8 @@ def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs
     if np.mean(targets.max(axis=1) - targets[np.arange(len(chosen)), chosen]) > _MOST_LOSS:
         warnings.warn(
             f"The small model agrees with the full one on only {student.agreement:.0%} of the "
-            "rows. The classes may rest on rare words, or on the edges of a given graph.",
+            "rows. The classes may depend on rare words or on the edges of a given graph, which "
+            "it does not keep. If that is too few, predict with the full model.",
             stacklevel=4,
         )
     return student, inputs

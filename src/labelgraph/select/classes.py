@@ -230,7 +230,11 @@ class ClassFit(Fit):
 
     @property
     def for_unreached_rows(self) -> str:
-        return "what their features say" if self.fallback is None else "the class frequencies"
+        return (
+            "a prediction from their features alone"
+            if self.fallback is None
+            else "the class frequencies"
+        )
 
     @cached_property
     def novelty(self) -> Novelty:

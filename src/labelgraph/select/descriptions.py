@@ -133,9 +133,10 @@ class Guesses:
         taught = replace(labels, codes=codes, groups=groups)
         if not taught.counts.all():
             raise InputError(
-                f"No unlabelled row fits the description of "
-                f"{some_of(labels.classes[taught.counts == 0].tolist())}, or it equals another "
-                "class's. Use words that the class's rows would, or label one of those rows."
+                "No unlabelled row fits the description of "
+                f"{some_of(labels.classes[taught.counts == 0].tolist())}, or another class has "
+                "the same description. Describe the class in words that its rows use, or label "
+                "one of those rows."
             )
         return taught if len(taught.indices) > len(labels.indices) else labels
 

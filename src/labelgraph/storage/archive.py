@@ -94,7 +94,8 @@ def read_versioned(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any,
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
             raise InputError(
-                f"{path} is cut off, damaged or not a labelgraph file ({error})."
+                f"{path} is cut off, damaged or not a labelgraph file ({error}). Check the path, "
+                "or copy or save the file again."
             ) from None
     raise InputError(
         f"{path} has format version {version}, and this labelgraph reads up to {FORMAT_VERSION}. "

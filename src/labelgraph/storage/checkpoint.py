@@ -76,13 +76,17 @@ def claim_folder(folder: str | os.PathLike, identity: dict[str, Any]) -> Folder:
         other = [key for key in identity if found.get(key) != fingerprint(identity[key], version)]
         if other:
             raise InputError(
-                f"The checkpoint in {path} was made with other {' and '.join(other)}, and is left "
-                "as it is. Name another folder, or delete that one."
+                f"The checkpoint in {path} was made with other {' and '.join(other)}, so this job "
+                "cannot resume from it. Nothing was changed. Name another folder, or delete that "
+                "one."
             )
         return Folder(path, version)
     # Another shard of a sweep may have written the identity just now.
     if any(file.name != _IDENTITY for file in path.glob("[!.]*.lgz")):
-        raise InputError(f"The checkpoint in {path} has lost its {_IDENTITY}. Name another folder.")
+        raise InputError(
+            f"The checkpoint in {path} has lost its {_IDENTITY}, which says what job it is from. "
+            "Name another folder, or delete that one."
+        )
     digests = {key: fingerprint(value) for key, value in identity.items()}
     path.mkdir(parents=True, exist_ok=True)
     write_archive(path / _IDENTITY, digests)

@@ -71,6 +71,6 @@ def refuse_sums(columns: Iterable[np.ndarray], index: pd.Index, reading: Reading
 
 def _total_error(row: Any, finding: str, reading: Reading) -> InputError:
     return InputError(
-        f"{reading.row_word} {row}, the last, {finding}. Delete it if it is a total; if it is "
-        "data, move it up."
+        f"{reading.row_word} {row}, the last, {finding}. Delete it if it is a total. If it is "
+        "data, move it up, so that it is not the last row."
     )

@@ -1,4 +1,4 @@
-"""Reads a column: as its kind, or as a doubt that the user must settle. No cell is passed over."""
+"""Reads a column: as its kind, or as a doubt that the user must settle. No value is skipped."""
 
 import re
 import warnings
@@ -61,8 +61,8 @@ class Cause(Enum):
     """Why a column cannot be read, with the advice that settles it."""
 
     STRAY = (
-        "Mend it, or make such cells gaps with {impute}, or name the column in {categorical} or "
-        "{ignore}."
+        "Correct it, or treat such values as empty with {impute}, or name the column in "
+        "{categorical} or {ignore}."
     )
     MARKS = (
         "Name its decimal mark with {decimal}, or its thousands separator with {thousands}. If it "
@@ -70,10 +70,10 @@ class Cause(Enum):
     )
     UNITS = "Write them all in one unit, or name the column in {categorical} or {ignore}."
     DATE_ORDER = (
-        "Say which is meant: {day_first}, {month_first} or {year_first}. If it is no date, name "
+        "Say which is meant: {day_first}, {month_first} or {year_first}. If it is not a date, name "
         "the column in {categorical} or {ignore}."
     )
-    LISTS = "Mend it, or name the column in {text} or {ignore}."
+    LISTS = "Correct it, or name the column in {text} or {ignore}."
     FORMULAS = "Open the workbook in a spreadsheet, calculate it, and save it again."
 
 
@@ -134,7 +134,7 @@ def read_column(
     if kind == UNUSED:
         return Column(UNUSED)
     if cells.dtype.kind == "c":
-        raise InputError("Complex data not supported.")
+        raise InputError(f"Complex data not supported in column {cells.name!r}. Give real numbers.")
     if doubt := faulty_cell(cells, reading):
         return doubt
     return _guess(cells, reading) if kind is None else _read_as(kind, cells, reading, spelling)
@@ -144,7 +144,7 @@ def faulty_cell(cells: pd.Series, reading: Reading) -> Doubt | None:
     """The first cell of a sheet that has no value, and is no gap either."""
     for at, cell in enumerate(cells.to_numpy() if cells.dtype == object else ()):
         if isinstance(cell, FaultyCell) and cell.text != "#N/A":
-            finding = f"{reading.place(cells, at)}: cell {cell.place} holds {cell.text}."
+            finding = f"{reading.place(cells, at)}: {cell.place} holds {cell.text}."
             if cell.text == UNCALCULATED or not reading.impute:
                 return Doubt(Cause.FORMULAS if cell.text == UNCALCULATED else Cause.STRAY, finding)
     return None
@@ -213,7 +213,9 @@ def _vectors(cells: pd.Series, reading: Reading) -> Column | Doubt:
     lists = [parse.as_list(cell) for cell in cells.to_numpy(object)]
     if len(words := parse.words_in(cells[[one is None for one in lists]]).rename(cells.name)):
         is_cut = _CUT_LIST.fullmatch(words.iloc[0])
-        what = "was cut short when it was written as text" if is_cut else "is not one of numbers"
+        what = (
+            "was cut short when it was written as text" if is_cut else "does not hold only numbers"
+        )
         return Doubt(Cause.LISTS, f"{reading.place(words)}: the list {what}.")
     sizes = np.array([0 if one is None else len(one) for one in lists])
     width = int(np.bincount(sizes[sizes > 0], minlength=1).argmax())

@@ -55,7 +55,9 @@ def checked(descriptions: Any) -> Said:
     for name, value in descriptions.items():
         said[name.item() if isinstance(name, np.generic) else name] += _items(name, value)
     if len({isinstance(one, str) for own in said.values() for one in own}) > 1:
-        raise InputError("The descriptions mix texts and vectors. Give all in one of those ways.")
+        raise InputError(
+            "The descriptions mix texts and vectors. Give them all as texts, or all as vectors."
+        )
     return dict(said)
 
 
@@ -99,7 +101,9 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
         _check_width(widths, len(part.suffixes()))
         return _among_the_features({columns[0]: part.encode(np.array(vectors))}, encoding)
     if encoding is not None and _columns_of(TEXT, encoding):
-        raise InputError("X holds text, so give the descriptions as texts too, not as vectors.")
+        raise InputError(
+"The table holds text, so give the descriptions as texts too, not as vectors."
+)
     _check_width(widths, table.shape[1] if encoding is None else len(encoding.names))
     rows = np.array(vectors)
     return check_features(rows if encoding is None else apply_to_frame(encoding, rows)), None
@@ -107,7 +111,10 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
 
 def _check_width(widths: set[int], width: int) -> None:
     if other := widths - {width}:
-        raise InputError(f"A description has {min(other)} numbers, but a row of X has {width}.")
+        raise InputError(
+f"A description has {min(other)} numbers, but a row has {width}. Embed the "
+"descriptions in the same way as the rows."
+)
 
 
 def _columns_of(kind: str, encoding: Encoding) -> list[int]:

@@ -216,7 +216,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if names is None:
             names = [f"x{at}" for at in range(self.n_features_in_)]
         if input_features is not None and list(input_features) != list(names):
-            raise InputError("input_features is not equal to feature_names_in_.")
+            raise InputError(
+                "input_features is not equal to feature_names_in_. Leave it out to use the fit's "
+                "names."
+            )
         if len(names) != self.n_features_in_:
             raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
         return np.array(self._encoding.feature_names(names), dtype=object)

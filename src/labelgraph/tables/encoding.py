@@ -114,7 +114,7 @@ class Encoding(Lazy):
             if isinstance(part, Category) and not part.n_left_out:
                 _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
             elif isinstance(part, Number) and ~np.isnan(part.median) and (n := count_gaps(column)):
-                reading.note(f"{n} cells of column {name!r} were filled with {part.median:g}.")
+                reading.note(f"Column {name!r} is empty in {n} rows, which get {part.median:g}.")
             elif isinstance(part, Sentences):
                 values[at] = part.vectors(column)
         return self.features(values)
@@ -142,9 +142,9 @@ def of_plain_numbers(names: list) -> Encoding:
 
 
 def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
-    message = f"{is_new.sum()} cells of column {name!r} hold a new category."
+    message = f"In {is_new.sum()} rows, column {name!r} has a category that the fit did not see."
     if len(is_new) >= _MANY_ROWS and is_new.mean() > 0.5:
-        warnings.warn(f"{message} Is it written as it was in the fit?", stacklevel=2)
+        warnings.warn(f"{message} Check that it is spelled as in the fit.", stacklevel=2)
     elif is_new.any():
         note(message)
 

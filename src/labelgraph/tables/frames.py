@@ -47,7 +47,10 @@ def as_frame(X: Any) -> pd.DataFrame:
         else:
             X = pd.DataFrame(check_features(X, gaps=True), copy=False)
     if 0 in X.shape:
-        raise InputError(f"X has {X.shape[0]} rows and {X.shape[1]} columns; it needs one of each.")
+        raise InputError(
+f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of "
+"each."
+)
     return X
 
 
@@ -72,7 +75,9 @@ def kinds_named(named: Mapping[str, Any], reading: Reading = _IN_PYTHON) -> dict
         for name in () if names is None else [names] if np.isscalar(names) else names:
             if (other := options.setdefault(as_name(name), option)) != option:
                 both = f"{reading.options[other]} and {reading.options[option]}"
-                raise InputError(f"The column {name!r} is named in two options, {both}.")
+                raise InputError(
+                    f"The column {name!r} is named in two options, {both}. Name it in one."
+                )
     return {name: _KINDS[option] for name, option in options.items()}
 
 
@@ -84,7 +89,10 @@ def with_fields(frame: pd.DataFrame, whole: Collection) -> pd.DataFrame:
         if as_name(name) in whole or not isinstance(first, dict):
             return [cells]
         if not all(isinstance(cell, dict) for cell in cells.dropna()):
-            raise InputError(f"Column {name!r} holds records, and also cells of another kind.")
+            raise InputError(
+                f"Column {name!r} holds records, and also values of another kind. Make them all "
+                "records, or leave the column out."
+            )
         records = [cell if isinstance(cell, dict) else {} for cell in cells]
         inner = pd.DataFrame(records, cells.index).add_prefix(f"{name}.")
         return [column for item in inner.items() for column in fields(*item)]
@@ -110,7 +118,9 @@ def encode_table(
     frame = with_fields(frame, kinds)
     names = column_names(frame) or []
     if unknown := [name for name in kinds if name not in names]:
-        raise InputError(f"X has no column {some_of(unknown)}; it has {some_of(names)}.")
+        raise InputError(
+            f"X has no column {some_of(unknown)}; it has {some_of(names, MOST_LISTED)}."
+        )
     refuse_named_total(frame, reading)
     if (
         reading.text_model is not None
@@ -158,15 +168,19 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
         elif part.kind != NUMBER:
             lines.append(f"Column {name!r}: {part.describe()}.")
         elif may_be_serial_dates(column.values):
-            lines.append(f"Column {name!r} is read as numbers. If they are dates, format them so.")
+            advice = "If they are dates, format them as dates."
+            lines.append(f"Column {name!r} is read as numbers. {advice}")
         elif n_gaps:
-            lines.append(f"{n_gaps} cells of column {name!r} are gaps. It is {part.describe()}.")
+            lines.append(f"Column {name!r} is empty in {n_gaps} rows. It is {part.describe()}.")
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"{len(lines) - MOST_LISTED} more columns have categories or gaps."]
     for line in lines:
         reading.note(line)
     if ids:
-        advice = "To name the rows by it, use {id}; for a feature, {numeric} or {categorical}."
+        advice = (
+            "To name the rows by it, use {id}. To keep it as a feature, use {numeric} or "
+            "{categorical}."
+        )
         finding = f"Column {some_of(ids)} {LeftOut.IDS.value}, and is left out."
         reading.warn(f"{finding} {advice.format_map(reading.options)}")
 
@@ -183,7 +197,8 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
         raise InputError(
             f"X has {frame.shape[1]} features, but TableEncoder is expecting {len(names)} features "
             "as input.",
-            flags="Columns with no names in the fit go by position; --ignore leaves one out.",
+            flags="The columns of the fit had no names, so columns are matched by position. Leave "
+            "out any others with --ignore.",
         )
     cells = {at: frame.iloc[:, found[at]].rename(names[at]) for at in encoding.order}
     return encoding.apply(cells, reading)

@@ -15,8 +15,6 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.missing import MOST_LOST_SHARE, filled_in, lost_separation
 
-_REFIT = "Fit the model again on the features that both have."
-
 
 @stored("inputs")
 @dataclass(frozen=True, eq=False)
@@ -60,7 +58,8 @@ class Inputs:
         if (repeated := pd.Index(names).duplicated() & pd.Index(names).isin(wanted)).any():
             raise InputError(
                 f"The feature {some_of(pd.Index(names)[repeated])} is named more than once, so it "
-                "cannot be matched. AnnData's var_names_make_unique() mends that."
+                "cannot be matched. Make the names unique, as AnnData's var_names_make_unique() "
+                "does."
             )
         found = find_names(names, self.names)
         table, missing = check_features(X, gaps=True)[:, np.maximum(found, 0)], found < 0
@@ -69,17 +68,24 @@ class Inputs:
         lack = f"The new rows lack {missing.sum():,} of the model's {len(found):,} features"
         if missing.mean() > MOST_LOST_SHARE or (rows := fitted()) is None:
             raise InputError(
-                f"{lack}: {some_of(wanted[missing])}. They have names such as {names[0]!r}.", _REFIT
+                f"{lack}: {some_of(wanted[missing])}. Their own features have names such as "
+                f"{names[0]!r}. If they are the same features, name them alike.",
+                "If not, fit the model again on the features that both have.",
             )
         if self.encoding is not None:
             rows = rows[:, np.unique(self.encoding.sources, return_index=True)[1]]
         if (lost := lost_separation(rows, outcomes(), missing)).sum() > MOST_LOST_SHARE:
             markers = wanted[np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]]
             raise InputError(
-                f"{lack}, which hold {lost.sum():.0%} of what tells two of its predictions apart: "
-                f"{some_of(markers)}. {_REFIT}"
+                f"{lack}, and those hold {lost.sum():.0%} of the difference between two of the "
+                f"predicted classes: {some_of(markers)}. Fit the model again on the features that "
+                "both have."
             )
-        warnings.warn(f"{lack}, which are filled in: {some_of(wanted[missing])}.", stacklevel=4)
+        warnings.warn(
+            f"{lack}, which are filled in from the fitted rows: {some_of(wanted[missing])}. To "
+            "avoid that, fit the model again on the features that both have.",
+            stacklevel=4,
+        )
         return filled_in(table, rows, missing)
 
 
@@ -87,7 +93,12 @@ def refuse_other_names(own: list, fitted: list, missing: Any) -> None:
     """Columns go by position only if those of one table are merely counted."""
     is_text = all(isinstance(name, str) for name in own)
     if not (own == [*range(len(own))] or (is_text and fitted == [*range(len(fitted))])):
-        raise InputError(f"X has no column {some_of(missing)}, which the fit used.")
+        raise InputError(
+"",
+f"X has no column {some_of(missing)}, which the fit used. Add or rename it.",
+flags=f"The table has no column {some_of(missing)}, which the fit used. Add or rename "
+"it."
+)
 
 
 class Prepared(NamedTuple):
@@ -110,7 +121,11 @@ def features_of(adata: Any, use: str | None) -> Prepared:
     genes = column_names(pd.DataFrame(columns=adata.var_names))
     if use in (None, "X"):
         if adata.X is None:
-            raise InputError("The AnnData object has no X; name an entry of obsm, layers or obsp.")
+            raise InputError(
+"The AnnData object has no X.",
+"Name an entry of its obsm, layers or obsp with annotate's use=.",
+flags="Name an entry of its obsm, layers or obsp with --use."
+)
         X = adata.X.to_memory() if hasattr(adata.X, "to_memory") else adata.X[:]
         return Prepared(X, Inputs(genes, layer="X"))
     if use in adata.obsm:

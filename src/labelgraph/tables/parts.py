@@ -90,7 +90,9 @@ class Number:
 
     def describe(self) -> str:
         scaled = (
-            "kept in its units" if self.knee is None else "standardised, with its tails drawn in"
+            "kept in its units"
+            if self.knee is None
+            else "standardised, with extreme values compressed"
         )
         marked = "" if self.mark is None else ", and a feature that marks them"
         return f"{scaled}; gaps get the median, {self.median:g}{marked}"
@@ -156,7 +158,7 @@ class Category:
         return features
 
     def describe(self) -> str:
-        gap = ", of which one is the gap" if "" in self.levels else ""
+        gap = ", of which one is the empty value" if "" in self.levels else ""
         others = f"; {self.n_left_out:,} rare others share {self.n_shared} features"
         rare = others if self.n_left_out else ""
         return f"a feature for each of {len(self.levels):,} categories{gap}{rare}"
@@ -228,7 +230,7 @@ class Vector:
         if values.shape[1] != len(self.means):
             raise InputError(
                 f"The lists have {values.shape[1]} numbers, but must be as long as those of the "
-                f"fit, {len(self.means)}."
+                f"fit, {len(self.means)}. Make them in the same way as for the fit."
             )
         filled = np.where(np.isnan(values), self.means, values)
         return filled if self.scale is None else (filled - self.means) * self.scale

@@ -28,10 +28,9 @@ _LIBRARIES = ("sentence_transformers", "transformers", "huggingface_hub")
 def model_name(text_model: Any) -> str:
     """A name on the hub, or a folder's whole path, by which a saved model finds it again."""
     if not isinstance(text_model, str | os.PathLike) or not str(text_model).strip():
-        raise InputError(
-            f"text_model must be a sentence model's name, such as {SUGGESTED!r}, or its folder; "
-            f"got {text_model!r}."
-        )
+        wanted = f"a sentence model's name, such as {SUGGESTED!r}, or its folder"
+        advice = f"must be {wanted}; got {text_model!r}."
+        raise InputError("", f"text_model {advice}", flags=f"--text-model {advice}")
     path = os.path.expanduser(text_model)
     return os.path.abspath(path) if os.path.isdir(path) else os.fspath(text_model)
 
@@ -87,10 +86,10 @@ def _trouble(name: str, error: Exception) -> str:
         cause = str(error).strip().partition("\n")[0]
         return f"cannot be read from that folder: {cause}"
     if os.path.isabs(name):
-        return "is not in that place. Put its folder there."
+        return "was not found: there is no such folder. Put the model's folder at that path."
     return (
-        "is no folder, and could not be fetched from the Hugging Face hub. Check its name and the "
-        "network, or give the folder of a copy."
+        "is not a folder, and could not be fetched from the Hugging Face hub. Check its name and "
+        "the network, or give the folder of a copy."
     )
 
 

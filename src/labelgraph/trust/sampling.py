@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
+from labelgraph._core.exceptions import InputWarning
 from labelgraph._core.labels import Labels
 from labelgraph.graph.search.auto import query_neighbors, search_rows
 from labelgraph.graph.space import Space
@@ -51,13 +52,14 @@ def _is_plain(nearness: float, n_labels: int, n_others: int) -> bool:
     return bool(nearness > max(_PLAINLY, 0.5 + _STANDARD_ERRORS * error))
 
 
-def _warn(remedy: str) -> None:
-    warnings.warn(
+def _warn(consequence: str) -> None:
+    cause = (
         "The labelled rows lie much nearer to each other than to the unlabelled ones, as when they "
-        f"come in runs or from one batch. They are no random sample, so {remedy}. If the rows "
-        "come in groups, pass groups= to fit; or label some random rows.",
-        stacklevel=6,
+        f"come in runs or from one batch. They are not a random sample, so {consequence}."
     )
+    advice = "Label some random rows or, if the rows come in groups such as patients, {}."
+    in_python, flags = map(advice.format, ("pass groups= to fit", "name their column in --groups"))
+    warnings.warn(InputWarning(cause, in_python, flags=flags), stacklevel=6)
 
 
 def _linked(labels: Labels, neighbors: np.ndarray, is_near: np.ndarray) -> Labels:

@@ -105,19 +105,14 @@ class Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any = None, *, checkpoint: str | os.PathLike | None = None) -> Self:
         """Fit on all rows of X, labelled or not.
 
-        A fit that fails or is interrupted leaves the estimator as it was.
+        {all_or_nothing}
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows, or a frame of any columns that `TableEncoder` takes. They are kept by
-            reference, to compare new rows with, so do not change them afterwards. X may be None if
-            `graph` is a `Graph`.
-        y : array-like of shape (n_rows,)
-            The labels. None, NaN, "" and the value `unlabeled` mark a row with no label.
-            `KNNGraph` does not use them.
-        checkpoint : path, optional
-            A folder that keeps finished stages. The same fit resumes from it.
+        {X}
+        {y}
+            `KNNGraph` needs no labels, and ignores y.
+        {checkpoint}
 
         Returns
         -------

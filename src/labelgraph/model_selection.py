@@ -32,12 +32,14 @@ __all__ = ["LabelKFold", "StabilityCurve", "draw_labels", "hidden_label_scorer",
 
 @with_shared_entries
 class LabelKFold(BaseCrossValidator):
-    """Folds of the labelled rows, class by class, with every unlabelled row in every training set.
+    """Split the labelled rows into folds, and keep every unlabelled row in every training set.
 
-    Use it with `hidden_label_scorer`, which puts a fold's rows back in the graph, unlabelled.
+    Each class is spread evenly over the folds. Pass this as `cv=` to scikit-learn's `GridSearchCV`
+    or `cross_val_score`, with `scoring=hidden_label_scorer`.
 
-    For each label's held-out scores, call `leave_one_out()` on a fitted model: scikit-learn's
-    `cross_val_predict` needs every row in a fold, and counts the blank among the classes.
+    For each label's held-out prediction, call `leave_one_out()` on a fitted model. Do not use
+    scikit-learn's `cross_val_predict`: it needs every row to be in a fold, and when it is asked for
+    probabilities it turns the marker -1 into a class.
 
     Parameters
     ----------
@@ -45,7 +47,7 @@ class LabelKFold(BaseCrossValidator):
         The number of folds.
     {unlabeled}
     random_state : int, optional
-        The seed by which labels are dealt into folds. None is the seed 0.
+        The seed of the split. None is the seed 0.
 
     Examples
     --------
@@ -102,10 +104,12 @@ class LabelKFold(BaseCrossValidator):
 
 @with_shared_entries
 def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
-    """Score on the labels y, once the rows X have joined the graph without them.
+    """Give the accuracy on a fold's rows, after they have joined the graph without their labels.
 
-    This is a `scoring=` for scikit-learn. It refits a copy of the estimator on its own rows and X.
-    With a precomputed graph, edges between two hidden rows are missing: scikit-learn drops them.
+    Pass this as `scoring=` to scikit-learn, with `cv=LabelKFold()`. It fits a copy of the estimator
+    again, on its own rows and X, so that the fold's rows are predicted as unlabelled rows would be.
+    With a precomputed graph, the edges between two rows of the fold are missing, because
+    scikit-learn drops them.
 
     Parameters
     ----------
@@ -171,9 +175,9 @@ def draw_labels(
     unlabeled: Any = "auto",
     random_state: Any = None,
 ) -> np.ndarray:
-    """Copy y with all but a random few labels hidden. Every class keeps at least one.
+    """Copy y with all but a random few labels hidden, to try a method where the truth is known.
 
-    Give exactly one of `per_class`, `total` and `fraction`.
+    Give exactly one of `per_class`, `total` and `fraction`. Every class keeps at least one label.
 
     Parameters
     ----------
@@ -192,7 +196,8 @@ def draw_labels(
     Returns
     -------
     ndarray of shape (n_rows,)
-        Hidden rows get `unlabeled`, by default -1, if the labels are numbers, and None otherwise.
+        The labels that were kept. If the labels are numbers, every other row gets the marker
+        `unlabeled`, which is -1 by default. Otherwise it gets None.
 
     Examples
     --------
@@ -236,15 +241,16 @@ def draw_labels(
 @with_shared_entries
 @dataclass(frozen=True, eq=False)
 class StabilityCurve:
-    """Stability and leave-one-out accuracy against the number of labels.
+    """The result of `stability_curve`: stability and accuracy against the number of labels.
 
     Parameters
     ----------
     table : DataFrame
-        `n_labels`, and the mean and standard deviation over draws of `stability` and `accuracy`.
+        For each `n_labels`, the mean `stability` and leave-one-out `accuracy` over the draws, and
+        their standard deviations as `stability_std` and `accuracy_std`.
     enough_labels : int or None
-        The count from which at least doubling the labels gained no more than the tolerance in
-        either. None if more labels still help.
+        The number of labels from which more stopped helping: at least twice as many gained no more
+        than the tolerance in either measure. It is None if more labels still help.
 
     Examples
     --------
@@ -273,18 +279,18 @@ def stability_curve(
 
     Parameters
     ----------
-    estimator : method
-        Any classifier but `GraphClassifier`. It is copied.
-    X : array-like or sparse matrix of shape (n_rows, n_features)
-        The rows.
+    estimator : classifier
+        A single method such as `Harmonic`: any classifier but `GraphClassifier`. It is copied.
+    X : frame, array-like or sparse matrix of shape (n_rows, n_features)
+        All the rows, as for the estimator's `fit`.
     y : array-like of shape (n_rows,)
-        Their labels.
+        Their labels, as for the estimator's `fit`.
     n_labels : sequence of int, optional
         The counts of labels to try. By default they run geometrically from two a class to all.
     n_draws : int, default=5
-        The random draws at each count.
+        The number of random draws of labels at each count.
     tolerance : float, default=0.02
-        The gain in accuracy or stability that counts as none.
+        A gain in accuracy or stability of at most this much counts as no gain.
     random_state : int, optional
         The seed of the draws. None is the seed 0.
 

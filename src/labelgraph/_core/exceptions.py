@@ -7,7 +7,11 @@ from typing import Any
 
 
 class UnreachedWarning(UserWarning):
-    """No label reaches some rows, so their prediction is only the class frequencies.
+    """Some rows have no path in the graph to any label, so the graph cannot predict them.
+
+    They get the class frequencies. `GraphClassifier` predicts them from their features instead, if
+    they have any. The model's `reached_` is False for these rows. Label some of them, or build the
+    graph with more neighbours.
 
     Examples
     --------
@@ -20,7 +24,13 @@ class UnreachedWarning(UserWarning):
 
 
 class LowRecallWarning(UserWarning):
-    """The approximate search missed many true neighbours, even after working harder.
+    """The approximate search found under 90% of the true neighbours, even after working harder.
+
+    Predictions may then be less accurate. `KNNGraph(search="exact")` finds them all, but is slower.
+
+    That share, the recall, is measured again on every batch of 32 new rows or more. If it is under
+    0.9 there, the search works harder, then turns exact if that takes under about a minute, and
+    otherwise gives this warning.
 
     Examples
     --------

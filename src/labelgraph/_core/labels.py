@@ -147,8 +147,8 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise InputError(
-"Complex data not supported in the labels. Give classes as integers or text."
-)
+            "Complex data not supported in the labels. Give classes as integers or text."
+        )
     refuse_ids(len(values))
     counts = np.bincount(codes + 1, minlength=len(values) + 1)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
@@ -158,9 +158,9 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
 def _refuse_fractions(classes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise InputError(
-"The column of labels contains infinity, which is not a class. Leave the label of "
-"such a row empty."
-)
+            "The column of labels contains infinity, which is not a class. Leave the label of "
+            "such a row empty."
+        )
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise InputError(
             "Unknown label type: the labels are continuous, and not whole numbers.",
@@ -177,8 +177,8 @@ def _of_one_type(names: list, given: np.dtype, known: Any) -> np.ndarray:
     if len(are_text) > 1:
         if len(known) == 0:
             raise InputError(
-"The column of labels mixes text and numbers; give all labels one type."
-)
+                "The column of labels mixes text and numbers; give all labels one type."
+            )
         # New classes, as from a sheet, take the type of the known ones if they can.
         texts = [name if isinstance(name, str) else spelling_of(name) for name in names]
         are_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts)
@@ -248,12 +248,12 @@ def read_labels(
     y = np.full(n_rows, np.nan) if y is None and described else y
     if (count := count_labels(y)) != n_rows:
         raise InputError(
-"",
-f"X and y differ in length: X has {n_rows} rows, y has {count} labels. Give a label "
-"for each row, with None where it is unknown.",
-flags=f"The table has {n_rows} rows, but there are {count} labels. Give one for each "
-"row, and leave those that are unknown empty."
-)
+            "",
+            f"X and y differ in length: X has {n_rows} rows, y has {count} labels. Give a label "
+            "for each row, with None where it is unknown.",
+            flags=f"The table has {n_rows} rows, but there are {count} labels. Give one for each "
+            "row, and leave those that are unknown empty.",
+        )
     if isinstance(y, Labels):
         return with_classes(y, described)[0] if described else y
     labels = encode(y, unlabeled, known, doubting=True)

@@ -43,12 +43,12 @@ def refuse_edge_list(X: Any, y: Any, n_rows: int) -> None:
     pairs = np.asarray(X[:1]) if isinstance(X, np.ndarray | pd.DataFrame | list) else np.empty(0)
     if pairs.shape in ((1, 2), (1, 3)) and pairs.dtype.kind in "iuOU":
         raise InputError(
-"",
-f"X and y differ in length: X has {n_rows} rows, y has {len(y)} labels. If X is a "
-"list of edges, give it as the graph, as in GraphClassifier(Graph.from_edges(X)).",
-flags=f"The table has {n_rows} rows, but there are {len(y)} labels. If it is a list "
-"of edges, give it to --edges."
-)
+            "",
+            f"X and y differ in length: X has {n_rows} rows, y has {len(y)} labels. If X is a "
+            "list of edges, give it as the graph, as in GraphClassifier(Graph.from_edges(X)).",
+            flags=f"The table has {n_rows} rows, but there are {len(y)} labels. If it is a list "
+            "of edges, give it to --edges.",
+        )
 
 
 def _in_range(indices: np.ndarray, stop: int) -> bool:
@@ -147,11 +147,15 @@ def check_values(
         raise _bad_values(what, f"contains {found} at {place}. Replace it with a finite number.")
     if bounded and largest > limits.MAX_MAGNITUDE:
         value, place = locate(table, lambda block: abs(block) > limits.MAX_MAGNITUDE, names)
-        raise _bad_values(what, f"contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}. "
-            "Correct that value, or rescale its column."
+        raise _bad_values(
+            what,
+            f"contains {value:g} at {place}, above the limit of {limits.MAX_MAGNITUDE:g}. "
+            "Correct that value, or rescale its column.",
         )
     if bounded and 0 < largest < 1 / limits.MAX_MAGNITUDE:
-        raise _bad_values(what, f"has only values below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it.")
+        raise _bad_values(
+            what, f"has only values below the limit of {1 / limits.MAX_MAGNITUDE:g}; rescale it."
+        )
 
 
 def _bad_values(what: str, finding: str) -> InputError:

@@ -37,27 +37,27 @@ _CHEAP_PAIRS = 1_000_000
 def suggest_first_labels(
     X: Any, n: int, *, text_model: Any = None, n_jobs: int | None = None, random_state: Any = None
 ) -> np.ndarray:
-    """Choose the rows to label first: typical ones that cover the data, small groups included.
+    """Choose the rows to label first, when there is no label yet.
 
-    They are the centres of k-means on rows that were averaged over their graph. About three for
-    each class that you expect is a good start; `GraphClassifier.suggest_labels` goes on from there.
+    They are typical rows that cover the data, small clusters included: the centres of k-means,
+    after each row has been averaged with its neighbours. Label them and fit `GraphClassifier`,
+    whose `suggest_labels` chooses the next ones.
 
     Parameters
     ----------
     X : frame, array-like or sparse matrix of shape (n_rows, n_features), or Graph
-        The rows, as for `GraphClassifier`, or a network.
+        The rows, as for `GraphClassifier.fit`, or a network.
     n : int
-        How many rows to choose.
+        How many rows to choose. About three for each class that you expect is a good start.
     {text_model}
-    n_jobs : int, optional
-        The number of threads. The result does not depend on it.
-    random_state : int or random generator, optional
-        The seed of all sampling. None is the seed 0.
+    {n_jobs}
+    {random_state}
 
     Returns
     -------
     ndarray of shape (n,)
-        The positions of distinct rows. Those that stand for the most rows come first.
+        The positions of distinct rows. Those that are typical of the most rows come first. For a
+        frame, use them with `iloc`.
 
     Examples
     --------

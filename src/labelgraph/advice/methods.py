@@ -46,8 +46,9 @@ def on_the_methods(candidates: pd.DataFrame) -> list[str]:
     totals = weights.groupby(methods + ", using " + views.replace(_VIEWS), sort=False).sum()
     used = totals[totals > 0].sort_values(ascending=False, kind="stable")
     heading = f"The model uses {len(used)} of the {len(totals)} methods that it tried"
+    heading += ". These weigh the most:" if len(used) > _LISTED else ", with these weights:"
     lines = [
-        f"{heading}. These weigh the most:" if len(used) > _LISTED else f"{heading}, by weight:",
+        heading,
         *(f"  {weight:4.0%}  {name}" for name, weight in used.head(_LISTED).items()),
     ]
     if (views == network.EDGES).any():

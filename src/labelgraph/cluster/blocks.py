@@ -66,8 +66,8 @@ class Blocks:
         table: Any = np.lib.format.open_memmap(path, mode="r") if path else dask.array.asarray(X)
         if table.ndim != 2 or not table.shape[0] > 1 or not table.shape[1] > 0:
             raise InputError(
-f"The table must have at least 2 rows and 1 column; got shape {table.shape}."
-)
+                f"The table must have at least 2 rows and 1 column; got shape {table.shape}."
+            )
         n, row_bytes = table.shape[0], table.shape[1] * table.dtype.itemsize
         size = block_rows or max(min(_BLOCK_BYTES // row_bytes, _BLOCK_ROWS), n // _MOST_BLOCKS + 1)
         source = path or table.rechunk((size, -1)).to_delayed().ravel()

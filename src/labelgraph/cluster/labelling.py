@@ -232,13 +232,14 @@ def label(
     label : str
         The column of labels. Every other column but the ids is a feature.
     output : path
-        A folder that every worker can write. It must be new, empty or an earlier output, which is
-        replaced if the table or the settings have changed.
+        The folder for the predictions, which every worker must be able to write. It gets Parquet
+        files with the columns of the model's `results()`. It must be new, empty or an earlier
+        output. An earlier output is replaced if the table or the settings have changed.
     id : str or list of str, optional
-        The columns that name the rows, which are copied to the output, as a named index is. With
-        neither, the output has each row's `file` and `row`, or a Dask frame's `index`.
+        The columns that name the rows. They are copied to the output, and so is a named index. If
+        there is neither, the output has each row's `file` and `row`, or a Dask frame's `index`.
     max_rows : int, default=500000
-        About how many rows to fit on, the labelled ones included. Each worker holds these.
+        About how many rows to fit on, the labelled ones included. Each worker holds them in memory.
     client : distributed.Client or str, optional
         A client, or a scheduler's address. By default Dask's current client or, if there is none,
         this process.

@@ -95,14 +95,15 @@ def kneighbors_graph(
     X : path or Dask array of shape (n_rows, n_features)
         A path names a .npy file that every worker can read.
     n_neighbors : int, default=10
-        The neighbours of each row, itself left out.
+        How many neighbours to find for each row, not counting the row itself.
     client : distributed.Client or str
         A client, or a scheduler's address.
     metric : {"euclidean", "cosine"}, default="euclidean"
         Under "cosine", distances are those between rows of length 1.
     search : {"auto", "exact"}, default="auto"
-        "auto" searches overlapping cells of near rows, so its work grows as n. It aims at a recall
-        of 0.96 on a sample of rows. "exact" compares every pair of blocks, so its work grows as n².
+        "auto" searches within overlapping buckets of near rows, so its work grows as n. It aims to
+        find 96% of the true neighbours, as measured on a sample of rows. "exact" compares every
+        pair of blocks, so its work grows as n².
     block_rows : int, optional
         The rows in a block, which by default are about 32 MB. A task of the exact search holds two
         blocks, and one of the approximate search up to four.

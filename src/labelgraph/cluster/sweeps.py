@@ -149,7 +149,10 @@ def sweep(
     n_jobs: int | None = None,
     verbose: int | None = None,
 ) -> pd.DataFrame:
-    """Fit every cell of a grid that `folder` does not hold yet, and return all of their results.
+    """Fit a classifier with every combination of some settings, and give a table of the results.
+
+    A run is one fit, with one combination of settings and one seed. Each finished run is kept in
+    `folder`, so the same call made again does only the runs that are missing or have failed.
 
     Parameters
     ----------
@@ -158,35 +161,38 @@ def sweep(
     y : array-like of shape (n_rows,)
         Their labels.
     grid : dict, or list of dicts
-        Lists of values by name: `method`, `graph`, any parameter such as `graph__n_neighbors`, and
-        `labels_per_class` or `n_labels`, which draw some labels and score on the rest.
+        A list of values, or one value, for each setting. A setting is `method`, `graph`, or any
+        parameter, such as `graph__n_neighbors`. With `labels_per_class` or `n_labels`, a run keeps
+        only so many random labels, and is scored on the others.
     folder : path
-        Keeps the finished cells. One made for other data is refused.
+        Where the finished runs are kept. A folder that was made for other data is refused.
     n_draws : int, default=1
-        Repeats of each setting, with seeds 0, 1, ….
+        How many runs each combination gets, with the seeds 0, 1 and so on.
     {unlabeled}
-    shard : (i, n), optional
-        Run only every n-th cell, from the i-th: one task of a job array.
+    shard : tuple of (i, n), optional
+        Do only every n-th run, starting with the i-th, as one task of a job array.
     gather_only : bool, default=False
-        Run nothing.
+        Do no run, and only gather the results that `folder` holds.
     client : distributed.Client or str, optional
-        Run the cells on this Dask cluster.
+        A Dask client, or a scheduler's address, on which to do the runs. By default they are done
+        in this process.
     n_jobs : int, optional
-        The threads of a cell that runs in this process. By default, every core.
+        The number of threads of a run in this process. By default, every core.
     verbose : int, optional
-        With 1, a line is written for each cell.
+        With 1, a line is written for each run.
 
     Returns
     -------
     DataFrame
-        One row for each cell. `status` is "done", "failed" (see `message`; it is tried again by
-        the next call) or "missing".
+        A row for each run, with its settings and `draw`. `status` is "done", "missing" or "failed",
+        and `message` has its error or its warnings. `accuracy` is measured on the labels that the
+        run hid, `estimated_accuracy` is the model's own estimate, and `seconds` is its time.
 
     Examples
     --------
     {example_iris}
     >>> grid = {"method": ["Harmonic", "Poisson"], "labels_per_class": 3}
-    >>> lg.cluster.sweep(X, truth, grid, "iris.cells")["status"].tolist()
+    >>> lg.cluster.sweep(X, truth, grid, "iris-runs")["status"].tolist()
     ['done', 'done']
     """
     cells, (first, step) = cells_of(grid, n_draws), shard or (0, 1)

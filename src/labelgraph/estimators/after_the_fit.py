@@ -23,15 +23,21 @@ class AfterTheFit(Classifier):
     def class_shares(self) -> pd.DataFrame:
         """Estimate each class's share of all the fitted rows.
 
-        Counting the predictions would favour the large classes. Here the predictions are corrected
-        by the errors that the model makes on labels of random rows, when they are held out. Labels
-        that were suggested, or chosen in some other way that shows, are not used for that. If too
-        few are left, a `ValueError` says how many random rows to label and give to `update`.
+        Simply counting the predictions would favour the large classes. So the count is corrected by
+        the errors that the model makes on held-out labels. That needs at least 30 labels of rows
+        that were picked at random. Labels that were suggested, or that look chosen in some other
+        way, are not used for it.
 
         Returns
         -------
         DataFrame
             For each class, its `share`, and a 95% interval from `low` to `high`.
+
+        Raises
+        ------
+        ValueError
+            If too few labels are of random rows. The message says how many more to label. Give
+            those to `update`, since a new fit could not tell them from the others.
 
         References
         ----------
@@ -54,15 +60,19 @@ class AfterTheFit(Classifier):
     @on_one_fit
     @with_shared_entries
     def distill(self) -> SmallClassifier:
-        """Train a small classifier on this one's predictions, to serve or to hand on.
+        """Train a small classifier on this one's predictions, to deploy or to share.
 
-        It holds no row and no id, and no word, n-gram or category that five rows or fewer have.
+        A fitted `GraphClassifier` holds all of its rows. The small classifier holds no row and no
+        id, and no word, piece of a word or category that five rows or fewer have. It does hold the
+        names of the columns and classes, and each column's median and spread, and it gives no
+        formal guarantee of privacy. A warning says if it is much less accurate than this model.
 
         Returns
         -------
         classifier
-            It has `predict`, `predict_proba` and `score` for the same input, `classes_`, and its
-            `agreement_` with this model on the fitted rows. `save` stores it.
+            It has `predict`, `predict_proba` and `score` for the same input, and `classes_`. Its
+            `agreement_` is the share of the fitted rows on which it agrees with this model. `save`
+            stores it.
 
         Examples
         --------

@@ -42,13 +42,13 @@ class Automatic(OnGraph):
             check_parameters(graph)
         elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
             raise InputError(
-"",
-f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got {graph!r}. "
-"A builder that learns from the labels would make the estimated accuracy too "
-"high. With None, the model chooses its own way to compare rows.",
-flags=f"The graph of {type(self).__name__} must be KNNGraph; got {graph!r}. Leave "
-"out --set graph, or choose a --method such as Harmonic."
-)
+                "",
+                f"graph must be None, a Graph, a KNNGraph or one of {PRECOMPUTED}; got {graph!r}. "
+                "A builder that learns from the labels would make the estimated accuracy too "
+                "high. With None, the model chooses its own way to compare rows.",
+                flags=f"The graph of {type(self).__name__} must be KNNGraph; got {graph!r}. Leave "
+                "out --set graph, or choose a --method such as Harmonic.",
+            )
         check_choice("effort", self.effort, EFFORTS)
         if self.text_model is not None:
             model_name(self.text_model)
@@ -62,23 +62,19 @@ flags=f"The graph of {type(self).__name__} must be KNNGraph; got {graph!r}. Leav
         *,
         checkpoint: str | os.PathLike | None = None,
     ) -> Self:
-        """Fit on all rows of X, labelled or not.
+        """Fit on all rows of X, whether their values are known or not.
 
-        A fit that fails or is interrupted leaves the estimator as it was.
+        {all_or_nothing}
 
         Parameters
         ----------
-        X : frame, array-like or sparse matrix of shape (n_rows, n_features)
-            The rows. They are kept by reference, to compare new rows with, so do not change them
-            afterwards. X may be None if `graph` is a `Graph`.
-        y : array-like of shape (n_rows,)
-            The known values. None, NaN and "" mark a row with no value. There may be several
-            columns.
-        groups : array-like of shape (n_rows,), optional
-            Each row's patient, session or batch. Labels of one group are held out together, so the
-            estimate is for rows of other groups. A row with a blank is a group of its own.
-        checkpoint : path, optional
-            A folder that keeps finished stages. The same fit resumes from it.
+        {X}
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The values to predict, with None, NaN or empty text where they are unknown. Each column
+            is a target, and needs at least two known values. A Series or a frame is matched to the
+            rows by the index of X, and may list only the known rows.
+        {groups}
+        {checkpoint}
 
         Returns
         -------

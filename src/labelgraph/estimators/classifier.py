@@ -31,55 +31,82 @@ from labelgraph.tables.descriptions import Descriptions, checked
 
 
 class GraphClassifier(Automatic, AfterTheFit):
-    """The classifier to start with: it chooses the graph and the method, and judges the result.
+    """Predict the class of every row from a few labels, and say how far to trust the result.
 
-    It tries graphs on several views of the features, a learned metric, kernels on the features, and
-    models of the labels alone. It blends them by how well they predict labels that are held out.
+    This is the classifier to start with. It tries several ways to compare rows, such as by their
+    raw or their standardised features, and several methods on each: some spread the labels over a
+    graph of similar rows, and some learn from the labelled rows alone. Each method is tested on
+    labels that it was not shown (held-out labels), and the result is a weighted combination of the
+    best. After `fit`, read `summary()`, and take the predictions from `results()`.
 
     Parameters
     ----------
     graph : Graph, KNNGraph, "precomputed" or "precomputed_distances", optional
-        By default it chooses among graphs of the features. With a `Graph` and features that it was
-        not built from, the edges alone, the features alone and both together compete. Otherwise
-        no other graph is built. With a `Graph`, X may be None; with either string, X is
-        the square matrix.
+        By default, the model builds its own graphs from X. Give a `Graph` if the rows are the nodes
+        of a network: the model then tries the edges alone, the features alone and both together,
+        and X may be None. With a `KNNGraph`, a `Graph` that was built from X, or either string, no
+        other graph is built.
+    {precomputed}
     effort : {"low", "medium", "high"}, default="medium"
-        Trades time for thoroughness. "low" builds one graph, and learns no metric.
+        How much to try. "low" is the quickest: it builds one graph, and learns no feature weights.
+        "medium" builds several graphs on a table of up to 8,000 rows, and "high" on one of up to
+        200,000.
     class_prior : dict, Series or array-like of shape (n_classes,), optional
-        The classes' shares among the unlabelled rows, if you know them. The distributions are
-        rescaled to match, which helps most where the labels have other shares.
+        The classes' shares among the unlabelled rows, if you know them: by class, or in the order
+        of `classes_`. The distributions are rescaled to match. That helps most where the labels
+        have other shares.
     {unlabeled}
     {text_model}
     {running}
 
     Attributes
     ----------
+    {predictions}
     estimated_accuracy_ : float
-        The accuracy to expect on the unlabelled rows. Each label is judged by a metric and a blend
-        that were chosen without it, and without its copies or its group.
-    accuracy_interval_ : (float, float)
-        A 95% interval for it. With at most one label a class, none can be held out: it is (0, 1).
+        The accuracy to expect on the unlabelled rows. It comes from predicting each label with
+        methods that were fitted and chosen without that label, its copies and its group.
+    accuracy_interval_ : tuple of (float, float)
+        A 95% interval for the accuracy. It is (0, 1) if no label can be held out, as when most
+        classes have only one. `estimated_accuracy_` then means little.
     far_from_labels_ : ndarray of bool of shape (n_rows,)
-        Rows that may well be of a class with no label. They get less confidence; see `results`.
+        True for a row that is so unlike the labelled rows that it may be of a class with no label.
+        Such rows get a lower confidence, and `results` never accepts them.
+    reached_ : ndarray of bool of shape (n_rows,)
+        False for a row that has no path to any label in the graph. Such rows are predicted from
+        their features alone or, if there are none, get the class frequencies. One
+        `UnreachedWarning` counts them.
     candidates_ : DataFrame
-        Each candidate's `features`, `n_neighbors`, `method`, held-out `accuracy` and `brier` loss,
-        and its `weight` in the blend.
-    graph_ : KNNGraph or Graph
-        The given graph, or the best one on plain or standardised features. In the last case its
-        `bandwidth` holds what each feature was divided by. For raw counts it is the `Graph` of
-        their normalised view, if that did best.
+        A row for each method that was tried. `features` says how it compared rows, `n_neighbors` is
+        that of its graph or 0, and `method` is its name. `accuracy` and `brier` (a loss, so lower
+        is better) are measured on held-out labels, and `weight` is its share of the combination.
     feature_importances_ : ndarray of shape (n_features,) or None
-        The share of each column of X in the variance of the learned metric, if one is in use.
+        How much each column of X counts in the feature weights that were learned from the labels.
+        The values sum to 1. It is None if the combination uses no such weights.
     encoder_ : TableEncoder or None
-        What turned X into features, if it held more than plain numbers: categories, dates, text or
-        gaps. Its `columns_` says what was done to each column.
+        What turned X into numbers, if it held categories, dates, text or empty values. Its
+        `columns_` says what was done to each column.
+    graph_ : KNNGraph or Graph
+        The graph that was given, or else the best one on raw or standardised features. The
+        `bandwidth` of the latter holds what each feature was divided by. If X holds counts, and
+        normalising them did best, it is the `Graph` of the normalised counts.
     history_ : DataFrame or None
-        The `objective` at each `step` of each `round` of learning that metric, for each `fold`.
-    {classification}
+        How the feature weights were learned: the `objective` at each `step` of each pass (`round`),
+        for each `fold` of the labels.
+    scores_ : ndarray of shape (n_rows, n_classes)
+        The combination's distributions, before the given labels are put back, and before rows that
+        are far from the labels lose confidence.
+    {smoothness}
+    n_iter_ : int
+        Always 1. This and the next two attributes are here because every classifier has them.
+    residual_ : float
+        Always 0.
+    importance_ : ndarray of shape (n_rows,)
+        All ones.
+    {columns}
 
     References
     ----------
-    The blend follows D. H. Wolpert, "Stacked Generalization", Neural Networks 5, 1992.
+    The combination follows D. H. Wolpert, "Stacked Generalization", Neural Networks 5, 1992.
 
     {muandet}
 
@@ -137,25 +164,20 @@ class GraphClassifier(Automatic, AfterTheFit):
     ) -> Self:
         """Fit on all rows of X, labelled or not.
 
-        A fit that fails or is interrupted leaves the estimator as it was.
+        {all_or_nothing}
 
         Parameters
         ----------
-        X : frame, array-like or sparse matrix of shape (n_rows, n_features)
-            The rows. They are kept by reference, to compare new rows with, so do not change them
-            afterwards. X may be None if `graph` is a `Graph`.
-        y : array-like of shape (n_rows,)
-            The labels. None, NaN, "" and the value `unlabeled` mark a row with no label. With
-            `descriptions`, y itself may be None.
-        groups : array-like of shape (n_rows,), optional
-            Each row's patient, session or batch. Labels of one group are held out together, so the
-            estimate is for rows of other groups. A row with a blank is a group of its own.
+        {X}
+        {y}
+            With `descriptions`, y may be None.
+        {groups}
         descriptions : dict, optional
-            From a class to one text or several: its name, keywords or a sentence. Where X holds
-            embeddings or other numbers, to one vector or several. A described class needs no label.
-            Descriptions weigh less as labels arrive, and never count in the estimate.
-        checkpoint : path, optional
-            A folder that keeps finished stages. The same fit resumes from it.
+            For each class, one text or several that describe it: its name, keywords or a sentence.
+            Where X holds embeddings or other numbers, give one vector or several instead. A
+            described class needs no label. Descriptions weigh less as labels arrive, and never
+            count in the estimated accuracy.
+        {checkpoint}
 
         Returns
         -------
@@ -214,19 +236,23 @@ class GraphClassifier(Automatic, AfterTheFit):
 
     @with_shared_entries
     def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:
-        """Give the held-out results that the fit rests on.
+        """Give the prediction for each labelled row that was made without its label.
+
+        Use this in place of scikit-learn's `cross_val_predict`, which renumbers y when it is asked
+        for probabilities, and so can turn the marker -1 into a class.
 
         Parameters
         ----------
         exact : bool, optional
-            It is accepted as by every classifier. The blend and some candidates hold out several
-            labels at a time, so the result is never exact, and True gives a warning that says so.
+            Every classifier takes this parameter. This one holds out several labels at a time, so
+            its result is never exact, and True gives a warning that says so.
 
         Returns
         -------
         LeaveOneOut
-            It has the labelled rows as `indices`, their held-out `scores` and `predictions`, the
-            `accuracy`, the `stability` of the other rows, and `exact`, which is False.
+            Its `indices` are the positions of the labelled rows. It has their held-out `scores` and
+            `predictions`, the `accuracy` of those, and `exact`, which is False. Its `stability`
+            says how decided the unlabelled rows are, from 0 for even distributions to 1.
 
         Examples
         --------
@@ -248,13 +274,14 @@ class GraphClassifier(Automatic, AfterTheFit):
 
     @with_shared_entries
     def suspect_labels(self) -> pd.DataFrame:
-        """List every given label, the likeliest to be wrong first.
+        """List every given label, with those most likely to be wrong first.
 
         Returns
         -------
         DataFrame
-            The label's `row`, the `label`, its `held_out_prediction`, and `suspicion`, which is
-            above 0.5 where the label looks wrong. It allows for how rare and how hard a class is.
+            For each label: the position of its `row`, the `label`, the `held_out_prediction` that
+            the other labels give that row, and a `suspicion` from 0 to 1. Check the labels whose
+            suspicion is above 0.5. The suspicion allows for how rare and how hard each class is.
 
         Examples
         --------
@@ -267,13 +294,15 @@ class GraphClassifier(Automatic, AfterTheFit):
 
     @with_shared_entries
     def class_report(self) -> pd.DataFrame:
-        """Say how well each class is found.
+        """Say how well each class is predicted.
 
         Returns
         -------
         DataFrame
-            For each class: its `labels`, its `predictions` among the unlabelled rows, and the
-            `precision` and `recall` of its held-out labels. Both are 0 if none is found.
+            For each class: the number of its `labels`, the number of its `predictions` among the
+            unlabelled rows, and its `precision` and `recall` on held-out labels. The precision is
+            the share of the predictions of that class that are right, and the recall is the share
+            of its labels that are predicted. Both are 0 if none of its labels is predicted.
 
         Examples
         --------
@@ -285,7 +314,10 @@ class GraphClassifier(Automatic, AfterTheFit):
 
     @with_shared_entries
     def suggest_labels(self, n: int = 10) -> np.ndarray:
-        """Choose the rows to label next: uncertain or novel, typical, and apart from each other.
+        """Choose the rows to label next.
+
+        They are rows whose prediction is uncertain, or that may be of a new class. Each is typical
+        of many others, and they differ from each other. Label them, and call `update`.
 
         Parameters
         ----------
@@ -295,7 +327,7 @@ class GraphClassifier(Automatic, AfterTheFit):
         Returns
         -------
         ndarray of shape (n,)
-            The positions of unlabelled rows, best first.
+            The positions of unlabelled rows, best first. For a frame, use them with `iloc`.
 
         Examples
         --------
@@ -312,12 +344,13 @@ class GraphClassifier(Automatic, AfterTheFit):
     @on_one_fit
     @with_shared_entries
     def summary(self) -> str:
-        """Describe what was chosen, and how far to trust it.
+        """Say how good the result is, what to do next, and which methods were chosen.
 
         Returns
         -------
         str
-            A few lines of text.
+            A few short paragraphs, to print. Their wording may change, so a program should read
+            `estimated_accuracy_`, `results()` and `candidates_` instead.
 
         Examples
         --------

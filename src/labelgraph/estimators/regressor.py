@@ -28,40 +28,46 @@ from labelgraph.select.views import Views
 
 
 class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
-    """Predicts numbers for all rows from those of a few: one target or many, tags, or soft labels.
+    """Predict numbers for all rows from those of a few: one target or many, tags, or soft labels.
 
-    It blends smoothers on a graph of the rows with ridge regression, kernel ridge regression and
-    forests, by how well each predicts values that are held out. On many tables the graph adds
-    little, and `summary` says so.
+    It tries methods that spread the known values over a graph of similar rows, and also ridge
+    regression, kernel ridge regression and forests. Each is tested on values that it was not shown
+    (held-out values), and the result is a weighted combination of the best. On many tables the
+    graph adds little; `summary()` gives the weight of each method.
 
     Parameters
     ----------
     graph : Graph, KNNGraph, "precomputed" or "precomputed_distances", optional
-        By default it chooses a graph of the features. With a `Graph`, X may be None; with either
-        string, X is the square matrix.
+        By default, the model builds its own graphs from X. Give a `Graph` if the rows are the nodes
+        of a network, and X may then be None.
+    {precomputed}
     effort : {"low", "medium", "high"}, default="medium"
-        Trades time for thoroughness. "low" builds one graph.
+        How much to try. "low" is the quickest, and builds one graph. "medium" builds several graphs
+        on a table of up to 8,000 rows, and "high" on one of up to 200,000.
     {text_model}
     {running}
 
     Attributes
     ----------
     transduction_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
-        The known values as they were given, and predictions for the rest. A column of only 0 and 1
-        is predicted between them, counts are never below 0, and rows that all sum to 1 are
-        predicted as distributions.
+        The known values as they were given, and predictions for the rest. A target of only 0 and 1
+        (a tag) gets chances between them, and a count is never predicted below 0. If the known rows
+        each sum to 1 (soft labels), so do the predictions.
     estimated_error_ : float or ndarray of shape (n_targets,)
         The root mean squared error to expect, if the known rows are a random sample.
-    held_out_ : ndarray of the shape of `transduction_`
-        Each known value as predicted without its row, by a blend that was chosen without it. It is
-        NaN elsewhere.
+    held_out_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
+        The prediction for each known value by methods that were fitted and chosen without its row.
+        It is NaN where the value is unknown.
     reached_ : ndarray of bool of shape (n_rows,)
-        Whether the graph joins the row to a known value of every target.
+        Whether the row has a path in the graph to a known value of every target. If it has none and
+        there are no features, it gets a typical value, with an `UnreachedWarning`.
     candidates_ : DataFrame
-        Each candidate's `features`, `n_neighbors`, `method`, held-out `r2`, and `weight` in the
-        blend.
+        A row for each method that was tried. `features` says how it compared rows, `n_neighbors` is
+        that of its graph or 0, and `method` is its name. `r2` is measured on held-out values, and
+        `weight` is its share of the combination.
     encoder_ : TableEncoder or None
-        What turned X into features, if it held categories, dates, text or gaps.
+        What turned X into numbers, if it held categories, dates, text or empty values. Its
+        `columns_` says what was done to each column.
     {columns}
 
     References
@@ -136,9 +142,11 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
 
     @with_shared_entries
     def update(self, y: Any) -> Self:
-        """Fit the same rows to other values, on the same graphs, in a fraction of the time.
+        """Fit the same rows again, with values that were added, changed or removed.
 
-        An update that fails or is interrupted leaves the model as it was.
+        The graphs are kept, so this is quicker than `fit`.
+
+        {all_or_nothing}
 
         Parameters
         ----------
@@ -174,21 +182,22 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     @on_one_fit
     @with_shared_entries
     def results(self, X: Any = None, *, coverage: float = 0.9) -> pd.DataFrame:
-        """Give a line for each row, with its prediction and an interval round it.
+        """Give each row's prediction, with an interval around it.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features), optional
+        X : frame, array-like or sparse matrix of shape (n_new_rows, n_features), optional
             New rows, as for `predict`. By default, the fitted rows.
         coverage : float, default=0.9
-            The share of the true values that the intervals are to hold, if the known rows are a
-            random sample. With too few known values for that, they have no bounds.
+            The share of the true values that should lie within their intervals. That holds if the
+            known rows are a random sample. With too few known values, the intervals are infinite.
 
         Returns
         -------
         DataFrame
-            On the index of X, the `prediction`, its `low` and `high`, and whether the graph
-            `reached` the row. With several targets, the first three end in `_` and a target's name.
+            It has the index of X. Its columns are the `prediction`, the `low` and `high` ends of
+            the interval, and `reached`, as in `reached_`. With several targets, each has its own
+            first three columns, such as `prediction_price`.
 
         Examples
         --------
@@ -208,7 +217,10 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     @on_one_fit
     @with_shared_entries
     def suggest_labels(self, n: int = 10) -> np.ndarray:
-        """Choose the rows to measure next: far from the known ones, typical, and apart.
+        """Choose the rows to measure next.
+
+        They are far from the known rows and from each other, and each is typical of many others.
+        Find their values, and call `update`.
 
         Parameters
         ----------
@@ -218,7 +230,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         Returns
         -------
         ndarray of shape (n,)
-            The positions of rows that lack a value, best first.
+            The positions of rows that lack a value, best first. For a frame, use them with `iloc`.
 
         Examples
         --------
@@ -242,13 +254,11 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     @on_one_fit
     @with_shared_entries
     def predict(self, X: Any) -> np.ndarray:
-        """Predict new rows, with no refit.
+        """Predict the values of new rows, without fitting again.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features)
-            The new rows. If the fit had no features, X holds the new rows' weights or distances to
-            the fitted rows.
+        {new_rows}
 
         Returns
         -------
@@ -270,17 +280,16 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features)
-            The rows, as for `predict`.
+        {new_rows}
         y : array-like of shape (n_new_rows,) or (n_new_rows, n_targets)
-            Their values. Those that are NaN do not count.
+            Their true values. Those that are NaN do not count.
         sample_weight : array-like of shape (n_new_rows,), optional
             How much each row counts.
 
         Returns
         -------
         float
-            1 for perfect predictions, and 0 for those as good as the mean of y.
+            1 for perfect predictions, and 0 for those that are no better than the mean of y.
 
         Examples
         --------
@@ -310,12 +319,13 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     @on_one_fit
     @with_shared_entries
     def summary(self) -> str:
-        """Describe what was chosen, and how far to trust it.
+        """Say how good the result is, what to do next, and which methods were chosen.
 
         Returns
         -------
         str
-            A few lines of text.
+            A few short paragraphs, to print. Their wording may change, so a program should read
+            `estimated_error_`, `results()` and `candidates_` instead.
 
         Examples
         --------

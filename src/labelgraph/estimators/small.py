@@ -110,9 +110,9 @@ class SmallClassifier(ClassifierMixin, Estimator):
             table = self._check_new_rows(X)
             if table.shape[1] != (width := student.usual_row.shape[1]):
                 raise InputError(
-f"The new rows have {table.shape[1]} features, but the model takes {width}. "
-"Give the same columns as in the fit."
-)
+                    f"The new rows have {table.shape[1]} features, but the model takes {width}. "
+                    "Give the same columns as in the fit."
+                )
             return student.distributions(table)
 
     @on_one_fit

@@ -102,8 +102,8 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
         return _among_the_features({columns[0]: part.encode(np.array(vectors))}, encoding)
     if encoding is not None and _columns_of(TEXT, encoding):
         raise InputError(
-"The table holds text, so give the descriptions as texts too, not as vectors."
-)
+            "The table holds text, so give the descriptions as texts too, not as vectors."
+        )
     _check_width(widths, table.shape[1] if encoding is None else len(encoding.names))
     rows = np.array(vectors)
     return check_features(rows if encoding is None else apply_to_frame(encoding, rows)), None
@@ -112,9 +112,9 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
 def _check_width(widths: set[int], width: int) -> None:
     if other := widths - {width}:
         raise InputError(
-f"A description has {min(other)} numbers, but a row has {width}. Embed the "
-"descriptions in the same way as the rows."
-)
+            f"A description has {min(other)} numbers, but a row has {width}. Embed the "
+            "descriptions in the same way as the rows."
+        )
 
 
 def _columns_of(kind: str, encoding: Encoding) -> list[int]:

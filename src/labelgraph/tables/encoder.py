@@ -49,40 +49,42 @@ def _on_the_rows_of(X: Any, table: Table) -> Table:
 
 @with_shared_entries
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn a table of numbers, categories, dates, text and gaps into features.
+    """Turn a table of numbers, categories, dates, text and empty values into numeric features.
 
     Every estimator of labelgraph does this by itself for a frame that needs it. Use the encoder to
-    say what a column holds, or to give such a table to an estimator of another library.
+    say what a column holds, by putting it first in a pipeline, or to give such a table to an
+    estimator of another library. It takes frames of pandas, polars and pyarrow, matches the columns
+    of new rows by name, and never looks at the labels.
 
-    It takes frames of pandas, polars and pyarrow, matches the columns of new rows by name, and
-    never looks at the labels.
+    - Numbers are standardised, and extreme values are compressed. An empty value gets the column's
+      median. A table that holds only numbers keeps its units.
+    - Each category becomes a feature. One that the fit did not see is equally far from all others.
+    - A date gives the time as a number, and its place in the day, the week and the year.
+    - Text gives the TF-IDF of its words and their pieces, or the embeddings of `text_model`.
+    - A list of numbers, such as an embedding, is scaled by one factor, which keeps its geometry.
 
-    Numbers are standardised, with long tails drawn in, and a gap gets the median. Each category is
-    a feature, and one that the fit did not see is equally far from all others. A date gives the
-    time, and its place in the day, the week and the year. Text gives TF-IDF of its words and
-    their pieces, or embeddings. A list of numbers, such as an embedding, keeps its shape. A table
-    that holds only numbers keeps its units.
+    A value that can be read in two ways, such as a word among numbers, raises a `ValueError` that
+    names its row and column.
 
     Parameters
     ----------
     numeric : list of column names, optional
         Columns to read as numbers, even if they look like row ids.
     categorical : list of column names, optional
-        Columns to read as categories, such as numeric codes.
+        Columns to read as categories, such as postcodes or other numeric codes.
     text : list of column names, optional
-        Columns to read as text, however short.
+        Columns to read as text, however short their values are.
     ignore : list of column names, optional
-        Columns to leave out. Empty columns are left out anyway, and so are ids, with a warning.
+        Columns to leave out. Empty columns are always left out. So are those that look like row
+        ids, with a warning.
     {text_model}
 
     Attributes
     ----------
     columns_ : DataFrame
-        For each `column`: its `kind`, its counts of `gaps` and of `features`, and its `treatment`.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names. It is defined only if X was a frame with text for names.
+        A row for each `column` of the table: the `kind` that it was read as, how many empty values
+        (`gaps`) it has, how many `features` it gives, and its `treatment` in words.
+    {columns}
 
     References
     ----------
@@ -122,7 +124,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : frame or array-like of shape (n_rows, n_columns)
             All rows, labelled or not.
         y : ignored
-            It is accepted for the sake of pipelines.
+            It is not used, and is here because a pipeline passes it.
 
         Returns
         -------
@@ -147,7 +149,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : frame or array-like of shape (n_rows, n_columns)
             All rows, labelled or not.
         y : ignored
-            It is accepted for the sake of pipelines.
+            It is not used, and is here because a pipeline passes it.
 
         Returns
         -------
@@ -173,13 +175,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : frame or array-like of shape (n_rows, n_columns)
-            The rows. A frame's columns may be in any order, and others are passed over.
+            The rows. A frame's columns may be in any order, and extra columns are ignored.
 
         Returns
         -------
         ndarray or csr_array of shape (n_rows, n_features)
-            The features. They are sparse if they are all TF-IDF. They carry a frame's
-            index to the next step of a pipeline.
+            The features. They are sparse if they are all TF-IDF. If X is a frame, they carry its
+            index to the next step of a pipeline, which can then match a Series of labels to it.
 
         Examples
         --------

@@ -48,9 +48,9 @@ def as_frame(X: Any) -> pd.DataFrame:
             X = pd.DataFrame(check_features(X, gaps=True), copy=False)
     if 0 in X.shape:
         raise InputError(
-f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of "
-"each."
-)
+            f"The table has {X.shape[0]} rows and {X.shape[1]} columns; it needs at least one of "
+            "each."
+        )
     return X
 
 

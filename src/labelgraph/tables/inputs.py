@@ -94,11 +94,11 @@ def refuse_other_names(own: list, fitted: list, missing: Any) -> None:
     is_text = all(isinstance(name, str) for name in own)
     if not (own == [*range(len(own))] or (is_text and fitted == [*range(len(fitted))])):
         raise InputError(
-"",
-f"X has no column {some_of(missing)}, which the fit used. Add or rename it.",
-flags=f"The table has no column {some_of(missing)}, which the fit used. Add or rename "
-"it."
-)
+            "",
+            f"X has no column {some_of(missing)}, which the fit used. Add or rename it.",
+            flags=f"The table has no column {some_of(missing)}, which the fit used. Add or rename "
+            "it.",
+        )
 
 
 class Prepared(NamedTuple):
@@ -122,10 +122,10 @@ def features_of(adata: Any, use: str | None) -> Prepared:
     if use in (None, "X"):
         if adata.X is None:
             raise InputError(
-"The AnnData object has no X.",
-"Name an entry of its obsm, layers or obsp with annotate's use=.",
-flags="Name an entry of its obsm, layers or obsp with --use."
-)
+                "The AnnData object has no X.",
+                "Name an entry of its obsm, layers or obsp with annotate's use=.",
+                flags="Name an entry of its obsm, layers or obsp with --use.",
+            )
         X = adata.X.to_memory() if hasattr(adata.X, "to_memory") else adata.X[:]
         return Prepared(X, Inputs(genes, layer="X"))
     if use in adata.obsm:

@@ -85,7 +85,7 @@ def test_spellings_are_one_category_and_a_new_one_is_equally_far_from_all():
     assert encoder.get_feature_names_out().tolist() == ["town=", "town=rome", "town=são paulo"]
     assert_array_equal(encoder.transform(frame).argmax(axis=1), [2, 2, 1, 0, 0])
     assert not encoder.transform(pd.DataFrame({"town": ["Lima"]})).any()
-    with pytest.warns(UserWarning, match="30 cells of column 'town' hold a new category"):
+    with pytest.warns(UserWarning, match="In 30 rows, column 'town' has a category that the fit"):
         encoder.transform(pd.DataFrame({"town": ["Roma"] * 30}))
 
 

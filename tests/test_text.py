@@ -189,7 +189,7 @@ def test_a_saved_model_refuses_another_sentence_model_and_runs_no_code(folder, t
     assert "needs code of its own" in complaint()
     assert not (tmp_path / "ran").exists()
     shutil.rmtree(folder)
-    assert f"{str(folder)!r} is not in that place" in complaint()
+    assert f"{str(folder)!r} was not found" in complaint()
 
 
 @pytest.mark.text

@@ -166,7 +166,7 @@ def test_a_sweep_in_shards_equals_a_whole_one_and_skips_finished_cells(command):
     assert command(f"{sweep} --shard 0/2")[0] == 0
     assert command(f"{sweep} --gather --output parts.csv")[0] == 1
     assert pd.read_csv("parts.csv")["status"].tolist() == ["done", "missing"] * 4
-    assert "4 of 8 cells to run" in command(f"{sweep} --output parts.csv")[1]
+    assert "4 of 8 runs to do" in command(f"{sweep} --output parts.csv")[1]
     whole, parts = (
         pd.read_csv(name).drop(columns="seconds") for name in ("whole.csv", "parts.csv")
     )

@@ -89,13 +89,13 @@ def test_one_bad_cell_is_located_and_can_be_imputed(cell, table, predictions, re
     Path("in.csv").write_text("\n" + text(table.assign(height=[*rest[:40], cell, *rest[40:]])))
     if cell in ("", "NA"):
         assert predictions("filled.csv --label kind").equals(predictions("in.csv --label kind"))
-        assert "1 cells of column 'height' are gaps" in predictions.log
+        assert "Column 'height' is empty in 1 row." in predictions.log
     else:
         assert all(part in refusal(FIT) for part in ("Line 43", "'height'", "--impute"))
     assert predictions("filled.csv --label kind").equals(
         predictions("in.csv --label kind --impute")
     )
-    assert "1 cells of column 'height'" in predictions.log
+    assert "Column 'height' is empty in 1 row," in predictions.log
 
 
 def test_imputing_never_hides_a_wrong_decimal_mark(table, refusal):

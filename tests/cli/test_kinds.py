@@ -30,7 +30,7 @@ def test_a_mixed_file_gives_what_python_gives_for_its_frame(kind, command):
     line = f"fit in.{kind} --label kind --output out.csv --set effort=low"
     status, log = command(f"{line} --model m.lgz --summary s.json --accept 0.9")
     assert status == 0
-    assert f"{frame['age'].isna().sum()} cells of column 'age' are gaps" in log
+    assert f"Column 'age' is empty in {frame['age'].isna().sum()} rows" in log
     assert "Column 'town': a feature for each of 5 categories" in log
     model = lg.GraphClassifier(effort="low").fit(frame, NAMES[y])
     expected = model.results(accept=0.9)
@@ -42,7 +42,7 @@ def test_a_mixed_file_gives_what_python_gives_for_its_frame(kind, command):
     new = mixed_table(20, seed=1)[0][list(frame)].replace({"town": {"Oslo": "Bern"}})
     new.iloc[:, ::-1].to_parquet("new.parquet")
     status, log = command("predict m.lgz new.parquet --output new.csv --probabilities")
-    assert (status, "column 'town' hold a new category" in log) == (0, True)
+    assert (status, "column 'town' has a category that the fit did not see" in log) == (0, True)
     found = pd.read_csv("new.csv")
     assert_allclose(found.filter(like="probability"), model.predict_proba(new), atol=1e-4)
     assert set(expected) <= set(found)
@@ -168,7 +168,10 @@ def test_a_query_is_read_from_the_fits_layer_and_matched_by_gene(fitted_by, comm
     assert_array_equal(out.X, query.X[:, ::-1])
 
     query[:, :-1].copy().write_h5ad("query.h5ad")
-    assert "lack 1 of the model's 12 features, which are filled in: 'g11'" in command(line)[1]
+    assert (
+        "lack 1 of the model's 12 features, filled in from the fitted rows: 'g11'"
+        in command(line)[1]
+    )
     query.layers["logs"][:, 11] = reference.layers["logs"][:, 11].mean()
     found = anndata.read_h5ad("out.h5ad").obsm["labelgraph_probabilities"]
     assert_allclose(found, model.predict_proba(query))

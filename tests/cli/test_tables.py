@@ -172,7 +172,9 @@ def test_numeric_keeps_a_count_of_the_rows(read):
 
 def test_numbers_that_may_be_a_spreadsheets_dates_stay_numbers_with_a_note(read):
     assert read("day,pay\n45000,45000\n45300,90000\n").X["day"].tolist() == [45000, 45300]
-    assert read.notes == ["Column 'day' is read as numbers. If they are dates, format them so."]
+    assert read.notes == [
+        "Column 'day' is read as numbers. If they are dates, format them as dates."
+    ]
 
 
 def test_a_total_is_refused_by_fit_and_by_predict(table, predictions, refusal):

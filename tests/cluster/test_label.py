@@ -213,7 +213,7 @@ def test_only_an_earlier_output_is_replaced_and_by_one_job():
     part = pq.read_table("out/part-000001.parquet")
     pq.write_table(part.append_column("checked", part["reached"]), "out/part-000001.parquet")
     before = versions()
-    with pytest.raises(ValueError, match=r"part-000001.parquet, which is no part of an earlier"):
+    with pytest.raises(ValueError, match=r"part-000001.parquet, which is not from an earlier"):
         label(lg.PGP())
     assert versions() == before
     with pytest.raises(ValueError, match="lies within"):

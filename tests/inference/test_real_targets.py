@@ -46,5 +46,5 @@ def test_their_folds_equal_refits(kind):
 
 @each([lg.PGP, lg.MeasurePropagation])
 def test_methods_of_distributions_refuse_them(kind):
-    with pytest.raises(ValueError, match="spreads classes"):
+    with pytest.raises(ValueError, match="works only for classes"):
         method_of(kind()).solve(TASK)

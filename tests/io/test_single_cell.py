@@ -99,5 +99,5 @@ def test_a_query_may_lack_genes_but_not_the_markers_of_a_class(form):
     model = lg.annotate(reference, "type", lg.Harmonic())
     with pytest.warns(UserWarning, match="lack 80 of the model's 400 features"):
         assert np.mean(model.predict(query[:, :320]) == NAMES[TRUTH]) > 0.95
-    with pytest.raises(ValueError, match=r"lack 3 .* what tells two .* 'g2[012]'"):
+    with pytest.raises(ValueError, match=r"lack 3 .* difference between two .* 'g2[012]'"):
         model.predict(query[:, np.r_[:20, 23:400]])

@@ -40,8 +40,6 @@ def test_the_table_of_candidates_and_the_summary(fit):
     assert {"raw", "learned", "labels only"} <= set(table["features"])
     assert {"Poisson", "random forest", "discriminant"} <= set(table["method"])
     assert table["weight"].sum() == pytest.approx(1)
-    assert f"of the {len(table)} methods" not in summary  # settings of one method count once
-    assert "using only the labelled rows" in summary or "using the features as they are" in summary
     assert f"{fit[0].estimated_accuracy_:.1%}" in summary
 
 

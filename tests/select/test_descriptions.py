@@ -149,8 +149,8 @@ def test_a_checkpoint_belongs_to_its_descriptions(tmp_path):
         (SAID | {"other": " "}, "'other' is empty"),
         (SAID | {"other": None}, "'other' is empty"),
         (SAID | {"other": "zzzz"}, "No unlabelled row fits the description of 'other'"),
-        (SAID | {"other": "password"}, "'login', 'other', or it equals another"),
-        (SAID | {"Login ": "reset"}, "differs in more than spelling"),
+        (SAID | {"other": "password"}, "'login', 'other', or another class has the same"),
+        (SAID | {"Login ": "reset"}, "differ only in case or spaces"),
         (SAID | {"other": [1.0, 2.0]}, "mix texts and vectors"),
         ({"a": [1.0], "b": [2.0]}, "give the descriptions as texts"),
     ],
@@ -165,7 +165,7 @@ def test_descriptions_must_fit_the_kind_of_input():
     X = load_iris().data
     with pytest.raises(ValueError, match="no column is read as text"):
         fit(X)
-    with pytest.raises(ValueError, match="has 3 numbers, but a row of X has 4"):
+    with pytest.raises(ValueError, match="has 3 numbers, but a row has 4"):
         fit(X, None, {"a": X[0], "b": X[1, :3]})
-    with pytest.raises(ValueError, match="a graph has none"):
+    with pytest.raises(ValueError, match="a graph alone has none"):
         lg.GraphClassifier("precomputed").fit(np.eye(4), None, descriptions=SAID)

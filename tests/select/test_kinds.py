@@ -69,7 +69,7 @@ def test_nodes_without_edges_and_new_rows_go_by_their_features(tmp_path, per_cla
     y = keep_labels(truth, np.arange(4 * per_class))
     apart = sp.diags_array((np.arange(300) < 260).astype(float))
     model = lg.GraphClassifier(lg.Graph(apart @ graph.weights @ apart), effort="low")
-    with pytest.warns(UserWarning, match="what their features say"):
+    with pytest.warns(UserWarning, match="from their features alone"):
         model.fit(X, y)
     assert np.mean(model.transduction_[260:] == truth[260:]) > 0.85
     lg.save(model, tmp_path / "model.lgz")

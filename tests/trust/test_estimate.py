@@ -59,7 +59,7 @@ def test_copies_count_where_the_unlabelled_rows_are_copies_too():
 
 def test_runs_are_noticed_and_given_groups_need_no_warning():
     X, y, truth, runs = in_runs()
-    with pytest.warns(UserWarning, match="no random sample.*groups="):
+    with pytest.warns(UserWarning, match="not a random sample.*groups="):
         unaware = quick().fit(X, y)
     with warnings.catch_warnings(action="error", category=UserWarning):
         warnings.simplefilter("ignore", lg.UnreachedWarning)
@@ -83,7 +83,7 @@ def test_labels_from_another_batch_give_a_warning_and_a_wide_interval():
 
 def test_labels_in_one_corner_of_a_network_give_a_warning():
     X, _, truth = blobs(900, 2, spread=2)
-    with pytest.warns(UserWarning, match="no random sample"):
+    with pytest.warns(UserWarning, match="not a random sample"):
         quick(graph=lg.Graph(weights(X))).fit(None, np.where(X[:, 3] > 1.3, truth, -1))
 
 
@@ -103,7 +103,7 @@ def test_a_rare_class_that_is_never_found_is_named_and_its_labels_are_not_blamed
     y[:195], y[195:200] = "common", "rare"
     model = quick().fit(X, y)
     assert "commonest class, 'common', would be 97.5% right" in model.summary()
-    assert re.search("(is predicted as|every labelled row of) 'rare'", model.summary())
+    assert re.search("(is predicted as|never gets) 'rare'", model.summary())
     assert not re.search("looks? wrong", model.summary())
     report = model.class_report()
     assert report["predictions"].sum() == 800
@@ -125,7 +125,7 @@ def test_rows_that_no_label_reaches_go_by_their_features():
     W = weights(X).tolil()
     cut_off = np.flatnonzero(y < 0)[:60]
     W[cut_off], W[:, cut_off] = 0, 0
-    with pytest.warns(lg.UnreachedWarning, match="what their features say"):
+    with pytest.warns(lg.UnreachedWarning, match="from their features alone"):
         model = quick(graph=lg.Graph(W.tocsr())).fit(X, y)
     assert not model.reached_[cut_off].any()
     assert np.mean(model.transduction_[cut_off] == truth[cut_off]) > 0.9

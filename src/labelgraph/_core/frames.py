@@ -50,6 +50,11 @@ def some_of(ids: Any, most: int = _NAMES_SHOWN) -> str:
     return ", ".join(map(repr, distinct[:most])) + more
 
 
+def counted(count: Any, one: str, several: str | None = None) -> str:
+    """A count with its noun, for a message: "1 row", or "2,000 rows"."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
 def as_name(name: Any) -> Any:
     """A column's name as text or a whole number, which a model's file can hold."""
     return int(name) if isinstance(name, int | np.integer) else str(name)

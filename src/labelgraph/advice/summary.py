@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.frames import some_of
+from labelgraph._core.frames import counted, some_of
 from labelgraph._estimator import inputs_of, result_of
 from labelgraph.advice.labels import class_report, suspect_labels
 from labelgraph.advice.methods import on_the_methods
@@ -41,14 +41,14 @@ def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95)
     fit, encoding = result_of(model), inputs_of(model).encoding
     if isinstance(fit, ClassFit):
         labels = fit.labels
-        sizes = f"{_count(len(labels.indices), 'label')}, {len(labels.classes):,} classes"
+        sizes = f"{counted(len(labels.indices), 'label')}, {len(labels.classes):,} classes"
         quality = [*_on_accuracy(fit), *_on_accepted_rows(fit, remedies, accept)]
         steps = [*_for_labels(fit, remedies), *_for_sampling(fit, remedies), *_for_classes(fit)]
         steps += _for_rows(fit, remedies)
         last = _for_more_labels(fit, remedies)
     else:
         n_targets = fit.predictions.shape[1]
-        sizes = f"{len(fit.values.rows):,} with known values, {_count(n_targets, 'target')}"
+        sizes = f"{len(fit.values.rows):,} with known values, {counted(n_targets, 'target')}"
         quality, steps = _on_errors(fit, remedies), [*_for_unreached_rows(fit, remedies)]
         last = _for_more_values(fit, remedies)
     steps += [*_for_texts(encoding, remedies), *last]
@@ -69,17 +69,13 @@ def findings(fit: ClassFit, remedies: Remedies) -> list[str]:
     return [*_on_accuracy(fit), *(" ".join(filter(None, step)) for step in steps)]
 
 
-def _count(count: Any, one: str, several: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else several or one + 's'}"
-
-
 def on_columns(encoding: Encoding | None) -> Iterator[str]:
     """Count the columns of each kind, name those left out, and name any sentence model."""
     if encoding is None:
         return
     kinds = Counter(part.kind for part in encoding.parts if not isinstance(part, Unused))
     used = ", ".join(f"{count:,} of {_CONTENTS[kind]}" for kind, count in kinds.items())
-    gaps = f" The table has {_count(n, 'empty value')}." if (n := sum(encoding.n_gaps)) else ""
+    gaps = f" The table has {counted(n, 'empty value')}." if (n := sum(encoding.n_gaps)) else ""
     yield f"Columns used: {used}.{gaps}"
     left_out = defaultdict(list)
     for name, part in zip(encoding.names, encoding.parts, strict=True):
@@ -141,12 +137,14 @@ def _on_accuracy(fit: ClassFit) -> Iterator[str]:
             f"(95% interval {low:.0%} to {high:.0%})."
         )
         yield f"Always guessing the commonest class, {name!r}, would be {share:.1%} right."
+        if low <= share:
+            yield "That is within the interval or above it, so the model may do no better."
     else:
         yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
     if (guesses := fit.selection.views.guesses) is not None and len(fit.labels.indices):
         hits, count = guesses.agreement(fit.labels)
         if count:
-            yield f"The descriptions alone get {hits:,} of {_count(count, 'label')} right."
+            yield f"The descriptions alone get {hits:,} of {counted(count, 'label')} right."
 
 
 def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Iterator[str]:
@@ -155,19 +153,21 @@ def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Itera
     accepted, target = fit.results(None, accept)["accepted"][fit.labels.unlabeled], 100 * accept
     if accepted.any():
         yield (
-            f"You can accept {accepted.sum():,} of the {_count(len(accepted), 'prediction')}, and "
+            f"You can accept {accepted.sum():,} of the {counted(len(accepted), 'prediction')}, and "
             f"expect {target:g}% of those to be right."
         )
         yield f"The column 'accepted' of {remedies.output} marks them."
+    elif not fit.is_judged:
+        yield "Without an estimate, no prediction is marked as safe to accept."
     else:
-        yield f"No prediction is accepted: these labels cannot show that any are {target:g}% right."
+        yield f"No predictions are certain enough yet to accept as {target:g}% right."
         if len(fit.progress) > 1:
-            yield "Labels of random rows show that better than labels of suggested rows do."
+            yield "Label some random rows too: suggested ones say little about the confident rows."
 
 
 def _for_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if fit.is_judged and (count := np.count_nonzero(suspect_labels(fit)["suspicion"] > 0.5)):
-        yield f"{_count(count, 'label looks', 'labels look')} wrong.", remedies.check_labels
+        yield f"{counted(count, 'label looks', 'labels look')} wrong.", remedies.check_labels
 
 
 def _for_sampling(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
@@ -187,7 +187,7 @@ def _for_classes(fit: ClassFit) -> Iterator[Step]:
     described = (report["labels"] == 0) & report["labels"].any()
     findings = (
         (unused, "No unlabelled row is predicted as {}."),
-        (missed, "With their labels hidden, the model gets every labelled row of {} wrong."),
+        (missed, "The model never gets {} right for a row whose label it was not shown."),
         (described, "There is only a description of {}, so no such prediction is accepted."),
     )
     for is_meant, finding in findings:
@@ -201,8 +201,8 @@ def _for_rows(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if count := np.count_nonzero(fit.far_from_labels & fit.reached):
         known = "labelled rows" if len(fit.labels.indices) else "described classes"
         yield (
-            f"{_count(count, 'row is', 'rows are')} unlike the {known}, and may be of a new class.",
-            f"Label some of the rows where 'far_from_labels' is true in {remedies.output}.",
+            f"{counted(count, 'row is', 'rows are')} unlike the {known}, and may be a new class.",
+            f"Label some rows where 'far_from_labels' is true in {remedies.output}.",
         )
     yield from _for_unreached_rows(fit, remedies)
 
@@ -216,8 +216,8 @@ def _for_unreached_rows(fit: ClassFit | ValueFit, remedies: Remedies) -> Iterato
             "rests on the features alone" if fit.placement.takes_features else "is a blind guess"
         )
         yield (
-            f"The graph joins {_count(count, 'row')} to no {known}. Such a prediction {basis}.",
-            f"{verb} some of the rows where 'reached' is false in {remedies.output}.",
+            f"The graph joins {counted(count, 'row')} to no {known}. Such a prediction {basis}.",
+            f"{verb} some rows where 'reached' is false in {remedies.output}.",
         )
 
 

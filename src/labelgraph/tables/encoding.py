@@ -11,6 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import counted
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
@@ -114,7 +115,8 @@ class Encoding(Lazy):
             if isinstance(part, Category) and not part.n_left_out:
                 _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
             elif isinstance(part, Number) and ~np.isnan(part.median) and (n := count_gaps(column)):
-                reading.note(f"Column {name!r} is empty in {n} rows, which get {part.median:g}.")
+                rows = counted(n, "row")
+                reading.note(f"Column {name!r} is empty in {rows}, where {part.median:g} is used.")
             elif isinstance(part, Sentences):
                 values[at] = part.vectors(column)
         return self.features(values)
@@ -142,7 +144,8 @@ def of_plain_numbers(names: list) -> Encoding:
 
 
 def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
-    message = f"In {is_new.sum()} rows, column {name!r} has a category that the fit did not see."
+    rows = counted(is_new.sum(), "row")
+    message = f"In {rows}, column {name!r} has a category that the fit did not see."
     if len(is_new) >= _MANY_ROWS and is_new.mean() > 0.5:
         warnings.warn(f"{message} Check that it is spelled as in the fit.", stacklevel=2)
     elif is_new.any():

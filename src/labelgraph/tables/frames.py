@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_name, as_pandas, column_names, find_names, some_of
+from labelgraph._core.frames import as_name, as_pandas, column_names, counted, find_names, some_of
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
 from labelgraph.tables.columns import (
@@ -171,7 +171,8 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
             advice = "If they are dates, format them as dates."
             lines.append(f"Column {name!r} is read as numbers. {advice}")
         elif n_gaps:
-            lines.append(f"Column {name!r} is empty in {n_gaps} rows. It is {part.describe()}.")
+            rows = counted(n_gaps, "row")
+            lines.append(f"Column {name!r} is empty in {rows}. It is {part.describe()}.")
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"{len(lines) - MOST_LISTED} more columns have categories or gaps."]
     for line in lines:

@@ -95,7 +95,7 @@ def test_one_bad_cell_is_located_and_can_be_imputed(cell, table, predictions, re
     assert predictions("filled.csv --label kind").equals(
         predictions("in.csv --label kind --impute")
     )
-    assert "Column 'height' is empty in 1 row," in predictions.log
+    assert "Column 'height' is empty in 1 row." in predictions.log
 
 
 def test_imputing_never_hides_a_wrong_decimal_mark(table, refusal):

@@ -169,7 +169,7 @@ def test_a_query_is_read_from_the_fits_layer_and_matched_by_gene(fitted_by, comm
 
     query[:, :-1].copy().write_h5ad("query.h5ad")
     assert (
-        "lack 1 of the model's 12 features, filled in from the fitted rows: 'g11'"
+        "1 of the model's 12 features, which are filled in from the fitted rows: 'g11'"
         in command(line)[1]
     )
     query.layers["logs"][:, 11] = reference.layers["logs"][:, 11].mean()

@@ -58,7 +58,7 @@ def test_an_error_or_a_bare_formula_is_no_label(table, clean, predictions, refus
     assert predictions("in.xlsx --label kind --unlabeled #N/A").equals(clean)
     book.active["B7"] = "#DIV/0!"
     book.save("in.xlsx")
-    assert "cell B7 holds #DIV/0!" in refusal(FIT)
+    assert ": B7 holds #DIV/0!" in refusal(FIT)
 
 
 def test_a_formula_gives_its_stored_value(table, clean, predictions):
@@ -78,7 +78,7 @@ def test_a_column_of_uncalculated_formulas_is_named(table, clean, predictions, r
     book = workbook(table.assign(area=[f"=A{at}*B{at}" for at in range(2, 92)]))
     save_edited(book, NO_VALUE, f"<v>{stored}</v>")
     for flags in ("", "--impute", "--id area", "--categorical area"):
-        assert "cell E2 holds a formula with no stored value" in refusal(f"{FIT} {flags}")
+        assert ": E2 holds a formula with no stored value" in refusal(f"{FIT} {flags}")
     assert predictions("in.xlsx --label kind --ignore area").equals(clean)
 
 

@@ -200,8 +200,9 @@ def _for_classes(fit: ClassFit) -> Iterator[Step]:
 def _for_rows(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if count := np.count_nonzero(fit.far_from_labels & fit.reached):
         known = "labelled rows" if len(fit.labels.indices) else "described classes"
+        rows = counted(count, "row is", "rows are")
         yield (
-            f"{counted(count, 'row is', 'rows are')} unlike the {known}, and may be a new class.",
+            f"{rows} unlike the {known}, and may be of a new class.",
             f"Label some rows where 'far_from_labels' is true in {remedies.output}.",
         )
     yield from _for_unreached_rows(fit, remedies)

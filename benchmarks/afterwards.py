@@ -1,13 +1,12 @@
-"""Added rows, the shares and the small model: python -m benchmarks.afterwards rows|shares|small
+"""Added rows, the shares and the small model: python -m benchmarks.afterwards
 
 It needs the data of `benchmarks.panel`.
 """
 
 import re
 import tempfile
-import time
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import labelgraph as lg
-from benchmarks import data, panel, texts
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks import data, panel, scores, texts
+from benchmarks.runner import experiment_parser, measured, write_sections
 
 GROWN = {"penbased": 2500, "banking77/embedded": 10_000, "Fashion-MNIST": 20_000}
 SHARED = (
@@ -48,30 +47,24 @@ def _sample(name: str, draw: int, n_rows: int) -> tuple[Any, np.ndarray]:
     return X.iloc[rows].reset_index(drop=True), y[rows]
 
 
-def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start, result = time.process_time(), work()
-    return time.process_time() - start, result
-
-
 def _labels(y: np.ndarray, n_rows: int) -> np.ndarray:
     """The rows are in a random order, so the first ones are a random sample."""
     return data.keep_labels(y[:n_rows], np.arange(max(100, 5 * len(set(y)))))
 
 
-def rows(name: str, draw: int) -> dict[str, float]:
+def grown(name: str, draw: int) -> dict[str, float]:
     X, y = panel.sample(name, draw, GROWN.get(name, 2500))
     partial, n_old = _labels(y, len(y)), 4 * len(y) // 5
-    fit_time, whole = _timed(lambda: lg.GraphClassifier(n_jobs=1).fit(X, partial))
-    first = lg.GraphClassifier(n_jobs=1).fit(X[:n_old], partial[:n_old])
+    whole = lg.GraphClassifier().fit(X, partial)
+    first = lg.GraphClassifier().fit(X[:n_old], partial[:n_old])
     with tempfile.TemporaryDirectory() as folder:
         lg.save(first, path := Path(folder, "model.lgz"))
         stepwise = lg.load(path)
-    add_time, at_once = _timed(lambda: first.add_rows(X[n_old:]))
+    at_once = first.add_rows(X[n_old:])
     for part in np.array_split(np.arange(n_old, len(y)), 10):
         stepwise.add_rows(X[part])
     models = {"New fit": whole, "One addition": at_once, "Ten additions": stepwise}
-    right = {key: 1 - data.error(one.transduction_, y, partial) for key, one in models.items()}
-    return right | {"time": add_time / fit_time, "rows": len(y)}
+    return {key: data.error(one.transduction_, y, partial) for key, one in models.items()}
 
 
 def _with_random(partial: np.ndarray, y: np.ndarray, count: int, draw: int) -> np.ndarray:
@@ -84,49 +77,43 @@ def _judged(model: Any, y: np.ndarray, partial: np.ndarray) -> dict[str, float]:
     truth = np.bincount(y) / len(y)
     try:
         found = model.class_shares()
-    except ValueError as refusal:
-        return {"asked": int(re.findall(r"Label (\d+) random", str(refusal))[0])}
+    except ValueError:
+        return {"refused": 1}
     holds = (found["low"] <= truth[found.index]) & (truth[found.index] <= found["high"])
     guesses = {
-        "Counting labels": np.bincount(partial[partial >= 0], minlength=len(truth)),
-        "Counting predictions": np.bincount(model.transduction_, minlength=len(truth)),
         "`class_shares`": found["share"].reindex(range(len(truth)), fill_value=0).to_numpy(),
+        "Counting predictions": np.bincount(model.transduction_, minlength=len(truth)),
+        "Counting labels": np.bincount(partial[partial >= 0], minlength=len(truth)),
     }
     errors = {key: np.abs(one / one.sum() - truth).sum() / 2 for key, one in guesses.items()}
-    return errors | {"Intervals that hold": holds.mean(), "asked": 0}
+    return errors | {"holds": holds.mean(), "refused": 0}
 
 
-def _chosen(kind: str, graph: Any, X: Any, y: np.ndarray, draw: int) -> tuple[Any, np.ndarray]:
-    model, count = lg.GraphClassifier(graph, effort="low"), y.max() + 1
-    partial = panel.per_class(y, max(5, 100 // count) if kind == "equal" else 2, draw)
-    model.fit(X, partial)
+def shares_of_random(name: str, draw: int) -> dict[str, float]:
+    X, y = panel.sample(name, draw, 3000)
+    partial = _with_random(np.full(len(y), -1), y, N_RANDOM, draw + 1)
+    return _judged(lg.GraphClassifier(effort="low").fit(X, partial), y, partial)
+
+
+def shares_of_chosen(name: str, kind: str, draw: int) -> dict[str, float]:
+    """Labels that are no random sample. After a refusal, as many are added as it asks for."""
+    X, y = panel.sample(name, draw, 3000)
+    partial = panel.per_class(y, max(5, 100 // (y.max() + 1)) if kind == "equal" else 2, draw)
+    model, asked = lg.GraphClassifier(effort="low").fit(X, partial), 0
     for _ in range(3 * (kind == "suggested")):
         picks = model.suggest_labels(30)
         partial[picks] = y[picks]
         model.update(partial)
-    return model, partial
+    try:
+        model.class_shares()
+    except ValueError as refusal:
+        asked = int(re.findall(r"(\d+) random", str(refusal))[-1])
+        partial = _with_random(partial, y, asked, draw + 1)
+        model.update(partial)
+    return _judged(model, y, partial) | {"advised": asked}
 
 
-def shares(name: str, n_draws: int) -> list[dict[str, Any]]:
-    """The draws share their rows. Those of random labels share one model, which is updated."""
-    X, y = panel.sample(name, 0, 3000)
-    model, found = lg.GraphClassifier(effort="low"), []
-    for draw in range(n_draws):
-        partial = _with_random(np.full(len(y), -1), y, N_RANDOM, draw + 1)
-        model = model.update(partial) if draw else model.fit(X, partial)
-        found.append({"kind": "random"} | _judged(model, y, partial))
-    graph = model.graph_.to_graph()
-    for kind, draw in product(("equal", "suggested"), range(max(1, n_draws // 10))):
-        model, partial = _chosen(kind, graph, X, y, draw)
-        result = _judged(model, y, partial)
-        if result["asked"]:
-            partial = _with_random(partial, y, int(result["asked"]), draw + 1)
-            result = _judged(model.update(partial), y, partial) | {"advised": True}
-        found.append({"kind": kind, "advised": False} | result)
-    return found
-
-
-def small(name: str, draw: int) -> dict[str, float]:
+def distilled(name: str, draw: int) -> dict[str, float]:
     X, y = _sample(name, draw, 4000)
     n_old = min(2000, 2 * len(y) // 3)
     old, new, truth = X[:n_old], X[n_old:], y[n_old:]
@@ -142,69 +129,42 @@ def small(name: str, draw: int) -> dict[str, float]:
     linear = LogisticRegression(C=100, max_iter=200)
     if isinstance(features[0], np.ndarray):
         linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=200))
+    linear.fit(features[0], model.transduction_)
     return {
-        "Full model": model.score(new, truth),
-        "`distill()`": student.score(new, truth),
-        "Logistic regression": linear.fit(features[0], model.transduction_).score(
-            features[1], truth
-        ),
-        "size": sizes[1] / sizes[0],
+        "`distill()`": 1 - student.score(new, truth),
+        "Full model": 1 - model.score(new, truth),
+        "Logistic regression": 1 - linear.score(features[1], truth),
+        "Size of the file": sizes[1] / sizes[0],
     }
 
 
-def _percent(frame: pd.DataFrame) -> pd.DataFrame:
-    return (100 * frame).map("{:.1f}".format)
+def _sets(options: Namespace, reported: Iterable[str]) -> Iterable[str]:
+    return ["segment"] if options.quick else TUNING if options.tuning else reported
 
 
-class Report:
-    def __init__(self, options: Namespace) -> None:
-        self.options = options
-
-    def _run(self, work: Callable, sets: Any, second: list[int]) -> dict[tuple, Any]:
-        sets = ["segment"] if self.options.quick else TUNING if self.options.tuning else sets
-        cells = Cells(self.options.results, f"afterwards_{work.__name__}")
-        return cells.fill(work, list(product(sets, second)), self.options.jobs)
-
-    def _means(self, work: Callable, sets: Any) -> pd.DataFrame:
-        draws = [*range(1 if self.options.quick else self.options.draws)]
-        return pd.DataFrame(self._run(work, sets, draws)).T.groupby(level=0, sort=False).mean()
-
-    def rows(self) -> str:
-        means = self._means(rows, GROWN)
-        means.index += means.pop("rows").map(", {:,.0f} rows".format)
-        times = {"Time of one addition": means.pop("time").map("{:.2f}× a fit".format)}
-        return markdown(_percent(means).assign(**times))
-
-    def small(self) -> str:
-        means = self._means(small, DISTILLED)
-        sizes = {"Size of the file": means.pop("size").map("{:.2f}×".format)}
-        return markdown(_percent(means).assign(**sizes))
-
-    def shares(self) -> str:
-        found = self._run(shares, SHARED, [2 if self.options.quick else 4 * self.options.draws])
-        draws = pd.DataFrame(one | {"set": key[0]} for key, own in found.items() for one in own)
-        random, chosen = draws.query("kind == 'random'"), draws.query("kind != 'random'")
-        means = random.drop(columns=["kind", "asked", "advised"]).groupby("set", sort=False).mean()
-        ratio = (means["`class_shares`"] / means["Counting labels"]).mean()
-        means.loc["Mean"] = means.mean()
-        return (
-            f"{markdown(_percent(means))}\n\nThe error is {ratio:.2f}× that of counting the "
-            f"labels, and {(random['asked'] > 0).mean():.1%} of the draws were refused. Of "
-            f"{len(chosen)} draws of equal or suggested labels, {chosen['advised'].sum()} were "
-            f"refused, and {(chosen['asked'] > 0).sum()} again after the advice was followed. Of "
-            f"the intervals for those, {chosen['Intervals that hold'].mean():.1%} held."
-        )
+def rows(options: Namespace) -> str:
+    return scores.compared(measured(options, grown, _sets(options, GROWN)))
 
 
-def main() -> None:
-    parser = experiment_parser(__doc__)
-    parser.add_argument("tables", nargs="*", default=["rows", "shares", "small"])
-    parser.add_argument("--draws", type=int, default=5, help="the shares take four times as many")
-    parser.add_argument("--tuning", action="store_true", help="the sets on which rules are set")
-    options = parser.parse_args()
-    for name in options.tables:
-        publish(getattr(Report(options), name)(), "loop.md", name, options.write)
+def shares(options: Namespace) -> str:
+    sets = _sets(options, SHARED)
+    random = measured(options, shares_of_random, sets, 10)
+    chosen = measured(options, shares_of_chosen, product(sets, ("equal", "suggested")), 2)
+    refused, holds = random.pop("refused"), random.pop("holds")
+    return (
+        f"{scores.compared(scores.with_mean(random), list(random)[1:])} Of the intervals, "
+        f"{holds.mean():.0f}% held the true share, and {refused.mean():.0f}% of the calls were "
+        f"refused. Of {len(chosen)} fits on equal or suggested labels, "
+        f"{(chosen['advised'] > 0).sum()} were refused, and {(chosen['refused'] > 0).sum()} again "
+        f"after the advice was followed. Of their intervals, {chosen['holds'].mean():.0f}% held."
+    )
+
+
+def small(options: Namespace) -> str:
+    errors = measured(options, distilled, _sets(options, DISTILLED))
+    sizes = scores.spreads(errors.pop("Size of the file").to_frame(), 0)
+    return scores.compared(errors, ["Logistic regression"], notes=sizes)
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__, tuning=True), rows, shares, small)

@@ -1,52 +1,53 @@
 """The decision rules on Fashion-MNIST: python -m benchmarks.decisions"""
 
+from argparse import Namespace
+from functools import lru_cache
+
 import numpy as np
-import pandas as pd
 
 import labelgraph as lg
-from benchmarks import data, panel
-from benchmarks.runner import experiment_parser, markdown, publish
+from benchmarks import data, panel, scores
+from benchmarks.runner import experiment_parser, measured, write_sections
 
-RULES = ("auto", "cmn", "argmax")
-RARE = 9
+RARE, WITH_PRIOR = "A class of 1%", "A class of 1%, with `class_prior`"
+SNEAKER, BOOT = 7, 9
 
 
-def accuracies(
-    graph: lg.Graph, y: np.ndarray, draws: list[np.ndarray], prior: object = None
-) -> dict:
-    return {
-        f"{kind.__name__}, {rule}": np.mean(
-            [
-                1 - data.error(model.fit(None, partial).transduction_, y, partial)
-                for model in [kind(graph, decision=rule, class_prior=prior, tol=1e-6)]
-                for partial in draws
-            ]
-        )
+@lru_cache(1)
+def _problem(*, rare: bool) -> tuple[lg.Graph, np.ndarray]:
+    X, y = data.named("Fashion-MNIST")
+    if rare:
+        rows = np.flatnonzero(y == SNEAKER)
+        rows = np.append(rows, np.flatnonzero(y == BOOT)[: len(rows) // 99 + 2])
+        X, y = X[rows], y[rows]
+    return lg.KNNGraph().fit(X).to_graph(), y
+
+
+def by_rule(case: str, draw: int) -> dict[str, float]:
+    graph, y = _problem(rare=case in (RARE, WITH_PRIOR))
+    if case == "100 random":
+        partial = data.random_labels(y, 100, draw)
+    elif case == "10 a class":
+        partial = panel.per_class(y, 10, draw)
+    else:
+        partial = panel.per_class(y, 99, draw)
+        partial[np.flatnonzero(partial == BOOT)[1:]] = -1
+    prior = {SNEAKER: 0.99, BOOT: 0.01} if case == WITH_PRIOR else None
+    models = {
+        f"{kind.__name__}, {rule}": kind(graph, decision=rule, class_prior=prior, tol=1e-6)
         for kind in (lg.Harmonic, lg.Spreading)
-        for rule in RULES
+        for rule in ("auto", "cmn", "argmax")
+    }
+    return {
+        who: data.error(model.fit(None, partial).transduction_, y, partial)
+        for who, model in models.items()
     }
 
 
-def main() -> None:
-    options = experiment_parser(__doc__).parse_args()
-    X, y = (part[: 3000 if options.quick else None] for part in data.fashion_mnist())
-    seeds, graph = range(1 if options.quick else 5), lg.KNNGraph().fit(X).to_graph()
-    table = {
-        "100 random labels": accuracies(graph, y, [data.random_labels(y, 100, s) for s in seeds]),
-        "10 a class": accuracies(graph, y, [panel.per_class(y, 10, s) for s in seeds]),
-    }
-    # Sneakers, and a hundredth as many ankle boots.
-    rows = np.flatnonzero(y == 7)
-    rows = np.append(rows, np.flatnonzero(y == RARE)[: len(rows) // 99 + 2])
-    graph, y = lg.KNNGraph().fit(X[rows]).to_graph(), y[rows]
-    draws = [panel.per_class(y, 99, s) for s in seeds]
-    for partial in draws:
-        partial[np.flatnonzero(partial == RARE)[1:]] = -1
-    table["A class of 1%, with 1 of 100 labels"] = accuracies(graph, y, draws)
-    table["The same, with `class_prior`"] = accuracies(graph, y, draws, {7: 0.99, RARE: 0.01})
-    text = markdown((100 * pd.DataFrame(table).T).map("{:.1f}".format), "Accuracy in %")
-    publish(text, "mathematics.md", "decisions", options.write)
+def decisions(options: Namespace) -> str:
+    cases = [RARE] if options.quick else ["100 random", "10 a class", RARE, WITH_PRIOR]
+    return scores.compared(measured(options, by_rule, cases), corner="Labels")
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__), decisions)

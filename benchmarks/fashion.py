@@ -1,13 +1,14 @@
-"""Labels all of Fashion-MNIST from 100 labels, on a fixed and a learned graph: make fashion"""
+"""Labels all of Fashion-MNIST from 100 labels, on a fixed and a learned graph: make fashion
 
-import argparse
+It prints the stages of one draw. `benchmarks.learning` has the mean error of five.
+"""
 
 import numpy as np
 import pandas as pd
 
 import labelgraph as lg
 from benchmarks import data
-from benchmarks.runner import markdown, peak_gigabytes, publish, timed
+from benchmarks.runner import markdown, peak_gigabytes, timed
 from labelgraph.model_selection import draw_labels
 
 
@@ -29,16 +30,13 @@ def stages(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--write", action="store_true", help="update the docs")
-    options = parser.parse_args()
     X, y = data.fashion_mnist()
     partial = draw_labels(y, per_class=10)
     builders = {"Fixed graph": lg.KNNGraph(), "RobustHL": lg.RobustHL()}
     table = pd.DataFrame(
         {name: stages(builder, X, y, partial) for name, builder in builders.items()}
     )
-    publish(markdown(table), "performance.md", "fashion", options.write)
+    print(markdown(table))
 
 
 if __name__ == "__main__":

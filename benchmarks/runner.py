@@ -1,6 +1,7 @@
-"""What the benchmark commands share: isolated runs, kept cells, and sections of the docs."""
+"""What the benchmark commands share: isolated runs, kept results, and sections of the docs."""
 
 import argparse
+import inspect
 import json
 import multiprocessing
 import os
@@ -8,7 +9,7 @@ import re
 import resource
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from labelgraph._core.atomic import replacing
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS = Path("results")
+N_DRAWS = 5
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -86,13 +88,45 @@ def _quietly(compute: Callable, *cell: Any) -> Any:
         return compute(*cell)
 
 
-def experiment_parser(description: str | None) -> argparse.ArgumentParser:
+def experiment_parser(description: str | None, *, tuning: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--quick", action="store_true", help="a few cells, to check the command")
-    parser.add_argument("--results", type=Path, default=RESULTS, help="keeps finished cells")
+    parser.add_argument("--quick", action="store_true", help="a few runs, to check the command")
+    parser.add_argument("--results", type=Path, default=RESULTS, help="keeps finished runs")
     parser.add_argument("--write", action="store_true", help="update the docs")
-    parser.add_argument("--jobs", type=int, default=1, help="cells to run at once")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once")
+    if tuning:
+        parser.add_argument("--tuning", action="store_true", help="the sets that set the constants")
     return parser
+
+
+def measured(
+    options: argparse.Namespace, work: Callable, rows: Iterable, n_draws: int = N_DRAWS
+) -> pd.DataFrame:
+    """The figures of `work(*row, draw)` in %, by row and draw. `--quick` takes the first row.
+
+    A row is a name or a tuple, and ("cora", "20 a class") is called "cora (20 a class)".
+    """
+    rows = [row if isinstance(row, tuple) else (row,) for row in rows]
+    rows, n_draws = (rows[:1], 2) if options.quick else (rows, n_draws)
+    kept = Cells(options.results, f"{Path(inspect.getfile(work)).stem}_{work.__name__}")
+    found = kept.fill(work, [(*row, draw) for row in rows for draw in range(n_draws)], options.jobs)
+    index = [
+        (f"{name} ({', '.join(map(str, rest))})" if rest else name, draw)
+        for name, *rest, draw in found
+    ]
+    frame = pd.DataFrame(list(found.values()), pd.MultiIndex.from_tuples(index))
+    return 100 * frame.dropna(how="all")
+
+
+def write_sections(
+    parser: argparse.ArgumentParser, *sections: Callable, page: str = "accuracy.md"
+) -> None:
+    """Run a command. Each function gives, from the options, the section that has its name."""
+    named = {section.__name__.replace("_", "-"): section for section in sections}
+    parser.add_argument("--only", nargs="+", choices=named, default=named, help="some tables")
+    options = parser.parse_args()
+    for name in options.only:
+        publish(named[name](options), page, name, options.write)
 
 
 def picture_path(options: argparse.Namespace, name: str) -> Path:

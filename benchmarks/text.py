@@ -4,119 +4,92 @@ The environment variable TEXTS names the folder of the sets, as for `benchmarks.
 """
 
 import os
-from collections.abc import Callable
+from argparse import Namespace
+from functools import lru_cache
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import normalize
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 
 import labelgraph as lg
-from benchmarks import data, texts
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks import data, scores, texts
+from benchmarks.runner import experiment_parser, measured, write_sections
 from labelgraph.model_selection import draw_labels
 from labelgraph.tables.sentence_model import SUGGESTED
 
-# The rows that are reported of each set, and the draws. The constants were tuned on the other rows.
-SETS = {
-    "banking77": (6000, 5),
-    "clinc150": (6000, 5),
-    "WordNet": (6000, 5),
-    "trec": (3000, 20),
-    "sms_spam": (3000, 20),
-}
-WORDS, PIECES, MODEL, MATRIX = "Words alone", "Default", "`text_model=`", "Embeddings as X"
-NEAREST, NONE, NAMES = "The nearest name", "No descriptions", "The classes' names"
-USELESS, MISLEADING = "Unrelated names", "Shuffled names"
-COUNTS = {0: "no label", 1: "1 label", 5: "5 labels"}
-NAMED = ("banking77", "clinc150")
+# The rows that are reported of each set. The constants were tuned on the other rows.
+N_ROWS = {"banking77": 6000, "clinc150": 6000, "WordNet": 6000, "trec": 3000, "sms_spam": 3000}
+LOGISTIC, NEAREST, NAMES = "Logistic regression", "The nearest name", "The classes' names"
 
 
-def reported_rows(name: str, y: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(0).permutation(np.flatnonzero(y >= 0))[: SETS[name][0]]
+def _reported_rows(name: str, y: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(np.flatnonzero(y >= 0))[: N_ROWS[name]]
 
 
-def accuracy(X: object, y: np.ndarray, model: lg.GraphClassifier, draws: list, **given) -> list:
-    """For each draw of labels. All but the first reuse the graphs."""
-    model.fit(X, draws[0], **given)
-    found = (model.update(one) if at else model for at, one in enumerate(draws))
-    return [
-        1 - data.error(fit.transduction_, y, one) for fit, one in zip(found, draws, strict=True)
-    ]
-
-
-def of_raw_text(name: str, way: str) -> float:
+@lru_cache(1)
+def _fitted(name: str) -> tuple[dict[str, lg.GraphClassifier], object, np.ndarray]:
+    """The models, the peer's features, and the classes. The draws share the models' graphs."""
     everything, y = texts.labelled(name)
-    rows = reported_rows(name, y)
+    rows = _reported_rows(name, y)
     # Some of WordNet's classes are too rare for five labels.
     rows = rows[np.bincount(y[rows])[y[rows]] > 5]
     X, y = [everything[row] for row in rows], y[rows]
-    if way == WORDS:
-        features = (encoder := lg.TableEncoder()).fit_transform(X)
-        X = normalize(features[:, ["~" not in one for one in encoder.get_feature_names_out()]])
-    elif way == MATRIX:
-        X = texts.embeddings(name)[0][rows]
-    model = lg.GraphClassifier(text_model=SUGGESTED if way == MODEL else None)
-    draws = [draw_labels(y, per_class=5, random_state=draw) for draw in range(SETS[name][1])]
-    return float(np.mean(accuracy(X, y, model, draws)))
+    models = {
+        who: lg.GraphClassifier(text_model=model).fit(X, draw_labels(y, per_class=5))
+        for who, model in (("GraphClassifier", None), ("With `text_model=`", SUGGESTED))
+    }
+    return models, TfidfVectorizer(sublinear_tf=True).fit_transform(X), y
 
 
-def embedded_names(name: str) -> np.ndarray:
-    labels = pd.read_csv(Path(os.environ["TEXTS"], f"{name}.csv"))["label"]
-    return texts.embed([one.replace("_", " ") for one in sorted({*labels} - {"oos"})])
+def on_raw_text(name: str, draw: int) -> dict[str, float]:
+    models, words, y = _fitted(name)
+    partial = draw_labels(y, per_class=5, random_state=draw)
+    predicted = {who: model.update(partial).transduction_ for who, model in models.items()}
+    peer = LogisticRegression(C=100).fit(words[partial >= 0], y[partial >= 0])
+    predicted[LOGISTIC] = peer.predict(words)
+    return {who: data.error(classes, y, partial) for who, classes in predicted.items()}
 
 
-def with_names(name: str, way: str, count: int) -> float:
+@lru_cache(1)
+def _embedded(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The embeddings of the rows, their classes, and the embeddings of the classes' names."""
     X, y = texts.embeddings(name)
-    rows = reported_rows(name, y)
-    X, y, names = X[rows], y[rows], embedded_names(name)
-    if way == USELESS:
-        (other,) = {*NAMED} - {name}
-        names = np.resize(embedded_names(other), names.shape)
-    elif way == MISLEADING:
-        names = np.random.default_rng(0).permutation(names)
-    given = {} if way == NONE else {"descriptions": dict(enumerate(names))}
-    if count:
-        draws = [draw_labels(y, per_class=count, random_state=draw) for draw in range(5)]
-        return float(np.mean(accuracy(X, y, lg.GraphClassifier(), draws, **given)))
-
-    def predicted(some: np.ndarray) -> np.ndarray:
-        if way == NEAREST:
-            return (some @ names.T).argmax(axis=1)
-        return lg.GraphClassifier().fit(some, None, **given).transduction_
-
-    # With no label to draw, each draw leaves out a fifth of the rows.
-    parts = [np.arange(len(y)) % 5 != draw for draw in range(5)]
-    return float(np.mean([np.mean(predicted(X[part]) == y[part]) for part in parts]))
+    labels = pd.read_csv(Path(os.environ["TEXTS"], f"{name}.csv"))["label"]
+    names = [one.replace("_", " ") for one in sorted({*labels} - {"oos"})]
+    rows = _reported_rows(name, y)
+    return X[rows], y[rows], texts.embed(names)
 
 
-def main() -> None:
-    options = experiment_parser(__doc__).parse_args()
+def with_names(name: str, labels: str, draw: int) -> dict[str, float]:
+    X, y, vectors = _embedded(name)
+    given = {NAMES: dict(enumerate(vectors))}
+    if labels == "no label":
+        # With no label to draw, each draw leaves out a fifth of the rows.
+        kept = np.arange(len(y)) % 5 != draw
+        X, y, partial = X[kept], y[kept], np.full(kept.sum(), -1)
+    else:
+        partial = draw_labels(y, per_class=1, random_state=draw)
+        shuffled = np.random.default_rng(0).permutation(vectors)
+        given |= {"Shuffled names": dict(enumerate(shuffled)), "No names": None}
+    predicted = {
+        who: lg.GraphClassifier().fit(X, partial, descriptions=descriptions).transduction_
+        for who, descriptions in given.items()
+    }
+    predicted[NEAREST] = (X @ vectors.T).argmax(axis=1)
+    return {who: data.error(classes, y, partial) for who, classes in predicted.items()}
 
-    def percent(work: Callable, cells: list[tuple]) -> pd.Series:
-        kept = Cells(options.results, f"text_{work.__name__}")
-        found = kept.fill(work, cells[:1] if options.quick else cells, options.jobs)
-        return (100 * pd.Series(found)).map("{:.1f}".format)
 
-    cells = [*product(SETS, (WORDS, PIECES)), ("banking77", MODEL), ("banking77", MATRIX)]
-    table = percent(of_raw_text, cells).unstack()
-    table = table.reindex(index=list(SETS), columns=[WORDS, PIECES, MODEL, MATRIX])
-    publish(markdown(table), "text.md", "raw text", options.write)
+def raw_text(options: Namespace) -> str:
+    return scores.compared(measured(options, on_raw_text, N_ROWS), [LOGISTIC])
 
-    cells = [*product(NAMED, (NEAREST, NAMES), [0]), *product(NAMED, (NONE, NAMES), [1])]
-    cells += [*product(NAMED[:1], (USELESS, MISLEADING), [1])]
-    found = percent(
-        with_names, [*cells, *product(NAMED[:1], (NONE, NAMES, USELESS, MISLEADING), [5])]
-    )
-    table = (
-        found.unstack([0, 2])
-        .sort_index(axis=1)
-        .reindex([NEAREST, NONE, NAMES, USELESS, MISLEADING])
-    )
-    table.columns = [f"{name}, {COUNTS[count]}" for name, count in table.columns]
-    publish(markdown(table), "text.md", "names", options.write)
+
+def names(options: Namespace) -> str:
+    rows = product(("banking77", "clinc150"), ("no label", "1 a class"))
+    return scores.compared(measured(options, with_names, rows))
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__), raw_text, names)

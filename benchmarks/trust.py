@@ -1,11 +1,10 @@
-"""Whether GraphClassifier's word can be trusted: python -m benchmarks.trust [--only PART ...]
+"""Whether GraphClassifier's word can be trusted: python -m benchmarks.trust
 
 It needs the data of `benchmarks.panel`.
 """
 
 import warnings
 from argparse import Namespace
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,8 @@ import scipy.sparse as sp
 from sklearn.metrics import roc_auc_score
 
 import labelgraph as lg
-from benchmarks import data, panel
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks import data, panel, scores
+from benchmarks.runner import experiment_parser, markdown, measured, write_sections
 
 CASES = (
     *("3 a class", "10 a class", "100 random"),
@@ -61,7 +60,7 @@ def judged(name: str, case: str, draw: int) -> dict[str, float]:
     return {
         "off": model.estimated_accuracy_ - right.mean(),
         "covered": float(low <= right.mean() <= high),
-        "warned": float(any("not a random sample" in str(one.message) for one in caught)),
+        "warned": float(any("groups" in str(one.message) for one in caught)),
         "accepted": float(rows["accepted"].sum()),
         "accepted right": float(right[rows["accepted"]].sum()),
         "hindsight": float(reaches.max(initial=-1) + 1),
@@ -83,8 +82,8 @@ def with_hidden_class(name: str, draw: int) -> dict[str, float]:
     )
     return {
         "AUC": roc_auc_score(is_hidden, rows["novelty"]),
-        "Its rows flagged": rows["far_from_labels"][is_hidden].mean(),
-        "Others flagged": rows["far_from_labels"][~is_hidden].mean(),
+        "flagged": rows["far_from_labels"][is_hidden].mean(),
+        "others": rows["far_from_labels"][~is_hidden].mean(),
     }
 
 
@@ -101,70 +100,80 @@ def with_flipped_labels(name: str, draw: int) -> dict[str, float]:
     return {
         "AUC": roc_auc_score(is_flipped, ranked["suspicion"]),
         "caught": (ranked["suspicion"][is_flipped] > 0.5).mean(),
-        "error": data.error(model.transduction_, y, partial),
     }
 
 
-class Report:
-    def __init__(self, options: Namespace) -> None:
-        self.options, self.draws = options, range(1 if options.quick else options.draws)
-        self.sets = (
-            ["segment"] if options.quick else panel.TUNING if options.tuning else panel.SCORED
-        )
-
-    def run(self, work: object, *axes: object) -> pd.DataFrame:
-        cells = Cells(self.options.results, f"trust_{work.__name__}")
-        wanted = list(product(self.sets, *axes, self.draws))
-        return pd.DataFrame(cells.fill(work, wanted, self.options.jobs)).T.dropna(how="all")
-
-    def estimate(self) -> str:
-        cases = self.run(judged, CASES).groupby(level=1, sort=False)
-        table = {
-            "Estimate − truth": cases["off"].mean(),
-            "Off on one draw": cases["off"].agg(lambda off: off.abs().mean()),
-            "Interval holds": cases["covered"].mean(),
-            "Warns": cases["warned"].mean(),
-            "Labels that look wrong": cases["doubted"].mean(),
-            "Rows flagged as far": cases["far"].mean(),
-        }
-        return markdown((100 * pd.DataFrame(table)).map("{:.1f}".format), "Labels")
-
-    def accepted(self) -> str:
-        draws = self.run(judged, CASES[:3])
-        draws["missed"] = draws["accepted right"] < 0.92 * draws["accepted"]
-        means = draws.astype(float).groupby(level=1, sort=False).mean()
-        means.loc["All"] = means.mean()
-        table = {
-            "Accepted rows that are right": means["accepted right"] / means["accepted"],
-            "Draws under 92%": means["missed"],
-            "Rows, against hindsight": means["accepted"] / means["hindsight"],
-        }
-        return markdown((100 * pd.DataFrame(table)).map("{:.1f}".format), "Labels")
-
-    def novelty(self) -> str:
-        table = self.run(with_hidden_class).groupby(level=0, sort=False).mean()
-        table.loc["Mean"] = table.mean()
-        return markdown(table.map("{:.2f}".format))
-
-    def suspects(self) -> str:
-        means = self.run(with_flipped_labels).groupby(level=0).mean()
-        easy = means[means["error"] < 0.2]
-        return (
-            f"The mean AUC is {easy['AUC'].mean():.3f} on the {len(easy)} sets with an error under "
-            f"20%, where {easy['caught'].mean():.0%} of the flipped labels look wrong, and "
-            f"{means['AUC'].mean():.3f} on all {len(means)}."
-        )
+def _sets(options: Namespace, step: int) -> tuple[str, ...]:
+    return (
+        ("segment",)
+        if options.quick
+        else (panel.TUNING if options.tuning else panel.SCORED)[::step]
+    )
 
 
-def main() -> None:
-    parser, parts = experiment_parser(__doc__), ["estimate", "accepted", "novelty", "suspects"]
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, metavar="PART")
-    parser.add_argument("--draws", type=int, default=3)
-    parser.add_argument("--tuning", action="store_true", help="the sets on which rules are set")
-    options = parser.parse_args()
-    for part in options.only:
-        publish(getattr(Report(options), part)(), "trust.md", part, options.write)
+def _cases(options: Namespace, cases: tuple[str, ...]) -> pd.DataFrame:
+    """By case, draw and set. Each case is a fit, so every second set is taken."""
+    found = {
+        case: measured(options, judged, [(name, case) for name in _sets(options, 2)]).swaplevel()
+        for case in cases
+    }
+    return pd.concat(found)
+
+
+def _by_draw(fits: pd.DataFrame) -> pd.DataFrame:
+    return fits.groupby(level=[0, 1], sort=False).mean()
+
+
+def estimate(options: Namespace) -> str:
+    fits = _cases(options, CASES[2::3] if options.quick else CASES)
+    names = {
+        "off": "Estimate − truth",
+        "size": "Distance, in one fit",
+        "doubted": "Labels doubted",
+        "far": "Rows flagged as far",
+    }
+    table = scores.spreads(_by_draw(fits.assign(size=fits["off"].abs()))[list(names)])
+    shares = scores.means(fits).map("{:.0f}".format)
+    table = table.assign(
+        **{"Intervals that hold": shares["covered"], "Fits that warn": shares["warned"]}
+    )
+    return markdown(table.rename(columns=names), "Labels")
+
+
+def accepted(options: Namespace) -> str:
+    fits = _cases(options, CASES[2:3] if options.quick else CASES[:3])
+    draws = _by_draw(fits)
+    ratios = {
+        "Error of the accepted rows": 1 - draws["accepted right"] / draws["accepted"],
+        "Rows, against hindsight": draws["accepted"] / draws["hindsight"],
+    }
+    table = scores.spreads(100 * pd.DataFrame(ratios))
+    missed = 100 * (fits["accepted right"] < 0.92 * fits["accepted"])
+    table["Fits with an error over 8%"] = scores.means(missed).map("{:.0f}".format)
+    return markdown(table, "Labels")
+
+
+def novelty(options: Namespace) -> str:
+    draws = scores.with_mean(measured(options, with_hidden_class, _sets(options, 1)))
+    table, worst = scores.spreads(draws, 0), scores.means(draws).idxmin()
+    auc, flagged, others = table.loc["Mean"]
+    return (
+        f"With one class left unlabelled, on the {len(table) - 1} sets of three or more classes, "
+        f"`novelty` ranks its rows first with an AUC of {auc}%. `far_from_labels` flags {flagged}% "
+        f"of them, and {others}% of the other rows. The lowest AUC is "
+        f"{table.loc[worst['AUC'], 'AUC']}%, on {worst['AUC']}. The fewest rows are flagged on "
+        f"{worst['flagged']}: {table.loc[worst['flagged'], 'flagged']}%."
+    )
+
+
+def suspects(options: Namespace) -> str:
+    draws = scores.with_mean(measured(options, with_flipped_labels, _sets(options, 2)))
+    auc, caught = scores.spreads(draws, 0).loc["Mean"]
+    return (
+        f"With 10 of 100 random labels made wrong, `suspicion` ranks them first with an AUC of "
+        f"{auc}%, and is above 0.5 for {caught}% of them."
+    )
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__, tuning=True), estimate, accepted, novelty, suspects)

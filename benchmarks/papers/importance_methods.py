@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sklearn.neighbors import KNeighborsClassifier
 
 import labelgraph as lg
-from benchmarks import data
+from benchmarks import data, scores
 
 CRITERIA = {"MM": "minmax", "AR": "ambiguity", "KLD": "kld", "Var": "variance"}
 
@@ -44,15 +44,10 @@ def error(method: str, X: np.ndarray, W: sp.csr_array, y: np.ndarray, partial: n
     return data.error(predicted, y, partial)
 
 
-def beside(ours: pd.DataFrame, printed: pd.DataFrame) -> pd.DataFrame:
-    """Each cell as ours, the paper's, and the difference."""
-    ours = ours.reindex_like(printed)
-
-    def cell(mine: float, theirs: float) -> str:
-        if np.isnan(mine):
-            return f"not run / {theirs:.3f}"
-        return f"{mine:.3f} / {theirs:.3f} ({mine - theirs:+.3f})".replace("0.", ".")
-
-    return pd.DataFrame(
-        {name: list(map(cell, ours[name], printed[name])) for name in printed}, printed.index
+def agreement(errors: pd.DataFrame, printed: pd.DataFrame) -> str:
+    """How near the paper's own methods come to its table."""
+    gaps = (scores.means(errors) - printed[errors.columns]).abs().filter(regex="GRF|LS|PGP", axis=0)
+    return (
+        f"Of the {gaps.size} entries for GRF, LS and PGP, {(gaps <= 0.7).sum().sum()} are within "
+        f"0.7 points of the paper, and the largest difference is {gaps.max().max():.1f}."
     )

@@ -9,8 +9,8 @@ def _table(text: str) -> pd.DataFrame:
     return pd.read_csv(io.StringIO(text), index_col=0, skipinitialspace=True)
 
 
-# Muandet, Marukatat and Nattee: accuracy in % with 10 labels.
-TABLE_2 = _table("""\
+# Muandet, Marukatat and Nattee: accuracies in % with 10 labels, here made errors.
+TABLE_2 = 100 - _table("""\
 method, g241c, g241d, Digit1, USPS, COIL2, BCI
 CV+Thresh, 50.90, 51.64, 51.31, 80.01, 55.78, 50.28
 CV+CMN, 52.14, 52.61, 57.04, 80.02, 58.11, 49.94
@@ -22,8 +22,8 @@ RobustHL+Thresh, 76.50, 56.44, 62.55, 78.22, 67.32, 71.21
 RobustHL+CMN, 72.51, 58.18, 65.03, 81.25, 71.25, 72.12
 """)
 
-# Oh and Yang: error rates. Their g241n is the book's g241d.
-TABLE_I = _table("""\
+# Oh and Yang: errors, here made %. Their g241n is the book's g241d.
+TABLE_I = 100 * _table("""\
 method, Digit1, USPS, COIL, COIL2, BCI, TEXT, g241c, g241d
 1-NN, 0.0757, 0.0787, 0.2299, 0.1250, 0.4522, 0.5028, 0.3949, 0.3728
 MP, 0.0214, 0.1209, 0.1555, 0.0450, 0.4828, 0.3727, 0.4803, 0.4499
@@ -45,7 +45,7 @@ PGP (KLD), 0.0323, 0.0565, 0.1686, 0.0549, 0.4600, 0.2954, 0.3758, 0.3408
 PGP (Var), 0.0326, 0.0570, 0.1685, 0.0549, 0.4639, 0.2938, 0.3762, 0.3382
 """)
 
-TABLE_II = _table("""\
+TABLE_II = 100 * _table("""\
 method, YaleB 10, YaleB 30, Isolet 10%, Isolet 50%, COIL20 10%, COIL20 50%, COIL100 10%, COIL100 50%
 1-NN, 0.4460, 0.2352, 0.3363, 0.2412, 0.1290, 0.0261, 0.2335, 0.0597
 MP, 0.2961, 0.2035, 0.2568, 0.1704, 0.0729, 0.0385, 0.1546, 0.1023

@@ -1,150 +1,122 @@
-"""GraphClassifier beside its peers: python -m benchmarks.peers.accuracy [--only PART ...]"""
+"""GraphClassifier beside its peers: python -m benchmarks.peers.accuracy"""
 
 from argparse import Namespace
-from collections.abc import Callable
-from itertools import product
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 import labelgraph as lg
-from benchmarks import data
+from benchmarks import data, scores
 from benchmarks.peers.classifiers import FOREST, GRAPH_PEERS, Peers
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks.runner import experiment_parser, measured, write_sections
 from labelgraph.model_selection import draw_labels
 
-OURS = "GraphClassifier"
-load = data.named
+OURS, PEERS = "GraphClassifier", (*GRAPH_PEERS, FOREST)
+# On these a peer's graph and solves take minutes, so they get only the raw features.
+LARGE = ("Fashion-MNIST", "SecStr")
 
 
-def cut(name: str, draw: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    X, y = load(name)
+def _sampled(name: str, draw: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    X, y = data.named(name)
     rows = np.random.default_rng(draw).permutation(len(y))[:1000]
     return X[rows], y[rows], data.random_labels(y[rows], 100, draw)
 
 
-def calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    bins = np.minimum(10 * confidence, 9).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+def _whole(name: str, labels: str, draw: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`labels` is such as "10 a class", "100 random", or "10 labels" for an official split."""
+    (X, y), (count, _, how) = data.named(name), labels.partition(" ")
+    if how == "random":
+        return X, y, data.random_labels(y, int(count), draw)
+    if how == "a class":
+        return X, y, draw_labels(y, per_class=int(count), random_state=draw)
+    return X, y, data.keep_labels(y, data.book_splits(name, int(count))[draw])
 
 
-def ours(X: np.ndarray, y: np.ndarray, partial: np.ndarray) -> dict[str, float]:
-    model, hidden = lg.GraphClassifier().fit(X, partial), partial < 0
-    right, (low, high) = (model.transduction_ == y)[hidden], model.accuracy_interval_
+def _peers_of(X: np.ndarray, *, both: bool) -> dict[str, Peers]:
+    """By the mark of their columns: none for raw features, and * for standardised ones."""
+    raw = {"": Peers(X, standardized=False)}
+    return raw | {"*": Peers(X, standardized=True, forest=False)} if both else raw
+
+
+@lru_cache(1)
+def _peers_of_whole(name: str) -> dict[str, Peers]:
+    return _peers_of(data.named(name)[0], both=name not in LARGE)
+
+
+def _errors(peers: dict[str, Peers], y: np.ndarray, partial: np.ndarray) -> dict[str, float]:
     return {
-        OURS: 1 - right.mean(),
-        "off": model.estimated_accuracy_ - right.mean(),
-        "covered": float(low <= right.mean() <= high),
-        "ECE": calibration_error(model.label_distributions_[hidden].max(axis=1), right),
+        who + mark: data.error(predicted, y, partial)
+        for mark, own in peers.items()
+        for who, predicted in own.predict(partial).items()
     }
 
 
-def peer_errors(X: np.ndarray, y: np.ndarray, groups: list[list[np.ndarray]]) -> list[dict]:
-    """For each group of draws, each peer's mean error on raw features and (*) standardised ones."""
-    errors: list[dict] = [{} for _ in groups]
-    for standardized in (False, True):
-        peers = Peers(X, standardized=standardized, forest=not standardized)
-        for means, draws in zip(errors, groups, strict=True):
-            rows = [{k: data.error(v, y, d) for k, v in peers.predict(d).items()} for d in draws]
-            means |= pd.DataFrame(rows).mean().add_suffix("*" * standardized).to_dict()
-    return errors
+def _in_hindsight(errors: pd.DataFrame) -> pd.DataFrame:
+    """For each set and peer, the draws of the features that have the lower mean error."""
+    chosen, by_set = errors[list(PEERS)].copy(), errors.groupby(level=0).transform("mean")
+    for peer in GRAPH_PEERS:
+        if f"{peer}*" in errors:
+            chosen.loc[by_set[f"{peer}*"] < by_set[peer], peer] = errors[f"{peer}*"]
+    return chosen
 
 
-def in_hindsight(errors: pd.DataFrame) -> pd.DataFrame:
-    best = {peer: errors[[peer, f"{peer}*"]].min(axis=1) for peer in GRAPH_PEERS}
-    return pd.DataFrame({OURS: errors[OURS], **best, FOREST: errors[FOREST]})
+def sampled_ours(name: str, draw: int) -> dict[str, float]:
+    X, y, partial = _sampled(name, draw)
+    model, hidden = lg.GraphClassifier().fit(X, partial), partial < 0
+    right = (model.transduction_ == y)[hidden]
+    confidence = model.label_distributions_[hidden].max(axis=1)
+    gaps = np.bincount(np.minimum(10 * confidence, 9).astype(int), confidence - right)
+    return {OURS: 1 - right.mean(), "calibration": np.abs(gaps).sum() / len(right)}
 
 
-def panel_ours(name: str, draw: int) -> dict[str, float]:
-    return ours(*cut(name, draw))
+def sampled_peers(name: str, draw: int) -> dict[str, float]:
+    X, y, partial = _sampled(name, draw)
+    return _errors(_peers_of(X, both=True), y, partial)
 
 
-def panel_peers(name: str, draw: int) -> dict[str, float]:
-    X, y, partial = cut(name, draw)
-    return peer_errors(X, y, [[partial]])[0]
+def whole_ours(name: str, labels: str, draw: int) -> dict[str, float]:
+    X, y, partial = _whole(name, labels, draw)
+    return {OURS: data.error(lg.GraphClassifier().fit(X, partial).transduction_, y, partial)}
 
 
-def _draws(name: str, size: int | str, count: int) -> list[np.ndarray]:
-    """`size` is the book's number of labels, so many a class, or such as "100 random"."""
-    y = load(name)[1]
-    if isinstance(size, str):
-        return [data.random_labels(y, int(size.split()[0]), draw) for draw in range(count)]
-    if name in data.BOOK:
-        return [data.keep_labels(y, rows) for rows in data.book_splits(name, size)[:count]]
-    return [draw_labels(y, per_class=size, random_state=draw) for draw in range(count)]
+def whole_harmonic(name: str, labels: str, draw: int) -> dict[str, float]:
+    X, y, partial = _whole(name, labels, draw)
+    return {"Harmonic": data.error(lg.Harmonic().fit(X, partial).transduction_, y, partial)}
 
 
-def whole_ours(name: str, size: int | str, draw: int) -> dict[str, float]:
-    return ours(*load(name), _draws(name, size, draw + 1)[draw])
+def whole_peers(name: str, labels: str, draw: int) -> dict[str, float]:
+    return _errors(_peers_of_whole(name), *_whole(name, labels, draw)[1:])
 
 
-def whole_peers(name: str, sizes: tuple, count: int) -> dict[str, dict]:
-    errors = peer_errors(*load(name), [_draws(name, size, count) for size in sizes])
-    return dict(zip(map(str, sizes), errors, strict=True))
+def panel(options: Namespace) -> str:
+    theirs = _in_hindsight(measured(options, sampled_peers, data.PANEL))
+    ours = scores.with_mean(measured(options, sampled_ours, data.PANEL))
+    return (
+        f"{scores.compared(ours[[OURS]].join(scores.with_mean(theirs)), PEERS)} The confidences of "
+        f"{OURS} are off by {scores.spread(ours.loc['Mean', 'calibration'])} points (the expected "
+        "calibration error over ten bins)."
+    )
 
 
-class Report:
-    def __init__(self, options: Namespace) -> None:
-        self.options, self.quick = options, options.quick
-        self.sets = ["BCI"] if self.quick else list(data.PANEL)
-
-    def run(self, work: Callable, *axes: object) -> pd.DataFrame:
-        cells = Cells(self.options.results, f"accuracy_{work.__name__}")
-        return pd.DataFrame(cells.fill(work, list(product(*axes)), self.options.jobs)).T
-
-    def on_panel(self, work: Callable, n_draws: int) -> pd.DataFrame:
-        return self.run(work, self.sets, range(1 if self.quick else n_draws))
-
-    @staticmethod
-    def by_set(results: pd.DataFrame) -> pd.DataFrame:
-        return results.groupby(level=0, sort=False).mean()
-
-    def panel(self) -> str:
-        draws = self.on_panel(panel_ours, 5)
-        means = self.by_set(draws.join(self.on_panel(panel_peers, 5)))
-        table = 100 * in_hindsight(means)
-        behind = (table[OURS] - table[list(GRAPH_PEERS)].min(axis=1)).max()
-        table["Estimate − truth"], table["ECE"] = 100 * means["off"], 100 * means["ECE"]
-        table.loc["Mean"] = mean = table.mean()
-        return (
-            f"{markdown(table.map('{:.1f}'.format))}\n\nThe mean error is "
-            f"{mean[OURS] / mean[list(GRAPH_PEERS)].min():.2f}× the best peer's, and the worst "
-            f"difference from a set's best peer is {behind:+.1f} points. The estimate is off by "
-            f"{100 * means['off'].abs().mean():.1f} points on a set's mean and "
-            f"{100 * draws['off'].abs().mean():.1f} on a single draw; its interval holds the truth "
-            f"in {draws['covered'].mean():.0%} of the draws."
-        )
-
-    def whole(self, names: list[str], sizes: tuple, count: int) -> str:
-        mine = (
-            self.run(whole_ours, names, sizes, range(count))
-            .groupby(level=[0, 1], sort=False)
-            .mean()
-        )
-        theirs = self.run(whole_peers, names, [sizes], [count]).droplevel([1, 2])
-        peers = [theirs.loc[name, str(size)] for name, size in mine.index]
-        table = 100 * in_hindsight(mine.join(pd.DataFrame(peers, mine.index)))
-        table.index = [f"{name}, {size}" for name, size in table.index]
-        return markdown(table.map("{:.1f}".format))
-
-    def book(self) -> str:
-        names = ["BCI"] if self.quick else [name for name in data.BOOK if name != "SecStr"]
-        return self.whole(names, (10, 100), 1 if self.quick else 12)
-
-    def secstr(self) -> str:
-        return self.whole(["SecStr"], (100,), 3)
-
-    def fashion(self) -> str:
-        return self.whole(["Fashion-MNIST"], (1, 5, 10, "100 random"), 3)
+def book(options: Namespace) -> str:
+    small = [(name, "10 labels") for name in data.BOOK if name not in LARGE]
+    small += [("COIL2", "100 labels"), ("TEXT", "100 labels")]
+    parts = [(small, 12)] if options.quick else [(small, 12), ([("SecStr", "100 labels")], 5)]
+    theirs, ours = (
+        pd.concat(measured(options, work, *part) for part in parts)
+        for work in (whole_peers, whole_ours)
+    )
+    return scores.compared(ours.join(_in_hindsight(theirs)), PEERS)
 
 
-def main() -> None:
-    parser, parts = experiment_parser(__doc__), ["panel", "book", "secstr", "fashion"]
-    parser.add_argument("--only", nargs="+", choices=parts, metavar="PART")
-    options = parser.parse_args()
-    for part in options.only or parts[: 2 if options.quick else None]:
-        publish(getattr(Report(options), part)(), "choosing.md", part, options.write)
+def fashion(options: Namespace) -> str:
+    rows = [("Fashion-MNIST", labels) for labels in ("1 a class", "10 a class", "100 random")]
+    works = (whole_ours, whole_harmonic, whole_peers)
+    errors = pd.concat([measured(options, work, rows) for work in works], axis=1)
+    errors = errors.rename(lambda name: name.removeprefix("Fashion-MNIST (")[:-1], level=0)
+    return scores.compared(errors, PEERS, corner="Labels")
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__), panel, book, fashion)

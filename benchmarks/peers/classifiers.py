@@ -1,8 +1,4 @@
-"""The peers of the accuracy comparison, on 10 neighbours, each under a time limit."""
-
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""The peers of the accuracy comparison, on 10 neighbours."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,20 +11,6 @@ import labelgraph as lg
 
 GRAPH_PEERS = ("LabelSpreading", "Laplace", "Poisson")
 FOREST = "Random forest"
-
-
-@contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise TimeoutError
-
-    previous = signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
 
 
 class Peers:
@@ -60,12 +42,11 @@ class Peers:
         poisson = gl.ssl.poisson(
             self.W, solver="conjugate_gradient" if connected else "gradient_descent"
         )
-        with _time_limit(600):
-            predicted = {
-                "LabelSpreading": self._spreading(y),
-                "Laplace": classes[gl.ssl.laplace(self.W).fit_predict(rows, codes)],
-                "Poisson": classes[poisson.fit_predict(rows, codes)],
-            }
+        predicted = {
+            "LabelSpreading": self._spreading(y),
+            "Laplace": classes[gl.ssl.laplace(self.W).fit_predict(rows, codes)],
+            "Poisson": classes[poisson.fit_predict(rows, codes)],
+        }
         if self.forest:
             forest = RandomForestClassifier(random_state=0).fit(self.X[rows], y[rows])
             predicted[FOREST] = forest.predict(self.X)

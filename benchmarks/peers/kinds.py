@@ -1,120 +1,106 @@
-"""GraphClassifier on networks, counts and embeddings: python -m benchmarks.peers.kinds
+"""GraphClassifier on embeddings, networks and single cells: python -m benchmarks.peers.kinds
 
 DATA names the folder of `benchmarks.panel`, and TEXTS that of `benchmarks.texts`.
 """
 
 from argparse import Namespace
-from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from sklearn.semi_supervised import LabelSpreading
 
 import labelgraph as lg
-from benchmarks import data, panel
-from benchmarks.peers import few_labels, prepared
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks import data, images, panel, scores, texts
+from benchmarks.peers import prepared
+from benchmarks.runner import experiment_parser, measured, write_sections
+from labelgraph.model_selection import draw_labels
 
-OURS = "GraphClassifier"
+OURS, LOGISTIC, SPREADING = "GraphClassifier", "Logistic regression", "LabelSpreading"
+EMBEDDED = ("Fashion-MNIST", "banking77", "clinc150", "trec", "sms_spam", "WordNet")
 NETWORKS = ("cora", "amazon_photo", "dblp", "actor")
-CELLS = ("mouse_bladder", "starmap_mpfc")
-EQUAL, RANDOM, STANDARD = "equal", "random", "standard split"
-_NODES_PER_CLASS, _CELLS_PER_CLASS = 20, 5
+STANDARD = "standard split"
 # SGC's inverse penalties, for rows that sum to 1. The best lies inside this range on each network.
 _INVERSE_PENALTIES = (1, 10, 100, 1000, 10_000)
+_WORDNET_ROWS = 6000
 
 
-def _drawn(y: np.ndarray, per_class: int, how: str, draw: int) -> np.ndarray:
-    """So many labels of each class, or as many in all at random."""
-    equal = panel.per_class(y, per_class, draw)
-    return equal if how == EQUAL else data.random_labels(y, np.count_nonzero(equal >= 0), draw)
+def _error(
+    X: object, y: np.ndarray, partial: np.ndarray, graph: object = None, seed: int = 0
+) -> float:
+    model = lg.GraphClassifier(graph, random_state=seed).fit(X, partial)
+    return data.error(model.transduction_, y, partial)
 
 
-def on_network(name: str, how: str, draw: int) -> dict[str, float]:
+def _logistic_error(X: np.ndarray, y: np.ndarray, partial: np.ndarray) -> float:
+    known = partial >= 0
+    # The default penalty is far too strong for rows of length 1.
+    peer = LogisticRegression(C=100 / (X[known] ** 2).sum(axis=1).mean())
+    return data.error(peer.fit(X[known], y[known]).predict(X), y, partial)
+
+
+@lru_cache(1)
+def _embedded(name: str) -> data.Data:
+    return images.fashion_embeddings() if name == "Fashion-MNIST" else texts.embeddings(name)
+
+
+def on_embeddings(name: str, labels: str, draw: int) -> dict[str, float]:
+    X, y = _embedded(name)
+    if name == "WordNet":
+        kept = np.random.default_rng(draw).permutation(len(y)) < _WORDNET_ROWS
+        # A class needs rows to label and rows to score.
+        kept &= np.bincount(y[kept], minlength=y.max() + 1)[y] >= 10
+        X, y = X[kept], np.unique(y[kept], return_inverse=True)[1]
+    partial = draw_labels(y, per_class=int(labels.split()[0]), random_state=draw)
+    return {OURS: _error(X, y, partial), LOGISTIC: _logistic_error(X, y, partial)}
+
+
+def on_network(case: str, draw: int) -> dict[str, float]:
+    name = case.split()[0]
     graph, X, y, smoothed = prepared.network(name)
-    partial = _drawn(y, _NODES_PER_CLASS, how, draw)
-    if how == STANDARD:
+    partial = panel.per_class(y, 20, draw)
+    if STANDARD in case:
         split = np.load(panel.data_file(f"networks/{name}.npz"))
         partial, y = (data.keep_labels(y, split[part]) for part in ("train", "test"))
-    given = {OURS: (graph, X)}
-    if how == EQUAL:
-        given |= {"Edges alone": (graph, None), "Features alone": (None, X)}
-    predicted = {
-        who: lg.GraphClassifier(edges, random_state=draw).fit(features, partial).transduction_
-        for who, (edges, features) in given.items()
-    }
+    given = {OURS: (graph, X), "Edges alone": (graph, None), "Features alone": (None, X)}
+    errors = {who: _error(rows, y, partial, edges, draw) for who, (edges, rows) in given.items()}
     for strength in _INVERSE_PENALTIES:
         peer = LogisticRegression(C=strength, max_iter=300, tol=1e-5)
         peer.fit(smoothed[partial >= 0], partial[partial >= 0])
-        predicted[f"SGC {strength}"] = peer.predict(smoothed)
-    return {who: data.error(classes, y, partial) for who, classes in predicted.items()}
+        errors[f"SGC {strength}"] = data.error(peer.predict(smoothed), y, partial)
+    return errors
 
 
-def on_cells(name: str, how: str, draw: int) -> dict[str, float]:
+def on_cells(name: str, draw: int) -> dict[str, float]:
     counts, axes, y = prepared.single_cells(name)
-    partial = _drawn(y, _CELLS_PER_CLASS, how, draw)
+    partial = panel.per_class(y, 5, draw)
+    peer = LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=1000).fit(axes, partial)
     return {
-        what: data.error(lg.GraphClassifier().fit(X, partial).transduction_, y, partial)
-        for what, X in (("Raw counts", counts), ("After scanpy's steps", axes))
+        OURS: _error(counts, y, partial),
+        "The same, after scanpy": _error(axes, y, partial),
+        LOGISTIC: _logistic_error(axes, y, partial),
+        SPREADING: data.error(peer.transduction_, y, partial),
     }
 
 
-def _table(errors: pd.DataFrame, name: Callable[..., str]) -> str:
-    cells = errors.map("{:.1f}".format, na_action="ignore")
-    return markdown(cells.set_axis([name(*key) for key in errors.index]))
+def embeddings(options: Namespace) -> str:
+    errors = measured(options, on_embeddings, product(EMBEDDED, ("1 a class", "5 a class")))
+    return scores.compared(errors, [LOGISTIC])
 
 
-class Report:
-    def __init__(self, options: Namespace) -> None:
-        self.options, self.quick = options, options.quick
-
-    def errors(self, work: Callable, part: str, rows: list[tuple]) -> pd.DataFrame:
-        """Each row's mean errors in %, over the draws."""
-        rows, draws = (rows[:1], range(1)) if self.quick else (rows, range(5))
-        cells = [(*row, draw) for row in rows for draw in draws]
-        found = Cells(self.options.results, f"kinds_{part}").fill(work, cells, self.options.jobs)
-        levels = list(range(len(rows[0])))
-        return 100 * pd.DataFrame(found).T.groupby(level=levels, sort=False).mean()
-
-    def networks(self) -> str:
-        rows = [*product(NETWORKS, (EQUAL, RANDOM)), ("cora", STANDARD)]
-        errors = self.errors(on_network, "networks", rows)
-        peers = errors.filter(like="SGC")
-        errors = errors.drop(columns=peers.columns).assign(SGC=peers.min(axis=1))
-        gains = (errors["SGC"] - errors[OURS]).groupby(level=1).mean().reindex([EQUAL, RANDOM])
-        behind = (errors[OURS] - errors[["Edges alone", "Features alone"]].min(axis=1)).max()
-        return (
-            f"{_table(errors, '{}, {}'.format)}\n\nThe mean error is {gains[EQUAL]:.1f} points "
-            f"under SGC's with equal labels, and {gains[RANDOM]:.1f} with random ones. The worst "
-            f"difference from the better of edges alone and features alone is {behind:+.1f} points."
-        )
-
-    def counts(self) -> str:
-        rows = list(product(CELLS, (EQUAL, RANDOM)))
-        return _table(self.errors(on_cells, "counts", rows), "{}, {}".format)
-
-    def embeddings(self) -> str:
-        equal = list(product(few_labels.SETS[::-1], (1, 5), [False]))
-        others = [(name, 5, True) for name in few_labels.SMALL_SETS]
-        others += [("WordNet", 1, False), ("WordNet", 5, False), ("WordNet", 5, True)]
-        errors = self.errors(few_labels.errors, "embeddings", equal + others)
-        errors = errors.sort_index(level=[2, 1], sort_remaining=False, kind="stable")
-
-        def name(what: str, count: int, at_random: bool) -> str:
-            return f"{what}: {count}{', random' * at_random}"
-
-        ours, peer = errors.mean()
-        return f"{_table(errors, name)}\n\nThe mean error is {ours:.1f}%, against {peer:.1f}%."
+def networks(options: Namespace) -> str:
+    errors = measured(options, on_network, [*NETWORKS, f"cora ({STANDARD})"])
+    tried = errors.filter(like="SGC")
+    best = scores.means(tried).idxmin(axis=1)
+    peer = [tried.loc[(name, draw), best[name]] for name, draw in tried.index]
+    return scores.compared(errors.drop(columns=tried.columns).assign(SGC=peer), ["SGC"])
 
 
-def main() -> None:
-    parser, parts = experiment_parser(__doc__), ["networks", "counts", "embeddings"]
-    parser.add_argument("--only", nargs="+", choices=parts, metavar="PART")
-    options = parser.parse_args()
-    for part in options.only or parts:
-        publish(getattr(Report(options), part)(), "choosing.md", part, options.write)
+def counts(options: Namespace) -> str:
+    errors = measured(options, on_cells, ["mouse_bladder", "starmap_mpfc"])
+    return scores.compared(errors, [LOGISTIC, SPREADING])
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__), embeddings, networks, counts)

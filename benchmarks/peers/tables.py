@@ -5,7 +5,7 @@ classes are in the column `label`. The other tables come from the package rdatas
 """
 
 import os
-from itertools import product
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import labelgraph as lg
-from benchmarks import data
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks import data, scores
+from benchmarks.runner import experiment_parser, measured, write_sections
 
 OURS, N_LABELS, MOST_ROWS = "GraphClassifier", 100, 5000
 FILES = ("adult", "titanic", "penguins")
@@ -59,9 +59,9 @@ def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     return frame.drop(columns=label), pd.factorize(frame[label], sort=True)[0]
 
 
-def cut(name: str, draw: int, most: int = MOST_ROWS) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def cut(name: str, draw: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     frame, y = table(name)
-    rows = np.random.default_rng(draw).permutation(len(y))[:most]
+    rows = np.random.default_rng(draw).permutation(len(y))[:MOST_ROWS]
     return frame.iloc[rows], y[rows], data.random_labels(y[rows], N_LABELS, draw)
 
 
@@ -91,28 +91,12 @@ def peers(name: str, draw: int) -> dict[str, float]:
     }
 
 
-def main() -> None:
-    parser = experiment_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*FILES, *REPORTED, *TUNING], metavar="TABLE")
-    options = parser.parse_args()
-    names = options.only or (["mpg"] if options.quick else [*FILES, *REPORTED])
-    cells = list(product(names, range(1 if options.quick else 5)))
-    found = (
-        pd.DataFrame(
-            Cells(options.results, f"tables_{work.__name__}").fill(work, cells, options.jobs)
-        )
-        for work in (ours, peers)
-    )
-    errors = 100 * pd.concat(found).T.groupby(level=0, sort=False).mean()
-    hindsight = errors.drop(columns=OURS).min(axis=1).mean()
-    errors.loc["Mean"] = mean = errors.mean()
-    text = (
-        f"{markdown(errors.map('{:.1f}'.format))}\n\nThe mean error is "
-        f"{mean[OURS] / mean.drop(OURS).min():.3f}× the best peer's, and "
-        f"{mean[OURS] / hindsight:.3f}× that of choosing each table's best peer in hindsight."
-    )
-    publish(text, "data.md", "tables", options.write)
+def tables(options: Namespace) -> str:
+    names = ["mpg"] if options.quick else TUNING if options.tuning else [*FILES, *REPORTED]
+    theirs = measured(options, peers, names)
+    errors = scores.with_mean(measured(options, ours, names).join(theirs))
+    return scores.compared(errors, list(theirs))
 
 
 if __name__ == "__main__":
-    main()
+    write_sections(experiment_parser(__doc__, tuning=True), tables)

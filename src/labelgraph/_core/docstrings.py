@@ -130,7 +130,7 @@ X : frame, array-like or sparse matrix of shape (n_new_rows, n_features)
 [columns]
 n_features_in_ : int
     The number of columns that new rows must have.
-feature_names_in_ : ndarray of shape (n_features_in_,)
+feature_names_in_ : ndarray of shape (n_features,)
     The names of those columns. It is defined only if X was a frame whose column names are text.
 
 [predictions]

@@ -31,6 +31,7 @@ myst_heading_anchors = 6
 # In a docstring, a public name between backticks becomes a link, and any other text becomes code.
 default_role = "py:obj"
 autodoc_default_options = {"members": True, "inherited-members": True}
+templates_path = ["templates"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"

@@ -45,7 +45,7 @@ print(f"Estimated: {model.estimated_accuracy_:.0%}, between {low:.0%} and {high:
 print(f"True: {is_right[adata.obs['cell_type'].isna()].mean():.0%}")
 
 # %%
-# What are the cells that are far from every label, and how many labels does their type have?
+# The cells that are far from every label are indeed of a rare type, which none of our labels has.
 
 far = truth[model.far_from_labels_].value_counts()
 far[far > 0].to_frame("far cells").assign(labels=adata.obs["cell_type"].value_counts())

@@ -1,15 +1,17 @@
 """Times `GraphClassifier` and `update` beside a fit of `Harmonic` from the rows."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 import labelgraph as lg
 from benchmarks import data, texts
-from benchmarks.peers import fits, jobs
-from benchmarks.runner import peak_gigabytes, timed
+from benchmarks.peers import jobs
+from benchmarks.runner import peak_gigabytes
+from labelgraph.model_selection import draw_labels
 
-ROUNDS = 5
+ROUNDS = DRAWS = 5
 # Each is a set of rows, and a number of random labels.
 CASES = (("Fashion-MNIST", 100), ("Fashion-MNIST", 1000), ("WordNet", 225), ("WordNet", 1000))
 
@@ -20,11 +22,26 @@ def problem(name: str, n_labels: int, n_rows: int | None) -> tuple[np.ndarray, .
     return X[:n_rows], y[:n_rows], data.random_labels(y[:n_rows], n_labels, 0)
 
 
-def fit(who: str, *case: object) -> dict:
-    X, y, partial = problem(*case)
-    seconds, model = timed(lambda: getattr(lg, who)().fit(X, partial), 3)
-    accuracy = 1 - data.error(model.transduction_, y, partial)
-    return {"seconds": seconds, "note": f"accuracy {accuracy:.1%}, {peak_gigabytes():.1f} GB"}
+def over_draws(who: str, X: np.ndarray, y: np.ndarray, draw: Callable[[int], np.ndarray]) -> dict:
+    """One fit on each draw of labels: the median time, and the mean accuracy with its spread."""
+    times, accuracies = [], []
+    for partial in map(draw, range(DRAWS)):
+        start = time.perf_counter()
+        predicted = getattr(lg, who)().fit(X, partial).transduction_
+        times.append(time.perf_counter() - start)
+        accuracies.append(100 * (1 - data.error(predicted, y, partial)))
+    accuracy = f"accuracy {np.mean(accuracies):.1f}±{np.std(accuracies, ddof=1):.1f}%"
+    return {"seconds": float(np.median(times)), "note": f"{accuracy}, {peak_gigabytes():.1f} GB"}
+
+
+def fit(who: str, name: str, n_labels: int, n_rows: int | None) -> dict:
+    X, y, _ = problem(name, n_labels, n_rows)
+    return over_draws(who, X, y, lambda seed: data.random_labels(y, n_labels, seed))
+
+
+def many_classes(n_classes: int, who: str) -> dict:
+    X, y = data.many_classes(n_classes)
+    return over_draws(who, X, y, lambda seed: draw_labels(y, per_class=3, random_state=seed))
 
 
 def rounds(model: object, y: np.ndarray, partial: np.ndarray, count: int) -> float:
@@ -42,11 +59,8 @@ def update(who: str, count: int, *case: object) -> dict:
     X, y, partial = problem(*case)
     model = getattr(lg, who)().fit(X, partial)
     seconds = rounds(model, y, partial, count)
-    ours, fresh = (
-        1 - data.error(one.transduction_, y, partial)
-        for one in (model, getattr(lg, who)().fit(X, partial))
-    )
-    return {"seconds": seconds, "note": f"ends at accuracy {ours:.1%}; a fresh fit at {fresh:.1%}"}
+    same = np.mean(model.transduction_ == getattr(lg, who)().fit(X, partial).transduction_)
+    return {"seconds": seconds, "note": f"agrees with a new fit on {same:.1%} of the rows"}
 
 
 def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
@@ -57,7 +71,7 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             {
                 "Harmonic": (1, fit, "Harmonic", name, count // scale, n),
                 "GraphClassifier": (1, fit, "GraphClassifier", name, count // scale, n),
-                "its update, 20 more": (1, update, "GraphClassifier", 20, name, count // scale, n),
+                "update with 20 more": (1, update, "GraphClassifier", 20, name, count // scale, n),
             },
         )
         for name, count in CASES
@@ -72,7 +86,7 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
         ),
         "many-classes": (
             f"{n_classes:,} classes, {10 * n_classes:,} rows, {3 * n_classes:,} labels",
-            {w: (1, fits.many_classes, n_classes, w) for w in ("Harmonic", "GraphClassifier")},
+            {w: (1, many_classes, n_classes, w) for w in ("Harmonic", "GraphClassifier")},
         ),
         "update-harmonic": (
             "Harmonic.update",

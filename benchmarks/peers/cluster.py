@@ -1,4 +1,4 @@
-"""Labels Fashion-10M from Parquet files on two small workers: python -m benchmarks.peers.cluster
+"""Labels Fashion-10M from Parquet files on two small workers, for the work "ten-million".
 
 The files are sorted by class, and the labels are those of the fit on one node in the speed table.
 """
@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 import labelgraph as lg
 from benchmarks import data
 from benchmarks.peers.fits import mapped
-from benchmarks.runner import peak_gigabytes, publish
+from benchmarks.runner import peak_gigabytes
 from labelgraph.cluster.labelling import MAX_ROWS
 
 FILE_ROWS, WORKER_BYTES = 250_000, 1.5e9
@@ -92,10 +92,10 @@ def measure(n_transforms: int, max_rows: int) -> dict:
 
 def job(n_transforms: int) -> dict:
     """A row of the speed table, whose own processes may not start workers."""
-    command = [sys.executable, "-m", __name__, "--json", f"--transforms={n_transforms}"]
+    command = [sys.executable, "-m", __name__, f"--transforms={n_transforms}"]
     found = json.loads(subprocess.check_output(command))
-    note = "accuracy {accuracy:.1%}, two workers of {worker GB:.1f} GB, client {client GB:.1f} GB"
-    return {"seconds": found["seconds"], "note": note.format_map(found)}
+    note = f"accuracy {found['accuracy']:.1%} on one draw"
+    return {"seconds": found["seconds"], "note": note, "stages": described(found, MAX_ROWS)}
 
 
 def described(found: dict, max_rows: int) -> str:
@@ -121,7 +121,6 @@ def described(found: dict, max_rows: int) -> str:
             f"{found['output bytes'] / 1e6:.0f} MB",
             f"{found['output bytes'] / rows:.0f} GB",
         ),
-        ("Accuracy, on one draw of labels", f"{found['accuracy']:.1%}", ""),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -131,19 +130,13 @@ def main() -> None:
     parser.add_argument("--transforms", type=int, default=147, help="each gives 70,000 rows")
     parser.add_argument("--max-rows", type=int, default=MAX_ROWS)
     parser.add_argument("--files", action="store_true", help="only write the files")
-    parser.add_argument("--json", action="store_true", help="print the figures for a program")
-    parser.add_argument("--write", action="store_true", help="update the docs")
     options = parser.parse_args()
     if options.files:
         files(options.transforms)
         return
     command = [sys.executable, "-m", __spec__.name, "--files", f"--transforms={options.transforms}"]
     subprocess.run(command, check=True)
-    found = measure(options.transforms, options.max_rows)
-    if options.json:
-        print(json.dumps(found))
-    else:
-        publish(described(found, options.max_rows), "clusters.md", "cluster-label", options.write)
+    print(json.dumps(measure(options.transforms, options.max_rows)))
 
 
 if __name__ == "__main__":

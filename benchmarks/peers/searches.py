@@ -163,9 +163,9 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
 
     exact = "labelgraph, exact", "faiss, flat", "scikit-learn"
     return {
-        "neighbors": ("Neighbours", each("fashion", n_images, "pynndescent")),
+        "neighbors": ("Neighbours of Fashion-MNIST", each("fashion", n_images, "pynndescent")),
         "exact": (
-            "Exact neighbours",
+            "Exact neighbours of Fashion-MNIST",
             {who: (1, neighbors, "fashion", n_images, who) for who in exact},
         ),
         "embeddings": (
@@ -173,12 +173,12 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             each(embedded, n_texts, "faiss, fast scan", "faiss, HNSW", "pynndescent"),
         ),
         "dask": (
-            "The same, on two cores",
+            "WordNet's embeddings on two cores",
             {
                 "two threads": (2, neighbors, embedded, n_texts, "labelgraph"),
                 "two Dask workers": (1, on_dask, embedded, n_texts),
             },
         ),
-        "overlapping": ("Neighbours, clusters of 32 dimensions in 128", growing("overlapping")),
-        "noisy": ("The same, clusters that fill all 128", growing("noisy")),
+        "clusters-flat": ("Clusters that span 32 of 128 dimensions", growing("overlapping")),
+        "clusters-full": ("Clusters that span all 128 dimensions", growing("noisy")),
     }

@@ -1,7 +1,8 @@
 """Times labelgraph beside its peers: python -m benchmarks.peers.speed [--only WORK ...] [--write]
 
 Each work's rows are measured in one run, one after another, each in its own process under a time
-limit. A ratio is a row's time over that of the work's first row.
+limit. A ratio is a row's time over that of the work's first row. The folder of `--results` keeps
+the works that have been run, and `--write` publishes all of those.
 """
 
 import platform
@@ -23,7 +24,14 @@ from benchmarks.runner import (
     publish,
 )
 
-PLOTTED = ("solve", "solve-3d", "neighbors", "embeddings", "labels", "folds", "objective")
+PLOTTED = ("labels", "neighbors", "embeddings", "tfidf", "solve", "folds")
+# The tables of docs/performance.md, each with the beginnings of its works' names.
+SECTIONS = {
+    "fits": ("labels", "choice-", "many-classes", "update-", "threads", "learning", "csv"),
+    "large": ("ten-million", "mapped", "secstr"),
+    "searches": ("neighbors", "embeddings", "exact", "tfidf", "documents", "dask", "clusters-"),
+    "solves": ("solve", "folds", "many-labels", "objective", "importance", "bandwidth"),
+}
 
 
 def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
@@ -54,7 +62,7 @@ def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
                 for rows in (n_clusters // 10, n_clusters)
             },
         ),
-        "clusters": ("", {"": (2, fits.write_clusters, n_clusters)}),
+        "48-features": ("", {"": (2, fits.write_clusters, n_clusters)}),
         "fashion-10m": ("", {"": (2, fits.write_fashion_10m, transforms)}),
     }
 
@@ -68,7 +76,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     return {
         "solve": ("Harmonic solve", {w: (1, jobs.solve, folder, "fashion", w) for w in solvers}),
         "solve-3d": (
-            f"The same, {large:,} points in 3-D",
+            f"Harmonic solve, {large:,} points in 3-D",
             {who: (1, jobs.solve, folder, "cube", who) for who in ("labelgraph", "PyAMG")},
         ),
         **searches.works(quick),
@@ -91,25 +99,18 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             },
         ),
         "many-labels": (
-            "Leave-one-out",
+            "Leave-one-out, by labels",
             {
                 "100 labels": (1, jobs.many_folds, folder, n, 100, 0),
                 f"{many:,} labels": (1, jobs.many_folds, folder, n, many, 10 if quick else 200),
             },
         ),
         "importance": (
-            "One sweep of LS",
+            "One sweep of Spreading, by importance",
             {criterion or "plain": (1, jobs.sweeps, folder, criterion) for criterion in criteria},
         ),
-        "growth": (
-            "Rows to labels, 48 features",
-            {
-                f"{rows:,} rows": (1, jobs.rows_to_labels, "clusters", rows, "Harmonic")
-                for rows in (large // 10, large)
-            },
-        ),
         "threads": (
-            "Rows to labels, by threads",
+            "Harmonic, by threads",
             {
                 name: (threads, jobs.rows_to_labels, "fashion", n, "Harmonic")
                 for name, threads in (("two threads", 2), ("one thread", 1))
@@ -145,11 +146,11 @@ def lines_of(work: dict) -> list[list[str]]:
     return lines
 
 
-def published() -> dict[str, list[list[str]]]:
-    """The lines of each work in the docs, which a run of other works leaves as they are."""
-    section = (DOCS / "performance.md").read_text().partition("<!-- speed -->\n")[2]
+def published(section: str) -> dict[str, list[list[str]]]:
+    """The lines of each work in one table of the docs, by the work's title."""
+    text = (DOCS / "performance.md").read_text().partition(f"<!-- {section} -->\n")[2]
     works: dict[str, list[list[str]]] = {}
-    for line in section.partition("\n<!-- end -->")[0].splitlines()[2:]:
+    for line in text.partition("<!-- end -->")[0].splitlines()[2:]:
         cells = [cell.strip() for cell in line.split("|")[1:-1]]
         works.setdefault(cells[0] or next(reversed(works)), []).append(cells)
     return works
@@ -200,14 +201,22 @@ def main() -> None:
             if name == "ten-million":
                 run(*plan["fashion-10m"][1][""])
             if name == "mapped":
-                run(*plan["clusters"][1][""])
+                run(*plan["48-features"][1][""])
             measured = {who: run(*row) for who, row in rows.items()}
             cells.put(name, {"title": title, "rows": measured, "processor": processor()})
             print(table(lines_of(cells.kept[name])), flush=True)
-    known = published() | {work["title"]: lines_of(work) for work in cells.kept.values()}
-    lines = [line for title, _ in plan.values() for line in known.get(title, [])]
-    publish(table(lines), "performance.md", "speed", options.write)
-    if set(PLOTTED) & set(cells.kept):
+    for section, beginnings in SECTIONS.items():
+        names = [name for beginning in beginnings for name in plan if name.startswith(beginning)]
+        if set(names) & set(cells.kept):
+            # A work that was not run keeps its lines.
+            known = published(section) | {w["title"]: lines_of(w) for w in cells.kept.values()}
+            lines = [line for name in names for line in known.get(plan[name][0], [])]
+            publish(table(lines), "performance.md", section, options.write)
+    for row in cells.kept.get("ten-million", {"rows": {}})["rows"].values():
+        if "stages" in row:
+            publish(row["stages"], "clusters.md", "cluster-label", options.write)
+    # The picture in the docs shows all of its works.
+    if (all if options.write else any)(name in cells.kept for name in PLOTTED):
         plot(cells.kept, picture_path(options, "speed.png"))
 
 

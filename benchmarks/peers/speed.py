@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 from matplotlib.figure import Figure
 
+from benchmarks.headlines import works_of
 from benchmarks.peers import choice, cluster, fits, jobs, searches, text_jobs
 from benchmarks.runner import (
     DOCS,
@@ -146,16 +147,6 @@ def lines_of(work: dict) -> list[list[str]]:
     return lines
 
 
-def published(section: str) -> dict[str, list[list[str]]]:
-    """The lines of each work in one table of the docs, by the work's title."""
-    text = (DOCS / "performance.md").read_text().partition(f"<!-- {section} -->\n")[2]
-    works: dict[str, list[list[str]]] = {}
-    for line in text.partition("<!-- end -->")[0].splitlines()[2:]:
-        cells = [cell.strip() for cell in line.split("|")[1:-1]]
-        works.setdefault(cells[0] or next(reversed(works)), []).append(cells)
-    return works
-
-
 def table(lines: list[list[str]]) -> str:
     frame = pd.DataFrame(lines, columns=["Work", "By", "Seconds", "Ratio", "Notes", "Processor"])
     return markdown(frame.set_index("Work"), "Work")
@@ -209,7 +200,8 @@ def main() -> None:
         names = [name for beginning in beginnings for name in plan if name.startswith(beginning)]
         if set(names) & set(cells.kept):
             # A work that was not run keeps its lines.
-            known = published(section) | {w["title"]: lines_of(w) for w in cells.kept.values()}
+            known = works_of(DOCS / "performance.md", section)
+            known |= {work["title"]: lines_of(work) for work in cells.kept.values()}
             lines = [line for name in names for line in known.get(plan[name][0], [])]
             publish(table(lines), "performance.md", section, options.write)
     for row in cells.kept.get("ten-million", {"rows": {}})["rows"].values():

@@ -35,10 +35,17 @@ DTYPES = tuple(np.dtype(code) for code in "f4 f8 u1 i1 u2 i2 u4 i4 u8 i8".split(
 cdef double TIE = 1e-12
 
 
+cdef aligned_zeros(int64_t n_rows, int64_t n_columns):
+    """Rows of at least this length that start on a cache line, so that no vector spans two."""
+    cdef int64_t width = (n_columns + 7) // 8 * 8
+    room = np.zeros(n_rows * width + 8)
+    return room[-room.ctypes.data % 64 // 8:][:n_rows * width].reshape(n_rows, width)
+
+
 cdef class Rows:
     """A checked view of a dense array, or of CSR values with `indptr` and sorted `indices`.
 
-    Row i is `data[take[i]] * row_scale[take[i]] * scale`. Nothing is copied.
+    Row i is `data[take[i]] * row_scale[take[i]] * scale`. Only `scale` is copied.
     """
 
     cdef Table table
@@ -70,9 +77,11 @@ cdef class Rows:
             self.table.row_scale = &row_scale[0]
         self.table.data = <const char*><uintptr_t>data.ctypes.data
         self.table.dtype = DTYPES.index(data.dtype)
-        self.table.n_columns, self.table.scale = m, &scale[0]
+        cdef double[::1] own_scale = aligned_zeros(1, m)[0]
+        own_scale[:m] = scale
+        self.table.n_columns, self.table.scale = m, &own_scale[0]
         self.table.uniform = np.ptp(scale) == 0
-        self.owners = (data, scale, row_scale, take, indptr, indices)
+        self.owners = (data, own_scale, row_scale, take, indptr, indices)
 
     cdef int require_ids(self, const int32_t* ids, int64_t count) except -1:
         return require(within(ids, count, 0, self.table.n_rows), "row out of range")
@@ -200,8 +209,8 @@ def rank(
     squared_array = np.full((n_queries, k), INFINITY)
     cdef int32_t[:, ::1] ids = id_array
     cdef double[:, ::1] best = squared_array
-    cdef double[::1] room = np.empty(2 * points.table.n_columns + 8)
-    cdef double* scratch = <double*>((<uintptr_t>&room[0] + 63) // 64 * 64)
+    cdef double[:, ::1] room = aligned_zeros(1, 2 * points.table.n_columns)
+    cdef double* scratch = &room[0, 0]
     with nogil:
         for q in range(n_queries):
             hold_row(&queries.table, query_ids[q], &points.table, scratch)
@@ -253,7 +262,7 @@ def edge_lengths(
     require(n_threads > 0, "no thread")
     result = np.empty(n_edges)
     cdef double[::1] out = result
-    cdef double[:, ::1] scratch = np.empty((n_threads, 2 * rows.table.n_columns + 8))
+    cdef double[:, ::1] scratch = aligned_zeros(n_threads, 2 * rows.table.n_columns)
     for chunk in prange(0, n_edges, 1024, nogil=True, num_threads=n_threads, schedule="dynamic"):
         thread = threadid()
         for e in range(chunk, min(chunk + size, n_edges)):
@@ -279,9 +288,9 @@ def feature_sums(
     cdef int thread
     require_edges(rows, first, second)
     require(coefficients.shape[0] == n_edges and n_threads > 0, "one coefficient per edge")
-    result = np.zeros((n_parts, m + 8))
+    result = aligned_zeros(n_parts, m)
     cdef double[:, ::1] sums = result
-    cdef double[:, ::1] scratch = np.empty((n_threads, 2 * m + 8))
+    cdef double[:, ::1] scratch = aligned_zeros(n_threads, 2 * m)
     for part in prange(n_parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
         thread = threadid()
         start = n_edges * part // n_parts

@@ -28,6 +28,9 @@ from labelgraph.storage.checkpoint import remember
 # The gradient only steers a few L-BFGS steps, so rough solves will do. On USPS and on segment with
 # noise columns, these learn as good a metric as solves to 1e-4.
 LEARNING_SOLVER = Solver(tol=1e-3)
+# The start is chosen on at most this many unlabelled rows, which is over three times as many as
+# the whole learning uses by default.
+_START_ROWS = 10_000
 
 
 def sample_rows(labels: Labels, max_unlabeled: int | None, seed: int) -> np.ndarray:
@@ -148,12 +151,14 @@ class GradientLearner(Learner):
         self, space: Space, labels: Labels, seed: int
     ) -> tuple[np.ndarray, Callable[[], Edges]]:
         """The better of equal bandwidths and standardised features, and a way to get its edges."""
-        starts = [space] if space.is_standardized() else [space, space.standardized()]
+        rows = sample_rows(labels, _START_ROWS, seed)
+        sample = space if len(rows) == space.n else space.subset(rows)
+        starts = [space] if sample.is_standardized() else [space, space.standardized()]
         searched = cache(lambda start: self._at_unit_scale(start, seed))
 
         def value(start: Space) -> float:
-            scale, edges = searched(start)
-            problem = self._problem(space.rescaled(scale), labels, seed)
+            scale, edges = searched(start if sample is space else sample.rescaled(start.scale))
+            problem = self._problem(sample.rescaled(scale), labels.take(rows), seed)
             return problem.on(edges)(problem.start())[0]
 
         def best_scale() -> np.ndarray:

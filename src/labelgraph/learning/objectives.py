@@ -23,6 +23,9 @@ _BASIS_SCORES = 40_000_000
 # A learner deals its labels into this many groups, from this many rows × labels on. With 100 and
 # 250 labels, on USPS and on segment with noise columns, it learns as good a metric as exact folds.
 _LEARNING_GROUPS, _LEARNING_SCORES = 16, 100_000
+# With groups, a learner's solves that hardly touch the value stop at this many times the residual.
+# On Fashion-MNIST that turns the gradient by under a tenth of what the groups themselves do.
+_SLACK = 30
 # Scores are floored here before their logarithm is taken. It is far below the solver's error.
 _LEAST_SCORE = 1e-12
 
@@ -98,25 +101,27 @@ class Robust:
         )
         if not probes.exact and probes.n_columns <= probes.width:
             system.keep(next(probes.panels())[0])
+        rough = _SLACK * solver.tol if memory and not probes.exact else None
         release = Release.of(system, probes)
         loss, by_held_out = LOSSES[self.loss](release.held_out, targets)
         value, pull = self.loss_weight * loss, self.loss_weight * by_held_out
         gradient, accumulate = np.zeros(len(walk.indices)), walk.kernel().add_sensitivity
 
         if self.entropy_weight:
-            mean = release.mean(system)
+            mean = release.mean(system, rough)
             entropy, by_mean = _entropy(mean, labels.unlabeled, self.entropy_weight)
-            adjoint, arriving = system.adjoint(by_mean)
+            adjoint, arriving = system.adjoint(by_mean, rough)
             accumulate(adjoint, mean, gradient)
             value, pull = value + entropy, pull + arriving / len(rows)
         kappa = pull / release.escape[:, None]
-        accumulate(system.left_extend(kappa), system.solution, gradient)
+        accumulate(system.left_extend(kappa, rough), system.solution, gradient)
         own = (kappa * release.shift).sum(axis=1, keepdims=True)
         if system.basis_gives_transpose:
             system.add_basis_sensitivity(own[:, 0], gradient)
         else:
             for values, _ in probes.panels():
-                accumulate(system.left_extend(values * own), system.extend(values), gradient)
+                left = system.left_extend(values * own, rough)
+                accumulate(left, system.extend(values), gradient)
         return value, system.damping * gradient
 
 

@@ -20,7 +20,7 @@ from labelgraph.learning.objectives import Memory
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
 
-# The edges were found under the old metric, so one round may change each log(1/σ²) by only this
+# The edges were found under the old metric, so one pass may change each log(1/σ²) by only this
 # much, which is a factor of e in σ.
 _ROUND_REACH = 2.0
 # The bounds of the local kernel's sharpness. A sharper kernel acts as a nearest-neighbour rule,
@@ -101,7 +101,8 @@ class Problem:
     ) -> np.ndarray:
         """The best point found. `first_edges` saves a search if the start's edges are known.
 
-        With `least_gain`, stop once a round lowers the objective by less than that share.
+        It stops after a pass that takes no step, since the next would repeat that pass exactly.
+        With `least_gain`, it also stops once a pass lowers the objective by less than that share.
         """
         point, reached = self.start(), np.inf
         for number in track(range(1, n_rounds + 1), "learning"):
@@ -112,8 +113,9 @@ class Problem:
                 {"round": number, "step": step, "objective": value}
                 for step, value in enumerate(values)
             ]
-            say(f"round {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
-            if least_gain is not None and values[-1] > (1 - least_gain) * reached:
+            say(f"pass {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
+            gains_little = least_gain is not None and values[-1] > (1 - least_gain) * reached
+            if gains_little or len(values) == 1:
                 break
             reached = values[-1]
         return point
@@ -130,7 +132,7 @@ class Problem:
     def _round(
         self, point: np.ndarray, edges: Callable[[], Edges], max_iter: int
     ) -> tuple[np.ndarray, list[float]]:
-        # A round takes no start from the one before, so that a resumed fit gives the same bits.
+        # A pass takes no start from the one before, so that a resumed fit gives the same bits.
         objective = self.on(edges())
         first = objective(point)
         values = [first[0]]

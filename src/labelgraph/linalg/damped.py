@@ -229,7 +229,7 @@ class DampedSystem(ClampedSystem):
             right = np.column_stack([self.restart, by_arrivals + arrivals @ means * self.restart])
             kernel.add_sensitivity(left, right, out)
 
-    def left_extend(self, values: np.ndarray) -> np.ndarray:
+    def left_extend(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """Z @ values: `values` on the labels, and M⁻ᵀ P̃_LUᵀ values on the other rows."""
         degree = self.walk.degree
         if self.basis_gives_transpose:
@@ -237,11 +237,13 @@ class DampedSystem(ClampedSystem):
             solution = self.absorb(values / degree[self.rows, None])
             solution *= degree[:, None]
         else:
-            solution = self.linear.solve_transposed(self.leaving.T @ values)
+            solution = self.linear.solve_transposed(self.leaving.T @ values, tol)
             solution[self.rows] = values
         return self._with_arrivals(solution, 0)
 
-    def adjoint(self, source: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def adjoint(
+        self, source: np.ndarray, tol: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Λ = M⁻ᵀ source on the unlabelled rows, and (P̃ᵀΛ) on the labels.
 
         Λ is left at 0 on rows that no label reaches: the solution is constant there, so their
@@ -252,7 +254,7 @@ class DampedSystem(ClampedSystem):
         if self.epsilon > 0:
             # The visits are needed next, and one more column costs less than one more solve.
             source = np.column_stack([source, np.ones(self.walk.n)])
-        solution = self.linear.solve_transposed(source)
+        solution = self.linear.solve_transposed(source, tol)
         if self.epsilon > 0:
             self._visits, solution = solution[:, width].copy(), solution[:, :width].copy()
         arrivals = self._arrivals(solution, unreached)

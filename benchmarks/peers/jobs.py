@@ -1,6 +1,8 @@
 """Each timed job of the speed comparison. It runs in a process of its own, and loads its input."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +12,13 @@ import labelgraph as lg
 from benchmarks import data
 from benchmarks.peers import solvers
 from benchmarks.runner import peak_gigabytes, timed
+from labelgraph._core.labels import read_labels
+from labelgraph.graph.edges import Edges
+from labelgraph.graph.space import Space
+from labelgraph.learning.optimizer import Problem
+from labelgraph.learning.robust import default_problem
 from labelgraph.linalg import hierarchy
+from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
 from labelgraph.model_selection import draw_labels
 
@@ -75,20 +83,65 @@ def fit_and_folds(folder: Path) -> dict:
     W, y = _graph(folder, "fashion")
     model = solvers.harmonic()
     seconds, result = timed(lambda: model.fit(W, y).leave_one_out())
-    return {"seconds": seconds, "note": "exact" if result.exact else "by groups"}
+    return {"seconds": seconds, "note": "exact" if result.exact else "in batches"}
+
+
+def exact_gradient(X: np.ndarray, y: np.ndarray, W: sp.csr_array) -> np.ndarray:
+    return lg.robust_objective(X, y, 1000.0, W, epsilon=0, tol=solvers.TOLERANCE)[1]
 
 
 def objective(folder: Path, n: int) -> dict:
-    (X, _, y), W, function = _load("fashion", n), _graph(folder, "fashion")[0], lg.robust_objective
-    seconds, _ = timed(lambda: function(X, y, 1000.0, W, epsilon=0, tol=solvers.TOLERANCE))
-    return {"seconds": seconds, "note": ""}
+    (X, _, y), W = _load("fashion", n), _graph(folder, "fashion")[0]
+    seconds, _ = timed(lambda: exact_gradient(X, y, W))
+    return {"seconds": seconds, "note": "exact"}
+
+
+def learning_problem(X: np.ndarray, y: np.ndarray, W: sp.csr_array) -> tuple[Problem, Edges]:
+    """What `RobustHL` minimises, and the edges of W."""
+    pairs = W.tocoo()
+    edges = Edges.of_pairs(len(y), pairs.row, pairs.col, pairs.data)[0]
+    return default_problem(Space.of(X), read_labels(y, len(y), -1), 0), edges
+
+
+def gradients_in_a_pass(problem: Problem, edges: Edges) -> int:
+    """Make the learner's first pass, and count the gradients that it takes."""
+    count = 0
+
+    def counted(*arguments: Any) -> tuple:
+        nonlocal count
+        count += 1
+        return problem.objective(*arguments)
+
+    counting = replace(problem, objective=counted, history=[])
+    counting.minimize(1, lg.RobustHL().max_iter, first_edges=lambda: edges)
+    return count
+
+
+def learner_gradient(folder: Path, n: int) -> dict:
+    """The gradient as the learner takes it: in batches, with rough solves that start warm."""
+    X, _, y = _load("fashion", n)
+    problem, edges = learning_problem(X, y, _graph(folder, "fashion")[0])
+    seconds, count = timed(lambda: gradients_in_a_pass(problem, edges))
+    start = problem.start()
+    rough = problem.on(edges)(start)[1]
+    exact = replace(problem, solver=Solver(tol=solvers.TOLERANCE))(start, edges)[1]
+    note = (
+        f"approximate; the mean of a pass of {count}; the first is {_angle(rough, exact):.1f}° "
+        f"from the exact gradient, and {_angle(rough[:-1], exact[:-1]):.0f}° in its bandwidths"
+    )
+    return {"seconds": seconds / count, "note": note}
+
+
+def _angle(one: np.ndarray, other: np.ndarray) -> float:
+    cosine = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+    return float(np.degrees(np.arccos(min(1, cosine))))
 
 
 def many_folds(folder: Path, n: int, n_labels: int, n_refits: int) -> dict:
     W, y = _graph(folder, "fashion")[0], _load("fashion", n)[1]
     partial = draw_labels(y, per_class=n_labels // 10, random_state=0)
     seconds, result = timed(solvers.harmonic().fit(W, partial).leave_one_out)
-    note = "exact" if result.exact else "by groups"
+    note = "exact" if result.exact else "in batches"
     if n_refits:
         same = 0
         for t in np.random.default_rng(0).choice(n_labels, n_refits, replace=False):

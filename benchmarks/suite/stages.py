@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 import labelgraph as lg
 from benchmarks import data
-from benchmarks.peers import fits
+from benchmarks.peers import fits, jobs, solvers
 from labelgraph.model_selection import draw_labels
 
 from . import QUICK
@@ -69,6 +69,37 @@ class Stages:
 
     def peakmem_learned_graph(self, *_: object) -> None:
         self.time_learned_graph()
+
+
+class FashionGraph:
+    """The solver's works of the speed table, on the graph of Fashion-MNIST with 100 labels."""
+
+    n_rows = 1000 if QUICK else 70_000
+    number, repeat, warmup_time = 1, (1, 5, 20.0), 0
+
+    def setup_cache(self) -> str:
+        jobs.prepare(Path.cwd(), "fashion", self.n_rows)
+        return str(Path.cwd())
+
+    def setup(self, folder: str) -> None:
+        self.X = data.fashion_mnist()[0][: self.n_rows]
+        self.W, self.y = sp.load_npz(f"{folder}/fashion.npz"), np.load(f"{folder}/fashion.npy")
+        self.model, self.learning = (
+            solvers.harmonic(),
+            jobs.learning_problem(self.X, self.y, self.W),
+        )
+
+    def time_solve(self, _: str) -> None:
+        self.model.fit(self.W, self.y)
+
+    def time_fit_and_leave_one_out(self, _: str) -> None:
+        self.model.fit(self.W, self.y).leave_one_out()
+
+    def time_objective(self, _: str) -> None:
+        jobs.exact_gradient(self.X, self.y, self.W)
+
+    def time_learning_pass(self, _: str) -> None:
+        jobs.gradients_in_a_pass(*self.learning)
 
 
 class MappedRows:

@@ -22,6 +22,7 @@ _SAFE_RETURN = 0.97
 _LEAST_ABSORBED = 1e-4
 # Jumps as rare as these only steady the solve, and are no part of what the user asks for.
 _STEADYING_EPSILON = 1e-6
+_ONE_LEVEL = ("neumann", "cg")
 
 
 def _count_adrift(system: DampedSystem) -> int:
@@ -77,9 +78,10 @@ class HarmonicMethod(GatedMethod):
             system = DampedSystem(task.walk, task.targets, 0, self.solver)
         if system.hidden_error:
             raise InputError(
-                f"Some scores are off by {system.hidden_error:.2g}, since parts of the graph hang "
-                "on very weak edges. Drop those edges, raise the bandwidth, or use "
-                "solver='multilevel'."
+                "The scores cannot be computed accurately, since parts of the graph are joined to "
+                f"the labels only by very weak edges: some are off by {system.hidden_error:.2g}. "
+                "Remove those edges, raise the bandwidth, or label a row in each such part."
+                + (" solver='multilevel' may also help." if self.solver.name in _ONE_LEVEL else "")
             )
         return system
 
@@ -148,7 +150,8 @@ class Harmonic(MethodEstimator):
     """Gaussian random fields: each unlabelled row's scores are the mean of its neighbours'.
 
     A row's score for a class is the chance that a random walk from it meets a label of that class
-    first. It is the quickest method, and its leave-one-out has a closed form.
+    first. It is the quickest method, and its leave-one-out has a closed form. The default
+    `decision` is "auto".
 
     Parameters
     ----------

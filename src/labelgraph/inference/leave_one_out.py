@@ -62,9 +62,10 @@ class LeaveOneOut:
     accuracy : float
         The share that is right. It is optimistic if the graph was learned from these same labels.
     stability : float
-        1 - the mean entropy, over unlabelled rows, of the folds' mean scores, in units of log c.
+        From 0 to 1: how clearly the unlabelled rows' scores favour one class, once they are
+        averaged over the fits that each lack one label: 1 - their mean entropy / log(n_classes).
     exact : bool
-        False if the folds were estimated by groups.
+        False if the result was estimated, by solving for batches of distant labels at once.
     """
 
     indices: np.ndarray

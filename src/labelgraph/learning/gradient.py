@@ -59,18 +59,20 @@ def robust_objective(
     """Compute the objective of `RobustHL` as its paper prints it, and its gradient.
 
     That is Eq. 6, γ Σ_t ½‖f_t - Y_t‖² + (1-γ) Σ_i entropy(F̄_i), on the Gaussian kernel. With more
-    than 256 labels and 10 million rows × labels, the folds are estimated by groups.
+    than 256 labels and 10 million rows × labels, the held-out scores f_t are estimated, by solving
+    for batches of distant labels at once.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
         The rows.
     y : array-like of shape (n_rows,)
-        Their labels.
+        Their labels, with a marker on each unlabelled row.
     bandwidths : float or array-like of shape (n_features,)
         The widths σ of the kernel.
     edges : sparse matrix of shape (n_rows, n_rows)
-        Only its pattern counts, with the diagonal left out and each edge taken both ways.
+        The graph, such as `KNNGraph().fit(X).weights_`. Each stored entry off the diagonal joins
+        two rows, in both directions. Its value is ignored.
     gamma : float, default=0.9
         The weight γ of the leave-one-out loss.
     {learning_epsilon}
@@ -110,7 +112,10 @@ def robust_objective(
         )
         pattern = (as_csr(edges) if sp.issparse(edges) else sp.csr_array(np.asarray(edges))).tocoo()
         if pattern.shape != (n, n):
-            raise InputError(f"edges must have shape {(n, n)}; got {pattern.shape}.")
+            raise InputError(
+                f"edges has the shape {pattern.shape}, but X has {n} rows, so it must be {(n, n)}. "
+                "Pass a graph of these rows, such as KNNGraph().fit(X).weights_."
+            )
         graph, _ = Edges.of_pairs(n, pattern.row, pattern.col, np.zeros(pattern.nnz))
         graph, order = graph.in_local_order()
         objective = Robust(gamma, 1 - gamma, "squared", epsilon)

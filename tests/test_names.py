@@ -352,3 +352,42 @@ def test_scikit_learns_settings_break_nothing(tmp_path):
     assert [len(dots.get_offsets()) for dots in axes.collections] == [75, 15]
     assert_allclose(lg.load(tmp_path / "model").label_distributions_, EXPECTED)
     assert list(encoded) == [*"abcd", "town=oslo", "town=rome"]
+
+
+KNOWN = LABELS.dropna()[::-1].to_dict()
+
+
+def test_a_dict_gives_the_labels_by_id():
+    model = lg.Harmonic().fit(FRAME, KNOWN)
+    assert_allclose(model.label_distributions_, EXPECTED)
+    assert model.score(FRAME, KNOWN) == 1
+    assert model.update(KNOWN | {"r80": "dog"}).results()["prediction"]["r80"] == "dog"
+    with pytest.raises(ValueError, match="The index of y has 'r99'"):
+        model.fit(FRAME, KNOWN | {"r99": "ant"})
+    widths = lg.GraphRegressor(effort="low").fit(FRAME, {"r7": 1.5, "r2": 4.0, "r30": 2.5})
+    assert widths.transduction_[[7, 2, 30]].tolist() == [1.5, 4.0, 2.5]
+
+
+def test_a_dict_gives_the_labels_of_a_networks_nodes():
+    graph = lg.Graph.from_edges([("n0", "n1"), ("n1", "n2"), ("n2", "n3")])
+    found = lg.Harmonic(graph).fit(None, {"n3": "b", "n0": "a"}).results()["prediction"]
+    assert found.to_dict() == {"n0": "a", "n1": "a", "n2": "b", "n3": "b"}
+
+
+@pytest.mark.parametrize("order", [range(90), range(89, -1, -1)])
+@pytest.mark.parametrize("count", [12, 90])
+def test_the_keys_0_1_2_of_a_dict_are_ids_and_not_its_order(order, count):
+    known = {row: NAMES[TRUTH[row]] for row in order if row < count}
+    for frame in (pd.DataFrame(X), pd.DataFrame(X).sample(frac=1, random_state=0)):
+        found = lg.Harmonic().fit(frame, known).results()["prediction"]
+        assert found[list(known)].to_dict() == known
+
+
+def test_suspects_and_explanations_give_ids_beside_positions():
+    model = lg.GraphClassifier(effort="low").fit(FRAME, LABELS)
+    for table in (model.suspect_labels(), model.explain(40)):
+        assert list(table)[:2] == ["row", "id"]
+        assert table["id"].tolist() == [f"r{row}" for row in table["row"]]
+    assert "id" not in lg.Harmonic().fit(X, Y).explain(40)
+    with pytest.raises(ValueError, match=r"position below 90.*got 'r17'.*get_loc"):
+        model.explain("r17")

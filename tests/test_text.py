@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
+from labelgraph.cli.main import run
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 THINGS = {
@@ -198,3 +199,24 @@ def test_with_no_network_the_error_is_one_line(tmp_path):
     done = in_a_new_process(code, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     (line,) = done.stderr.splitlines()
     assert "could not be fetched from the Hugging Face hub" in line
+
+
+@pytest.mark.text
+def test_a_folder_is_labelled_with_a_sentence_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    labels = np.where(np.arange(len(TEXTS)) % 8 == 0, TRUTH, None)
+    table = pd.DataFrame({"key": np.arange(len(TEXTS)), "body": TEXTS, "kind": labels})
+    os.mkdir("in")
+    for part in range(2):
+        table[part::2].to_parquet(f"in/{part}.parquet")
+    line = f"fit in --label kind --id key --text body --output out --text-model {MODEL}"
+    assert run([*line.split(), "--max-rows", str(len(TEXTS) // 2), "--model", "m.lgz"]) == 0
+    assert f"compared by the sentence model {MODEL}" in capsys.readouterr().out
+    out, model = pd.read_parquet("out").sort_values("key"), lg.load("m.lgz")
+    # The rows outside the sample are embedded when their part is labelled.
+    is_new = ~out["key"].isin(model.results().index).to_numpy()
+    assert is_new.sum() >= len(TEXTS) // 3
+    assert np.mean(out["prediction"].to_numpy()[is_new] == TRUTH[is_new]) > 0.8
+    assert_allclose(
+        out["confidence"][is_new], model.results(table[is_new])["confidence"], atol=1e-3
+    )

@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import checking_input
-from labelgraph._core.frames import any_index_of, as_pandas, by_index, column_names
+from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index, column_names
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
@@ -125,7 +125,7 @@ class Estimator(BaseEstimator):
         >>> lg.Harmonic().fit(X, y).transduction_.shape
         (150,)
         """
-        return self._fit_on(lambda: self._read(as_pandas(X), as_pandas(y)), checkpoint)
+        return self._fit_on(lambda: self._read(as_pandas(X), as_labels(y)), checkpoint)
 
     def _fit_on(self, read: Callable[[], Job], checkpoint: str | os.PathLike | None) -> Self:
         previous = self.__dict__

@@ -101,7 +101,7 @@ def test_spellings_in_different_files_are_one_class():
 
 def test_a_column_that_counts_the_rows_is_no_feature_though_the_sample_has_gaps():
     write_folder(NUMBERS.assign(customer=np.arange(1200), year=np.arange(1200) / 1e3))
-    with pytest.warns(UserWarning, match="'customer' names the rows"):
+    with pytest.warns(UserWarning, match="'customer' looks like row ids"):
         model, _ = label()
     assert list(model.feature_names_in_) == [*"abcd", "year"]
 

@@ -90,7 +90,7 @@ def test_a_given_builder_is_the_only_graph():
     assert set(model.candidates_["features"]) == {"given", "labels only"}
     assert_array_equal(model.graph_.weights_.toarray(), weights(X).toarray())
     assert np.mean(model.predict(X + 1e-3)[y < 0] == model.transduction_[y < 0]) > 0.95
-    with pytest.raises(ValueError, match="honest"):
+    with pytest.raises(ValueError, match="estimated accuracy too high"):
         lg.GraphClassifier(lg.RobustHL()).fit(X, y)
 
 

@@ -185,7 +185,7 @@ def test_every_kind_of_blank_is_unknown(y):
         ([1, 2, "n/a", 4], "'n/a' at row 2, which is not a number"),
         ([1, 2, np.inf, 4], "infinity at row 2"),
         ([1, 2, 3], "differ in length"),
-        (pd.DataFrame({"a": [1, 2, 3, 4], "b": [1, None, None, None]}), "'b' is known for 1 "),
+        (pd.DataFrame({"a": [1, 2, 3, 4], "b": [1, None, None, None]}), "'b' is known for only 1 "),
         (pd.Series(pd.date_range("2020", periods=4)), "holds times"),
         (np.ones((4, 2, 2)), "shape"),
     ],

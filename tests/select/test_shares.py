@@ -73,7 +73,7 @@ def test_added_rows_of_other_shares_widen_the_interval():
     more, classes = make_blobs([0, 0, 0, 60], centers=CENTERS, random_state=1)
     truth = np.bincount([*TRUTH, *classes]) / (len(X) + 60)
     assert holds(model.add_rows(more).class_shares(), truth).all()
-    with pytest.raises(ValueError, match="added since"):
+    with pytest.raises(ValueError, match="added later"):
         model.add_rows(np.tile(more, (5, 1)) + 0.01).class_shares()
 
 

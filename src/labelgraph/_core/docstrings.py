@@ -103,8 +103,8 @@ X : frame, array-like or sparse matrix of shape (n_rows, n_features)
 y : array-like of shape (n_rows,)
     Each row's label: a number, a boolean or a text. Predictions come back in the same values. None,
     NaN, empty text and the marker `unlabeled` stand for "no label". Labels that differ only in case
-    or spaces are one class. A Series is matched to the rows by the index of X, and may list only
-    the labelled rows.
+    or spaces are one class. A Series, or a dict from id to label, is matched to the rows by the
+    index of X or the nodes of a `Graph`, and may list only the labelled rows.
 
 [groups]
 groups : array-like of shape (n_rows,), optional

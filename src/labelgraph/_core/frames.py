@@ -32,6 +32,16 @@ def as_pandas(data: Any) -> Any:
     return _with_signed_codes(data).to_pandas(integer_object_nulls=True, date_as_object=False)
 
 
+def as_labels(y: Any) -> Any:
+    """As `as_pandas`, and a dict from each row's id to its label as a Series."""
+    if not isinstance(y, Mapping):
+        return as_pandas(y)
+    labels = pd.Series(dict(y), dtype=object).infer_objects()
+    labels = labels.sort_index() if is_shuffled_count(labels.index) else labels
+    # Unlike pandas' default index, the keys 0, 1, 2 of a dict are surely meant as names.
+    return labels.rename_axis("id") if only_counts(labels.index) else labels
+
+
 def _with_signed_codes(data: Any) -> Any:
     """polars numbers its categories without a sign, which pyarrow converts only from version 23."""
     if isinstance(data, pa.RecordBatch | pa.Table):
@@ -112,7 +122,7 @@ def any_index_of(X: Any) -> pd.Index | None:
 
 def by_index_of(X: Any, values: Any, what: str = "y") -> Any:
     """Values that belong to the rows of X, in the order of X, if both have an index."""
-    return by_index(any_index_of(X), as_pandas(values), what)
+    return by_index(any_index_of(X), as_labels(values), what)
 
 
 def by_index(rows: pd.Index | None, values: Any, what: str = "y") -> Any:

@@ -7,7 +7,14 @@ import pandas as pd
 import pyarrow as pa
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts, some_of
+from labelgraph._core.frames import (
+    any_index_of,
+    as_labels,
+    as_pandas,
+    by_index,
+    only_counts,
+    some_of,
+)
 
 
 def index_of(X: Any) -> pd.Index | None:
@@ -57,6 +64,13 @@ def from_arrays(levels: list[np.ndarray], names: list, types: list | None = None
     )
 
 
+def with_row_ids(table: pd.DataFrame, index: pd.Index | None) -> pd.DataFrame:
+    """A table whose first column is `row`, with each row's `id` beside it if the rows have ids."""
+    if index is not None:
+        table.insert(1, "id", index.take(table["row"]).to_flat_index())
+    return table
+
+
 def read_groups(groups: Any, index: pd.Index | None, n_rows: int) -> np.ndarray | None:
     """A number for each row's group. A row with a blank is a group of its own."""
     if groups is None:
@@ -88,7 +102,7 @@ def read_weights(weights: Any, X: Any, y: Any, n_rows: int) -> np.ndarray | None
 
 def for_an_update(y: Any, index: pd.Index | None, n_rows: int, labelled: np.ndarray) -> Any:
     """New labels in the order of the fitted rows, if both have names."""
-    if not isinstance(y := as_pandas(y), pd.Series | pd.DataFrame):
+    if not isinstance(y := as_labels(y), pd.Series | pd.DataFrame):
         return y
     index = pd.RangeIndex(n_rows) if index is None else index
     ordered = by_index(index, y)

@@ -139,7 +139,7 @@ def _too_few(n_random: int, n_labels: int, n_open: int) -> InputError:
         )
     count = min(_ASKED_LABELS, n_open)
     return InputError(
-        f"The shares need labels of random rows, at least {_LEAST_LABELS}, and {cause}.",
+        f"The shares need labels of random rows (at least {_LEAST_LABELS}), and {cause}.",
         f"Label {count} random rows of those that have no label, and give them to update().",
         flags=f"Label {count} random rows: --suggest SHEET --random --count {count} writes them "
         "out, and `labelgraph update` reads them back.",

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_pandas
+from labelgraph._core.frames import as_labels, as_pandas
 from labelgraph._core.parameters import check_choice
 from labelgraph._core.row_index import read_groups
 from labelgraph._estimator import Job, check_parameters, fitted
@@ -71,8 +71,8 @@ class Automatic(OnGraph):
         {X}
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
             The values to predict, with None, NaN or empty text where they are unknown. Each column
-            is a target, and needs at least two known values. A Series or a frame is matched to the
-            rows by the index of X, and may list only the known rows.
+            is a target, and needs at least two known values. A Series, a frame or a dict from id to
+            value is matched to the rows by the index of X, and may list only the known rows.
         {groups}
         {checkpoint}
 
@@ -92,7 +92,7 @@ class Automatic(OnGraph):
 
     def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any, read_labels: Any = None) -> Job:
         with keeping_embeddings(checkpoint if self.text_model else None):
-            job = self._read(as_pandas(X), as_pandas(y), read_labels=read_labels)
+            job = self._read(as_pandas(X), as_labels(y), read_labels=read_labels)
         codes = read_groups(groups, job.index, job.labels.n_rows)
         return replace(job, labels=replace(job.labels, groups=codes))
 

@@ -13,6 +13,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
+from labelgraph._core.row_index import with_row_ids
 from labelgraph._estimator import Job, fitted, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
 from labelgraph.advice.labels import class_report, suspect_labels
@@ -279,9 +280,10 @@ class GraphClassifier(Automatic, AfterTheFit):
         Returns
         -------
         DataFrame
-            For each label: the position of its `row`, the `label`, the `held_out_prediction` that
-            the other labels give that row, and a `suspicion` from 0 to 1. Check the labels whose
-            suspicion is above 0.5. The suspicion allows for how rare and how hard each class is.
+            For each label: the position of its `row`, the row's `id` if X had an index of ids, the
+            `label`, the `held_out_prediction` that the other labels give that row, and a
+            `suspicion` from 0 to 1. Check the labels whose suspicion is above 0.5. The suspicion
+            allows for how rare and how hard each class is.
 
         Examples
         --------
@@ -290,7 +292,8 @@ class GraphClassifier(Automatic, AfterTheFit):
         >>> int(lg.GraphClassifier(effort="low").fit(X, y).suspect_labels()["row"][0])
         0
         """
-        return suspect_labels(result_of(self))
+        fit = result_of(self)
+        return with_row_ids(suspect_labels(fit), fit.index)
 
     @with_shared_entries
     def class_report(self) -> pd.DataFrame:

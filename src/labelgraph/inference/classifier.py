@@ -1,5 +1,6 @@
 """What every classifier shares: its labels, its attributes, and new rows."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,13 @@ from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, check_classes, count_labels, encode, read_labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import check_count, check_number
-from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
+from labelgraph._core.row_index import (
+    as_arrays,
+    for_an_update,
+    index_of,
+    read_weights,
+    with_row_ids,
+)
 from labelgraph._estimator import Job, fitted, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.inference.additions import Addition, TakesRows, holding
@@ -160,14 +167,15 @@ class Classifier(ClassifierMixin, TakesRows):
         Parameters
         ----------
         row : int
-            The position of a fitted row.
+            The position of a fitted row, counted from 0. It is not the row's id.
         n : int, default=5
             How many labels to list.
 
         Returns
         -------
         DataFrame
-            The label's `row` as a position, the `label`, and its `influence`, heaviest first.
+            For each label, heaviest first: the position of its `row`, the row's `id` if X had an
+            index of ids, the `label`, and its `influence`.
 
         Examples
         --------
@@ -176,15 +184,18 @@ class Classifier(ClassifierMixin, TakesRows):
         [0, 0]
         """
         fit = fit_of(self)
-        check_count("row", row, 0)
         check_count("n", n, 0)
-        if row >= len(fit.reached):
-            raise InputError(f"row must be a position below {len(fit.reached)}; got {row}.")
+        is_whole = isinstance(row, Integral) and not isinstance(row, bool)
+        if not (is_whole and 0 <= row < len(fit.reached)):
+            raise InputError(
+                f"row must be a position below {len(fit.reached)}, counted from 0; got {row!r}. "
+                "For the position of an id, use model.results().index.get_loc(id)."
+            )
         with self._running():
             influences = fit.influences(int(row))
         labels, top = fit.labels, np.argsort(-influences, kind="stable")[:n]
         columns = {"row": labels.indices[top], "label": labels.classes[labels.given[top]]}
-        return pd.DataFrame(columns | {"influence": influences[top]})
+        return with_row_ids(pd.DataFrame(columns | {"influence": influences[top]}), fit.index)
 
     @on_one_fit
     @with_shared_entries

@@ -245,9 +245,10 @@ reduction : {"mean", "sum"}, default="mean"
     "sum" is the paper's objective. "mean" averages the objective over rows, and divides the penalty
     by the number of labels, so that the settings mean the same at any size.
 n_rounds : int, default=4
-    The number of passes. Each finds the neighbours again, with the bandwidths learned so far.
+    The most passes to make. Each finds the neighbours again, with the bandwidths learned so far.
+    Learning ends early after a pass that takes no step.
 max_iter : int, default=6
-    The number of L-BFGS steps in each pass.
+    The most L-BFGS steps to take in each pass.
 {max_unlabeled}
 {unlabeled}
 {running}

@@ -55,7 +55,10 @@ def _short(name: Any) -> str:
 
 def _learned(model: Any) -> LearnedMetric:
     if (learned := result_of(model).learned) is None:
-        raise InputError("This model has learned no metric; fit it with graph=RobustHL().")
+        raise InputError(
+            "This model has learned no metric. To get one, fit a method such as "
+            "Harmonic(RobustHL())."
+        )
     return learned
 
 
@@ -84,7 +87,7 @@ def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) ->
     title = "Feature importances"
     if len(shares) > top:
         title += f" (the other {len(shares) - top:,} have {1 - shares[order].sum():.0%})"
-    ax = _axes(ax, title=title, xlabel="share of the variance in the learned metric")
+    ax = _axes(ax, title=title, xlabel="share in the learned distance between rows")
     ax.barh(range(len(order)), shares[order])
     ticks = [f"feature {d}" if names is None else _short(names[d]) for d in order]
     ax.set_yticks(range(len(order)), ticks, fontsize="small", **_PLAIN)
@@ -94,9 +97,9 @@ def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) ->
 
 @with_shared_entries
 def history(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the objective while a metric was learned.
+    """Draw how the objective fell while a metric was learned.
 
-    Lines break where the neighbours were found anew.
+    Each pass searches for the neighbours again, and has a line of its own.
 
     Parameters
     ----------
@@ -155,7 +158,9 @@ def stability_curve(curve: Any, *, ax: Axes | None = None) -> Axes:
 
 @with_shared_entries
 def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each given label against its prediction when held out.
+    """Draw which classes are mistaken for which, when each label is held out.
+
+    The colour is the share of a class's labels. Of more than 20 classes, only some are named.
 
     Parameters
     ----------
@@ -173,7 +178,7 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
     counts = np.zeros((count, count), int)
     np.add.at(counts, (fit.labels.given, fit.held_out.argmax(axis=1)), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    ax = _axes(ax, title="Held-out labels", xlabel="predicted", ylabel="given")
+    ax = _axes(ax, title="Predictions of held-out labels", xlabel="prediction", ylabel="label")
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     shown = np.arange(0, count, -(-count // _NAMED_CLASSES))
     names = [_short(name) for name in model.classes_[shown]]
@@ -193,7 +198,8 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
 def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes:
     """Draw how often held-out predictions of each confidence were right.
 
-    The area of a point shows their number.
+    The area of a point shows how many predictions it stands for. If the confidence can be trusted,
+    the points lie near the diagonal.
 
     Parameters
     ----------
@@ -211,11 +217,15 @@ def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes
     fit = fit_of(model)
     confidence = fit.held_out.max(axis=1)
     right = fit.held_out.argmax(axis=1) == fit.labels.given
-    bins = np.unique(np.minimum(confidence * n_bins, n_bins - 1).astype(int), return_inverse=True)[
-        1
-    ]
+    ranges = np.minimum(confidence * n_bins, n_bins - 1).astype(int)
+    bins = np.unique(ranges, return_inverse=True)[1]
     sizes = np.bincount(bins)
-    ax = _axes(ax, title="Calibration on held-out labels", xlabel="confidence", ylabel="accuracy")
+    ax = _axes(
+        ax,
+        title="Can the confidence be trusted?",
+        xlabel="confidence",
+        ylabel="share of held-out predictions that are right",
+    )
     ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
     points = np.bincount(bins, confidence) / sizes, np.bincount(bins, right) / sizes
     ax.plot(*points, linewidth=1)
@@ -228,7 +238,7 @@ def calibration(model: Any, *, n_bins: int = 10, ax: Axes | None = None) -> Axes
 def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> Axes:
     """Draw the accuracy to expect against the share of the unlabelled rows that is accepted.
 
-    The most confident rows are taken first, and novel rows never.
+    The most confident rows are accepted first. Rows that are far from every label are not accepted.
 
     Parameters
     ----------
@@ -245,20 +255,26 @@ def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> A
     """
     fit = fit_of(model)
     if not isinstance(fit, ClassFit):
-        raise InputError("Only GraphClassifier has the calibrated confidence that this plot needs.")
+        raise InputError("Only GraphClassifier accepts rows. Fit one to draw this plot.")
     rows = model.results(accept=accept)[fit.labels.unlabeled]
-    ax = _axes(ax, title="Accuracy of the accepted rows", xlabel="share of the unlabelled rows")
+    ax = _axes(
+        ax, title="Accuracy of the accepted rows", xlabel="unlabelled rows, most confident first"
+    )
     confidence = rows["confidence"][~rows["far_from_labels"]].to_numpy()
     ax.axhline(accept, color="0.4", linestyle=":", label=f"asked for: {accept:.0%}")
     if fit.is_judged and len(confidence):
         counts, expected, cautious = fit.reliability.curve(confidence)
         ax.plot(counts / len(rows), expected, label="expected")
-        ax.fill_between(counts / len(rows), cautious, expected, alpha=0.2, label="if unlucky")
+        ax.fill_between(
+            counts / len(rows), cautious, expected, alpha=0.2, label="cautious estimate"
+        )
         share = rows["accepted"].mean()
         ax.axvline(share, color="C1", label=f"accepted: {share:.0%}")
     ax.set(xlim=(0, 1), ylim=(None, 1))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.set(
+        major_locator=MaxNLocator(steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1)
+    )
     ax.legend(loc="lower left")
     return ax
 
@@ -284,7 +300,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
         A fitted classifier.
     coordinates : array-like of shape (n_rows, 2), optional
         Where each fitted row lies, from UMAP for example; up to 20,000 rows are then drawn. By
-        default 2,000 are laid out by t-SNE, in the graph's own metric.
+        default 2,000 are laid out by t-SNE, by the distances that the graph uses.
     {axes}
 
     Examples
@@ -300,7 +316,10 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     plain = np.setdiff1d(rng.choice(n, min(n, limit), replace=False), ringed)
     rows = np.concatenate([plain, ringed])
     if coordinates is not None and np.shape(coordinates) != (n, 2):
-        raise InputError(f"coordinates must have shape {(n, 2)}; got {np.shape(coordinates)}.")
+        raise InputError(
+            f"coordinates must have shape {(n, 2)}, a point for each fitted row; got "
+            f"{np.shape(coordinates)}."
+        )
     points = _coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]
 
     codes = model.label_distributions_[rows].argmax(axis=1)
@@ -324,7 +343,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
         points[cut:, 0], points[cut:, 1], s=26, c=colors[cut:], edgecolors="black", linewidths=0.7
     )
     entries = [("o", palette[code], _short(model.classes_[code])) for code in named]
-    entries += [("o", np.zeros(3), "not reached")] * (not model.reached_.all())
+    entries += [("o", np.zeros(3), "joined to no label")] * (not model.reached_.all())
     if isinstance(fit, ClassFit) and (is_far := fit.far_from_labels[rows]).any():
         ax.scatter(
             points[is_far, 0], points[is_far, 1], s=size, c="black", marker="x", linewidths=0.5

@@ -38,7 +38,7 @@ def test_a_fit_with_every_output(method, command, table):
     assert summary["estimated_accuracy"] > 0.7
     assert all(table["kind"][entry["row"] - 1] == "" for entry in summary["label_next"])
     assert out["prediction"].tolist() == lg.load("m.lgz").transduction_.tolist()
-    assert Path("r.html").read_text().count("<img") >= 3
+    assert Path("r.html").read_text().count("<img") >= 2
 
 
 def test_predict_matches_columns_by_name(table, command, predictions, refusal):
@@ -177,7 +177,7 @@ def test_a_sweep_in_shards_equals_a_whole_one_and_skips_finished_cells(command):
 def test_a_failed_cell_is_reported_and_loses_no_other(command, refusal):
     Path("grid.toml").write_text(GRID + '[[grid]]\nmethod = "PGP"\nalpha = 7\n')
     status, log = command("sweep grid.toml in.csv --label kind --output out.csv")
-    assert (status, "cell 8 has no result: InputError: alpha must" in log) == (1, True)
+    assert (status, "Run 8 has no result: InputError: alpha must" in log) == (1, True)
     assert pd.read_csv("out.csv")["status"].tolist() == ["done"] * 8 + ["failed"] * 2
     assert "other data" in refusal(
         "sweep grid.toml in.csv --label kind --output out.csv --ignore width"
@@ -186,3 +186,22 @@ def test_a_failed_cell_is_reported_and_loses_no_other(command, refusal):
     for faulty in ("method = [", *nested):
         Path("grid.toml").write_text(faulty)
         assert "grid.toml" in refusal("sweep grid.toml in.csv --label kind --output out.csv")
+
+
+def test_columns_with_no_names_must_be_as_many_as_in_the_fit(table, succeed, refusal):
+    X = table.iloc[:, :3]
+    model = lg.Harmonic().fit(X.to_numpy(), table["kind"].to_numpy(object))
+    lg.save(model, "m.lgz")
+    X.assign(weight=1.5).iloc[:, [3, 0, 1, 2]].to_csv("new.csv", index=False)
+    np.save("new.npy", X.iloc[:, :2])
+    for name, count in {"new.csv": 4, "new.npy": 2}.items():
+        message = refusal(f"predict m.lgz {name} --output out.csv")
+        assert f"{name}: It has {count} columns of features, but the model takes 3" in message
+    succeed("predict m.lgz new.csv --ignore weight --output out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == model.predict(X.to_numpy()).tolist()
+
+
+@pytest.mark.parametrize("array", [np.zeros(9), np.zeros((9, 2, 2)), np.full((9, 2), "a")])
+def test_an_array_that_is_no_matrix_of_numbers_is_named(array, refusal):
+    np.save("X.npy", array)
+    assert f"X.npy: Its array has the shape {array.shape}" in refusal("graph X.npy --output g.npz")

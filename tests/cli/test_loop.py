@@ -143,7 +143,7 @@ def test_ids_that_a_spreadsheet_retyped_are_found_by_their_keys(succeed, rows, f
     succeed(f"{UPDATE} --labels next.csv")
     assert labels_of_the_model() == given
     sheet.assign(tag=sorted(sheet["tag"])).to_csv("next.csv", index=False)
-    assert "only some columns sorted" in refusal(f"{UPDATE} --labels next.csv")
+    assert "sorted without the others" in refusal(f"{UPDATE} --labels next.csv")
 
 
 def test_a_mistyped_class_is_pointed_out_and_can_be_mended(succeed, rows, fitted):
@@ -154,7 +154,7 @@ def test_a_mistyped_class_is_pointed_out_and_can_be_mended(succeed, rows, fitted
     log = update("beetel", " ANT", "wasp")
     assert "warning: The class 'beetel', with 1 of the labels, looks like 'beetle'" in log
     assert "The class 'wasp' is new" in log
-    assert "'beetel' by 'beetle'" in update("beetle", "", "")
+    assert "'beetel' becomes 'beetle'" in update("beetle", "", "")
     assert labels_of_the_model() == fitted | {20: "beetle", 21: "ant", 22: "wasp"}
 
 
@@ -202,9 +202,9 @@ def test_text_in_a_sheet_stays_text(succeed, rows):
 def test_another_table_is_refused(succeed, refusal, rows, fitted):
     table, line = rows.drop(columns="truth"), f"{UPDATE} --labels first.csv"
     for other, cause in (
-        (table[1:], "119 rows, and the model 120"),
+        (table[1:], "119 rows, but the model has 120"),
         (table.replace({"tag": {"0003": "x"}}), "lacks the id '0003'"),
-        (table.assign(a=table["a"].to_numpy()[::-1]), "Row 1 of the table is not as it was"),
+        (table.assign(a=table["a"].to_numpy()[::-1]), "Line 2 of the table is not as it was"),
     ):
         other.to_csv("in.csv", index=False)
         assert cause in refusal(line)

@@ -96,7 +96,7 @@ def test_a_network_with_no_features(command):
         ("--label town", "Line 2 has '"),
         ("--label price --label rnt", "'rnt'"),
         ("", "--label"),
-        ("--label price --label rent --suggest next.csv", "for one --label"),
+        ("--label price --label rent --suggest next.csv", "several targets"),
     ],
 )
 def test_refusals_name_their_cause(houses, refusal, flags, message):

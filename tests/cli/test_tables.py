@@ -51,7 +51,7 @@ def test_numbers_are_read_to_the_last_bit_across_blocks(read, monkeypatch):
     lines = [",".join(f"c{at}" for at in range(20)), *(",".join(map(repr, r)) for r in X.tolist())]
     assert_array_equal(read("\n".join(lines)).X, X)
     lines[650] = lines[650].replace(",", ",,", 1)
-    with pytest.raises(ValueError, match="Line 651 has 21 cells, not 20"):
+    with pytest.raises(ValueError, match="Line 651 has 21 values, not 20"):
         read("\n".join(lines))
 
 
@@ -119,13 +119,13 @@ def test_prose_may_hold_quotes_commas_and_lines(read):
 def test_a_row_of_another_width_is_named(read, line):
     lines = ["a,b,kind", *["1.5,2.5,7"] * 5000]
     lines[line - 1] = "1.5,2.5,7,8"
-    with pytest.raises(ValueError, match=f"Line {line} has 4 cells, not 3"):
+    with pytest.raises(ValueError, match=f"Line {line} has 4 values, not 3"):
         read("\n".join(lines), Roles("kind"))
     lines[line - 1] = "1.5,7"
     labels = read("\n".join(lines), Roles("kind")).labels
     assert labels.index[labels == ""].tolist() == [line]
-    assert read.notes[0].startswith(f"Line {line} has 2 cells, not 3")
-    with pytest.raises(ValueError, match=f"Line {line} has 2 cells.*before the column 'kind'"):
+    assert read.notes[0].startswith(f"Line {line} has 2 values, not 3")
+    with pytest.raises(ValueError, match=f"Line {line} has 2 values.*before the column 'kind'"):
         read("\n".join(lines))
 
 
@@ -139,7 +139,7 @@ def test_r_writes_row_names_with_no_heading(table, clean, predictions, sep):
 
 
 def test_a_separator_after_each_row_is_not_taken_for_row_names(read):
-    with pytest.raises(ValueError, match="Line 2 has 3 cells, not 2"):
+    with pytest.raises(ValueError, match="Line 2 has 3 values, not 2"):
         read("a,b\n1,2,\n3,4,\n")
 
 
@@ -321,7 +321,7 @@ def test_svmlight_signs_and_unknown_indices(table, predictions, command, refusal
     assert (set(fitted), "warning" in predictions.log) == ({"1", "-1"}, False)
     dump_svmlight_file(np.c_[X, np.arange(90) * 100], y, "new.svm")
     status, log = command("predict m.lgz new.svm --output new.csv")
-    assert (status, "89 values have an index above" in log) == (0, True)
+    assert (status, "89 values are ignored" in log) == (0, True)
     assert pd.read_csv("new.csv", dtype=str)["prediction"].tolist() == fitted.tolist()
 
 

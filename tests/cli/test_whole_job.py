@@ -57,7 +57,7 @@ def test_the_whole_job(succeed, refusal):
     assert np.mean(read("out.csv")["prediction"].to_numpy() == truth[out["id"]]) > 0.98
     with zipfile.ZipFile("small") as archive:
         assert b"ticket-" not in b"".join(map(archive.read, archive.namelist()))
-    assert "is a small model" in refusal("update small t.csv --labels 2.csv --output out.csv")
+    assert "holds a small model" in refusal("update small t.csv --labels 2.csv --output out.csv")
     assert "earlier small model" in refusal("fit t.csv --labels 2.csv --output o.csv --distill m")
 
 
@@ -119,7 +119,7 @@ def test_a_grown_table_keeps_its_ids_and_its_groups(rows, succeed, refusal):
     [
         ("--descriptions d.csv", "no column is read as text"),
         ("--descriptions t.csv", "'label'"),
-        ("--descriptions d.csv --method Harmonic", "is for GraphClassifier"),
+        ("--descriptions d.csv --method Harmonic", "needs GraphClassifier"),
         ("--distill small --method Harmonic", "is for GraphClassifier"),
         ("--random", "--suggest"),
         ("--set text_model=x", "--text-model"),

@@ -40,7 +40,7 @@ def test_the_first_visible_sheet_is_read_and_the_others_named(table, clean, pred
     book.save("in.xlsx")
     line = "fit in.xlsx --label kind --output o.csv"
     assert all(part in refusal(line) for part in ("is empty", "--sheet"))
-    assert "found 'lookup', 'data'" in refusal(line, "--sheet", "Data1")
+    assert "are 'lookup', 'data'" in refusal(line, "--sheet", "Data1")
     assert predictions("in.xlsx --label kind --sheet data").equals(clean)
     book["lookup"].append(["code", "kind"])
     book["lookup"].sheet_state, book.active = "hidden", 1
@@ -54,7 +54,7 @@ def test_an_error_or_a_bare_formula_is_no_label(table, clean, predictions, refus
     for content, shown in (("=A1", "a formula with no"), ("#REF!", "#REF!"), ("#N/A", "#N/A")):
         book.active[f"D{row}"] = content
         book.save("in.xlsx")
-        assert f"Cell D{row} holds {shown}" in refusal(FIT)
+        assert f"D{row} holds {shown}" in refusal(FIT)
     assert predictions("in.xlsx --label kind --unlabeled #N/A").equals(clean)
     book.active["B7"] = "#DIV/0!"
     book.save("in.xlsx")

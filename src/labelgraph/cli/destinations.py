@@ -15,7 +15,7 @@ from labelgraph.io.earlier import is_earlier
 from labelgraph.io.files import kind_of
 from labelgraph.io.results import check_table_format
 
-_OUTPUT_OF = {"suggest": "sheet", "graph": "graph", "sweep": "sweep"}
+_OUTPUT_OF = {"suggest": "sheet", "graph": "graph", "sweep": "sweep", "report": "report"}
 _CALLED = {
     "predictions": "an earlier table of predictions",
     "sheet": "a sheet that no one has filled in",
@@ -37,9 +37,9 @@ class Destinations:
         sources = [options.table, *options.sheets, given.get("graph"), given.get("edges")]
         sources.append(given.get("descriptions"))
         in_use = [*sources, given.get("grid"), given.get("checkpoint")]
-        if options.command in ("predict", "update"):
+        if options.command in ("predict", "update", "report"):
             sources.append(options.model)
-        if options.command == "predict":
+        if options.command in ("predict", "report"):
             in_use.append(paths.pop("model"))
         self._paths: dict[str, Path] = {kind: path for kind, path in paths.items() if path}
         self._sources: list[Path] = [*filter(None, sources)]
@@ -48,18 +48,16 @@ class Destinations:
         for kind, path in self._paths.items():
             if path.resolve() in taken:
                 raise InputError(
-                    f"{path} is named twice; an output may not replace another file in use."
+                    f"{path} is named twice in this command. Give each output a file of its own."
                 )
             taken.append(path.resolve())
             if kind in ("predictions", "sheet", "sweep"):
                 check_table_format(path)
             if kind in ("sheet", "sweep") and kind_of(path) == ".h5ad":
-                raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet.")
+                raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet file.")
             _check_writable(path)
-            if (options.command, kind) != (
-                "update",
-                "model",
-            ):  # loading it gives the better message
+            # Loading the model to update gives the better message.
+            if (options.command, kind) != ("update", "model"):
                 self._refuse_to_replace(kind)
 
     def know_ids(self, ids: list[str]) -> None:
@@ -92,11 +90,16 @@ class Destinations:
 def _check_writable(path: Path) -> None:
     target = path.resolve()
     if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        raise InputError(f"Cannot write {path}: it is read-only, or not a regular file.")
+        raise InputError(
+            f"Cannot write {path}: it is read-only, or not a regular file. Name another."
+        )
     try:
         TemporaryFile(dir=target.parent).close()
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Name a folder that exists and that you may "
+            "write to."
+        ) from None
     own = re.compile(f"{re.escape(PARTIAL_PREFIX)}[0-9a-f]+-{re.escape(target.name)}")
     for partial in target.parent.glob(f"{PARTIAL_PREFIX}*"):
         # Another job may rename or remove it first, or it may be another user's.

@@ -1,4 +1,7 @@
-"""Label every row of a table.
+"""Label every row of a table, from the few rows that have a label.
+
+Give the labels as a column of the table (--label) or as files of their own (--labels). Every other
+column is a feature, unless you name it in --id, --ignore or --groups.
 
 examples:
   labelgraph fit cells.csv --label type --output predictions.csv --report report.html
@@ -26,15 +29,24 @@ from labelgraph.cli import options as shared
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = shared.add_outputs(parser, of_a_fit=True)
-    add("--model", type=Path, metavar="FILE", help="save the model, for `predict` and `update`")
+    add("--model", type=Path, metavar="FILE", help="save the model for later commands")
     shared.add_table(parser, labelled=True)
-    about = "a table of the classes, as `label` and `text`; no label is then needed"
+    about = "a table that describes the classes, in the columns `label` and `text`; needs no labels"
     parser.add_argument("--descriptions", type=Path, metavar="FILE", help=about)
-    shared.add_method(parser, "GraphClassifier")
+    others = (
+        "GraphRegressor for numbers, or a single method: Harmonic, Spreading, Poisson, Matern, "
+        "PGP, MeasurePropagation or AnchorGraph"
+    )
+    shared.add_method(parser, "GraphClassifier", others)
     add = parser.add_argument_group("structure").add_argument
-    add("--edges", type=Path, metavar="FILE", help="a list of edges between the rows, by --id")
-    add("--graph", type=Path, metavar="FILE", help="reuse a `labelgraph graph`")
-    add("--groups", metavar="COLUMN", help="hold out each group's rows together, as of a patient")
+    about = (
+        "links between the rows: a file of source, target and perhaps weight, naming rows by --id"
+    )
+    add("--edges", type=Path, metavar="FILE", help=about)
+    about = "use this graph from `labelgraph graph`, in place of the table's features"
+    add("--graph", type=Path, metavar="FILE", help=about)
+    about = "the column of each row's patient, author or site; the estimate is then for new groups"
+    add("--groups", metavar="COLUMN", help=about)
     fit_folder.add_arguments(parser)
     shared.add_running(parser)
 
@@ -48,9 +60,10 @@ def _fit_in_memory(options: Namespace) -> None:
 
     from labelgraph._core.exceptions import InputError
     from labelgraph.cli import tables
+    from labelgraph.cli.findings import Findings
     from labelgraph.cli.labels import Labelling
-    from labelgraph.cli.outputs import Outputs, results_of
-    from labelgraph.cli.summary import Findings
+    from labelgraph.cli.outputs import Outputs
+    from labelgraph.cli.rows import Rows
     from labelgraph.estimators.classifier import GraphClassifier
     from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.descriptions import read_descriptions
@@ -70,14 +83,17 @@ def _fit_in_memory(options: Namespace) -> None:
     else:
         model.set_params(unlabeled=None)  # the blanks are found before the model sees them
     if options.groups and not isinstance(model, GraphClassifier):
-        raise InputError("--groups is for GraphClassifier, which holds labels out.")
+        raise InputError("--groups is for GraphClassifier. Leave it out, or leave out --method.")
     outputs.check_method(model)
     if options.text_model and "text_model" in model.get_params():
         model.set_params(text_model=options.text_model)
     more: dict[str, Any] = {}
     if options.descriptions:
         if options.graph or not isinstance(model, GraphClassifier):
-            raise InputError("--descriptions is for GraphClassifier, on the table's own text.")
+            raise InputError(
+                "--descriptions needs GraphClassifier and the table's own text. Leave out --method "
+                "and --graph."
+            )
         dialect = tables.side_dialect(options)
         more["descriptions"] = read_descriptions(options.descriptions, dialect, tell)
     described = [*more.get("descriptions", ())]
@@ -93,11 +109,14 @@ def _fit_in_memory(options: Namespace) -> None:
         X, source.encoding = read_graph(options.graph, dataset), None
     elif options.edges:
         if dataset.cells.shape[1] and not dataset.ids.shape[1]:
-            raise InputError("--edges names the rows by their ids; give that column to --id.")
+            raise InputError("--edges names the rows by their ids; name their column with --id.")
         rows = dataset.ids, dataset.n_rows
         model.set_params(graph=read_edges(options.edges, tables.side_dialect(options), *rows, tell))
         if X is not None and not isinstance(model, GraphClassifier | GraphRegressor):
-            tell(f"{options.method} spreads the labels over the edges alone, not the features.")
+            tell(
+                f"{options.method} uses only the edges. To use the features too, leave out "
+                "--method."
+            )
     if dataset.groups is not None:
         more["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
@@ -108,8 +127,7 @@ def _fit_in_memory(options: Namespace) -> None:
     if options.model:
         with outputs.writing("model") as file:
             save_with_source(model, file, source, labelling.rounds)
-    results, places = results_of(model, None, options.accept), np.arange(dataset.n_rows)
-    found = results, labelling.rounds.skipped, dataset.ids, places, seconds
-    outputs.write_fit(Findings(options, model, y, *found), dataset)
-    if not options.quiet and hasattr(model, "summary"):
-        print(model.summary())
+    findings = Findings(model, options.accept, labelling.rounds.skipped, options.random)
+    outputs.write_fit(findings, Rows(model, source, np.arange(dataset.n_rows), dataset), seconds)
+    if not (options.quiet or findings.is_single_method):
+        print(findings.overview())

@@ -14,10 +14,10 @@ _TAKEN |= {"method", "seed", "checkpoint", "threads", "text_model"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    about = "TABLE and --output are then folders of Parquet files"
+    about = "TABLE and --output are then folders of Parquet files, which are labelled in parts."
     add = parser.add_argument_group("a table larger than memory", about).add_argument
-    add("--scheduler", metavar="ADDRESS", help="label the files on this Dask cluster")
-    about = "fit on the labels and a sample, so many rows in all (default: 500000)"
+    add("--scheduler", metavar="ADDRESS", help="the Dask cluster that labels the files")
+    about = "the most rows to fit on: the labelled ones, and a sample of the rest (default: 500000)"
     add("--max-rows", type=shared.at_least(1), metavar="N", help=about)
 
 
@@ -32,11 +32,16 @@ def _refuse_other_options(options: Namespace) -> None:
     flags = {"labels": options.sheets, "impute": options.impute, "random": options.random}
     if others := [*(options.given.keys() - _TAKEN), *(name for name in flags if flags[name])]:
         flag = min(others).replace("_", "-")
-        raise InputError(f"--{flag} cannot be used where a folder is labelled in parts.")
+        raise InputError(
+            f"--{flag} does not work when a folder is labelled in parts. Leave it out."
+        )
     if len(options.label_columns) != 1:
         raise InputError("Name one column of labels with --label.")
     if kind_of(options.output) in (".csv", ".tsv", ".txt", ".xlsx", ".h5ad"):
-        raise InputError(f"The output is a folder of Parquet files; {options.output} names a file.")
+        raise InputError(
+            f"The output will be a folder of Parquet files, but {options.output} names a file. "
+            "Give --output a folder's name."
+        )
     if options.table.is_file() and kind_of(options.table) not in PARQUET:
         raise InputError("--scheduler and --max-rows take a Parquet file, or a folder of them.")
     for path in filter(None, (options.model, options.checkpoint)):
@@ -64,7 +69,10 @@ def _prepare(options: Namespace, features: Any) -> Any:
 
 def run(options: Namespace) -> None:
     from labelgraph._core.atomic import replacing
+    from labelgraph.advice.remedies import FOR_A_FOLDER
+    from labelgraph.advice.summary import summary_of
     from labelgraph.cli.destinations import Destinations
+    from labelgraph.cli.outputs import NO_PROBABILITIES
     from labelgraph.cluster.labelling import MAX_ROWS, Job
     from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.models import save_with_source
@@ -75,7 +83,7 @@ def run(options: Namespace) -> None:
     estimator = classifier_from(shared.method_settings(options), (GraphRegressor,))
     if isinstance(estimator, GraphRegressor):
         if options.probabilities:
-            raise InputError("--probabilities is for classes, and GraphRegressor predicts numbers.")
+            raise InputError(NO_PROBABILITIES)
     elif options.unlabeled:
         estimator.set_params(unlabeled=options.unlabeled)
     kinds = [options.categorical, options.numeric, options.text]
@@ -98,4 +106,4 @@ def run(options: Namespace) -> None:
         with replacing(options.model, guards) as file:
             save_with_source(model, file, source)
     if not options.quiet and hasattr(model, "summary"):
-        print(model.summary())
+        print(summary_of(model, FOR_A_FOLDER, options.accept))

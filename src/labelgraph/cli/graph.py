@@ -1,5 +1,7 @@
 """Build a graph once, to reuse with `labelgraph fit --graph`.
 
+The graph joins each row to its nearest rows. Labels are needed only by a method that learns it.
+
 examples:
   labelgraph graph cells.csv --label type --output graph.npz --set n_neighbors=15
   labelgraph graph cells.csv --label type --output graph.npz --method RobustHL
@@ -16,12 +18,13 @@ from labelgraph.cli import options as shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    about = "the weights, as scipy's sparse .npz"
+    about = "the graph's weights, as a sparse .npz file that scipy reads"
     parser.add_argument("--output", type=Path, required=True, metavar="FILE", help=about)
     shared.add_force(parser.add_argument)
     shared.add_table(parser, labelled=True)
-    shared.add_method(parser, "KNNGraph")
-    about = "search a .npy file on this Dask cluster"
+    others = "or one that learns the graph from the labels: RobustHL, LOOHL, MinEnt or BandwidthCV"
+    shared.add_method(parser, "KNNGraph", others)
+    about = "search for the neighbours on this Dask cluster; TABLE must be a .npy file"
     parser.add_argument("--scheduler", metavar="ADDRESS", help=about)
     shared.add_running(parser)
 
@@ -35,7 +38,8 @@ def _on_dask(options: Namespace, builder: Any) -> tuple[Any, float]:
     simple = type(builder) is KNNGraph and builder.kernel == "local" and builder.bandwidth is None
     if options.table.suffix != ".npy" or not simple or builder.n_neighbors is None:
         raise InputError(
-            "--scheduler takes a .npy file, and KNNGraph's n_neighbors, metric and search."
+            "--scheduler takes a .npy file and the method KNNGraph, and --set may then change only "
+            "n_neighbors, metric and search. For anything else, leave out --scheduler."
         )
     with reporting(builder.verbose):
         distances, recall = distances_and_recall(
@@ -68,4 +72,7 @@ def run(options: Namespace) -> None:
     with outputs.writing("graph") as file:
         write_graph(weights, ids, file)
     if not options.quiet:
-        print(f"{weights.shape[0]:,} rows, {weights.nnz // 2:,} edges, recall {recall:.3f}")
+        print(
+            f"The graph has {weights.shape[0]:,} rows and {weights.nnz // 2:,} edges. The search "
+            f"found {recall:.1%} of the true neighbours."
+        )

@@ -1,27 +1,103 @@
-"""Show the version, the threads and the vector instructions in use.
+"""Describe a saved model or, with no model, this installation.
+
+For a model it shows the method, the classes, the columns and the estimated accuracy. For the
+installation it shows the version, the threads and the vector instructions in use.
 
 examples:
+  labelgraph info mail.lgz
   srun --cpus-per-task 8 labelgraph info
 """
 
 import platform
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+# More names than this would not be read.
+_NAMED = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    """It has none."""
+    about = "a file from --model or --distill, or from labelgraph.save in Python"
+    parser.add_argument("model", type=Path, nargs="?", metavar="MODEL", help=about)
 
 
 def run(options: Namespace) -> None:
+    print(*(_of_model(options.model) if options.model else _of_installation()), sep="\n")
+
+
+def _of_installation() -> Iterator[str]:
     from labelgraph._core.threads import available_threads, thread_limits
     from labelgraph._kernels import build_info
 
-    print(f"labelgraph: {version('labelgraph')}")
-    print(f"threads: {available_threads()}")
-    print("limits:", ", ".join(f"{name} {count}" for name, count in thread_limits().items()))
-    print(f"OpenMP: {'yes' if build_info.has_openmp() else 'no'}")
-    print(f"vector instructions: {build_info.vector_instructions()}")
-    print(f"Python: {platform.python_version()} on {platform.machine()}")
+    yield f"labelgraph: {version('labelgraph')}"
+    yield f"threads: {available_threads()}"
+    yield "limits: " + ", ".join(f"{name} {count}" for name, count in thread_limits().items())
+    yield f"OpenMP: {'yes' if build_info.has_openmp() else 'no'}"
+    yield f"vector instructions: {build_info.vector_instructions()}"
+    yield f"Python: {platform.python_version()} on {platform.machine()}"
     for package in ("numpy", "scipy", "scikit-learn", "pandas"):
-        print(f"{package}: {version(package)}")
+        yield f"{package}: {version(package)}"
+
+
+def _names(names: Any) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(repr(str(name)) for name in names[:_NAMED]) + more
+
+
+def _size_of(weights: Any) -> str:
+    return f"It has {weights.shape[0]:,} rows and {weights.nnz // 2:,} edges."
+
+
+def _of_model(path: Path) -> Iterator[str]:
+    from labelgraph._estimator import inputs_of, result_of
+    from labelgraph.cli.findings import Findings
+    from labelgraph.io.datasets import read_sparse
+    from labelgraph.io.earlier import is_earlier
+    from labelgraph.io.models import kind_of_model, load_any
+
+    if path.is_file() and path.stat().st_size and is_earlier("graph", path, "", None):
+        yield "The file holds a graph from `labelgraph graph`, for `fit --graph`."
+        yield _size_of(read_sparse(path))
+        return
+    model, source, _ = load_any(path)
+    yield f"The file holds {kind_of_model(model)}."
+    if not hasattr(model, "get_params"):
+        yield _size_of(model.weights)
+        return
+    defaults = type(model)().get_params(deep=False)
+    settings = [
+        f"{name}={' '.join(repr(value).split())}"
+        for name, value in model.get_params(deep=False).items()
+        if name not in ("n_jobs", "verbose", "unlabeled") and repr(value) != repr(defaults[name])
+    ]
+    yield f"Settings: {', '.join(settings) or 'the defaults'}"
+    if not hasattr(model, "n_features_in_") and not hasattr(model, "transduction_"):
+        return
+    predicts = hasattr(model, "predict")
+    inputs = inputs_of(model) if predicts else None
+    encoding = (inputs and inputs.encoding) or (source and source.encoding)
+    names = encoding.names if encoding else getattr(model, "feature_names_in_", None)
+    names = inputs.names if inputs and names is None else names
+    placement = getattr(result_of(model), "placement", None) if predicts else None
+    if placement and not placement.takes_features:
+        yield "It was fitted on a given graph, and reads no features."
+    elif names is not None:
+        yield f"Columns that it reads: {_names(names)}"
+    elif getattr(model, "n_features_in_", None):
+        yield f"Columns that it reads: {model.n_features_in_:,}, with no names"
+    if inputs and inputs.layer:
+        yield f"Entry of AnnData: {inputs.layer!r}"
+    if source and source.ids:
+        yield f"Columns of ids: {_names(source.ids)}"
+    if source and source.label:
+        yield f"Column of labels: {source.label!r}"
+    if predicts and hasattr(model, "classes_"):
+        yield f"Classes: {_names(model.classes_)}"
+    if hasattr(model, "agreement_"):
+        yield f"It agrees with the full model on {model.agreement_:.1%} of that model's rows."
+    elif predicts:
+        advice = "`labelgraph report MODEL TABLE` lists the labels to check."
+        yield f"\n{Findings(model).overview(check_labels=advice)}"

@@ -149,7 +149,7 @@ class Labelling:
         if not self.names and dataset.encoding and cells.name in dataset.encoding.names:
             raise InputError(
                 f"The labels of {file.path} are in its column {cells.name!r}, which the table has "
-                "too. Give that name to --label, so that it is no feature."
+                "too. Give that name to --label, so that the column is not used as a feature."
             )
         return cells
 

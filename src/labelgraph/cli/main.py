@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
-from labelgraph.cli import fit, fit_folder, graph, info, predict, suggest, sweep, update
+from labelgraph.cli import fit, fit_folder, graph, info, predict, report, suggest, sweep, update
 from labelgraph.cli.options import Once, note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
@@ -19,6 +19,7 @@ _COMMANDS = {
     "predict": predict,
     "suggest": suggest,
     "update": update,
+    "report": report,
     "graph": graph,
     "sweep": sweep,
     "info": info,
@@ -29,11 +30,18 @@ _EXTRAS = {
     "cluster": ("dask", "distributed"),
 }
 _EPILOG = """examples:
-  labelgraph fit cells.csv --label type --output predictions.csv --model cells.lgz
-  labelgraph predict cells.lgz new.csv --output new-predictions.csv
+  labelgraph fit mail.csv --label topic --output predictions.csv --model mail.lgz
+  labelgraph report mail.lgz mail.csv
+  labelgraph predict mail.lgz new.csv --output new-predictions.csv
 
-exit status: 0 done; 1 out of memory or disk, or a cell of a sweep failed; 2 bad input;
-75 stopped by SIGTERM or SIGUSR1, so run the same command again"""
+`labelgraph COMMAND --help` lists the options of a command.
+
+exit status:
+  0    done
+  1    out of memory or disk space, or a run of a sweep failed or is missing
+  2    bad input; one line names the cause
+  75   stopped by SIGTERM or SIGUSR1; run the same command again
+  130  interrupted by Ctrl-C"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,7 +50,7 @@ class _Parser(argparse.ArgumentParser):
         self.register("action", None, Once)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(BAD_INPUT, f"{self.prog}: error: {message}\n")
+        self.exit(BAD_INPUT, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,10 +63,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=labelgraph.__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        about, _, examples = (module.__doc__ or "").partition("\n\n")
-        module.add_arguments(
-            commands.add_parser(name, help=about, description=about, epilog=examples, **style)
-        )
+        about, heading, examples = (module.__doc__ or "").partition("examples:")
+        texts: dict[str, Any] = {"help": about.partition("\n")[0], "description": about.strip()}
+        module.add_arguments(commands.add_parser(name, epilog=heading + examples, **texts, **style))
     return parser
 
 
@@ -77,11 +84,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _what_a_stop_leaves(options: argparse.Namespace) -> str:
     if options.command == "fit" and fit_folder.is_asked_for(options):
         return "the same command skips the parts that are finished"
-    # A sweep always has a folder for its cells. A graph on Dask keeps nothing in one.
+    # A sweep always has a folder for its runs. A graph on Dask keeps nothing in one.
     takes_one = hasattr(options, "checkpoint") and not getattr(options, "scheduler", None)
     if options.command == "sweep" or (takes_one and options.checkpoint):
         return "the same command resumes from its checkpoint"
-    return "no work was kept" + (", for lack of --checkpoint DIR" if takes_one else "")
+    return "no work was kept" + ("; with --checkpoint DIR it would be" if takes_one else "")
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -90,21 +97,22 @@ def run(arguments: Sequence[str] | None) -> int:
 
 
 def _execute(options: argparse.Namespace) -> int:
-    options.notes = []
+    options.notes = {}
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: note(options, str(message), "warning")
+            warnings.showwarning = lambda message, *_: note(
+                options, getattr(message, "with_flags", str(message)), "warning"
+            )
             return _COMMANDS[options.command].run(options) or 0
     except KeyboardInterrupt:
         return _fail(INTERRUPTED, "interrupted")
     except MemoryError as error:
-        return _fail(1, f"out of memory. {error}")
+        return _fail(1, f"out of memory. Use fewer rows or columns, or more memory. {error}")
     except ImportError as error:
         for extra, packages in _EXTRAS.items():
             if missing := [package for package in packages if package in str(error)]:
-                return _fail(
-                    BAD_INPUT, f"this needs {missing[0]}; install labelgraph's '{extra}' extra."
-                )
+                advice = f"Install labelgraph's '{extra}' extra: pip install 'labelgraph[{extra}]'"
+                return _fail(BAD_INPUT, f"This needs the package {missing[0]}. {advice}")
         raise
     except OSError as error:
         named = isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)

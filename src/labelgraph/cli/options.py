@@ -20,7 +20,7 @@ def note(options: Namespace, message: str, kind: str = "note") -> None:
     line = " ".join(message.split("\n"))
     if line in options.notes:
         return
-    options.notes.append(line)
+    options.notes[line] = kind
     print(f"labelgraph: {kind}: {line}", file=sys.stderr)
 
 
@@ -53,7 +53,7 @@ def at_least(least: int) -> Callable[[str], int]:
 def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
-        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE, such as effort=low")
     for parse in (json.loads, float, {"None": None, "True": True, "False": False}.__getitem__):
         try:
             return name, parse(value)
@@ -68,7 +68,7 @@ def _encoding(name: str) -> str:
     try:
         return codecs.lookup(name).name.replace("utf-8", "utf-8-sig").replace("-sig-sig", "-sig")
     except LookupError:
-        raise ArgumentTypeError(f"there is no encoding {name!r}") from None
+        raise ArgumentTypeError(f"there is no encoding {name!r}; try utf-8 or cp1252") from None
 
 
 def _separator(text: str) -> str:
@@ -83,98 +83,129 @@ def _share(text: str) -> float:
 
 
 def add_count(add: Callable[..., Any]) -> None:
-    add("--count", type=at_least(1), default=20, metavar="N", help="rows to suggest (default: 20)")
+    about = "how many rows the sheet has (default: 20)"
+    add("--count", type=at_least(1), default=20, metavar="N", help=about)
 
 
 def add_seed(add: Callable[..., Any]) -> None:
-    add("--seed", type=at_least(0), default=0, metavar="N")
+    about = "the seed of all random choices; the same seed gives the same result (default: 0)"
+    add("--seed", type=at_least(0), default=0, metavar="N", help=about)
 
 
 def add_force(add: Callable[..., Any]) -> None:
-    add("--force", action="store_true", help="replace a file that is no earlier output")
+    about = "let an output replace a file that is not an earlier output of the same kind"
+    add("--force", action="store_true", help=about)
+
+
+def add_accept(add: Callable[..., Any]) -> None:
+    about = "the accuracy that the rows marked 'accepted' should have together (default: 0.95)"
+    add("--accept", type=_share, default=0.95, metavar="SHARE", help=about)
 
 
 def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]:
     """Returns the function that adds to the same group."""
     add = parser.add_argument_group("output").add_argument
-    formats = ".csv, .tsv, .parquet, .xlsx or .h5ad"
-    add("--output", type=Path, required=True, metavar="FILE", help=formats)
+    about = "the predictions, a line for each row: .csv, .tsv, .csv.gz, .parquet, .xlsx or .h5ad"
+    add("--output", type=Path, required=True, metavar="FILE", help=about)
     add_force(add)
-    add("--probabilities", action="store_true", help="add a column for each class")
-    about = "the accuracy that the accepted rows are to reach (default: 0.95)"
-    add("--accept", type=_share, default=0.95, metavar="SHARE", help=about)
+    add("--probabilities", action="store_true", help="add a column of each class's probability")
+    add_accept(add)
     if of_a_fit:
-        add("--suggest", type=Path, metavar="SHEET", help="write a sheet of rows to label next")
+        about = "write the rows to label next as a sheet to fill in: .xlsx, .csv or .tsv"
+        add("--suggest", type=Path, metavar="SHEET", help=about)
         add_count(add)
-        add("--random", action="store_true", help="suggest random rows, as the shares need")
-        about = "save a small model for `predict`, which holds no row"
+        about = "fill the sheet with random rows, whose labels give the classes' shares"
+        add("--random", action="store_true", help=about)
+        about = "save a small model that `predict` takes, and that holds none of the rows"
         add("--distill", type=Path, metavar="FILE", help=about)
-        add("--summary", type=Path, metavar="FILE", help="write a JSON summary")
-        add("--report", type=Path, metavar="FILE", help="write a self-contained HTML report")
+        about = "write an HTML page of the accuracy, and of the rows to check and to label"
+        add("--report", type=Path, metavar="FILE", help=about)
+        add("--summary", type=Path, metavar="FILE", help="write the report's facts as JSON")
     return add
 
 
-def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = True) -> None:
-    formats = "CSV, TSV, Parquet, xlsx, .npy, sparse .npz, .svm (svmlight) or .h5ad"
-    parser.add_argument("table", type=Path, metavar="TABLE", help=formats)
+def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = True) -> Action:
+    """Returns the argument that names the table."""
+    about = "the rows: CSV, TSV, Parquet, .xlsx, .h5ad, .npy, a sparse .npz, or .svm (svmlight)"
+    table = parser.add_argument("table", type=Path, metavar="TABLE", help=about)
     add = parser.add_argument_group("columns").add_argument
-    many: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
-    add("--id", help="copy this column to the output; may be repeated", **many)
-    add("--ignore", help="leave this column out; may be repeated", **many)
+
+    def add_columns(flag: str, about: str) -> None:
+        add(flag, action="append", default=[], metavar="COLUMN", help=f"{about}; may be repeated")
+
+    add_columns("--id", "a column that identifies the rows, and is copied to the output")
+    add_columns("--ignore", "leave this column out of the features and the report")
     if labelled:
-        about = "the column of labels; an empty cell is no label"
+        about = "the column of labels, in which an unlabelled row is empty"
+        about += "; GraphRegressor takes several" * label_files
         add("--label", action=_AddLabel, metavar="COLUMN", help=about)
-        add("--text", help="take this column as text; may be repeated", **many)
-        about = "read text through this sentence model: its name on Hugging Face, or its folder"
+        add_columns("--text", "read this column as text")
+        about = (
+            "compare texts by meaning with this sentence model: a Hugging Face name, or a folder"
+        )
         add("--text-model", metavar="NAME", help=about)
-        add("--categorical", help="take this column as categories; may be repeated", **many)
-        add("--numeric", help="use this column though it looks like ids; may be repeated", **many)
+        add_columns("--categorical", "read this column as categories, though it holds numbers")
+        add_columns("--numeric", "read this column as numbers, though it looks like ids")
     else:
         parser.set_defaults(label=None, categorical=[], numeric=[], text=[], text_model=None)
     parser.set_defaults(sheets=[], label_columns=[], unlabeled=None, labels_encoding=None)
     if labelled and label_files:
-        about = "a sheet or other file of labels, by --id or in order; may be repeated"
-        add(
-            "--labels",
-            type=Path,
-            action="append",
-            dest="sheets",
-            default=[],
-            metavar="FILE",
-            help=about,
+        about = (
+            "a filled-in sheet or another file of labels, which is matched to the rows by --id, or "
+            "else by position; may be repeated"
         )
-        about = "also means no label (default: -1, unless empty cells do); may be repeated"
+        files: dict[str, Any] = {"action": "append", "default": [], "metavar": "FILE"}
+        add("--labels", type=Path, dest="sheets", help=about, **files)
+        about = (
+            "a value that marks an unlabelled row, as an empty one does; may be repeated (default: "
+            "-1, unless some labels are empty and the others are numbers)"
+        )
         add("--unlabeled", action="append", metavar="TEXT", help=about)
-    add("--impute", action="store_true", help="fill cells that hold no number with the median")
-    add("--use", metavar="KEY", help="for .h5ad: features in obsm or layers, such as X_pca")
-    add = parser.add_argument_group("text and sheets").add_argument
-    add("--sep", type=_separator, help="the separator, or 'tab' or 'space'")
-    add("--decimal", default=".", choices=[".", ","], metavar="MARK", help="'.' or ','")
-    add("--thousands", metavar="MARK", help="the thousands separator")
-    add("--date-order", choices=["DMY", "MDY", "YMD"], help="for dates such as 01/02/2024")
-    add("--encoding", type=_encoding, default="utf-8", help="default: utf-8")
-    if labelled and label_files:
-        about = "that of --labels and --edges (default: as --encoding)"
-        add("--labels-encoding", type=_encoding, metavar="ENCODING", help=about)
-    add("--skip-rows", type=at_least(0), default=0, metavar="N", help="lines above the header")
-    add("--sheet", metavar="NAME", help="for xlsx (default: the first visible one)")
+    about = "in a column of numbers, replace any value that is not a number with the median"
+    add("--impute", action="store_true", help=about)
+    about = "for .h5ad, the entry of obsm or layers that has the features, such as X_pca"
+    add("--use", metavar="KEY", help=about)
+    _add_reading(parser, has_side_files=labelled and label_files)
+    return table
+
+
+def _add_reading(parser: ArgumentParser, *, has_side_files: bool) -> None:
+    add = parser.add_argument_group("reading text files and workbooks").add_argument
+    about = "what separates the columns: a character, 'tab' or 'space' (default: as in the header)"
+    add("--sep", type=_separator, metavar="MARK", help=about)
+    about = "the decimal mark: '.' or ',' (default: '.')"
+    add("--decimal", default=".", choices=[".", ","], metavar="MARK", help=about)
+    add("--thousands", metavar="MARK", help="the thousands separator, such as ',' in 1,000")
+    about = "the order of day, month and year in dates such as 01/02/2024"
+    add("--date-order", choices=["DMY", "MDY", "YMD"], help=about)
+    about = "the encoding of the table and of sheets, such as cp1252 (default: utf-8)"
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=about)
+    if has_side_files:
+        about = "the encoding of files of labels, edges and descriptions (default: as --encoding)"
+        add("--labels-encoding", type=_encoding, metavar="NAME", help=about)
+    about = "skip this many lines above the table's header"
+    add("--skip-rows", type=at_least(0), default=0, metavar="N", help=about)
+    add("--sheet", metavar="NAME", help="the workbook's tab (default: the first visible one)")
 
 
 def add_running(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("running").add_argument
-    add("--threads", type=at_least(1), metavar="N", help="default: the cores allotted to this job")
-    add("--quiet", action="store_true", help="show no progress")
+    about = "how many threads to use (default: one for each core that this job may use)"
+    add("--threads", type=at_least(1), metavar="N", help=about)
+    add("--quiet", action="store_true", help="print only notes, warnings and errors")
 
 
-def add_method(parser: ArgumentParser, default: str) -> None:
+def add_method(parser: ArgumentParser, default: str, others: str) -> None:
     add = parser.add_argument_group("method").add_argument
-    add("--method", default=default, metavar="NAME", help=f"default: {default}")
-    about = "a parameter of the method; may be repeated"
+    add("--method", default=default, metavar="NAME", help=f"{default} (the default), {others}")
+    about = (
+        "set a parameter that the method has in Python, such as effort=low for GraphClassifier or "
+        "n_neighbors=15 for KNNGraph; VALUE is read as JSON, or else as text; may be repeated"
+    )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=about)
     add_seed(add)
-    add(
-        "--checkpoint", type=Path, metavar="DIR", help="keep finished work here, and resume from it"
-    )
+    about = "keep finished work in this folder, so that the same command resumes after a stop"
+    add("--checkpoint", type=Path, metavar="DIR", help=about)
 
 
 def running_settings(options: Namespace) -> dict[str, Any]:
@@ -185,10 +216,10 @@ def method_settings(options: Namespace) -> dict[str, Any]:
     settings = {name: options.given[flag] for name, flag in _FLAGS.items() if flag in options.given}
     for name, value in options.set:
         if name == "unlabeled":
-            raise InputError("Name the mark of a row with no label with --unlabeled, not --set.")
+            raise InputError("Name the marker of an unlabelled row with --unlabeled, not --set.")
         if name == "text_model":
             raise InputError("Name the sentence model with --text-model, not --set.")
         if settings.setdefault(name, value) != value:
-            raise InputError(f"{name} is set twice, to {settings[name]!r} and to {value!r}.")
+            raise InputError(f"{name} is set twice, to {settings[name]!r} and {value!r}. Keep one.")
     defaults = {"method": options.method, "random_state": options.seed}
     return defaults | running_settings(options) | settings

@@ -12,49 +12,47 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.cli.destinations import Destinations
+from labelgraph.cli.findings import Findings
 from labelgraph.cli.options import note
-from labelgraph.cli.summary import Findings
-from labelgraph.estimators.small import SmallClassifier
+from labelgraph.cli.rows import Rows
+from labelgraph.cli.summary import as_json
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
 from labelgraph.io.models import save_with_source
 from labelgraph.io.single_cell import add_results, write_h5ad
 
-
-def results_of(model: Any, X: Any, accept: float) -> pd.DataFrame:
-    """The model's columns for new rows or, if X is None, for the fitted ones."""
-    if isinstance(model, SmallClassifier):
-        chances = model.predict_proba(X)
-        columns = {"prediction": model.classes_[chances.argmax(axis=1)]}
-        return pd.DataFrame(columns | {"confidence": chances.max(axis=1), "reached": True})
-    trust = {"accept": accept} if hasattr(model, "classes_") else {}
-    return model.results(X, **trust).reset_index(drop=True)
+NO_PROBABILITIES = "GraphRegressor predicts numbers, not classes. Leave out --probabilities."
 
 
 class Outputs(Destinations):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         if getattr(options, "report", None):
-            import labelgraph.cli.report  # noqa: F401  (a missing extra should stop the job now)
+            import labelgraph.cli.page  # noqa: F401  (a missing extra should stop the job now)
 
     def check_method(self, model: Any) -> None:
         options = self._options
         if options.distill and not hasattr(model, "distill"):
-            raise InputError(f"--distill is for GraphClassifier, not {type(model).__name__}.")
+            raise InputError(
+                f"--distill is for GraphClassifier, not {type(model).__name__}. Leave it out, or "
+                "fit without --method."
+            )
         if options.distill and getattr(options, "graph", None):
-            raise InputError("--distill needs the table's features, which --graph leaves out.")
+            raise InputError(
+                "--distill needs the table's features, which --graph does not use. Leave one out."
+            )
         if options.random and not options.suggest:
-            raise InputError("--random says which rows --suggest writes; name its sheet too.")
+            raise InputError("--random chooses the rows of a sheet. Name the sheet with --suggest.")
 
     def refuse_those_for_classes(self, n_targets: int = 1) -> None:
         if getattr(self._options, "suggest", None) and n_targets > 1:
             raise InputError(
-                "--suggest writes a sheet with one column to fill in, for one --label."
+                "--suggest writes a sheet with one column to fill in, but there are several "
+                "targets. Leave it out; --report lists the rows to label next."
             )
-        for name in ("probabilities", "report"):
-            if getattr(self._options, name, None):
-                raise InputError(f"--{name} is for classes, and GraphRegressor predicts numbers.")
+        if self._options.probabilities:
+            raise InputError(NO_PROBABILITIES)
 
     def check_rows(self, dataset: Dataset, classes: Iterable) -> None:
         """Refuse, before the work, rows or classes that the output cannot hold."""
@@ -78,18 +76,20 @@ class Outputs(Destinations):
             table = results.with_ids(ids, frame)
             results.write_table(table, options.output, file, partial(note, options))
 
-    def write_fit(self, findings: Findings, dataset: Dataset) -> None:
+    def write_fit(self, findings: Findings, rows: Rows, seconds: float) -> None:
         """Write all that the options ask for but the model."""
-        options, model, order = self._options, findings.model, np.argsort(findings.places)
+        options, model, dataset = self._options, findings.model, rows.dataset
+        assert dataset is not None
+        order = np.argsort(rows.places)
         frame = findings.results.iloc[order].reset_index(drop=True)
         if hasattr(model, "classes_"):
             self.write_rows(dataset, frame, model.classes_, model.label_distributions_[order])
         else:
             self.write_rows(dataset, frame, None, None)
         if options.suggest:
-            rows = findings.places[findings.to_label(options.count)]
+            asked = rows.places[findings.to_label(options.count)]
             guesses = frame.filter(["prediction", "confidence"]).round({"confidence": 2})
-            sheet, tell = sheets.sheet_of(dataset, rows, guesses), partial(note, options)
+            sheet, tell = sheets.sheet_of(dataset, asked, guesses), partial(note, options)
             with self.writing("sheet") as file:
                 results.write_table(
                     sheet, options.suggest, file, tell, sheets.LABEL, options.encoding
@@ -100,13 +100,15 @@ class Outputs(Destinations):
             with self.writing("distill") as file:
                 save_with_source(model.distill(), file, source)
         if options.summary:
+            summary = as_json(findings, rows, options, seconds)
             with self.writing("summary") as file:
-                file.write_text(json.dumps(findings.summary(), indent=2, allow_nan=False))
+                file.write_text(json.dumps(summary, indent=2, allow_nan=False))
         if options.report:
-            from labelgraph.cli.report import render
+            from labelgraph.cli.page import render
 
+            page = render(findings, rows, options.table.name, options.notes)
             with self.writing("report") as file:
-                file.write_text(render(findings), encoding="utf-8")
+                file.write_text(page, encoding="utf-8")
 
 
 def _write_cells(

@@ -1,4 +1,7 @@
-"""Label new rows with a saved model. Columns are matched by name.
+"""Label new rows with a saved model.
+
+Columns are matched by name, so their order does not matter. Those that the fit did not use are
+ignored. The model is not changed.
 
 examples:
   labelgraph predict cells.lgz new.csv --output predictions.csv
@@ -11,7 +14,9 @@ from labelgraph.cli import options as shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="from --model or --distill")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="a file from --model or --distill"
+    )
     shared.add_outputs(parser, of_a_fit=False)
     shared.add_table(parser, labelled=False)
     shared.add_running(parser)
@@ -21,7 +26,8 @@ def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
     from labelgraph.cli import tables
-    from labelgraph.cli.outputs import Outputs, results_of
+    from labelgraph.cli.findings import results_of
+    from labelgraph.cli.outputs import Outputs
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
 

@@ -1,158 +1,72 @@
-"""The HTML report: one file, with no script and nothing to fetch."""
+"""Write a page about a saved model: how good it is, and which rows to check and to label.
 
-import io
-import warnings
-from base64 import b64encode
-from collections.abc import Callable
-from functools import partial
-from html import escape
-from typing import Any
+The page is one HTML file. Give the table of the fit as well, to see the rows' own text and values.
+Without it, the page shows their ids and the values that the model holds.
 
-import matplotlib
-import pandas as pd
-from matplotlib.figure import Figure
-
-from labelgraph import plot
-from labelgraph.cli.summary import Findings
-from labelgraph.io.earlier import REPORT_START
-
-_STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222 }
-body { max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
-h2 { margin: 2rem 0 .3rem; font-size: 1.2rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .15rem 1.2rem .15rem 0; text-align: left; border-bottom: 1px solid #ddd }
-td { overflow-wrap: anywhere }
-img { width: 32rem; max-width: 100% }
-pre { font: inherit; white-space: pre-wrap }
-p { margin: .4rem 0 }
-.headline { font-size: 1.25rem; font-weight: 600 }
-.beside { display: flex; flex-wrap: wrap; gap: 0 2rem; align-items: start }
-.beside img { display: block }
+examples:
+  labelgraph report mail.lgz
+  labelgraph report mail.lgz mail.csv --output report.html --show subject
 """
 
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-def _picture(draw: Callable, model: Any, description: str) -> str:
-    figure, image = Figure(figsize=(5.6, 4.2), layout="constrained"), io.BytesIO()
-    # The browser sets the text, so labels in any script show, whatever fonts matplotlib has.
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")
-        draw(model, ax=figure.subplots())
-        figure.savefig(image, format="svg", dpi=150, metadata=dict.fromkeys(("Date", "Creator")))
-    encoded = b64encode(image.getvalue()).decode()
-    return f'<img alt="{description}" src="data:image/svg+xml;base64,{encoded}">'
+from labelgraph.cli import options as shared
 
 
-def _table(table: pd.DataFrame) -> str:
-    shown = table.rename(columns=lambda name: name.replace("_", " "))
-    body = shown.to_html(index=False, border=0, justify="left", float_format="{:.2f}".format)
-    return body if len(table) else "<p>None.</p>"
+def add_arguments(parser: ArgumentParser) -> None:
+    about = "a model from `fit --model`, or from labelgraph.save in Python"
+    parser.add_argument("model", type=Path, metavar="MODEL", help=about)
+    add = parser.add_argument_group("output").add_argument
+    about = "the page to write (default: MODEL, with the suffix .html)"
+    add("--output", type=Path, metavar="FILE", help=about)
+    shared.add_force(add)
+    shared.add_accept(add)
+    about = "also show this column of TABLE, which the model does not use; may be repeated"
+    add("--show", action="append", default=[], metavar="COLUMN", help=about)
+    table = shared.add_table(parser, labelled=False)
+    # With nargs="?", argparse would refuse a TABLE that follows an option.
+    table.required, table.metavar = False, "[TABLE]"
+    shared.add_running(parser)
 
 
-def _section(title: str, lead: str, *parts: str) -> str:
-    beside = "".join(f"<div>{part}</div>" for part in parts)
-    return f'<h2>{title}</h2><p>{lead}</p><div class="beside">{beside}</div>'
+def run(options: Namespace) -> None:
+    import numpy as np
 
+    from labelgraph._core.exceptions import InputError
+    from labelgraph._core.progress import reporting
+    from labelgraph._core.threads import using_threads
+    from labelgraph.cli import tables
+    from labelgraph.cli.destinations import Destinations
+    from labelgraph.cli.findings import Findings
+    from labelgraph.cli.page import render
+    from labelgraph.cli.rows import Rows
+    from labelgraph.io.fitted_rows import find_fitted_rows
+    from labelgraph.io.frames import find_column
+    from labelgraph.io.models import load_with_rows
 
-def _how_good(findings: Findings) -> list[str]:
-    model, rows, accuracy = findings.model, findings.results, findings.estimated_accuracy
-    if hasattr(model, "summary"):
-        low, high = model.accuracy_interval_
-        headline = f"Estimated accuracy {accuracy:.1%} (95% interval {low:.0%} to {high:.0%})."
-        headline = "The accuracy cannot be estimated." if (low, high) == (0, 1) else headline
-        more = f"<pre>{escape(model.summary())}</pre>"
-    else:
-        headline = f"Leave-one-out accuracy: {accuracy:.0%}."
-        more = "<p>That is optimistic if the graph or the settings were chosen on these labels.</p>"
-    return [
-        f'<p class="headline">{headline}</p>',
-        f"<p>{type(model).__name__} labelled {len(rows):,} rows from {rows['labeled'].sum():,} "
-        f"labels in {findings.seconds:.1f} s. Rows that no label reaches: "
-        f"{(~rows['reached']).sum():,}.</p>",
-        more,
-        *(f"<p><b>Note.</b> {escape(note)}</p>" for note in findings.options.notes),
-    ]
-
-
-def _decisions(findings: Findings) -> list[str]:
-    """What a reader must decide: which rows to accept, which labels to check, what may be new."""
-    model, rows, accept = findings.model, findings.unlabelled, findings.options.accept
-    layout = _picture(plot.prediction_map, model, "Map of the predictions")
-    to_check = _section(
-        "Labels to check",
-        "The other labels speak clearly against each of these. Rows count from 1.",
-        _table(findings.suspects),
+    if options.table is None and (options.show or options.id):
+        raise InputError("--show and --id name columns of the table. Give the table after MODEL.")
+    model, source, rounds = load_with_rows(options.model)
+    options.output = options.output or options.model.with_suffix(".html")
+    outputs = Destinations(options)
+    model.set_params(**shared.running_settings(options))
+    rows = Rows(model, source, np.arange(n_rows := len(model.reached_)))
+    if options.table:
+        dataset = tables.read_fitted_rows(model, source, options)
+        places = np.argsort(find_fitted_rows(model, source, dataset))[:n_rows]
+        extra = [find_column(dataset.cells, name, "for --show") for name in options.show]
+        rows = Rows(model, source, places, dataset, extra)
+        if n_new := dataset.n_rows - n_rows:
+            message = f"The report leaves out {n_new:,} of the table's rows, which the model lacks."
+            shared.note(options, f"{message} `labelgraph update` adds them.")
+    findings, named = (
+        Findings(model, options.accept, rounds.skipped),
+        options.table or options.model,
     )
-    if "accepted" not in rows:
-        return [to_check, layout]
-    accepted, curve = rows["accepted"].sum(), partial(plot.acceptance, accept=accept)
-    lead = (
-        f"<b>{accepted:,} of the {len(rows):,} unlabelled rows</b> can be expected to be "
-        f"{accept:.0%} right together. The output's column <i>accepted</i> marks them."
-    )
-    if not accepted:
-        lead = f"These labels cannot vouch for {accept:.0%} on any rows. Label some more."
-    picture = ""
-    if findings.results["labeled"].any():
-        picture = _picture(curve, model, "Accuracy of the accepted rows")
-    return [
-        _section("Rows to accept", lead, picture),
-        to_check,
-        _section(
-            "Rows that may be a new class",
-            f"<b>{rows['far_from_labels'].sum():,} rows</b> are far from every label. A few "
-            "percent usually are; a cluster of them on the map is worth a look.",
-            layout,
-            _table(findings.novel),
-        ),
-    ]
-
-
-def _shares(findings: Findings) -> str:
-    if isinstance(shares := findings.shares, str):
-        return _section("Shares", escape(shares))
-    in_percent = shares.set_index("class").map("{:.1%}".format).reset_index()
-    lead = "Each class's share of all the rows, with a 95% interval."
-    return _section("Shares", lead, _table(in_percent))
-
-
-def _details(findings: Findings) -> list[str]:
-    model = findings.model
-    pictures = ""
-    if findings.results["labeled"].any():
-        pictures = _picture(plot.confusion_matrix, model, "Held-out confusion matrix")
-        pictures += _picture(plot.calibration, model, "Calibration")
-    parts = [
-        _section(
-            "Rows to label next",
-            "Random rows." if findings.options.random else "Uncertain rows, spread over the data.",
-            _table(findings.suggestions),
-        ),
-        _section(
-            "Classes",
-            "Precision and recall are those of the labels, when each is held out.",
-            _table(findings.classes),
-            pictures,
-        ),
-    ]
-    if hasattr(model, "candidates_"):
-        blend = _table(model.candidates_.query("weight > 0"))
-        parts.append(_section("Methods", "The predictions blend these candidates.", blend))
-    if any(getattr(one, "history_", None) is not None for one in (model, model.graph_)):
-        parts.append(_picture(plot.feature_importances, model, "Feature importances"))
-        parts.append(_picture(plot.history, model, "Learning history"))
-    return parts
-
-
-def render(findings: Findings) -> str:
-    source = escape(findings.options.table.name)
-    parts = [
-        f"{REPORT_START}{source}</title>",
-        f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
-        f"<h1>Labels for {source}</h1>",
-        *_how_good(findings),
-        _shares(findings),
-        *_decisions(findings),
-        *_details(findings),
-    ]
-    return "\n".join([*parts, "</html>"])
+    with using_threads(options.threads), reporting(not options.quiet):
+        page = render(findings, rows, named.name, options.notes)
+    with outputs.writing("report") as file:
+        file.write_text(page, encoding="utf-8")
+    if not options.quiet:
+        print(f"Wrote {str(options.output)!r}. Open it in a browser.")

@@ -1,5 +1,8 @@
 """Write a sheet of the rows to label first, when there is no label yet.
 
+The rows are typical ones from all parts of the table. Fill in the sheet's column `label`, and give
+the sheet to `labelgraph fit --labels`.
+
 examples:
   labelgraph suggest mail.csv --id id --text body --count 30 --output first.xlsx
 """
@@ -13,7 +16,9 @@ from labelgraph.cli import options as shared
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
-    add("--output", type=Path, required=True, metavar="SHEET", help=".csv, .tsv or .xlsx")
+    add(
+        "--output", type=Path, required=True, metavar="SHEET", help="the sheet: .xlsx, .csv or .tsv"
+    )
     shared.add_force(add)
     shared.add_count(add)
     shared.add_table(parser, labelled=True, label_files=False)
@@ -33,7 +38,7 @@ def run(options: Namespace) -> None:
     dataset = Labelling(options, options.label_columns).read_table()
     tell = partial(shared.note, options)
     if options.label and dataset.labels is not None and as_text(dataset.labels).any():
-        tell("The table has labels, which are not used. `fit --suggest` builds on them.")
+        tell("`suggest` does not use the table's labels. To build on them, run `fit --suggest`.")
     count = min(options.count, dataset.n_rows)
     with reporting(not options.quiet):
         rows = suggest_first_labels(

@@ -1,9 +1,11 @@
-"""Fit a grid of settings and label draws. Finished cells are skipped.
+"""Compare settings: fit each combination in a grid, on several random draws of the labels.
+
+Each fit is one run. Finished runs are kept, so the same command resumes after a stop.
 
 examples:
-  labelgraph sweep grid.toml cells.csv --label type --checkpoint cells --output results.csv
-  labelgraph sweep grid.toml cells.csv --label type --checkpoint cells --shard 3/10
-  labelgraph sweep grid.toml cells.csv --label type --checkpoint cells --gather --output results.csv
+  labelgraph sweep grid.toml cells.csv --label type --checkpoint runs --output results.csv
+  labelgraph sweep grid.toml cells.csv --label type --checkpoint runs --shard 3/10
+  labelgraph sweep grid.toml cells.csv --label type --checkpoint runs --gather --output results.csv
 
 grid.toml:
   n_draws = 5
@@ -25,24 +27,21 @@ from labelgraph.cli import options as shared
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdigit() and count.isdigit() and int(index) < int(count)):
-        raise ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N - 1")
+        raise ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N - 1, such as 3/10")
     return int(index), int(count)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("grid", type=Path, metavar="GRID", help="a TOML file, as below")
+    parser.add_argument("grid", type=Path, metavar="GRID", help="a TOML file of settings, as below")
     add = parser.add_argument_group("sweep").add_argument
-    add("--output", type=Path, metavar="FILE", help="the table of all cells")
+    add("--output", type=Path, metavar="FILE", help="the results, a line for each run")
     shared.add_force(add)
-    add(
-        "--checkpoint",
-        type=Path,
-        metavar="DIR",
-        help="finished cells (default: GRID's name + .cells)",
-    )
-    add("--shard", type=_shard, metavar="I/N", help="run only every N-th cell, from the I-th")
-    add("--gather", action="store_true", help="run nothing; write --output from the finished cells")
-    add("--scheduler", metavar="ADDRESS", help="run the cells on this Dask cluster")
+    about = "the folder that keeps finished runs (default: GRID, with the suffix .cells)"
+    add("--checkpoint", type=Path, metavar="DIR", help=about)
+    about = "do only part I of N of the runs, counting from 0, as one job of an array"
+    add("--shard", type=_shard, metavar="I/N", help=about)
+    add("--gather", action="store_true", help="fit nothing; write --output from the finished runs")
+    add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
     shared.add_table(parser, labelled=True)
     shared.add_running(parser)
 
@@ -64,7 +63,8 @@ def run(options: Namespace) -> int:
             raise InputError("A setting is nested too deeply, in lists within lists.") from None
         if "grid" not in plan or set(plan) - {"grid", "n_draws"}:
             raise InputError(
-                f"It must hold [[grid]] tables, and perhaps n_draws; found {list(plan)}."
+                f"It must hold [[grid]] tables, and perhaps n_draws, but it has {list(plan)}. "
+                "`labelgraph sweep --help` shows an example."
             )
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
     labelling = Labelling(options, options.label_columns)
@@ -88,7 +88,11 @@ def run(options: Namespace) -> int:
             results.write_table(plain.infer_objects(), options.output, file, tell)
     first, step = options.shard or (0, 1)
     unfinished = table[first::step].query("status != 'done'")
-    for number, cell in unfinished.iterrows():
-        cause = cell["message"] if cell["status"] == "failed" else "it has not been run"
-        shared.note(options, f"cell {number} has no result: {cause}", "warning")
+    for number, one in unfinished.iterrows():
+        cause = (
+            one["message"]
+            if one["status"] == "failed"
+            else "it has not been started, or has not finished."
+        )
+        shared.note(options, f"Run {number} has no result: {cause}", "warning")
     return int(len(unfinished) > 0)

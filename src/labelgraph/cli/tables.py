@@ -20,7 +20,9 @@ from labelgraph.tables.sentence_model import keeping_embeddings
 
 def dialect_of(options: Namespace) -> Dialect:
     if options.thousands == options.decimal:
-        raise InputError("--thousands and --decimal must differ.")
+        raise InputError(
+            f"--thousands and --decimal are both {options.decimal!r}. Set them to different marks."
+        )
     marks = options.sep, options.decimal, options.thousands
     return Dialect(*marks, options.encoding, options.skip_rows, options.sheet, options.date_order)
 

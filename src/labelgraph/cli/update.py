@@ -1,5 +1,8 @@
 """Add new labels and new rows to a saved model, and label the table's rows again.
 
+This is much quicker than a new fit. TABLE must have all the rows of the model, and may have more.
+If the fit had --id, the rows may be in any order; if not, new rows must come last.
+
 examples:
   labelgraph update mail.lgz mail.csv --labels second.xlsx --output out.csv --suggest third.xlsx
   labelgraph update cells.lgz cells.csv --label type --output out.csv
@@ -15,11 +18,11 @@ from labelgraph.cli import options as shared
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    about = "from `labelgraph fit --model`; it is replaced"
+    about = "a model from `fit --model`; the updated model replaces it"
     parser.add_argument("model", type=Path, metavar="MODEL", help=about)
     shared.add_outputs(parser, of_a_fit=True)
     shared.add_table(parser, labelled=True)
-    about = "as in the fit; needed to add rows to a model that has groups"
+    about = "the column of groups, as in the fit; it is needed only when rows are added"
     parser.add_argument("--groups", metavar="COLUMN", help=about)
     shared.add_running(parser)
 
@@ -63,23 +66,19 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import inputs_of
     from labelgraph.cli import tables
+    from labelgraph.cli.findings import Findings
     from labelgraph.cli.labels import Labelling
-    from labelgraph.cli.outputs import results_of
-    from labelgraph.cli.summary import Findings
+    from labelgraph.cli.rows import Rows
     from labelgraph.inference.fit import fit_of
     from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
-    from labelgraph.io.models import load_fitted, save_with_source
+    from labelgraph.io.models import load_with_rows, save_with_source
     from labelgraph.tables.sentence_model import model_name
 
-    model, source, rounds = load_fitted(options.model)
-    if not hasattr(model, "update"):
-        raise InputError(
-            f"{options.model} is a small model, with no rows. Give the one of --model."
-        )
+    model, source, rounds = load_with_rows(options.model)
     parts = getattr(inputs_of(model).encoding, "parts", ())
     text_models = [getattr(part, "model", None) for part in parts]
     if options.text_model and model_name(options.text_model) not in text_models:
-        raise InputError("A model reads text as its fit did. For another --text-model, fit again.")
+        raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
     outputs.check_method(model)
     names, old = labels_of(model)
     if is_numeric := not hasattr(model, "classes_"):
@@ -93,7 +92,8 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     n_added, has_labels = len(order) - len(old), options.sheets or options.label or rounds.columns
     if not (has_labels or n_added or options.distill or options.suggest):
         raise InputError(
-            "Name the sheet of new labels with --labels, or their column with --label."
+            "There is nothing to update. Name the sheet of new labels with --labels, or their "
+            "column with --label."
         )
     old = np.vstack([old, np.full((n_added, old.shape[1]), np.nan if is_numeric else None)])
     y = labelling.gather(dataset, old, order)
@@ -111,9 +111,8 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     if not pd.DataFrame(np.asarray(y)).equals(pd.DataFrame(old)):
         model.update(y.to_numpy() if is_numeric else y)
     seconds = time.perf_counter() - start
-    results = results_of(model, None, options.accept)
-    found = results, rounds.skipped, dataset.ids, np.argsort(order), seconds
-    outputs.write_fit(Findings(options, model, y, *found), dataset)
+    findings = Findings(model, options.accept, rounds.skipped, options.random)
+    outputs.write_fit(findings, Rows(model, source, np.argsort(order), dataset), seconds)
     # The model goes last, so that whatever fails or is killed before then leaves the old one.
     with outputs.writing("model") as file:
         save_with_source(model.set_params(**own), file, source, rounds)
@@ -123,5 +122,5 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
                 f"Another command has replaced {options.model} meanwhile. Run this one again, so "
                 "that the labels of both are kept."
             )
-    if not options.quiet and hasattr(model, "summary"):
-        print(model.summary())
+    if not (options.quiet or findings.is_single_method):
+        print(findings.overview())

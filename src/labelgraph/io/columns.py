@@ -69,7 +69,10 @@ class Roles:
             alike = (name for name in frame if name.casefold() == str(label).casefold())
             label = next((name for name in alike if name not in {*taken, *found.ignore}), None)
         elif label is not None and (label := find([label], "label")[0]) in taken:
-            raise InputError(f"The label column {label!r} cannot also be an id or a feature.")
+            raise InputError(
+                f"The label column {label!r} cannot also be an id or a feature. Name it only in "
+                "--label."
+            )
         # Like the index of a frame, the names that R and pandas write for the rows are no features.
         first, index = frame.columns[0], frame.attrs.get(INDEX, [])
         if first == unnamed_column(0) and pd.Index(as_text(frame[first])).is_unique:
@@ -88,7 +91,7 @@ def feature_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     """The columns that play no other part. `roles` has the table's own spellings."""
     as_header = pd.to_numeric(pd.Series(frame.columns), errors="coerce")
     if as_header.notna().all() and not as_header.is_monotonic_increasing:
-        raise InputError("The first line holds numbers; a table needs a header of column names.")
+        raise InputError("The first line holds numbers. Add a header of column names above it.")
     others = {roles.label, roles.groups, *roles.ids, *roles.ignore} - roles.features
     for at, name in enumerate(frame):
         if name == unnamed_column(at) and name not in {*others, *roles.features}:
@@ -123,14 +126,15 @@ def _refuse_short_rows(frame: pd.DataFrame, names: list[str], reading: Reading) 
     line, count = frame.attrs.get(SHORTEST_ROW, (0, frame.shape[1]))
     if not reading.impute and (lacking := [n for n in frame.columns[count:] if n in names]):
         raise InputError(
-            f"Line {line} has {count} cells, not {frame.shape[1]}, and ends before the column "
-            f"{lacking[0]!r}. Mend it; if only empty cells were left off, --impute accepts that."
+            f"Line {line} has {count} values, not {frame.shape[1]}, and ends before the column "
+            f"{lacking[0]!r}. Correct the line or, if only empty values were left off its end, "
+            "set --impute."
         )
 
 
 def features_by(encoding: Encoding, frame: pd.DataFrame, reading: Reading) -> Table:
     """The features of new rows, from the columns that have the names of the fit's."""
     names, flat = [encoding.names[at] for at in encoding.order], with_fields(frame, encoding.names)
-    own = [find_column(flat, name, "of the model's") for name in names]
+    own = [find_column(flat, name, "that the model needs") for name in names]
     _refuse_short_rows(frame, own, reading)
     return apply_to_frame(encoding, flat[own].set_axis(names, axis=1), reading)

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 from sklearn.datasets import load_svmlight_file
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
 from labelgraph._core.validation import count_rows
 from labelgraph.io.columns import Roles, feature_columns, features_by, learn_features, reading_of
 from labelgraph.io.files import PARQUET, Dialect, Note, kind_of
@@ -115,7 +116,7 @@ def _refuse_foreign_format(path: Path) -> None:
             "scipy.sparse.save_npz('X.npz', scipy.io.mmread(FILE))."
         )
     if kind_of(path) in _OTHER_HDF5 and path.exists():
-        raise InputError(f"Of HDF5 files only AnnData is read, under a name in .h5ad. {_HDF5_HINT}")
+        raise InputError(f"The only HDF5 format that is read is AnnData (.h5ad). {_HDF5_HINT}")
 
 
 def _read_svmlight(path: Path, width: int | None, note: Note) -> Dataset:
@@ -123,7 +124,7 @@ def _read_svmlight(path: Path, width: int | None, note: Note) -> Dataset:
     X, y = load_svmlight_file(str(path), zero_based=True)
     if width is not None:
         if n_unknown := int((X.indices >= width).sum()):
-            note(f"{n_unknown} values have an index above the fit's last, and are passed over.")
+            note(f"{n_unknown:,} values are ignored, since their index is above any in the fit.")
         X.resize(X.shape[0], width)
     return Dataset(X, numbered(y))
 
@@ -141,9 +142,11 @@ def _read_anndata(path: Path, roles: Roles, use: str | None) -> Dataset:
         label = None
     for name in (label, roles.groups):
         if name is not None and name not in obs:
-            raise InputError(f"There is no column {name!r} in obs; found {list(obs)[:8]}.")
+            raise InputError(
+                f"There is no column {name!r} in obs. It has {some_of(list(obs)) or 'none'}."
+            )
     if use in adata.obsp and use not in (*adata.obsm, *adata.layers):
-        raise InputError(f"{use!r} is a graph; on the command line, --use names features.")
+        raise InputError(f"{use!r} is a graph. Give --use an entry of obsm or layers instead.")
     return Dataset(
         features_of(adata, use),
         labels=None if label is None else numbered(obs[label].array).rename(label),
@@ -167,7 +170,13 @@ def _read_matrix(
     if (kind := kind_of(path)) == ".h5ad":
         return _read_anndata(path, roles, use)
     if kind == ".npy":
-        return Dataset(np.lib.format.open_memmap(path, mode="r"))
+        array = np.lib.format.open_memmap(path, mode="r")
+        if array.ndim != 2 or array.dtype.kind not in "biuf":
+            raise InputError(
+                f"Its array has the shape {array.shape} and the type {array.dtype}. Save a matrix "
+                "of real numbers, with a row for each item and a column for each feature."
+            )
+        return Dataset(array)
     return Dataset(read_sparse(path)) if kind == ".npz" else _read_svmlight(path, width, note)
 
 
@@ -175,7 +184,7 @@ def _read_table(path: Path, dialect: Dialect, how: Reading) -> pd.DataFrame:
     _refuse_foreign_format(path)
     frame = read_frame(path, dialect, how.note)
     if len(frame) == 0:
-        raise InputError("The table has a header, but no rows.")
+        raise InputError("The table has a header, but no rows below it.")
     refuse_named_total(frame, how)
     return frame
 
@@ -203,7 +212,8 @@ def read_for_fit(
             named = roles.ids or roles.ignore or roles.features or roles.text_model
             if named or roles.impute or (roles.groups and kind_of(path) != ".h5ad"):
                 raise InputError(
-                    "It has no named columns for --id, --ignore and the like to act on."
+                    "It is a matrix, with no named columns. Leave out the options that are about "
+                    "columns, such as --id, --ignore, --text and --impute."
                 )
             return _read_matrix(path, roles, use, None, note)
         frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
@@ -248,7 +258,9 @@ def read_for_model(
             dataset = _read_matrix(path, labelled, use or known.layer, width, note)
             if inputs is not None:
                 own = dataset.X.inputs.names if isinstance(dataset.X, Prepared) else None
-                dataset.X = _for_model(dataset.features, own if is_named else None, names, inputs)
+                dataset.X = _for_model(
+                    dataset.features, own if is_named else None, names, inputs, width
+                )
             return dataset
         frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
         ids = roles.ids or [name for name in source.ids if inputs is None or name in frame]
@@ -264,17 +276,31 @@ def read_for_model(
         else:
             encoding = encoding or of_plain_numbers(list(range(width or 0)))
             cells = feature_columns(frame, roles)
+            advice = "Give it exactly those; name any others with --id or --ignore."
+            _check_width(cells.shape[1], len(encoding.names), advice)
             table = apply_to_frame(encoding, cells.set_axis(range(cells.shape[1]), axis=1), how)
         dataset.X = Prepared(table, Inputs(encoding=encoding))
         return dataset
 
 
-def _for_model(matrix: Any, own: list | None, names: list | None, inputs: Inputs) -> Any:
+def _check_width(count: int, width: int | None, advice: str) -> None:
+    if count != width:
+        raise InputError(
+            f"It has {count:,} columns of features, but the model takes {width:,}, which are "
+            f"matched by position. {advice}"
+        )
+
+
+def _for_model(
+    matrix: Any, own: list | None, names: list | None, inputs: Inputs, width: int | None
+) -> Any:
     """A matrix as a model takes it: by the names of its columns, if it has `own` ones."""
     encoding = inputs.encoding
     if encoding and any(part.kind != NUMBER for part in encoding.parts):
         # A matrix cannot hold categories or text, so it must hold their features.
         return Prepared(matrix, Inputs(encoding=encoding))
+    if own is None:
+        _check_width(matrix.shape[1], width, "Give it the same columns as the fit had.")
     if inputs.names is None:
         # Models of format 1 keep the names of their genes in their source.
         return Prepared(Inputs(names).matched(matrix, own), Inputs())

@@ -55,8 +55,10 @@ def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
         # Both fail on a cell that is longer than a block, as one with an open quote may be.
         for number, line in enumerate(io.BytesIO(data), first_line):
             if line.count(b'"') % 2:
-                raise InputError(f'Line {number} may have a stray quote ("): {error}') from None
-        raise InputError(f"{path} is not a regular table: {error}. {LAYOUT_HINT}") from None
+                raise InputError(
+                    f'Line {number} may have a stray quote ("). Remove or close it. ({error})'
+                ) from None
+        raise InputError(f"{path} cannot be read as a table ({error}). {LAYOUT_HINT}") from None
 
 
 def _line_at(text: str, start: int) -> str:
@@ -93,7 +95,9 @@ def _plain(text: str, sep: str) -> tuple[str, str]:
     try:
         split = str.split if sep == _SPACES else re.compile(f"(?:{_pattern(sep)}) *").split
     except re.error as error:
-        raise InputError(f"--sep {sep!r} is not a regular expression: {error}.") from None
+        raise InputError(
+            f"--sep {sep!r} is neither one character nor a regular expression: {error}."
+        ) from None
     # A quote that follows a letter or a digit, as in 5", opens nothing.
     pieces = re.split(rf'("(?<!\w"){_QUOTED})', text)
     lines = _HELD.join(pieces[::2]).split("\n")
@@ -156,7 +160,9 @@ class _Rows:
             )
             table = pa.concat_tables([table, self._cut("".join(padded).encode())[0]])
             if len(table) < len(fits):
-                raise InputError(f'Line {lines[-1]} has a quote (") that is never closed.')
+                raise InputError(
+                    f'Line {lines[-1]} has a quote (") that is never closed. Remove or close it.'
+                )
             table = table.take(np.argsort(np.argsort(~fits, kind="stable")))
         frame = table.slice(1).to_pandas(types_mapper=pd.ArrowDtype, use_threads=False)
         frame.index, frame.columns = lines[1:], [""] * self.has_row_names + self.header
@@ -180,7 +186,7 @@ class _Rows:
                 if self._swallows_rows(record):
                     raise InputError(
                         f'Line {self.first_line + start} has a stray quote ("), which makes the '
-                        f"next {span - 1} lines part of one cell. Remove it, or put the cell in "
+                        f"next {span - 1} lines part of one value. Remove it, or put the value in "
                         "quotes and double the quote inside."
                     )
         return self.first_line + starts
@@ -222,7 +228,7 @@ class _Rows:
             line, count = next(iter(counts.items()))
             others = f", and {len(counts) - 1} more lines are short" if len(counts) > 1 else ""
             note(
-                f"Line {line} has {count} cells, not {self.width}{others}. The missing cells are "
+                f"Line {line} has {count} values, not {self.width}{others}. The missing values are "
                 "taken to be the last ones, and empty."
             )
         return counts
@@ -230,6 +236,6 @@ class _Rows:
 
 def _width_error(line: int, count: int, width: int) -> InputError:
     return InputError(
-        f"Line {line} has {count} cells, not {width}. A cell that holds the separator needs quotes "
-        f"round it. {LAYOUT_HINT}"
+        f"Line {line} has {count} values, not {width}. Put quotes around any value that holds the "
+        f"separator. {LAYOUT_HINT}"
     )

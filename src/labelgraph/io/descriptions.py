@@ -16,11 +16,13 @@ def read_descriptions(path: Path, dialect: Dialect, note: Note) -> dict[object, 
         frame = read_frame(path, dialect, note)
         label, text = (find_column(frame, name, "for --descriptions") for name in ("label", "text"))
         if frame.empty:
-            raise InputError("It has a header, but no descriptions.")
+            raise InputError("It has a header, but no descriptions. Add a line for each class.")
         said: dict[object, list[str]] = {}
         names = classes_in(frame[label], [""], (), note)
         for line, name, words in zip(frame.index, names, as_text(frame[text]), strict=True):
             if name is None:
-                raise InputError(f"Line {line} has a text, but no label.")
+                raise InputError(
+                    f"Line {line} has a text, but no label. Add the class that it describes."
+                )
             said.setdefault(name, []).append(words or str(name))
         return said

@@ -33,7 +33,8 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
         if nodes.has_duplicates:
             raise InputError(
                 f"The table has the id {some_of(nodes[nodes.duplicated()])} in {nodes.name!r} more "
-                "than once, so --edges cannot be matched to its rows."
+                "than once, so --edges cannot be matched to its rows. Give each row an id of its "
+                "own."
             )
     with reading(path):
         if kind_of(path) in PARQUET:
@@ -48,7 +49,7 @@ def read_edges(path: Path, dialect: Dialect, ids: pd.DataFrame, n_rows: int, not
         if weight is not None:
             edges["weight"] = _weights(frame[weight], dialect)
     if edges.empty:
-        raise InputError(f"{path} has a header, but no edges.")
+        raise InputError(f"{path} has a header, but no edges. {_LAYOUT}")
     return Graph.from_edges(edges, nodes=n_rows)
 
 
@@ -153,7 +154,7 @@ def _weights(cells: pd.Series, dialect: Dialect) -> np.ndarray:
     if (bad := ~(weights >= 0)).any():
         raise InputError(
             f"Line {cells.index[bad][0]}, column {cells.name!r}: {text_of(cells[bad].iloc[0])!r} "
-            "is not a weight, which is a number of at least 0. For commas, set --decimal "
-            "or --thousands."
+            "is not a weight, which is a number of at least 0. If the numbers have commas, set "
+            "--decimal or --thousands."
         )
     return weights

@@ -19,8 +19,8 @@ SHORTEST_ROW = "shortest row"
 INDEX = "index"
 HEADER_HINT = "The header must be the first line; delete any title above it."
 LAYOUT_HINT = (
-    "If the separator was misread, set --sep; for a title above the header, --skip-rows; for "
-    "another tab of a workbook, --sheet."
+    "If the columns were misread, name the separator with --sep, skip a title with --skip-rows, or "
+    "choose a workbook's tab with --sheet."
 )
 
 # Text has none of these bytes at its start, unless it is UTF-16 with a byte-order mark.

@@ -17,7 +17,10 @@ from labelgraph.io.datasets import Dataset, Source
 _COMPARED_ROWS = 1000
 # Saving a table again may round its numbers by about this share of their columns' size.
 _ROUNDING = 1e-4
-_ADVICE = "`update` takes all the rows of the model, and any more; for other tables, use `predict`."
+_ADVICE = (
+    "Give the table that has all the model's rows; it may have more. To label another table, use "
+    "`labelgraph predict`."
+)
 
 
 def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
@@ -32,6 +35,11 @@ def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
     return [*map(str, known.names or range(values.shape[1]))], values
 
 
+def _place(dataset: Dataset, row: int) -> str:
+    has_lines = dataset.adata is None and len(dataset.cells)
+    return f"Line {dataset.cells.index[row]}" if has_lines else f"Row {row + 1}"
+
+
 def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.ndarray:
     """Each row's position in the model: by its id if the fit had ids, else its own position.
 
@@ -39,7 +47,9 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
     """
     fit = result_of(model)
     if dataset.n_rows < (n_rows := len(model.reached_)):
-        raise InputError(f"The table has {dataset.n_rows} rows, and the model {n_rows}. {_ADVICE}")
+        raise InputError(
+            f"The table has {dataset.n_rows:,} rows, but the model has {n_rows:,}. {_ADVICE}"
+        )
     order, fitted = np.arange(dataset.n_rows), source and source.rows
     if isinstance(fitted, pd.DataFrame) and set(fitted) <= set(dataset.ids):
         own, theirs = (pd.MultiIndex.from_frame(one[list(fitted)]) for one in (dataset.ids, fitted))
@@ -51,7 +61,9 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
                     raise InputError(f"The table {fault} the id {some_of(names)}. {_ADVICE}")
             order[order < 0] = np.arange(n_rows, dataset.n_rows)
     elif isinstance(fitted, pd.DataFrame) and dataset.n_rows > n_rows:
-        raise InputError(f"The table needs the columns {some_of(list(fitted))} to name new rows.")
+        raise InputError(
+            f"The table needs the columns {some_of(list(fitted))} to identify its new rows."
+        )
     if isinstance(fit.placement, ByFeatures) and dataset.X is not None:
         rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
         rows = np.flatnonzero(order < n_rows)[rows]
@@ -60,7 +72,9 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
         sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)
         if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():
             raise InputError(
-                f"Row {rows[differs][0] + 1} of the table is not as it was in the fit. Has the "
-                f"table been changed, or sorted with no --id, or read with other options? {_ADVICE}"
+                f"{_place(dataset, rows[differs][0])} of the table is not as it was in the fit. "
+                "The "
+                "table may have been edited, sorted after a fit with no --id, or read with other "
+                f"options. {_ADVICE}"
             )
     return order

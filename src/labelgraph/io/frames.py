@@ -30,7 +30,9 @@ def read_frame(
     if not (keep_blank_column and frame.shape[1] == 1):
         if (blank := _blank_rows(frame)).any():
             if len(inner := frame.index[np.flatnonzero(np.trim_zeros(~blank, "b") == 0)]):
-                note(f"{path}: empty lines are no rows. It has {len(inner)}, from line {inner[0]}.")
+                note(
+                    f"{path}: empty lines are skipped ({len(inner)}, the first at line {inner[0]})."
+                )
             frame = frame[~blank]
         if len(frame) and not any(map(text_of, frame.columns)):
             # A spreadsheet writes an empty row above the header as a line of separators.
@@ -52,7 +54,9 @@ def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
         return alike[0]
     shown = ", ".join(repr(found[:_NAME_LETTERS]) for found in frame.columns[:_NAMES_SHOWN])
     more = f" and {count} more" if (count := frame.shape[1] - _NAMES_SHOWN) > 0 else ""
-    raise InputError(f"There is no column {name!r} {purpose}; found {shown}{more}. {LAYOUT_HINT}")
+    raise InputError(
+        f"There is no column {name!r} {purpose}. The columns are {shown}{more}. {LAYOUT_HINT}"
+    )
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -77,7 +81,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The rows below the first that is not blank, which names their columns."""
     if (blank := _blank_rows(cells)).all():
-        hint = " If the data is on another sheet, name it with --sheet."
+        hint = " If the data is on another tab, name it with --sheet."
         raise InputError(f"{path} is empty.{hint if kind_of(path) in WORKBOOKS else ''}")
     header = int(np.argmin(blank))
     names = [text_of(cell) for cell in cells.iloc[header]]
@@ -108,6 +112,6 @@ def _with_names(frame: pd.DataFrame) -> pd.DataFrame:
     # R and pandas write row names under an empty heading, and spreadsheets add empty columns.
     names = [_tidy(name) or unnamed_column(at) for at, name in enumerate(frame.columns)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"The column name {repeated[0]!r} is repeated. {LAYOUT_HINT}")
+        raise InputError(f"The column name {repeated[0]!r} is repeated. Rename one. {LAYOUT_HINT}")
     frame.columns = names
     return frame

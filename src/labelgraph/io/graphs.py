@@ -41,7 +41,10 @@ def read_graph(path: Path, dataset: Dataset) -> Any:
         with np.load(path) as arrays:
             theirs, ours = pd.Index(arrays.get(ROWS, [])), pd.Index(_digests(dataset.ids))
     if weights.shape[0] != dataset.n_rows:
-        raise InputError(f"{path} has {weights.shape[0]} rows, but the table has {dataset.n_rows}.")
+        raise InputError(
+            f"{path} has {weights.shape[0]:,} rows, but the table has {dataset.n_rows:,}. Build "
+            "the graph from this table, with `labelgraph graph`."
+        )
     if theirs.empty or ours.empty or ours.equals(theirs):
         return weights
     if (odd := ~ours.isin(theirs) | ours.duplicated()).any():

@@ -81,11 +81,14 @@ class LabelFile:
             if name and is_demanded:
                 columns = [find_column(self.frame, name, "for --label")]
             elif not (columns := self.columns_for(name, dataset.ids)):
-                raise InputError(f"Its columns {some_of(list(self.frame))} hold no label.")
+                raise InputError(
+                    f"Its columns {some_of(list(self.frame))} hold no label. Fill in a column "
+                    f"{LABEL!r}."
+                )
             elif len(columns) > 1:
                 raise InputError(
                     f"Any of its columns {some_of(columns)} could hold the "
-                    f"labels. Call theirs {name or LABEL!r} in the header, or name it with --label."
+                    f"labels. Rename the right one to {name or LABEL!r}, or name it with --label."
                 )
             labels = self.frame[columns[0]]
             if self.frame.shape[1] > 1:
@@ -96,9 +99,10 @@ class LabelFile:
                 top = f"the header {columns[0][:40]!r}" if columns[0] else "no header"
                 raise InputError(
                     f"It has {top} and {len(labels)} labels, but there are {dataset.n_rows} rows. "
-                    "By position, every line counts as a row: an empty one, also at the end, and a "
-                    "title, remark or fence. A workbook drops the empty cells at its end. A file "
-                    "that has the table's --id column needs only the labelled rows."
+                    "Labels without ids are matched by position, so every line counts, even an "
+                    "empty one or a title, and a workbook loses empty lines at its end. Give one "
+                    "line for each row, or add the table's --id column and list only the labelled "
+                    "rows."
                 )
         return labels
 

@@ -10,7 +10,7 @@ from labelgraph._core.exceptions import InputError, UnclearBlankError
 from labelgraph._core.label_values import AUTO, spelling_of
 from labelgraph._core.labels import encode, refuse_ids
 from labelgraph.io.files import Note
-from labelgraph.tables.cells import FaultyCell, Marks, as_numbers, as_text, words_in
+from labelgraph.tables.cells import UNCALCULATED, FaultyCell, Marks, as_numbers, as_text, words_in
 
 # How alike a label must be to look mistyped, in percent. A class that a sheet brings is suspected
 # at one wrong letter in three, and a rare class of a first fit at one in five.
@@ -29,11 +29,10 @@ def _without_errors(cells: pd.Series, markers: Sequence[str] | None) -> pd.Serie
     is_faulty = np.array([isinstance(cell, FaultyCell) for cell in cells], bool)
     for cell in cells[is_faulty]:
         if cell.text not in (markers or ()):
-            raise InputError(
-                f"Cell {cell.place} holds {cell.text}, not a label. Mend it, or calculate the "
-                "workbook and save it again; if it marks a row with no label, set --unlabeled "
-                f"{cell.text!r}."
-            )
+            advice = f"Correct it or, if it marks an unlabelled row, set --unlabeled {cell.text!r}."
+            if cell.text == UNCALCULATED:
+                advice = "Open the workbook in a spreadsheet, calculate it, and save it again."
+            raise InputError(f"{cell.place} holds {cell.text}, not a label. {advice}")
     return cells.mask(is_faulty)
 
 
@@ -44,7 +43,7 @@ def classes_in(
     try:
         codes, distinct = pd.factorize(_without_errors(cells, markers))
     except (TypeError, NotImplementedError):
-        raise InputError("The labels are lists or records; a row takes a single label.") from None
+        raise InputError("The labels are lists or records. Give each row a single label.") from None
     refuse_ids(len(distinct))
     # Blanks are gone by now, so nullable and categorical numbers become plain ones.
     found = np.asarray(distinct.infer_objects())
@@ -72,7 +71,7 @@ def numbers_in(cells: pd.Series, markers: Sequence[str] | None, marks: Marks) ->
     if len(bad := words_in(cells[np.isnan(numbers) & ~is_blank])):
         raise InputError(
             f"Line {bad.index[0]} has {bad.iloc[0]!r} for a target, which is not a number. Leave "
-            "an unknown value empty, or name its mark with --unlabeled. For decimal commas, set "
+            "an unknown value empty, or name its marker with --unlabeled. For decimal commas, set "
             "--decimal; for classes, leave out --method."
         )
     return np.where(is_blank, np.nan, numbers)
@@ -93,8 +92,8 @@ def merged(old: np.ndarray, new: np.ndarray, note: Note) -> np.ndarray:
     if len(changed := both[as_text(old[both]) != as_text(labels[both])]):
         before, after = old[changed].tolist()[0], labels[changed].tolist()[0]
         note(
-            f"{len(changed)} rows had another label, which is replaced: {before!r} by {after!r}, "
-            "for one."
+            f"New labels replace {len(changed):,} of the old ones. For example, {before!r} "
+            f"becomes {after!r}."
         )
     return labels
 
@@ -111,7 +110,10 @@ def point_out_slips(labels: np.ndarray, known: Sequence, note: Note, warn: Note)
     is_twin = forms.duplicated(keep=False) & ~pd.Index(keys).duplicated(keep=False)
     if is_twin.any():
         shown = ", ".join(map(repr, tally.index[is_twin][:_MOST_NOTES].tolist()))
-        warn(f"The labels {shown} look alike, but stay separate classes.")
+        warn(
+            f"The labels {shown} look alike, but stay separate classes. If they are one, spell "
+            "them alike."
+        )
     is_settled = tally.index.isin(known) if len(known) else counts > _MOST_SLIPS
     doubted = np.flatnonzero(~is_settled & ~is_twin)
     least = _LIKENESS_OF_NEW if len(known) else _LIKENESS_OF_RARE
@@ -126,9 +128,10 @@ def point_out_slips(labels: np.ndarray, known: Sequence, note: Note, warn: Note)
     for at, row in zip(doubted[is_slip][:_MOST_NOTES], likeness[is_slip], strict=False):
         warn(
             f"The class {names[at]!r}, with {counts[at]} of the labels, looks like "
-            f"{names[row.argmax()]!r}. If it is mistyped, mend it and run the same command again."
+            f"{names[row.argmax()]!r}. If it is mistyped, correct it and run the same command "
+            "again."
         )
     if (more := is_slip.sum() - _MOST_NOTES) > 0:
-        warn(f"{more:,} more classes look like another.")
+        warn(f"{more:,} more classes look like another, and may be mistyped.")
     for at in doubted[~is_slip][:_MOST_NOTES] if len(known) else ():
         note(f"The class {names[at]!r} is new, with {counts[at]} of the labels.")

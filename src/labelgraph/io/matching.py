@@ -90,8 +90,8 @@ def _refuse_another_order(others: pd.DataFrame, dataset: Dataset) -> None:
                 odd = f", and {some_of(theirs[~is_known])} beside them" * (not is_known.all())
                 raise InputError(
                     f"Its column {name!r} has the values of the table's {own!r} in another "
-                    f"order{odd}. To match the rows by them, give both the same name, and --id. "
-                    "To match them by position, delete the column."
+                    f"order{odd}. To match the rows by them, give both columns the same name, and "
+                    "name it with --id. To match them by position, delete the column."
                 )
         numbers = pd.to_numeric(theirs, errors="coerce").sort_values()
         if _is_count(numbers, len(numbers)):
@@ -127,10 +127,11 @@ def _joined(labels: pd.Series, label_ids: pd.DataFrame, row_ids: pd.DataFrame) -
     kept = (label_ids != "").any(axis=1).to_numpy() | (as_text(labels) != "")
     labels, label_ids = labels[kept], label_ids[kept]
     given, rows = pd.MultiIndex.from_frame(label_ids), pd.MultiIndex.from_frame(row_ids)
-    for faulty, cause in (
-        (~given.isin(rows), "are not in the table"),
-        (given.duplicated(), "are repeated"),
-        (given.isin(rows[rows.duplicated()]), "belong to several rows of the table"),
+    is_shared = given.isin(rows[rows.duplicated()])
+    for faulty, cause, advice in (
+        (~given.isin(rows), "are not in the table", "Correct or delete those lines."),
+        (given.duplicated(), "are repeated", "Keep one line for each."),
+        (is_shared, "belong to several rows of the table", "Give each row an id of its own."),
     ):
         if faulty.any():
             shown = ", ".join(
@@ -138,7 +139,8 @@ def _joined(labels: pd.Series, label_ids: pd.DataFrame, row_ids: pd.DataFrame) -
                 for key, line in zip(given[faulty][:_IDS_SHOWN], labels.index[faulty], strict=False)
             )
             raise InputError(
-                f"{faulty.sum()} of its ids in {', '.join(map(repr, row_ids))} {cause}: {shown}."
+                f"{faulty.sum()} of its ids in {', '.join(map(repr, row_ids))} {cause}: {shown}. "
+                f"{advice}"
             )
     # No line has the number 0, so the rows that the file leaves out come back blank. As objects,
     # whole numbers and truth values stay what they are beside those blanks.

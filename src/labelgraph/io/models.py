@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
@@ -68,7 +69,7 @@ def load(path: str | os.PathLike, *, mmap: bool = False) -> Any:
     >>> lg.load("iris.lgz").predict([[5.0, 3.4, 1.5, 0.3]])
     array([0])
     """
-    return _content(path, mmap)["model"]
+    return load_any(path, mmap=mmap)[0]
 
 
 def _is_ours(model: Any) -> bool:
@@ -89,16 +90,47 @@ def save_with_source(
     write_archive(path, {"model": model, "schema": source} | remembered)
 
 
-def _content(path: str | os.PathLike, mmap: bool) -> dict[str, Any]:
+def load_any(path: str | os.PathLike, *, mmap: bool = False) -> tuple[Any, Source | None, Rounds]:
+    """Whatever was saved, and what the command line saved with it."""
     content = read_archive(path, mmap=mmap)
     if not isinstance(content, dict) or not _is_ours(content.get("model")):
-        raise InputError(f"{path} is a labelgraph file, but holds no model.")
-    return content
+        raise InputError(f"{path} is a labelgraph file, such as a checkpoint, but holds no model.")
+    return content["model"], content.get("schema"), Rounds(**content.get("rounds", {}))
+
+
+def kind_of_model(model: Any) -> str:
+    """What a saved object is, as a noun with its article."""
+    name = type(model).__name__
+    if isinstance(model, Graph):
+        return "a Graph, which has edges but no labels"
+    if isinstance(model, SmallClassifier):
+        return "a small model from --distill, which keeps no rows"
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return f"the settings of {name}, which has not been fitted"
+    if isinstance(model, TableEncoder):
+        return "a fitted TableEncoder, which makes features but predicts nothing"
+    return f"a fitted {name}" + ", which builds a graph but predicts nothing" * (
+        not hasattr(model, "predict")
+    )
+
+
+def _load_having(path: str | os.PathLike, *attributes: str) -> tuple[Any, Source | None, Rounds]:
+    model, source, rounds = load_any(path)
+    if not any(hasattr(model, name) for name in attributes):
+        raise InputError(
+            f"{path} holds {kind_of_model(model)}. This command needs a fitted classifier or "
+            "regressor, as `labelgraph fit --model` saves."
+        )
+    return model, source, rounds
 
 
 def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
-    """A model, and what the command line saved with it."""
-    content = _content(path, mmap=False)
-    if not any(hasattr(content["model"], name) for name in ("transduction_", "agreement_")):
-        raise InputError(f"{path} holds no fitted classifier or regressor.")
-    return content["model"], content.get("schema"), Rounds(**content.get("rounds", {}))
+    """A model that predicts new rows."""
+    return _load_having(path, "transduction_", "agreement_")
+
+
+def load_with_rows(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
+    """A model that also holds the rows of its fit."""
+    return _load_having(path, "transduction_")

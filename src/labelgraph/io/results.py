@@ -59,8 +59,8 @@ def check_table_format(path: Path, n_rows: int = 0, cells: Iterable = ()) -> Non
         # Excel counts a character beyond U+FFFF, such as an emoji, as two.
         if len(text.encode("utf-16-le")) > 2 * _CELL_LETTERS:
             raise InputError(
-                f"{cannot}'s cell holds {_CELL_LETTERS:,} characters, and the text that begins "
-                f"{text[:40]!r} is longer. {advice}"
+                f"{cannot} holds texts of up to {_CELL_LETTERS:,} characters, and the one that "
+                f"begins {text[:40]!r} is longer. {advice}"
             )
 
 
@@ -119,7 +119,7 @@ def _write_text(
         except UnicodeEncodeError as error:
             lacking = error.object[error.start : error.end]
             raise InputError(
-                f"Cannot write {path}: {encoding} has no {lacking!r}. Write .xlsx."
+                f"Cannot write {path}: the encoding {encoding} has no {lacking!r}. Write .xlsx."
             ) from None
 
 

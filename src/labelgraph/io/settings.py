@@ -41,7 +41,15 @@ def _named(name: Any, kinds: tuple[type, ...], what: str) -> Any:
 def _configured(estimator: Any, settings: dict[str, Any]) -> Any:
     refuse_deep_nesting(settings)
     with checking_input():
-        check_parameters(estimator.set_params(**settings))
+        # A builder's own parameters exist once it has been set.
+        for name in sorted(settings, key=len):
+            if name not in (known := estimator.get_params()):
+                raise InputError(
+                    f"{type(estimator).__name__} has no parameter {name!r}; choose from "
+                    f"{', '.join(sorted(known))}."
+                )
+            estimator.set_params(**{name: settings[name]})
+        check_parameters(estimator)
     return estimator
 
 

@@ -81,7 +81,8 @@ def restored_ids(sheet: pd.DataFrame, own: pd.DataFrame, ids: pd.DataFrame) -> p
             elif read in set(ids[name]):
                 raise InputError(
                     f"Line {sheet.index[at]} has the id {read!r}, but the {KEY} of {written!r}. "
-                    f"Were only some columns sorted? If the ids are right, delete that column."
+                    f"Some columns may have been sorted without the others. If the ids are right, "
+                    f"delete the column {KEY}."
                 )
     return own
 
@@ -113,6 +114,7 @@ def check_same_rows(sheet: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) 
         )
     if 2 * agree.sum() < len(rows):
         raise InputError(
-            f"Its cells are not those of the table's rows with the numbers in {ROW!r}. Has the "
-            "table been sorted or changed since the sheet was made? With --id, order is moot."
+            f"Its values are not those of the table's rows with the numbers in {ROW!r}. The table "
+            "may have been sorted or changed since the sheet was made. Give the table as it was. "
+            "With --id, the order of the rows would not matter."
         )

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import some_of
 from labelgraph._core.parameters import check_choice, check_number
 from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.graph.precomputed import PRECOMPUTED
@@ -127,13 +128,17 @@ def annotate(
         )
     for name in (label, groups):
         if name is not None and name not in adata.obs:
-            raise InputError(f"There is no column {name!r} in obs; found {list(adata.obs)[:8]}.")
+            raise InputError(
+                f"There is no column {name!r} in obs. It has {some_of(list(adata.obs)) or 'none'}."
+            )
     model = GraphClassifier() if estimator is None else clone(estimator)
     if use is not None and use in adata.obsp and use not in ("X", *adata.obsm, *adata.layers):
         X = adata.obsp[use]
         model.set_params(graph=_reading_of(use, graph, estimator))
     elif graph is not None:
-        raise InputError(f"graph says how to read an entry of obsp, but use is {use!r}.")
+        raise InputError(
+            f"graph says how to read an entry of obsp, but use is {use!r}. Leave graph out."
+        )
     else:
         X = features_of(adata, use)
     model.fit(X, adata.obs[label], **{} if groups is None else {"groups": adata.obs[groups]})

@@ -37,7 +37,9 @@ def _opened(path: Path) -> Iterator[Any]:
         with path.open("rb") as file:
             yield calamine.CalamineWorkbook.from_filelike(file)
     except calamine.CalamineError as error:
-        raise InputError(f"{path} is damaged, or not a workbook ({error}).") from None
+        raise InputError(
+            f"{path} is damaged, or not a workbook ({error}). Save it again as .xlsx or CSV."
+        ) from None
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -83,11 +85,9 @@ def _chosen_sheet(book: Any, name: str | None, path: Path, note: Note) -> str:
     title = (_visible(book) or titles)[0] if name is None else name
     others = ", ".join(repr(other) for other in titles if other != title)
     if title not in titles:
-        raise InputError(f"There is no sheet {name!r} for --sheet; found {others}.")
+        raise InputError(f"There is no tab {name!r} for --sheet. The tabs are {others}.")
     if name is None and others:
-        note(
-            f"Reading the sheet {title!r} of {path}. It also has {others}; --sheet chooses another."
-        )
+        note(f"Reading the tab {title!r} of {path}. It also has {others}; --sheet chooses another.")
     return title
 
 
@@ -123,7 +123,7 @@ def _faulty_cells(path: Path, title: str) -> dict[tuple[int, int], FaultyCell]:
     last_column = max(letters, key=_column_number)
     if last_row * _column_number(last_column) > _MOST_EMPTY_CELLS + 10 * n_cells:
         raise InputError(
-            f"The sheet has stray values far from its table, out to {last_column}{last_row}. "
+            f"The tab has stray values far from its table, out to {last_column}{last_row}. "
             "Delete them."
         )
     # A program that cannot calculate stores nothing for a formula, or 0 for all of them.

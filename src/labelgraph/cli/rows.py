@@ -1,0 +1,83 @@
+"""Shows a model's rows to a person: by their numbers, their ids and their values."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._estimator import inputs_of, result_of
+from labelgraph.io.datasets import Dataset, Source
+from labelgraph.io.held_values import Values, held_values, readable_columns
+from labelgraph.io.results import with_ids
+from labelgraph.tables.cells import as_text
+from labelgraph.tables.encoding import Encoding, of_plain_numbers
+from labelgraph.tables.frames import with_fields
+
+
+@dataclass(eq=False)
+class Rows:
+    """The methods take positions in the model. Its row i is row `places[i]` of the `dataset`."""
+
+    model: Any
+    source: Source | None
+    places: np.ndarray
+    dataset: Dataset | None = None
+    # Columns of the table to show, though the model does not use them.
+    extra: Sequence[str] = ()
+
+    def ids(self, rows: np.ndarray) -> pd.DataFrame:
+        """The table's ids, or else those that the model was saved with."""
+        if self.dataset and self.dataset.ids.shape[1]:
+            return self.dataset.ids.iloc[self.places[rows]].reset_index(drop=True)
+        if self.source and self.source.rows is not None:
+            return self.source.rows.iloc[rows].reset_index(drop=True)
+        if (index := result_of(self.model).index) is None:
+            return pd.DataFrame(index=range(len(rows)))
+        names = ["id" if name is None else str(name) for name in index.names]
+        return index[rows].to_frame(index=False).set_axis(names, axis=1)
+
+    def located(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Rows counted from 1, as in the output below its header, beside their ids."""
+        rows = table["row"].to_numpy(int)
+        numbered = table.reset_index(drop=True).assign(row=self.places[rows] + 1)
+        return with_ids(self.ids(rows), numbered)
+
+    def values(self, rows: np.ndarray) -> list[Values]:
+        """The rows' own values if the table is at hand, and else what the model holds of them."""
+        inputs, fit, dataset = inputs_of(self.model), result_of(self.model), self.dataset
+        encoding = inputs.encoding or (self.source.encoding if self.source else None)
+        columns = self._columns_of_the_fit(encoding or (dataset.encoding if dataset else None))
+        obs = [*dataset.cells] if dataset and dataset.adata is not None else []
+        own = self._from_the_table(rows, [*self.extra, *obs, *columns])
+        views = getattr(getattr(fit, "selection", None), "views", None)
+        features = getattr(fit.placement, "table", getattr(views, "table", None))
+        if columns or features is None:
+            return own
+        held = held_values(features[rows], encoding.names if encoding else inputs.names, encoding)
+        return [[*more, *some] for more, some in zip(held, own, strict=True)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, pd.Series]:
+        """The table's columns, and the fields of its records, by name and by name in lower case."""
+        if self.dataset is None or self.dataset.cells.empty:
+            return {}
+        frames = with_fields(self.dataset.cells, ()), self.dataset.cells
+        found = {str(name): column for frame in frames for name, column in frame.items()}
+        return {name.casefold(): column for name, column in found.items()} | found
+
+    def _column(self, name: Any) -> pd.Series | None:
+        return self._by_name.get(str(name), self._by_name.get(str(name).casefold()))
+
+    def _columns_of_the_fit(self, encoding: Encoding | None) -> list:
+        """Those that the table has. A column that was left out may be private, so is not shown."""
+        encoding = encoding or of_plain_numbers(inputs_of(self.model).names or [])
+        names = (encoding.names[at] for at in readable_columns(encoding))
+        return [name for name in names if self._column(name) is not None]
+
+    def _from_the_table(self, rows: np.ndarray, names: list) -> list[Values]:
+        columns: dict[str, Any] = {str(name): self._column(name) for name in names}
+        texts = {name: as_text(one.iloc[self.places[rows]]) for name, one in columns.items()}
+        return [[(n, one[at]) for n, one in texts.items() if one[at]] for at in range(len(rows))]

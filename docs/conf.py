@@ -7,6 +7,8 @@ from sphinx_gallery.sorting import ExplicitOrder
 
 import labelgraph
 
+_DOCS = Path(__file__).parent
+
 project = "labelgraph"
 copyright = "2026, the labelgraph developers"
 release = labelgraph.__version__
@@ -21,6 +23,8 @@ extensions = [
 
 html_theme = "pydata_sphinx_theme"
 html_title = f"labelgraph {release}"
+html_static_path = ["static"]
+html_css_files = ["site.css"]
 html_copy_source = False
 html_theme_options = {"header_links_before_dropdown": 7, "navbar_align": "left"}
 html_sidebars = {"index": [], "start": [], "mathematics": []}
@@ -31,13 +35,13 @@ myst_heading_anchors = 6
 # In a docstring, a public name between backticks becomes a link, and any other text becomes code.
 default_role = "py:obj"
 autodoc_default_options = {"members": True, "inherited-members": True}
-templates_path = ["templates"]
+templates_path = [str(_DOCS / "templates")]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
 sphinx_gallery_conf = {
-    "examples_dirs": str(Path(__file__).parents[1] / "examples"),
+    "examples_dirs": str(_DOCS.parent / "examples"),
     "gallery_dirs": "gallery",
     "filename_pattern": ".",
     "ignore_pattern": r"demo\.py",

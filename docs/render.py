@@ -93,7 +93,7 @@ def help_of(*command: str) -> str:
 
 
 def commands_page() -> str:
-    os.environ.update(COLUMNS="88", NO_COLOR="1")
+    os.environ.update(COLUMNS="80", NO_COLOR="1")
     commands = command_line._COMMANDS  # noqa: SLF001
     return "\n".join(
         [

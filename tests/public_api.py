@@ -69,7 +69,7 @@ def fitted_attributes(model):
 
 def frozen():
     """Today's API, as the text of a file of tests/releases."""
-    X, y, _ = blobs(60, 2, 10)
+    X, _, y = blobs(60, 2, 10)
     objects = public_objects()
     estimators = [name for name in lg.__all__ if hasattr(getattr(lg, name), "fit")]
     parts = {

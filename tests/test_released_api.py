@@ -49,7 +49,7 @@ def test_flags(release):
 
 @RELEASES
 def test_fitted_attributes(release):
-    X, y, _ = blobs(60, 2, 10)
+    X, _, y = blobs(60, 2, 10)
     for name, attributes in release["attributes"].items():
         model = getattr(lg, name)().fit(X, y)
         assert [one for one in attributes if not hasattr(model, one)] == [], name

@@ -60,7 +60,7 @@ def judged(name: str, case: str, draw: int) -> dict[str, float]:
     return {
         "off": model.estimated_accuracy_ - right.mean(),
         "covered": float(low <= right.mean() <= high),
-        "warned": float(any("groups" in str(one.message) for one in caught)),
+        "warned": float(any("not a random sample" in str(one.message) for one in caught)),
         "accepted": float(rows["accepted"].sum()),
         "accepted right": float(right[rows["accepted"]].sum()),
         "hindsight": float(reaches.max(initial=-1) + 1),

@@ -77,6 +77,9 @@ def test_the_report_shows_a_wrong_label_with_its_id_and_values(animals, succeed)
     assert shares == {one["class"]: f"{one['share']:.1%}" for one in summary["shares"]}
     succeed("report m.lgz in.csv --show secret")
     assert listed("Labels to check")["Values"][0]["secret"] == "private-0"
+    for table in ("", "in.csv"):
+        succeed(f"report m.lgz {table} --ignore Soil")
+        assert list(listed("Labels to check")["Values"][0]) == ["width", "height"]
 
 
 def test_the_table_is_matched_as_for_an_update(animals, succeed, refusal):
@@ -130,7 +133,7 @@ def test_a_text_shows_its_words_and_a_wide_matrix_its_largest_values(succeed):
     succeed("report m.lgz")
     first = listed("Rows to label next").iloc[0]
     largest = X[[int(first["Row"]) - 1]].argmax()
-    assert first["Values"]["largest values"].startswith(f"column {largest + 1} = ")
+    assert first["Values"]["largest values"].startswith(f"column {largest + 1}=")
 
 
 def test_a_regressor_lists_the_value_that_it_misses_most(animals, succeed):

@@ -109,7 +109,8 @@ class Findings:
     @cached_property
     def suspects(self) -> pd.DataFrame:
         """All the labels that look wrong, the worst first."""
-        return self._ask(suspect_labels).query("suspicion > 0.5")
+        every = self._ask(suspect_labels).drop(columns="id", errors="ignore")
+        return every.query("suspicion > 0.5")
 
     @cached_property
     def novel(self) -> pd.DataFrame:

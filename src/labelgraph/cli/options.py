@@ -134,7 +134,7 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
         add(flag, action="append", default=[], metavar="COLUMN", help=f"{about}; may be repeated")
 
     add_columns("--id", "a column that identifies the rows, and is copied to the output")
-    add_columns("--ignore", "leave this column out of the features and the report")
+    add_columns("--ignore", "leave this column out of a new model, and off the report")
     if labelled:
         about = "the column of labels, in which an unlabelled row is empty"
         about += "; GraphRegressor takes several" * label_files
@@ -199,8 +199,9 @@ def add_method(parser: ArgumentParser, default: str, others: str) -> None:
     add = parser.add_argument_group("method").add_argument
     add("--method", default=default, metavar="NAME", help=f"{default} (the default), {others}")
     about = (
-        "set a parameter that the method has in Python, such as effort=low for GraphClassifier or "
-        "n_neighbors=15 for KNNGraph; VALUE is read as JSON, or else as text; may be repeated"
+        "set a parameter that the method has in Python, such as effort=low for GraphClassifier, "
+        "graph__n_neighbors=15 for Harmonic, or n_neighbors=15 for KNNGraph; VALUE is read as "
+        "JSON, or else as text; may be repeated"
     )
     add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=about)
     add_seed(add)

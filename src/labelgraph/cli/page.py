@@ -22,7 +22,7 @@ _HEADINGS = {
     "label": "Given label",
     "target": "Target",
     "known_value": "Given value",
-    "held_out_prediction": "Prediction without it",
+    "held_out_prediction": "The model would say",
     "prediction": "Prediction",
     "confidence": "Confidence",
     "suspicion": "Suspicion",
@@ -43,6 +43,8 @@ def _listed(found: pd.DataFrame, rows: Rows) -> Html:
     for name in facts:
         if name in ("confidence", "suspicion", "novelty"):
             facts[name] = facts[name].map("{:.0%}".format)
+        elif name == "known_value":
+            facts[name] = facts[name].map("{:.12g}".format)
         elif not hasattr(rows.model, "classes_") and name != "target":
             facts[name] = facts[name].map(_number)
     facts.columns = [_HEADINGS.get(n, n.replace("prediction_", "Predicted ", 1)) for n in facts]
@@ -65,10 +67,10 @@ def _headline(findings: Findings) -> str:
     if not findings.is_judged:
         return "The accuracy cannot be estimated yet."
     if findings.is_single_method:
-        return f"{result_of(model).estimated_accuracy:.0%} of the held-out labels are predicted."
+        return f"The accuracy on held-out labels is {result_of(model).estimated_accuracy:.0%}."
     low, high = model.accuracy_interval_
     return (
-        f"About {model.estimated_accuracy_:.0%} of the predictions are right "
+        f"The estimated accuracy is {model.estimated_accuracy_:.0%} "
         f"(95% interval {low:.0%} to {high:.0%})."
     )
 
@@ -187,7 +189,8 @@ def _on_classes(findings: Findings, rows: Rows) -> Iterator[Section]:
         if count := unlabelled["far_from_labels"].sum():
             lead = (
                 f"{count:,} of the unlabelled rows are far from every label. A few percent usually "
-                "are. If some of these are of a class that has no label yet, label them."
+                "are. If some of these, the most unusual, are of a class that has no label yet, "
+                "label them."
             )
             yield "Rows that may be a new class", lead, _listed(findings.novel, rows)
     lead = "Each point is a row, and similar rows lie together. A large table is sampled."

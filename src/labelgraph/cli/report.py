@@ -51,12 +51,12 @@ def run(options: Namespace) -> None:
     options.output = options.output or options.model.with_suffix(".html")
     outputs = Destinations(options)
     model.set_params(**shared.running_settings(options))
-    rows = Rows(model, source, np.arange(n_rows := len(model.reached_)))
+    rows = Rows(model, source, np.arange(n_rows := len(model.reached_)), None, options.ignore)
     if options.table:
         dataset = tables.read_fitted_rows(model, source, options)
         places = np.argsort(find_fitted_rows(model, source, dataset))[:n_rows]
         extra = [find_column(dataset.cells, name, "for --show") for name in options.show]
-        rows = Rows(model, source, places, dataset, extra)
+        rows = Rows(model, source, places, dataset, options.ignore, extra)
         if n_new := dataset.n_rows - n_rows:
             message = f"The report leaves out {n_new:,} of the table's rows, which the model lacks."
             shared.note(options, f"{message} `labelgraph update` adds them.")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from labelgraph._estimator import inputs_of, result_of
 from labelgraph.io.datasets import Dataset, Source
-from labelgraph.io.held_values import Values, held_values, readable_columns
+from labelgraph.io.held_values import Values, held_values, is_among, readable_columns
 from labelgraph.io.results import with_ids
 from labelgraph.tables.cells import as_text
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
@@ -25,7 +25,8 @@ class Rows:
     source: Source | None
     places: np.ndarray
     dataset: Dataset | None = None
-    # Columns of the table to show, though the model does not use them.
+    # Columns not to show though the model uses them, and columns to show though it does not.
+    hidden: Sequence[str] = ()
     extra: Sequence[str] = ()
 
     def ids(self, rows: np.ndarray) -> pd.DataFrame:
@@ -51,12 +52,14 @@ class Rows:
         encoding = inputs.encoding or (self.source.encoding if self.source else None)
         columns = self._columns_of_the_fit(encoding or (dataset.encoding if dataset else None))
         obs = [*dataset.cells] if dataset and dataset.adata is not None else []
-        own = self._from_the_table(rows, [*self.extra, *obs, *columns])
+        shown = [name for name in (*obs, *columns) if not is_among(name, self.hidden)]
+        own = self._from_the_table(rows, [*self.extra, *shown])
         views = getattr(getattr(fit, "selection", None), "views", None)
         features = getattr(fit.placement, "table", getattr(views, "table", None))
         if columns or features is None:
             return own
-        held = held_values(features[rows], encoding.names if encoding else inputs.names, encoding)
+        names = encoding.names if encoding else inputs.names
+        held = held_values(features[rows], names, encoding, self.hidden)
         return [[*more, *some] for more, some in zip(held, own, strict=True)]
 
     @cached_property

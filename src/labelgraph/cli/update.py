@@ -112,7 +112,8 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
         model.update(y.to_numpy() if is_numeric else y)
     seconds = time.perf_counter() - start
     findings = Findings(model, options.accept, rounds.skipped, options.random)
-    outputs.write_fit(findings, Rows(model, source, np.argsort(order), dataset), seconds)
+    rows = Rows(model, source, np.argsort(order), dataset, options.ignore)
+    outputs.write_fit(findings, rows, seconds)
     # The model goes last, so that whatever fails or is killed before then leaves the old one.
     with outputs.writing("model") as file:
         save_with_source(model.set_params(**own), file, source, rounds)

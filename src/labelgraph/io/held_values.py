@@ -1,5 +1,6 @@
 """What a model can still tell of its rows' values, read back from the features that it holds."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ _MOST_WORDS, _MOST_LARGEST = 12, 8
 _MOST_COLUMNS = 100
 
 
+def is_among(name: Any, hidden: Collection[str]) -> bool:
+    return any(str(name).casefold() == one.casefold() for one in hidden)
+
+
 def readable_columns(encoding: Encoding) -> list[int]:
     """The columns to show a person, with text first. An embedding or a wide matrix has none."""
     if encoding.changes_nothing and len(encoding.names) > _MOST_COLUMNS:
@@ -32,29 +37,35 @@ def readable_columns(encoding: Encoding) -> list[int]:
     return sorted(kinds, key=lambda at: kinds[at] != TEXT)[:_MOST_COLUMNS]
 
 
-def held_values(features: Table, names: list | None, encoding: Encoding | None) -> list[Values]:
+def held_values(
+    features: Table, names: list | None, encoding: Encoding | None, hidden: Collection[str]
+) -> list[Values]:
     """The values of each row of a few `features`. `names` are those of a matrix's columns."""
     rows = sp.csr_array(features, dtype=float)
     if encoding is None or (encoding.changes_nothing and not readable_columns(encoding)):
-        return [_of_numbers(rows[[at]], names) for at in range(rows.shape[0])]
+        return [_of_numbers(rows[[at]], names, hidden) for at in range(rows.shape[0])]
     found: list[Values] = [[] for _ in range(rows.shape[0])]
     for at in readable_columns(encoding):
         name, part = str(encoding.names[at]), encoding.parts[at]
+        if is_among(name, hidden):
+            continue
         for values, own in zip(found, rows[:, encoding.sources == at].toarray(), strict=True):
             if text := _decoded(part, own, encoding.n_gaps[at] > 0):
                 values.append((f"words of {name}" if isinstance(part, Text) else name, text))
     return found
 
 
-def _of_numbers(row: sp.csr_array, names: list | None) -> Values:
-    def named(at: int, value: float) -> tuple[str, str]:
-        return f"column {at + 1}" if names is None else str(names[at]), f"{value:.{_DIGITS}g}"
+def _of_numbers(row: sp.csr_array, names: list | None, hidden: Collection[str]) -> Values:
+    def named(columns: Any, values: np.ndarray) -> Values:
+        own = (f"column {at + 1}" if names is None else str(names[at]) for at in columns)
+        pairs = zip(own, values, strict=True)
+        return [(name, f"{one:.{_DIGITS}g}") for name, one in pairs if not is_among(name, hidden)]
 
     if row.shape[1] <= _MOST_COLUMNS:
-        return [named(*pair) for pair in enumerate(row.toarray()[0])]
+        return named(range(row.shape[1]), row.toarray()[0])
     largest = np.argsort(-np.abs(row.data), kind="stable")[:_MOST_LARGEST]
-    pairs = map(named, row.indices[largest], row.data[largest])
-    return [("largest values", ", ".join(map(" = ".join, pairs)))]
+    pairs = named(row.indices[largest], row.data[largest])
+    return [("largest values", ", ".join(map("=".join, pairs)))]
 
 
 def _decoded(part: Any, features: np.ndarray, has_gaps: bool) -> str:

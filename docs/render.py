@@ -57,6 +57,12 @@ def toctree(pages: list[str], option: str) -> str:
     return "\n".join(["", "```{toctree}", option, "", *pages, "```", ""])
 
 
+def entry(file: Path) -> str:
+    """A file's line on the page of its folder. Only scripts are worth a page."""
+    is_script = file.suffix in {".py", ".sbatch"}
+    return f"- [`{file.name}`](../{place_in_site(file)})\n" if is_script else f"- `{file.name}`\n"
+
+
 def place_in_site(path: Path) -> str:
     """Where a link to a file or folder leads. A source file or a folder gets a page of its own."""
     if page := PAGES.get(path) or GALLERY.get(path):
@@ -66,8 +72,8 @@ def place_in_site(path: Path) -> str:
         shutil.copy(path, SOURCE)
         return path.name
     if path.is_dir():
-        files = sorted(file.name for file in path.iterdir() if not file.name.startswith((".", "_")))
-        body = "This folder of the repository holds:\n\n" + "".join(f"- `{f}`\n" for f in files)
+        files = sorted(file for file in path.iterdir() if not file.name.startswith((".", "_")))
+        body = "This folder of the repository holds:\n\n" + "".join(map(entry, files))
     else:
         language = "python" if path.suffix in {".py", ".pyi"} else "text"
         body = f"````{language}\n{path.read_text(encoding='utf-8')}\n````\n"

@@ -107,7 +107,7 @@ class Results:
     def copy_of(self, frame: Any, client: Any, keep_index: bool) -> tuple[Path, list[str]]:
         """A Dask frame as private files that last for this run, and the digest of each.
 
-        A frame may be dear to compute, and may give its rows in another order the next time.
+        A frame may be slow to compute, and may give its rows in another order the next time.
         """
         import dask
 

@@ -30,7 +30,7 @@ class Student:
     """softmax(x @ weights + intercept + max(x @ inward - thresholds, 0) @ outward).
 
     x holds some `columns` of the row under a `metric`. Dense ones are standardised, and their tails
-    drawn in. The `usual_row` has the medians that fill gaps.
+    compressed. The `usual_row` has the medians that fill gaps.
     """
 
     classes: np.ndarray

@@ -48,7 +48,7 @@ class Views(Lazy):
     encoding: Encoding | None
     effort_name: str
     seed: int
-    # Each view's graphs. They are stored, since they are the one dear part.
+    # Each view's graphs. They are stored, since they are the one slow part.
     graphs: dict[str, list[NeighborGraph]] = field(default_factory=dict)
     descriptions: Descriptions | None = None
 

@@ -38,7 +38,7 @@ from labelgraph.tables.text import Sentences, Text
 # Gaps get a feature of their own if this share of a column is missing, in at most this many
 # columns. Gaps that are strewn over more columns than that seldom mean anything.
 _MARKED_SHARE, _MOST_MARKED = 0.02, 10
-# A text or an embedding has the say of all the plain columns together, and at least of this many.
+# A text or an embedding weighs as much as all the plain columns together, and at least this many.
 _LEAST_BLOCK_VARIANCE = 8
 # Columns are copied into the rows this many at a time, which fills whole lines of the cache.
 _COLUMNS_AT_ONCE = 16

@@ -21,7 +21,7 @@ from labelgraph.tables.columns import Note
 
 # The step between two categories, or from no to yes, in standard deviations of a number.
 _STEP = 1.0
-# Tails are drawn in from this many typical distances to the median.
+# Tails are compressed from this many typical distances to the median.
 _KNEE = 2.0
 # Each category is a dense feature, so a column keeps at most this many, and this many values.
 _MOST_CATEGORIES, _MOST_CATEGORY_VALUES, _LEAST_ROOM = 1000, 2**27, 32

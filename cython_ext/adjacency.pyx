@@ -18,14 +18,22 @@ cdef enum:
     AHEAD = 16
 
 
+cdef int64_t require_edges(
+    int64_t n, const int32_t[::1] first, const int32_t[::1] second, const double[::1] values
+) except -1:
+    """The number of edges, which must have two ends among n rows, and a value."""
+    cdef int64_t count = first.shape[0]
+    require(second.shape[0] == values.shape[0] == count, "edges differ in length")
+    require(within(&first[0], count, 0, n) and within(&second[0], count, 0, n), "row out of range")
+    return count
+
+
 def undirected(
     int64_t n, const int32_t[::1] source, const int32_t[::1] target, const double[::1] values
 ):
     """Each pair once, as (lower end, higher end, its first value), sorted. Loops are dropped."""
-    cdef int64_t count = source.shape[0], e, at, i, size, kept = 0
+    cdef int64_t count = require_edges(n, source, target, values), e, at, i, size, kept = 0
     cdef int32_t low, high
-    require(target.shape[0] == values.shape[0] == count, "pairs differ in length")
-    require(within(&source[0], count, 0, n) and within(&target[0], count, 0, n), "row out of range")
     start_array = np.zeros(n + 2, np.int64)
     cdef int64_t[::1] starts = start_array
     first_array, second_array = np.empty(count, np.int32), np.empty(count, np.int32)
@@ -34,6 +42,8 @@ def undirected(
     cdef double[::1] out = value_array
     with nogil:
         for e in range(count):
+            at = min(e + 2 * AHEAD, count - 1)
+            prefetch(&starts[min(source[at], target[at]) + 2])
             starts[min(source[e], target[e]) + 2] += 1
     size = start_array.max()
     require(size < 2**32, "too many pairs at one row")
@@ -67,17 +77,19 @@ def undirected(
     return first_array[:kept], second_array[:kept], value_array[:kept]
 
 
-def symmetric_rows(int64_t n, const int32_t[::1] first, const int32_t[::1] second):
-    """CSR `indptr` and `indices` of sorted undirected edges, and the edge behind each entry."""
-    cdef int64_t count = first.shape[0], e, at, i
-    require(second.shape[0] == count, "edges need two ends")
-    require(within(&first[0], count, 0, n) and within(&second[0], count, 0, n), "row out of range")
+def symmetric_rows(
+    int64_t n, const int32_t[::1] first, const int32_t[::1] second, const double[::1] values
+):
+    """The CSR `indptr`, `indices` and values of sorted undirected edges."""
+    cdef int64_t count = require_edges(n, first, second, values), e, at, i
     starts_array = np.zeros(n + 2, np.int64)
-    index_array, edge_array = np.empty(2 * count, np.int32), np.empty(2 * count, np.int64)
-    cdef int64_t[::1] starts = starts_array, edge = edge_array
+    index_array, entry_array = np.empty(2 * count, np.int32), np.empty(2 * count)
+    cdef int64_t[::1] starts = starts_array
     cdef int32_t[::1] indices = index_array
+    cdef double[::1] entries = entry_array
     with nogil:
         for e in range(count):
+            prefetch(&starts[second[min(e + 2 * AHEAD, count - 1)] + 2])
             starts[first[e] + 2] += 1
             starts[second[e] + 2] += 1
         for i in range(n):
@@ -87,14 +99,48 @@ def symmetric_rows(int64_t n, const int32_t[::1] first, const int32_t[::1] secon
                 prefetch(&starts[second[e + 2 * AHEAD] + 1])
                 at = starts[second[e + AHEAD] + 1]
                 prefetch(&indices[at])
-                prefetch(&edge[at])
+                prefetch(&entries[at])
             at = starts[first[e] + 1]
             starts[first[e] + 1] += 1
-            indices[at], edge[at] = second[e], e
+            indices[at], entries[at] = second[e], values[e]
             at = starts[second[e] + 1]
             starts[second[e] + 1] += 1
-            indices[at], edge[at] = first[e], e
-    return starts_array[:n + 1], index_array, edge_array
+            indices[at], entries[at] = first[e], values[e]
+    return starts_array[:n + 1], index_array, entry_array
+
+
+def end_sums(
+    int64_t n, const int32_t[::1] first, const int32_t[::1] second, const double[::1] values
+):
+    """For each row, the sum of its edges' values, and how many of those are positive."""
+    cdef int64_t count = require_edges(n, first, second, values), e
+    result = np.zeros((n, 2))
+    cdef double[:, ::1] sums = result
+    with nogil:
+        for e in range(count):
+            prefetch(&sums[second[min(e + 2 * AHEAD, count - 1)], 0])
+            sums[first[e], 0] += values[e]
+            sums[first[e], 1] += values[e] > 0
+            sums[second[e], 0] += values[e]
+            sums[second[e], 1] += values[e] > 0
+    return result[:, 0], result[:, 1]
+
+
+def over_ends(
+    const int32_t[::1] first, const int32_t[::1] second, const double[::1] values,
+    const double[::1] by_row,
+):
+    """Each edge's value over the sum of `by_row` at its ends, or 0 where that is not positive."""
+    cdef int64_t count = require_edges(by_row.shape[0], first, second, values), e
+    cdef double total
+    result = np.empty(count)
+    cdef double[::1] ratios = result
+    with nogil:
+        for e in range(count):
+            prefetch(&by_row[second[min(e + 2 * AHEAD, count - 1)]])
+            total = by_row[first[e]] + by_row[second[e]]
+            ratios[e] = values[e] / total if total > 0 else 0
+    return result
 
 
 def is_clean(const int64_t[::1] indptr, const int32_t[::1] indices, const double[::1] weights):
@@ -134,6 +180,7 @@ def components(const int64_t[::1] indptr, const int32_t[::1] indices):
         for i in range(n):
             own = i
             for e in range(indptr[i], indptr[i + 1]):
+                prefetch(&parent[indices[min(e + 4 * AHEAD, indices.shape[0] - 1)]])
                 other = indices[e]
                 if other > i:
                     continue

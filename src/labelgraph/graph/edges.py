@@ -42,11 +42,13 @@ class Edges:
 
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return adjacency.symmetric_rows(self.n, self.first, self.second)
+        """The CSR pattern and the edge behind each entry, for weights that change many times."""
+        numbers = np.arange(len(self.first), dtype=float)
+        indptr, indices, edge = adjacency.symmetric_rows(self.n, self.first, self.second, numbers)
+        return indptr, indices, edge.astype(np.int64)
 
     def matrix(self, values: np.ndarray) -> sp.csr_array:
-        indptr, indices, edge = self._rows
-        return square_csr(indptr, indices, values[edge])
+        return square_csr(*adjacency.symmetric_rows(self.n, self.first, self.second, values))
 
     def walk(self, log_weights: np.ndarray) -> Walk:
         indptr, indices, edge = self._rows
@@ -63,8 +65,13 @@ class Edges:
         """Sum the two entries of each edge, given in the order of `matrix`."""
         return np.bincount(self._rows[2], entries, len(self.first))
 
-    def row_sums(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.first, values, self.n) + np.bincount(self.second, values, self.n)
+    def row_sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the sum of its edges' values, and how many of those are positive."""
+        return adjacency.end_sums(self.n, self.first, self.second, values)
+
+    def over_ends(self, values: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+        """Each edge's value over the sum of `by_row` at its ends, or 0 where that sum is 0."""
+        return adjacency.over_ends(self.first, self.second, values, by_row)
 
     def squared_lengths(self, space: Space) -> np.ndarray:
         return pair_lengths(space, self.first, self.second)

@@ -37,7 +37,7 @@ class Kernel:
     def on(cls, edges: Edges, squared: np.ndarray, kind: str, sharpness: float) -> "Kernel":
         if kind == "gaussian":
             return cls(sharpness)
-        return cls(sharpness, _ratio(edges.row_sums(squared), edges.row_sums(squared > 0)))
+        return cls(sharpness, _ratio(*edges.row_sums(squared)))
 
     @classmethod
     def weighing(
@@ -50,17 +50,17 @@ class Kernel:
     def log_weights(self, edges: Edges, squared: np.ndarray) -> np.ndarray:
         if self.widths is None:
             return -self.sharpness * squared
-        pair_widths = self.widths[edges.first] + self.widths[edges.second]
-        return -2 * self.sharpness * _ratio(squared, pair_widths)
+        logs = edges.over_ends(squared, self.widths)
+        logs *= -2 * self.sharpness
+        return logs
 
     def pull_back(self, edges: Edges, squared: np.ndarray, by_log: np.ndarray) -> np.ndarray:
         """The derivative in each d², given that in each log-weight; it passes through s too."""
         if self.widths is None:
             return -self.sharpness * by_log
-        pair_widths = self.widths[edges.first] + self.widths[edges.second]
-        direct = -2 * self.sharpness * _ratio(by_log, pair_widths)
-        by_width = edges.row_sums(-direct * _ratio(squared, pair_widths))
-        per_edge = _ratio(by_width, edges.row_sums(squared > 0))
+        direct = -2 * self.sharpness * edges.over_ends(by_log, self.widths)
+        by_width = edges.row_sums(-direct * edges.over_ends(squared, self.widths))[0]
+        per_edge = _ratio(by_width, edges.row_sums(squared)[1])
         return direct + per_edge[edges.first] + per_edge[edges.second]
 
     def shares(self, squared: sp.csr_array) -> sp.csr_array:
@@ -83,9 +83,9 @@ class Kernel:
 
 
 def weight_matrix(edges: Edges, log_weights: np.ndarray) -> sp.csr_array:
-    """exp(log_weights), shifted only where it would otherwise underflow."""
+    """exp(log_weights), shifted only where it would underflow. It may overwrite `log_weights`."""
     if log_weights.min(initial=0) > -_LOG_RANGE:
-        return edges.matrix(np.exp(log_weights))
+        return edges.matrix(np.exp(log_weights, out=log_weights))
     logs = edges.matrix(log_weights)
     best = row_maxima(logs.indptr, logs.data)
     shift = 0.0 if best[np.isfinite(best)].min() > -_LOG_RANGE else log_weights.max()

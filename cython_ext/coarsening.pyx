@@ -2,8 +2,8 @@
 """Set-up of the multilevel solver.
 
 A level is the system (I - damping * P) x = b with row-normalised P, where `mass` makes it
-symmetric. `leak` is its row sum. That is carried apart and only ever added to, so that a
-cluster which hangs on an edge of weight 1e-20 is not lost in a subtraction.
+symmetric. `leak` is what each row of P lacks of summing to 1. That is carried apart and only ever
+added to, so that a cluster which hangs on an edge of weight 1e-20 is not lost in a subtraction.
 """
 import numpy as np
 
@@ -21,12 +21,17 @@ cdef extern from "submatrix.h" nogil:
         const double* leak
         const int32_t* order
 
+    const int64_t CACHED_ROWS
+    double row_sum(double, double)
     void fetch_ahead(Submatrix, int64_t)
+    void fetch_at_columns(Submatrix, int64_t, const int32_t*)
     void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     LEFT_OUT = -1
     PENDING = -2
+    # How many entries ahead the data of their columns is asked for.
+    AHEAD = 48
 
 # An edge is strong for a row if it has this share of the row's largest weight. A quarter is the
 # usual threshold of algebraic multigrid.
@@ -60,6 +65,7 @@ cdef class Level:
         two heavy clusters together.
         """
         cdef int64_t n = self.n, i, j, e, best, count = 0, taken, joining
+        cdef int64_t last = self.indices.shape[0] - 1
         cdef double top, total, weight
         require(free.shape[0] == n, "one flag per row")
         result = np.empty(n, np.int32)
@@ -70,6 +76,7 @@ cdef class Level:
             for i in range(n):
                 top, total, best = 0, 0, i
                 for e in range(self.indptr[i], self.indptr[i + 1]):
+                    prefetch(&free[self.indices[min(e + AHEAD, last)]])
                     weight = self.values[e] * free[self.indices[e]]
                     total += weight
                     best = self.indices[e] if weight > top else best
@@ -77,6 +84,10 @@ cdef class Level:
                 group[i] = PENDING if free[i] and self.damping * total > 1 - LEAKY else LEFT_OUT
                 favorite[i], bar[i] = best, STRONG * top * self.mass[i]
             for i in range(n):
+                if n >= CACHED_ROWS and i + 6 < n and group[i + 6] == PENDING:
+                    for e in range(self.indptr[i + 6], self.indptr[i + 7]):
+                        prefetch(&bar[self.indices[e]])
+                        prefetch(&group[self.indices[e]])
                 if group[i] != PENDING:
                     continue
                 taken = joining = 0
@@ -141,10 +152,11 @@ cdef class Level:
                 seen[0] = seen[g + 1] = g
                 for k in range(starts[g], starts[g + 1]):
                     fetch_ahead(rows, k)
+                    fetch_at_columns(rows, k, &group[0])
                     prefetch(&self.mass[members[min(k + 12, rows.n - 1)]])
                     i = members[k]
                     factor = self.mass[i] * self.damping
-                    lost += self.mass[i] * self.leak[i]
+                    lost += self.mass[i] * row_sum(self.damping, self.leak[i])
                     for e in range(self.indptr[i], self.indptr[i + 1]):
                         target = group[self.indices[e]] + 1
                         indices[used] = target - 1
@@ -191,8 +203,9 @@ def arrange(
     with nogil:
         for row in range(size):
             fetch_ahead(rows, row)
+            fetch_at_columns(rows, row, &position[0])
             i = order[row]
-            lost = leak[i]
+            lost = row_sum(damping, leak[i])
             for e in range(indptr[i], indptr[i + 1]):
                 j = position[indices[e]]
                 if j < 0:
@@ -206,7 +219,7 @@ def arrange(
 
 def sort_by_group(const int32_t[::1] group not None, int64_t count):
     """Rows in the order of their groups, those of group -1 left out, and each group's start."""
-    cdef int64_t i, g
+    cdef int64_t i, g, last = group.shape[0] - 1
     require(count >= 0 and within(&group[0], group.shape[0], -1, count), "group out of range")
     start_array = np.zeros(count + 2, np.int64)
     cdef int64_t[::1] starts = start_array
@@ -217,6 +230,8 @@ def sort_by_group(const int32_t[::1] group not None, int64_t count):
     member_array = np.empty(starts[count + 1], np.int32)
     cdef int32_t[::1] members = member_array
     for i in range(group.shape[0]):
+        prefetch(&starts[group[min(i + AHEAD, last)] + 1])
+        prefetch(&members[0] + starts[group[min(i + AHEAD // 2, last)] + 1])
         if group[i] >= 0:
             members[starts[group[i] + 1]] = i
             starts[group[i] + 1] += 1

@@ -34,8 +34,8 @@ struct Exact {
 #define EACH_TILE for (int64_t top = start; top < stop; top += TILE)
 #define EACH_ROW for (int64_t i = top, end = std::min(g.n, top + TILE); i < end; i++)
 #define GUESS (OwnRows<T, W>{g.guess})
-#define ADD(part, ...) add_product<T, W, B, false>(g.quads, part, top, __VA_ARGS__)
-#define ADD_BACKWARD(part, ...) add_product<T, W, B, true>(g.quads, part, top, __VA_ARGS__)
+#define ADD(part, ...) add_product<T, W, B, false, part>(g.quads, top, __VA_ARGS__)
+#define ADD_BACKWARD(part, ...) add_product<T, W, B, true, part>(g.quads, top, __VA_ARGS__)
 #define NEXT(vector) ROW(vector, top + TILE)
 #define PREVIOUS(vector) ROW(vector, top - TILE)
 
@@ -48,9 +48,10 @@ static INLINE PACK apply_row(const Grid& g, const void* x, int64_t i) {
     const auto own = AT(x, i);
     PACK sum = {};
     fetch_ahead(a, i);
+    fetch_at_columns(a, i, a.position);
     for (int64_t e = a.indptr[row], stop = a.indptr[row + 1]; e < stop; e++)
         sum = sum + (own - AT(x, a.position[a.indices[e]])) * (T)a.values[e];
-    return own * (T)a.leak[row] + sum * (T)a.damping;
+    return own * (T)row_sum(a.damping, a.leak[row]) + sum * (T)a.damping;
 }
 
 PASS add_lanes(const PACK& sum, double* total) {

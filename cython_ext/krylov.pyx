@@ -12,7 +12,7 @@ from checks cimport require, require_csr, within
 
 
 cdef extern from "krylov.h" nogil:
-    const int64_t TILE, AHEAD
+    const int64_t TILE, AHEAD, MOST_BLOCK_ROWS
 
     struct Quads:
         void* list[3]
@@ -49,7 +49,7 @@ cdef extern from "krylov.h" nogil:
         const int32_t* rhs_rows
         double* solution
 
-    void fill_quads[T](Quads, Submatrix, int64_t)
+    void fill_quads[T](Quads, Submatrix, int64_t) except +
     void presmooth_rows(int, const Grid*, int64_t)
     void restrict_remainder_rows(int, const Grid*, const Grid*, int64_t)
     void postsmooth_rows(int, const Grid*, const Grid*, int64_t)
@@ -96,7 +96,7 @@ cdef class Grids:
         require(len(levels) > 0 and self.dtype in (np.float32, np.float64), "levels or dtype")
         for level, coarser in zip(levels, [*levels[1:], None]):
             n = len(level.order)
-            require(n > 0 and 0 < level.block_rows <= n, "an empty level, or its blocks")
+            require(0 < level.block_rows <= min(n, MOST_BLOCK_ROWS), "a level's rows or blocks")
             grid.n, grid.block_rows = n, (level.block_rows + TILE - 1) // TILE * TILE
             grid.n_blocks = (grid.n + grid.block_rows - 1) // grid.block_rows
             held_before = len(self.owners)
@@ -146,9 +146,10 @@ cdef class Grids:
     cdef int add_quads(self, Grid* grid, int64_t n_entries) except -1:
         cdef bint single = self.dtype == np.float32
         # Pages that are never written are never allocated.
-        size = (5 if single else 7) * (n_entries // 4 + grid.n + AHEAD + 1)
-        for part in range(3):
-            grid.quads.list[part] = self.hold(np.empty(size), float, (size,))
+        for part, column_bytes in enumerate((2, 2, 4)):
+            quad_bytes = 4 * (self.dtype.itemsize + column_bytes) + 1
+            size = quad_bytes * (n_entries // 4 + grid.n + AHEAD + 1)
+            grid.quads.list[part] = self.hold(np.empty(size, np.uint8), np.uint8, (size,))
         size = 3 * (grid.n // TILE + 2)
         grid.quads.starts = <int64_t*>self.hold(np.empty(size, np.int64), np.int64, (size,))
         with nogil:

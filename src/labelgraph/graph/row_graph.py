@@ -19,9 +19,9 @@ from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel, weight_matrix
 from labelgraph.linalg.walk import Walk
 from labelgraph.storage.records import stored
 
-# A graph of more rows than this keeps only its walk. Its distances and weights would take another
-# 200 bytes a row, so they are computed again if someone asks for them.
-_ROWS_FOR_SPARE_ARRAYS = 2_000_000
+# A graph of more rows than this does not keep its distances, which would take 80 bytes a row. They
+# are computed again from X if someone asks for them.
+_ROWS_FOR_KEPT_DISTANCES = 2_000_000
 
 
 class RowGraph(Lazy):
@@ -109,7 +109,7 @@ class NeighborGraph(RowGraph):
         weigher, weights = Kernel.weighing(edges, squared, kernel, sharpness)
         placement = ByFeatures(table, metric, found.index, weigher, found.ids.shape[1])
         graph = cls(placement.knowing(space=space), found.ids, *extra, found.recall)
-        if graph.n > _ROWS_FOR_SPARE_ARRAYS:
+        if graph.n > _ROWS_FOR_KEPT_DISTANCES:
             return graph.knowing(weights=weights)
         return graph.knowing(weights=weights, squared=found.squared)
 
@@ -143,13 +143,14 @@ class NeighborGraph(RowGraph):
     @cached_property
     def walk(self) -> Walk:
         walk = Walk.from_weights(self.weights)
-        if self.n > _ROWS_FOR_SPARE_ARRAYS:
+        if self.n > _ROWS_FOR_KEPT_DISTANCES:
             self.forget("weights", "squared")
+        elif len(self.extra_sources) == 0:
+            # Few methods read the weights again, and they follow from the kept distances alone.
+            self.forget("weights")
         return walk
 
     def weights_between(self, rows: np.ndarray) -> sp.csr_array:
-        if self.n <= _ROWS_FOR_SPARE_ARRAYS:
-            return super().weights_between(rows)
         return sp.diags_array(self.walk.degree[rows]) @ self.walk.matrix[rows][:, rows]
 
 

@@ -21,14 +21,16 @@ _FLOAT32_MASS = 1e-15
 # and more of them than this would serve no machine's cores.
 _BLOCK_ROWS = 8192
 _MOST_BLOCKS = 256
+# The kernels number the rows of a block in 16 bits, so a larger level has more blocks after all.
+_MOST_BLOCK_ROWS = 2**16
 
 
 @dataclass(eq=False)
 class Level:
     """The system (I - damping·P) x = b on the rows `order` of a matrix P, in that order.
 
-    `leak` is each row's sum of I - damping·P, for all the rows of P. The finest level shares P with
-    its walk, since a copy would be a fifth of a fit's memory. See cython_ext/krylov.h.
+    `leak` is 1 - P·1, for all the rows of P. The finest level shares both with its walk, since a
+    copy would be a quarter of a fit's memory. See cython_ext/krylov.h.
     """
 
     indptr: np.ndarray
@@ -45,15 +47,15 @@ class Level:
 
     @classmethod
     def of(cls, walk: Walk, damping: float) -> "Level":
-        leak, mass = (1 - damping) + damping * walk.leak, walk.degree / walk.degree.max()
-        order = np.arange(walk.n, dtype=np.int32)
-        return cls(walk.indptr, walk.indices, walk.probabilities, leak, damping, order, mass)
+        order, mass = np.arange(walk.n, dtype=np.int32), walk.degree / walk.degree.max()
+        return cls(walk.indptr, walk.indices, walk.probabilities, walk.leak, damping, order, mass)
 
     @property
     def block_rows(self) -> int:
         # A power of two of equal blocks divides evenly among threads.
         n = len(self.order)
-        return -(-n // min(_MOST_BLOCKS, 1 << max(0, (n // _BLOCK_ROWS).bit_length() - 1)))
+        n_blocks = min(_MOST_BLOCKS, 1 << max(0, (n // _BLOCK_ROWS).bit_length() - 1))
+        return min(-(-n // n_blocks), _MOST_BLOCK_ROWS)
 
     @property
     def restriction(self) -> np.ndarray:

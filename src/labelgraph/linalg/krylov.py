@@ -141,8 +141,8 @@ class Krylov:
         width = min(width for width in _WIDTHS[dtype] if width >= part.stop - part.start)
         with self._lock:
             if dtype not in self._grids:
-                levels = self._levels or hierarchy.build(*self._system)
-                self._levels = None if self._is_huge else levels
+                # A second precision is seldom needed, so the levels are not kept for it.
+                levels, self._levels = self._levels or hierarchy.build(*self._system), None
                 if precise or not self.multilevel:
                     # Each of these steps reads the matrix itself, which is quicker in its order.
                     levels = [level.copied() for level in levels]

@@ -38,7 +38,7 @@ def connect(
 def nearest(space: Space, n_neighbors: int | None, search: str, seed: int) -> Neighbors:
     """Each row's nearest rows, or all others in order if `n_neighbors` is None."""
     if space.n < 2:
-        raise InputError("A graph needs at least 2 rows; X has 1 sample.")
+        raise InputError("A graph needs at least 2 rows, but X has only 1 sample.")
     if n_neighbors is not None:
         return find_neighbors(space, min(n_neighbors, space.n - 1), search, seed)
     edges, squared = connect(space, None, search, seed)
@@ -47,6 +47,12 @@ def nearest(space: Space, n_neighbors: int | None, search: str, seed: int) -> Ne
     order = np.argsort(lengths, axis=1, kind="stable")
     ids, lengths = np.take_along_axis(ids, order, 1), np.take_along_axis(lengths, order, 1)
     return Neighbors(ids, lengths, 1.0, ExactIndex())
+
+
+def refuse_too_many_neighbors(n_rows: int, n_neighbors: int) -> None:
+    advice = "Lower n_neighbors."
+    limits.refuse_above(limits.MAX_NEIGHBORS, n_neighbors, "neighbours", advice)
+    limits.refuse_above(limits.MAX_EDGES, n_rows * n_neighbors, "edges (rows × neighbours)", advice)
 
 
 def _shared(name: str) -> Any:
@@ -80,14 +86,13 @@ class GraphBuilder(Estimator):
 
     def _check_size(self, n_rows: int) -> None:
         if self.n_neighbors is None:
-            advice = "Give n_neighbors a number, for a sparse graph."
+            advice = "Set n_neighbors to a number such as 10, which joins only near rows."
             limits.refuse_above(
                 limits.MAX_COMPLETE_ROWS, n_rows, "rows in a complete graph", advice
             )
         else:
             k = min(self.n_neighbors, n_rows - 1)
-            limits.refuse_above(limits.MAX_NEIGHBORS, k, "neighbours")
-            limits.refuse_above(limits.MAX_EDGES, n_rows * k, "edges (rows × neighbours)")
+            refuse_too_many_neighbors(n_rows, k)
 
     def _build(
         self, table: Table, scale: np.ndarray, sharpness: float | None, seed: int
@@ -102,13 +107,14 @@ class GraphBuilder(Estimator):
     def to_graph(self) -> Graph:
         """Give the fitted graph as a value that any `graph=` takes.
 
-        It keeps the rows, the metric and the index, so a method that is fitted on it searches
-        nothing, and still predicts new rows. The index of X, if it has ids, gives its `nodes`.
+        A method that is fitted on it does not search for neighbours again. The graph keeps the rows
+        and the metric, so that method can still predict new rows from their features. If the index
+        of X has ids, they become the graph's `nodes`.
 
         Returns
         -------
         Graph
-            It shares its arrays with this builder, and outlives a refit of it.
+            It shares its arrays with this builder, and stays as it is if the builder is refitted.
 
         Examples
         --------

@@ -17,7 +17,8 @@ class KNNGraph(GraphBuilder):
     """A symmetric graph that joins each row to its nearest neighbours.
 
     Two rows are joined if either is among the other's nearest. Under the cosine metric,
-    `distances_` are 1 - cos.
+    `distances_` are 1 - cos. Pass it as the `graph` of any method, or fit it once and share it
+    through `to_graph`.
 
     Parameters
     ----------
@@ -25,8 +26,8 @@ class KNNGraph(GraphBuilder):
     {kernel}
     bandwidth : float or array-like of shape (n_features,), optional
         The width σ of the Gaussian kernel. By default σ² is the mean squared distance to a
-        neighbour. With one for each feature, the search divides the features by them, under either
-        kernel.
+        neighbour. If you give one for each feature, each feature is divided by its own before the
+        search, with either kernel.
     {metric}
     {search}
     {running}
@@ -34,6 +35,12 @@ class KNNGraph(GraphBuilder):
     Attributes
     ----------
     {builder_attributes}
+
+    Notes
+    -----
+    To find the neighbours of new rows, the "cells" search holds up to one byte for each value of X,
+    from the first new row on. The k-d tree and pynndescent hold a copy of X, and the search of wide
+    sparse rows holds 24 bytes for each non-zero value.
 
     References
     ----------

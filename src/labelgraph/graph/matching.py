@@ -45,11 +45,14 @@ def in_order_of(graph: Graph, X: Any, y: Any) -> tuple[Graph, Any]:
         rows = labelled if labelled is not None and len(labelled) == len(nodes) else nodes
         if X is not None and not rows.equals(nodes):
             raise InputError(
-                "X has no ids, so its rows may follow the graph's nodes, or y, which has them in "
-                "another order. Pass X as a frame with the ids as its index."
+                "X has no ids, and y lists the graph's nodes in another order than the graph does, "
+                "so the order of X is unclear. Pass X as a frame with the ids as its index."
             )
     if len(rows) < len(nodes):
-        raise InputError(f"X has no row for the graph's {some_of(nodes.difference(rows))}.")
+        raise InputError(
+            f"X has no row for the graph's {some_of(nodes.difference(rows))}. Add a row for each "
+            "node, or leave those nodes out of the graph."
+        )
     if labelled is not None:
         y = with_blanks(y.set_axis(labelled), rows).set_axis(rows if own is None else own)
     if rows.equals(nodes):

@@ -52,7 +52,10 @@ def log_counts(counts: Table, total: float) -> Table:
     """log(1 + count) of rows that are scaled to `total`. It overwrites a float64 copy of them."""
     values = counts if isinstance(counts, np.ndarray) else counts.data
     if values.min(initial=0) < 0:
-        raise InputError("The model was fitted on counts, but X has negative values.")
+        raise InputError(
+            "The model was fitted on counts, but X has negative values. Give it the raw counts, "
+            "before any scaling."
+        )
     sums = counts.sum(axis=1)
     factors = total / np.where(sums > 0, sums, 1)
     if isinstance(counts, np.ndarray):

@@ -25,9 +25,14 @@ def as_ids(ids: Any, what: str) -> pd.Index:
     ids = as_pandas(ids)
     index = ids.to_flat_index() if isinstance(ids, pd.Index) else pd.Index(ids, tupleize_cols=False)
     if index.hasnans:
-        raise InputError(f"{what} has a missing id, at position {np.argmax(index.isna())}.")
+        raise InputError(
+            f"{what} has a missing id, at position {np.argmax(index.isna())}. Give every row an id."
+        )
     if index.has_duplicates:
-        raise InputError(f"{what} has the id {some_of(index[index.duplicated()])} more than once.")
+        raise InputError(
+            f"{what} has the id {some_of(index[index.duplicated()])} more than once. Give each row "
+            "an id of its own."
+        )
     return index
 
 
@@ -57,14 +62,20 @@ def from_adjacency(frame: pd.DataFrame) -> Network:
     unnamed = pd.RangeIndex(len(rows))
     if rows.equals(unnamed) or columns.equals(unnamed):
         return frame, (columns if rows.equals(unnamed) else rows).to_numpy(copy=True)
-    raise InputError(f"The adjacency frame has no column for {some_of(rows[order < 0])}.")
+    raise InputError(
+        f"The adjacency frame has no column for {some_of(rows[order < 0])}. Give its columns the "
+        "same ids as its index."
+    )
 
 
 def from_edges(edges: Any, nodes: Any) -> Network:
     source, target, weights = _columns_of(edges)
     ends = pd.concat([source, target], ignore_index=True)
     if ends.hasnans:
-        raise InputError(f"Edge {np.argmax(source.isna() | target.isna())} has a missing end.")
+        raise InputError(
+            f"Edge {np.argmax(source.isna() | target.isna())} has a missing end. Give it both a "
+            "source and a target, or leave it out."
+        )
     ids = None
     if isinstance(nodes, Integral) or (nodes is None and _are_whole(ends)):
         n_rows, rows = _numbered_rows(ends, nodes)
@@ -78,7 +89,7 @@ def from_edges(edges: Any, nodes: Any) -> Network:
         if (rows < 0).any():
             raise InputError(
                 f"The edges name {some_of(ends[rows < 0])}, but nodes does not. It has ids such as "
-                f"{some_of(index[:1])}."
+                f"{some_of(index[:1])}. Spell the ids alike in both, or leave those edges out."
             )
     # The first entry of an edge is the one that counts.
     order = np.argsort(-weights, kind="stable")
@@ -100,12 +111,16 @@ def _numbered_rows(ends: pd.Series, count: Any) -> tuple[int, np.ndarray]:
         count = largest + 1
         if count > _MOST_ROWS_PER_EDGE * (len(ends) + 1):
             raise InputError(
-                f"The edges are few, but name row {largest:,}. {advice} Else give nodes the count."
+                f"The edges are few, but name row {largest:,}, so their ends may not be row "
+                f"numbers. {advice} If they are row numbers, give the number of rows as nodes=."
             )
     check_count("nodes", count)
     limits.refuse_above(limits.MAX_ROWS, count, "rows")
     if largest >= count:
-        raise InputError(f"The edges name row {largest}, but rows run from 0 to {count - 1}.")
+        raise InputError(
+            f"The edges name row {largest}, but rows run from 0 to {count - 1}. If the edges count "
+            "the rows from 1, subtract 1 from both ends."
+        )
     return int(count), ends.to_numpy(np.int64)
 
 
@@ -122,8 +137,8 @@ def _frame_of(edges: Any) -> pd.DataFrame:
     if isinstance(rows, np.ndarray):
         if rows.shape == (2, 3) and rows.dtype.kind in "iu":
             raise InputError(
-                "An array of shape (2, 3) may be three edges, or two with weights. For three, pass "
-                "its transpose; for two, pass a list."
+                "An array of shape (2, 3) may be three edges, or two with weights. For three "
+                "edges, pass its transpose. For two with weights, pass them as a list."
             )
         # PyTorch Geometric has a row of sources and a row of targets.
         is_wide = rows.ndim == 2 and len(rows) in (2, 3) and rows.shape[1] > 3
@@ -164,8 +179,8 @@ def _columns_of(edges: Any) -> tuple[pd.Series, pd.Series, np.ndarray]:
             other = named.drop(columns=["source", "target"]).iloc[:, 0]
             if other.dtype.kind in "iuf":
                 raise InputError(
-                    f"Are the numbers in the column {other.name!r} weights? Rename it to 'weight', "
-                    "or drop it."
+                    f"Are the numbers in the column {other.name!r} weights? If they are, rename it "
+                    "to 'weight'. If they are not, drop it."
                 )
     if edges.shape[1] not in (2, 3):
         raise InputError(

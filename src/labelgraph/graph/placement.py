@@ -75,8 +75,8 @@ class ByFeatures(Lazy):
         """The user may have changed their own array since. `rows` are those that matter now."""
         if self._watch.sees_a_change(rows):
             raise InputError(
-                "The X of the fit has been changed in place since, and the model keeps it by "
-                "reference. Fit again, on X.copy() if X is to be changed."
+                "X has been changed in place since the fit, and the model keeps no copy of it. Fit "
+                "again, and pass X.copy() if you mean to change X afterwards."
             )
 
     @classmethod

@@ -37,7 +37,10 @@ def check_matrix(X: Any, kind: str) -> sp.csr_array:
     slack = _ROUNDING * float(values.max(initial=0)) if least < 0 else 0
     if least < -slack:
         value, place = locate(matrix, lambda block: block < -slack)
-        raise InputError(f"Negative values in data: {what} cannot be, but {place} is {value:g}.")
+        raise InputError(
+            f"Negative values in data: {place} of the graph is {value:g}, and {what} cannot be "
+            "negative. Set such values to 0, or leave those edges out."
+        )
     if isinstance(matrix, np.ndarray) and what == "distances":
         _refuse_zeros_for_no_edge(matrix)
         keep = min(matrix.shape[1], _DENSE_NEIGHBORS + 1)

@@ -20,8 +20,9 @@ from labelgraph.storage.records import register
 class Graph:
     """An immutable, undirected graph on the rows of a table, which any `graph=` takes.
 
-    A method that is fitted on it searches for no neighbours, and X is then the rows' features, or
-    None. `sklearn.base.clone` shares the graph, and `labelgraph.save` stores it.
+    A method that is fitted on it does not search for neighbours. X is then the rows' features, or
+    None. `GraphClassifier` can use the edges and the features together. `sklearn.base.clone` shares
+    the graph, and `labelgraph.save` stores it.
 
     If the graph has `nodes` and X or y has an index of the same ids, rows are matched by id, and
     results follow the order of that index. A Series y may also list only the labelled ids.
@@ -115,7 +116,7 @@ class Graph:
         return f"<Graph of {self._built.graph.n:,} rows>"
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("A Graph cannot be changed; make a new one.")
+        raise AttributeError("A Graph cannot be changed. Make a new one with Graph(weights).")
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_built": self._built}

@@ -64,7 +64,10 @@ class MatrixGraph(RowGraph):
     def of(cls, matrix: sp.csr_array, kind: str = "precomputed") -> "MatrixGraph":
         """From a checked matrix of weights or, if `kind` says so, of distances."""
         if matrix.shape[0] != matrix.shape[1]:
-            raise InputError(f"A precomputed graph must be square; got shape {matrix.shape}.")
+            raise InputError(
+                "A precomputed graph must be square, with a row and a column for each row of the "
+                f"data, but this one has the shape {matrix.shape}."
+            )
         if kind == "precomputed":
             return cls(symmetric(matrix), ByWeights(matrix.shape[0]))
         kernel, weights = Kernel.weighing(*edges_of_distances(matrix), "local", LOCAL_SHARPNESS)

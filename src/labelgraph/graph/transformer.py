@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from labelgraph._core import limits
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_choice, check_count
 from labelgraph._estimator import Estimator, Job, fitted, on_one_fit, result_of
+from labelgraph.graph.builder import refuse_too_many_neighbors
 from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import ByFeatures
@@ -34,13 +34,16 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     """Turns rows into a sparse matrix of their nearest fitted rows.
 
     It stands in for scikit-learn's `KNeighborsTransformer`: before an estimator that takes
-    `metric="precomputed"`, or as the `transformer` of `scanpy.pp.neighbors`.
+    `metric="precomputed"`, or as the `transformer` of `scanpy.pp.neighbors`::
+
+        make_pipeline(lg.NeighborsTransformer(91), TSNE(metric="precomputed", init="random"))
+        scanpy.pp.neighbors(adata, transformer=lg.NeighborsTransformer(15))
 
     Parameters
     ----------
     n_neighbors : int, default=5
-        The neighbours of each row. A fitted row is its own nearest, so under "distance" each row
-        gets one more.
+        How many neighbours each row gets. A fitted row is its own nearest neighbour, so with
+        mode="distance" each row gets one more, as in scikit-learn.
     mode : {"distance", "connectivity"}, default="distance"
         Whether the matrix holds distances or ones. Under the cosine metric a distance is 1 - cos.
     {metric}
@@ -162,8 +165,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         check_choice("search", self.search, SEARCHES)
 
     def _check_size(self, n_rows: int) -> None:
-        limits.refuse_above(limits.MAX_NEIGHBORS, self.n_neighbors, "neighbours")
-        limits.refuse_above(limits.MAX_EDGES, n_rows * self.n_neighbors, "rows × neighbours")
+        refuse_too_many_neighbors(n_rows, self.n_neighbors)
 
     def _count(self, n_rows: int) -> int:
         """The entries of a row of the result."""
@@ -178,7 +180,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def _fit(self, job: Job) -> NeighborLists:
         metric = Metric(self.metric, np.ones(job.table.shape[1]))
         if (space := metric.space(job.table)).n < 2:
-            raise InputError("A search needs at least 2 rows; X has 1 sample.")
+            raise InputError("A search needs at least 2 rows, but X has only 1 sample.")
         found = find_neighbors(space, min(self.n_neighbors, space.n - 1), self.search, job.seed)
         # Nothing is weighed here, so any kernel does.
         placement = ByFeatures(job.table, metric, found.index, Kernel(1.0), found.ids.shape[1])

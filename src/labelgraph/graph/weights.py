@@ -94,8 +94,8 @@ def weight_matrix(edges: Edges, log_weights: np.ndarray) -> sp.csr_array:
     edge_lift = np.maximum(lift[edges.first], lift[edges.second])
     if np.minimum(lift[edges.first], lift[edges.second]).any():
         warnings.warn(
-            "The bandwidth is so small that some weights underflow. They were raised to keep those "
-            "rows connected; a larger bandwidth or kernel='local' avoids that.",
+            "The bandwidth is so small that some weights underflow to zero. They were raised, to "
+            "keep their rows connected. To avoid that, use a larger bandwidth or kernel='local'.",
             stacklevel=2,
         )
     return edges.matrix(np.exp(np.maximum(log_weights - shift + edge_lift, -700)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, InputWarning
 from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts, some_of
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
@@ -69,15 +69,16 @@ class TakesRows(OnGraph):
         """Let more rows join the fitted ones, at the end, without a new search of the old ones.
 
         They can then be labelled and suggested like any other. Columns are encoded and compared as
-        in the fit, so a word or a category that is new counts for nothing. An addition that fails
-        or is interrupted leaves the model as it was.
+        in the fit, so a word or a category that the fit did not see is ignored.
+
+        {all_or_nothing}
 
         Parameters
         ----------
         X : frame, array-like or sparse matrix of shape (n_new_rows, n_features)
-            The new rows, as for `predict`. If the fitted rows have names, these need other ones.
+            The new rows, as for `predict`. If the fitted rows have ids, these need new ids.
         y : array-like of shape (n_new_rows,), optional
-            Their labels, with blanks as for `fit`.
+            Their labels, as for `fit`. By default they are all unlabelled.
         groups : array-like of shape (n_new_rows,) or (n_rows + n_new_rows,), optional
             For a model that was fitted with groups. Those of the new rows alone are taken to be
             new groups. If a new row belongs to an old group, give the groups of all the rows.
@@ -157,12 +158,16 @@ def _joined_groups(
 ) -> np.ndarray | None:
     if old is None:
         if given is not None:
-            raise InputError("The model was fitted without groups. To use some, fit it again.")
+            raise InputError("The model was fitted without groups. To use groups, fit it again.")
         return None
     if given is None:
         warnings.warn(
-            "The model was fitted with groups, and each new row is now a group of its own. If "
-            "they share groups, pass groups=, or their labels will flatter the estimate.",
+            InputWarning(
+                "The model was fitted with groups, and each new row is now a group of its own. If "
+                "new rows share a group, their labels will make the estimate look too good.",
+                "Pass their groups as groups=.",
+                flags="Name the column of their groups with --groups.",
+            ),
             stacklevel=5,
         )
         given = np.arange(n_new)

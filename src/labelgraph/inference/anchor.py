@@ -77,16 +77,17 @@ class AnchorMethod(Method):
 class AnchorGraph(MethodEstimator):
     """Anchor graph regularisation: each row mixes the scores of its nearest k-means centres.
 
-    It builds its own graph, and a saved model holds the anchors but not the rows.
+    The centres are the anchors. It builds its own graph, so it has no `graph` parameter, and a
+    saved model holds the anchors but not the rows. The default `decision` is "auto".
 
     Parameters
     ----------
     n_anchors : int, optional
         The number of anchors. By default a tenth of the rows, between 10 and 1,000.
     n_nearest : int, default=3
-        The anchors that each row is joined to.
+        How many of its nearest anchors each row is joined to.
     gamma : float, default=0.01
-        The weight of smoothness against the labels.
+        How much it counts that near anchors have like scores, beside fitting the labels.
     {metric}
     {decision}
     {unlabeled}
@@ -142,12 +143,14 @@ class AnchorGraph(MethodEstimator):
         return AnchorMethod(self.gamma)
 
     def _check_size(self, n_rows: int) -> None:
-        limits.refuse_above(limits.MAX_ANCHORS, min(n_rows, self.n_anchors or 0), "anchors")
+        count = min(n_rows, self.n_anchors or 0)
+        limits.refuse_above(limits.MAX_ANCHORS, count, "anchors", "Lower n_anchors.")
 
     def _graph_in_use(self, job: Job) -> GraphInUse:
         space = Space.of(job.table, self.metric)
         count = self.n_anchors or int(np.clip(space.n // 10, *_DEFAULT_ANCHORS))
         count = min(count, space.n)
-        limits.refuse_above(limits.MAX_ANCHOR_VALUES, count * space.n_columns, "anchors × features")
+        values, advice = count * space.n_columns, "Lower n_anchors, or use fewer features."
+        limits.refuse_above(limits.MAX_ANCHOR_VALUES, values, "anchors × features", advice)
         anchors = Anchors.of(space, count, self.n_nearest, job.seed)
         return GraphInUse(anchors, anchors, anchors)

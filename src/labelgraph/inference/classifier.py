@@ -88,8 +88,9 @@ class Classifier(ClassifierMixin, TakesRows):
     def update(self, y: Any) -> Self:
         """Fit the same rows to other labels, on the same graph, in a fraction of the time.
 
-        Labels may be added, changed or removed, and may bring new classes. An update that fails or
-        is interrupted leaves the model as it was.
+        Labels may be added, changed or removed, and may bring new classes.
+
+        {all_or_nothing}
 
         Parameters
         ----------
@@ -130,13 +131,15 @@ class Classifier(ClassifierMixin, TakesRows):
         X : array-like or sparse matrix of shape (n_new_rows, n_features), optional
             New rows, as for `predict_proba`. By default, the fitted rows.
         accept : float, default=0.95
-            The accuracy that the accepted rows are to reach together.
+            The accuracy that the `accepted` rows of `GraphClassifier` must reach together.
 
         Returns
         -------
         DataFrame
-            On the index of X, the `prediction`, its `confidence`, and whether any label `reached`
-            the row. The confidence of `GraphClassifier` is calibrated, and it adds three columns.
+            It has the index of X, and the columns `prediction`, `confidence` and `reached`. The
+            last is False for a row that has no path to any label in the graph.
+
+            The confidence of `GraphClassifier` is calibrated, and it adds three columns.
             `novelty` is high, on a scale of 0 to 1, for rows that are unlike every labelled class.
             `far_from_labels` marks the rows that may well be of a class with no label. `accepted`
             marks the labelled rows, and the largest set of the others that can be expected to reach
@@ -200,13 +203,13 @@ class Classifier(ClassifierMixin, TakesRows):
     @on_one_fit
     @with_shared_entries
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Give the distributions of new rows, from their nearest fitted rows.
+        """Give each new row a distribution over the classes, with no refit.
+
+        A method gives it the weighted mean of the distributions of its nearest fitted rows.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features)
-            The new rows. If the fit had no features, X holds the new rows' weights or distances to
-            the fitted rows.
+        {new_rows}
 
         Returns
         -------
@@ -230,8 +233,7 @@ class Classifier(ClassifierMixin, TakesRows):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features)
-            The new rows, as for `predict_proba`.
+        {new_rows}
 
         Returns
         -------

@@ -168,5 +168,8 @@ def read_prior(prior: Any, classes: np.ndarray) -> np.ndarray | None:
     names = classes.tolist()
     prior = in_order_of_names(prior, names, "class_prior")
     if np.shape(prior) != (len(names),):
-        raise InputError(f"class_prior must have {len(names)} values, one for each class.")
+        raise InputError(
+            f"class_prior must have {len(names)} values, one for each class. Give the shares in "
+            "the sorted order of the classes, or as a dict from each class to its share."
+        )
     return positive_vector("class_prior", prior, len(names), "class")

@@ -44,8 +44,11 @@ class MethodEstimator(Classifier):
             check_parameters(graph)
         elif not (graph is None or isinstance(graph, Graph) or is_precomputed(graph)):
             raise InputError(
+                "",
                 "graph must be None, 'precomputed', 'precomputed_distances', a Graph or a graph "
-                f"builder such as KNNGraph(); got {graph!r}. Pass a matrix as Graph(matrix)."
+                f"builder such as KNNGraph(); got {graph!r}. Pass a matrix as Graph(matrix).",
+                flags=f"The setting graph cannot be {graph!r}. Set it to KNNGraph, RobustHL, "
+                "LOOHL, MinEnt or BandwidthCV, or give a graph of your own with --graph FILE.",
             )
 
     def _classify(self, job: Job) -> MethodFit:
@@ -85,19 +88,26 @@ class MethodEstimator(Classifier):
 
     @with_shared_entries
     def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:
-        """Predict each label without it, on the fitted graph and with the fit's parameters.
+        """Predict each labelled row as if its own label were unknown.
+
+        It uses the fitted graph and the fit's parameters. Most methods have a closed form for this,
+        which is far quicker than a refit for each label. It does refit for `MeasurePropagation`,
+        with importance in use, and for `Poisson`, `Matern` and `AnchorGraph` where the decision
+        rescales the classes' scores.
 
         Parameters
         ----------
         exact : bool, optional
-            Exact folds cost one column of a solve for each label. By default they are estimated by
-            groups once that is dear. Methods with no closed form refit, and are always exact.
+            Whether to solve for each label by itself. False estimates the result by solving for
+            many distant labels at once, which is quicker. By default it is exact up to 256 labels,
+            or 10 million rows × labels. A method that refits is always exact.
 
         Returns
         -------
         LeaveOneOut
-            It has the labelled rows as `indices`, their held-out `scores` and `predictions`, the
-            `accuracy`, the `stability` of the other rows, and whether the folds were `exact`.
+            It has the positions of the labelled rows as `indices`, their held-out `scores` and
+            `predictions`, and the `accuracy` of those. `stability`, from 0 to 1, says how clear the
+            unlabelled rows' mean scores over the folds are. `exact` is False for an estimate.
 
         Examples
         --------

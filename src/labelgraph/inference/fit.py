@@ -16,6 +16,7 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures, Placement
+from labelgraph.graph.row_graph import NeighborGraph
 
 
 @dataclass(eq=False, kw_only=True)
@@ -96,7 +97,9 @@ class Fit(Lazy):
     def table(self) -> Table:
         """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
         if not isinstance(self.placement, ByFeatures):
-            raise InputError("This model was loaded without its rows; fit it again.")
+            raise InputError(
+                "This needs the rows of the fit, which the saved model does not hold. Fit it again."
+            )
         return self.placement.table
 
     def predict_rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +113,7 @@ class Fit(Lazy):
         if table.shape[1] != self.placement.n_columns:
             raise InputError(
                 f"X has {table.shape[1]} features, but the model is expecting "
-                f"{self.placement.n_columns} features as input."
+                f"{self.placement.n_columns} features as input. Give the columns of the fit."
             )
 
     @property
@@ -120,8 +123,8 @@ class Fit(Lazy):
     def warn_unreached(self, reached: np.ndarray, rows: str, hint: str = "") -> None:
         if count := np.count_nonzero(~reached):
             warnings.warn(
-                f"{count} of {len(reached)} {rows} are reached by no label, and get only "
-                f"{self.for_unreached_rows}.{hint}",
+                f"{count} of {len(reached)} {rows} are reached by no label, since the graph has no "
+                f"path from them to one, and get only {self.for_unreached_rows}.{hint}",
                 UnreachedWarning,
                 stacklevel=6,
             )
@@ -135,7 +138,11 @@ class Fit(Lazy):
     def finished(self) -> Self:
         """Compute the distributions now, so that a fit that has returned has done all its work."""
         self.knowing(distributions=self.distributions)
-        hint = " reached_ marks them; label one of each group, or use more neighbours."
+        remedy = ", or use more neighbours" if isinstance(self.graph, NeighborGraph) else ""
+        hint = (
+            " The column 'reached' of the results is false for them. Label a row in each such part "
+            f"of the graph{remedy}."
+        )
         self.warn_unreached(self.reached, "rows", hint)
         return self
 
@@ -146,7 +153,7 @@ class Fit(Lazy):
         truth = encode(y, unlabeled, self.labels.classes, doubting=True)
         truth = read_labels(truth, len(distributions), unlabeled)
         if len(truth.indices) == 0:
-            raise InputError("y has no label to score on.")
+            raise InputError("y has no label to score on. Give the true classes of some rows of X.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[truth.indices]
         if weights is not None and np.isnan(weights).any():
             raise InputError("sample_weight has no value for some of the rows that have a label.")

@@ -87,7 +87,8 @@ class GatedMethod(Method):
         if change >= self.solver.tol:
             warnings.warn(
                 f"The iteration with importance={criterion!r} cycles or ran out of steps: after "
-                f"{sweeps} the residual is {change:.2g}, above tol={self.solver.tol:g}.",
+                f"{sweeps} steps the residual is {change:.2g}, above tol={self.solver.tol:g}, so "
+                "the scores may be inexact. Raise max_iter or tol, or try another importance.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -201,7 +201,8 @@ class Matern(MethodEstimator):
     """Regression with the kernel (N + τI)^-p of the normalised Laplacian N.
 
     A higher `power` is smoother, which helps on noisy rows of many features. It needs a solve for
-    each label, so it suits up to a few thousand of them.
+    each label, so it suits up to a few thousand of them, and refuses more than 10,000. The default
+    `decision` is "argmax".
 
     Parameters
     ----------

@@ -74,7 +74,8 @@ class MeasureMethod(Method):
 class MeasurePropagation(MethodEstimator):
     """Measure propagation: minimises divergences between neighbours' distributions.
 
-    Its leave-one-out has no closed form, so it refits for each label.
+    Its leave-one-out has no closed form, so it refits for each label. The default `decision` is
+    "argmax".
 
     Parameters
     ----------

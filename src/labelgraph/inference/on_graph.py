@@ -57,6 +57,7 @@ class OnGraph(Estimator):
         if n_rows != built.graph.n:
             raise InputError(
                 f"The graph has {built.graph.n} rows, but {'y' if X is None else 'X'} has {n_rows}."
+                " Give one for each row of the graph, whether it is labelled or not."
             )
         if X is not None:
             job = super()._read(X, y, check, read_labels)

@@ -122,7 +122,8 @@ class PGP(MethodEstimator):
     """Probabilistic pointwise smoothness: one Markov chain for each class.
 
     A chain walks the graph and returns to its class's labels. A row's score for a class is its
-    stationary probability in that chain, times the class's count of labels.
+    stationary probability in that chain, times the class's count of labels. The default `decision`
+    is "argmax".
 
     Parameters
     ----------

@@ -117,7 +117,7 @@ class Poisson(MethodEstimator):
     """Poisson learning: labels are sources and sinks, not fixed values.
 
     It is strong at one to five labels a class, if the classes are of similar size and the graph is
-    connected.
+    connected. The default `decision` is "auto".
 
     Parameters
     ----------

@@ -77,7 +77,7 @@ class Spreading(MethodEstimator):
 
     Labels are sources whose influence fades with distance, so a wrong label does less harm than
     under `Harmonic`. With decision="argmax" this is scikit-learn's `LabelSpreading`, and like that
-    it may then overrule a given label.
+    it may then overrule a given label. The default `decision` is "auto".
 
     Parameters
     ----------

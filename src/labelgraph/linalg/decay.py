@@ -42,7 +42,7 @@ def solve_decaying(
             source, front, _ROW_TOL, None, rowwise=True
         )
         if residual > _ROW_TOL:
-            warn_unconverged("The solve for far rows", sweeps, residual, _ROW_TOL)
+            warn_unconverged("The solver for rows far from every label", sweeps, residual, _ROW_TOL)
         clear = faint & (front.sum(axis=1) >= _UNDERFLOW)
         front[~clear] = 0
         visible[clear], solution[clear] = front[clear], scale * front[clear]

@@ -133,7 +133,7 @@ class Krylov:
         # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
         parts = chunks(n_columns, PANEL_WIDTH // 2 if self._is_huge else PANEL_WIDTH)
-        return track((parallel_map if short else map)(work, parts), "solving", len(parts))
+        return track((parallel_map if short else map)(work, parts), "spreading labels", len(parts))
 
     def _panel(self, part: slice, precise: bool) -> tuple[Panel, list[Panel]]:
         """A work space for these columns, and the list to return it to for another use."""

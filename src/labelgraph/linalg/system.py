@@ -48,7 +48,7 @@ class Solver:
 def warn_unconverged(what: str, steps: int, residual: float, tol: float) -> None:
     warnings.warn(
         f"{what} did not converge: after {steps} steps the residual is {residual:.2g}, above "
-        f"tol={tol:g}. Raise max_iter or tol.",
+        f"tol={tol:g}, so the scores may be inexact. Raise max_iter or tol.",
         ConvergenceWarning,
         stacklevel=2,
     )
@@ -114,7 +114,7 @@ class LinearSystem:
             if self._may_rescue:
                 self.direct, self.n_iter, self.residual = True, 0, 0.0
                 return self.solve(rhs)
-            warn_unconverged(f"solver={self.solver.name!r}", steps, residual, self.solver.tol)
+            warn_unconverged(f"The solver {self.solver.name!r}", steps, residual, self.solver.tol)
             np.nan_to_num(solution, copy=False, posinf=0, neginf=0)
         if tol is None:
             self._record(steps, residual)
@@ -149,7 +149,7 @@ class LinearSystem:
             excess = np.linalg.norm(left, axis=0) / np.maximum(allowed, 1e-300)
             if excess.max() <= 1:
                 return solution
-        warn_unconverged("The transposed solve", _TRANSPOSED_REPEATS, goal * excess.max(), self.tol)
+        warn_unconverged("The solver", _TRANSPOSED_REPEATS, goal * excess.max(), self.tol)
         return solution
 
     def quadratic_forms(self, rhs: sp.csc_array) -> np.ndarray | None:

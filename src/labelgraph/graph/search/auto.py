@@ -63,7 +63,8 @@ def warn_if_low(recall: float) -> None:
     if recall < LOW_RECALL:
         warnings.warn(
             f"The neighbour search found only {recall:.0%} of the true neighbours of a "
-            "sample. search='exact' finds them all, in time that grows as n².",
+            "sample of the rows, so predictions may be less accurate. The graph's setting "
+            "search='exact' finds them all, but its time grows as the square of the rows.",
             LowRecallWarning,
             stacklevel=3,
         )

@@ -58,7 +58,7 @@ class CellIndex(Index):
             _WORK_PER_TASK / (self.n_probes * _CELL_SIZE * space.n_columns),
             _VALUES_PER_TASK / max(space.n_columns, self.n_candidates),
         )
-        return in_chunks(search, ids, k, max(1, int(size)), "neighbours")
+        return in_chunks(search, ids, k, max(1, int(size)), "finding neighbours")
 
     def widened(self) -> Index | None:
         if self.n_probes * _CELL_SIZE > _TARGETS[-1][0] or self.n_probes >= self.partition.n_cells:

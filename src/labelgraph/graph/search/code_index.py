@@ -47,7 +47,7 @@ class CodeIndex(Index):
 
         pairs_each = self.n_probes * space.n / self.tree.n_cells
         size = rows_per_task(rows.centers, len(ids), pairs_each)
-        return in_chunks(search, ids, k, size, "neighbours")
+        return in_chunks(search, ids, k, size, "finding neighbours")
 
     def principal_axes(self) -> np.ndarray | None:
         return self.projection.axes if self.projection else None

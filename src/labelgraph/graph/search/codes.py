@@ -92,5 +92,5 @@ def encode(
     def fill(part: slice) -> None:
         codes[part] = codes_of(part)
 
-    run_parts(fill, chunks(len(ids), rows_per_block(space.n_columns)), "codes")
+    run_parts(fill, chunks(len(ids), rows_per_block(space.n_columns)), "compressing rows")
     return codes

@@ -70,7 +70,7 @@ def _nearest_codes(codes: np.ndarray, ids: np.ndarray, count: int) -> np.ndarray
         probes = np.tile(np.arange(len(starts) - 1, dtype=np.int32), (len(own), 1))
         pairs.route(codes, starts, own, probes, lists[part], count + 1)
 
-    run_parts(scan, chunks(len(ids), -(-len(ids) // n_threads())), "codes")
+    run_parts(scan, chunks(len(ids), -(-len(ids) // n_threads())), "tuning the search")
     keys = lists[:, : count + 1]
     others_first = np.argsort(rows_in(keys) == ids[:, None], axis=1, kind="stable")
     return np.take_along_axis(keys, others_first[:, :count], 1)
@@ -141,7 +141,7 @@ def _shorten_in_place(codes: np.ndarray, projection: Projection) -> np.ndarray:
     short = codes.ravel()[: n * width].reshape(n, width)
     parts = chunks(n, rows_per_block(projection.axes.shape[1]))
     blocks = parallel_map(lambda part: projection.shorten(codes[part]), parts)
-    for block, part in zip(track(blocks, "projection", len(parts)), parts, strict=True):
+    for block, part in zip(track(blocks, "compressing rows", len(parts)), parts, strict=True):
         short[part] = block
     return short
 

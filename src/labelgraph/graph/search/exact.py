@@ -61,7 +61,7 @@ class ExactIndex(Index):
 
         brief = np.clip(_WORK_PER_TASK / (space.n * m), _FEWEST_QUERIES, _MOST_QUERIES)
         most = min(brief, _VALUES_PER_TASK / m)
-        return in_chunks(search, ids, k, _task_rows(len(ids), most), "neighbours")
+        return in_chunks(search, ids, k, _task_rows(len(ids), most), "finding neighbours")
 
 
 def rank_in_full(

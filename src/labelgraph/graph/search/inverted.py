@@ -127,4 +127,4 @@ class InvertedLists:
 
         entries = min(effort.budget, self.entries_per_query) + n_candidates * self.entries_per_row
         size = min(_ENTRIES_PER_TASK / (1 + entries), _MOST_TASK_ROWS, -(-len(ids) // n_threads()))
-        return in_chunks(search, ids, k, max(1, int(size)), "neighbours")
+        return in_chunks(search, ids, k, max(1, int(size)), "finding neighbours")

@@ -180,5 +180,7 @@ def search_all(
         ids, candidates = index.order[part], _candidates(keys[part], index.order, k, margin)
         found[ids], squared[ids] = rank_in_full(space, space, ids, candidates, k)
 
-    run_parts(fill, chunks(space.n, max(1, _RANKED_VALUES // (space.n_columns * k))), "ranking")
+    run_parts(
+        fill, chunks(space.n, max(1, _RANKED_VALUES // (space.n_columns * k))), "ranking neighbours"
+    )
     return (found, squared), index, sample

@@ -103,7 +103,11 @@ class Cells:
         ends = np.unique(np.concatenate([self.starts, *cuts]))
         runs, locks = np.column_stack([ends[:-1], ends[1:], ends[1:]]), _locks(lists)
         parts = _tasks(self.codes, len(runs), float(np.mean(np.diff(ends) ** 2.0)))
-        run_parts(lambda part: pairs.join(self.codes, lists, locks, runs[part]), parts, "cells")
+        run_parts(
+            lambda part: pairs.join(self.codes, lists, locks, runs[part]),
+            parts,
+            "finding neighbours",
+        )
 
     def pair_across(self, lists: np.ndarray, rows: slice, ranks: slice, pairs_each: float) -> None:
         """Compare each of some rows with the rows of its nearest cells, those of some `ranks`."""
@@ -116,7 +120,9 @@ class Cells:
                 self.codes, lists, locks, self.starts, self.most_hosts, guests.start, probes
             )
 
-        run_parts(visit, _tasks(self.codes, rows.stop - rows.start, pairs_each), "neighbours")
+        run_parts(
+            visit, _tasks(self.codes, rows.stop - rows.start, pairs_each), "finding neighbours"
+        )
 
     def pair_all(self, lists: np.ndarray, rows: slice) -> None:
         """Compare each of some rows with every later row."""
@@ -126,7 +132,9 @@ class Cells:
         firsts = np.arange(rows.start, rows.stop, 16 * max(1, int(size / 16)))
         runs = np.column_stack([firsts, np.r_[firsts[1:], rows.stop], np.full(len(firsts), n)])
         parts = chunks(len(runs), 1)
-        run_parts(lambda p: pairs.join(self.codes, lists, locks, runs[p]), parts, "neighbours")
+        run_parts(
+            lambda p: pairs.join(self.codes, lists, locks, runs[p]), parts, "finding neighbours"
+        )
 
     def descend(self, lists: np.ndarray, width: int) -> None:
         """Compare each row's `width` nearest, and up to as many that list it, with each other.
@@ -144,4 +152,4 @@ class Cells:
             pairs.descend(self.codes, lists, locks, forward[part], reverse[part])
 
         # Up to twice `width` rows meet, and such small groups take twice as long for each pair.
-        run_parts(join, _tasks(self.codes, len(lists), 4 * width**2), "descent")
+        run_parts(join, _tasks(self.codes, len(lists), 4 * width**2), "improving neighbours")

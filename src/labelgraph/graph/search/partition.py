@@ -62,7 +62,7 @@ class Centers(Lazy):
         homes = parallel_map(
             lambda part: self.nearest(read(part), 1, quantized)[:, 0].copy(), parts
         )
-        return np.concatenate(list(track(homes, "cells", len(parts))))
+        return np.concatenate(list(track(homes, "sorting rows into buckets", len(parts))))
 
 
 @stored("partition")

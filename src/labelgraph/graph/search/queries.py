@@ -37,7 +37,8 @@ def checked_query(index: Index, space: Space, queries: Space, k: int) -> Found:
             return ExactIndex().query(space, queries, queries.ids(), k)
         warnings.warn(
             f"The neighbour search found only {recall:.0%} of the true neighbours of a sample of "
-            "the new rows. A model that is fitted with search='exact' finds them all.",
+            "the new rows, so their predictions may be less accurate. To find them all, fit the "
+            "model with the graph's setting search='exact'.",
             LowRecallWarning,
             stacklevel=2,
         )

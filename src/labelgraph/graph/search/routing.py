@@ -63,7 +63,7 @@ class Level:
         def fill(part: slice) -> None:
             found[part] = self.nearest(codes[part], parents[part], count)
 
-        run_parts(fill, chunks(len(codes), _CHUNK), "cells")
+        run_parts(fill, chunks(len(codes), _CHUNK), "sorting rows into buckets")
         return found
 
 

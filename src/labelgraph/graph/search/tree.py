@@ -33,7 +33,7 @@ class TreeIndex(Index):
             candidates = tree.query(queries.read_dense(part), range(1, min(space.n, k + 1) + 1))[1]
             return rank(space, queries, part, candidates.astype(np.int32), k)
 
-        return in_chunks(search, ids, k, _CHUNK, "neighbours")
+        return in_chunks(search, ids, k, _CHUNK, "finding neighbours")
 
     def local_order(self, space: Space) -> np.ndarray:
         return self._tree(space).indices.astype(np.int32)

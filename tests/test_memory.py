@@ -45,7 +45,7 @@ def test_a_huge_graph_keeps_less_and_gives_the_same(monkeypatch):
 
     usual, usually_kept = fit()
     monkeypatch.setattr(row_graph, "_ROWS_FOR_KEPT_DISTANCES", 0)
-    monkeypatch.setattr(krylov, "_ROWS_FOR_WIDE_PANELS", 0)
+    monkeypatch.setattr(krylov, "_PANEL_VALUES", 0)
     huge, kept = fit()
     assert kept < 600 < usually_kept
     assert huge.residual_ <= 1e-8

@@ -23,9 +23,11 @@ from labelgraph.linalg.walk import Walk
 PANEL_WIDTH = 16
 # The kernels' widths. Half the width takes half the memory, and more than half the time.
 _WIDTHS = {"f4": (4, 8, PANEL_WIDTH), "f8": (8, PANEL_WIDTH)}
-# Above this many rows a wide panel takes over a gigabyte. Panels are then half as wide, and
-# nothing is kept that can be made again.
-_ROWS_FOR_WIDE_PANELS = 2_000_000
+# A panel of this many rows × columns takes a gigabyte. A graph that would need more is huge: its
+# panels are narrower, and nothing is kept that can be made again.
+_PANEL_VALUES = 32_000_000
+# A panel's work space, beside its solution, is as large as this many solutions.
+_SOLUTIONS_PER_PANEL = 3
 # The factor by which one round can shrink the residual before rounding makes its estimate wrong.
 _FLOAT32_REACH, _FLOAT64_REACH = 3e-5, 1e-11
 # A multilevel round normally takes under 20 steps. One that takes this many is stuck on rows of
@@ -43,7 +45,7 @@ class Krylov:
         self._system = replace(walk), damping, free
         self._levels: list[hierarchy.Level] | None = hierarchy.build(*self._system)
         self.order = self._levels[0].order
-        self._is_huge = len(self.order) > _ROWS_FOR_WIDE_PANELS
+        self._is_huge = len(self.order) * PANEL_WIDTH > _PANEL_VALUES
         self.multilevel = multilevel
         self.needs_float64 = not hierarchy.suits_float32(self._levels)
         self._steps_per_call = max(1, int(_WORK_PER_CALL / (len(walk.indices) + len(self.order))))
@@ -67,6 +69,11 @@ class Krylov:
         budget = max_iter or (500 if self.multilevel else max(10_000, 2 * len(self.order)))
 
         source_rows = rhs.index[self.order] if isinstance(rhs, RepeatedRows) else self.order
+        parts = self._parts(rhs.shape[1], "f8" if in_float64 else "f4")
+        # All of `out` takes up memory from its first write on. So a few solutions wait for that,
+        # until the last work space has been freed.
+        holds_back = self._is_huge and len(parts) <= _SOLUTIONS_PER_PANEL
+        held: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
         def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
             panel, idle = self._panel(part, precise)
@@ -78,12 +85,12 @@ class Krylov:
             if not residual <= 1:  # there is no start, or it is worse than none
                 residual = panel.start_from_zero()
             outcome = self._refine(panel, residual, tol, steps, precise)
-            solution = panel.scaled_solution()
-            # A huge panel is freed before `out` is first written to, and so takes up memory.
-            spare = [] if self._is_huge else [panel]
-            del panel
-            store(*solution, out[:, part], self.order)
-            idle += spare
+            if holds_back:
+                held.append((*panel.scaled_solution(), out[:, part]))
+            else:
+                store(*panel.scaled_solution(), out[:, part], self.order)
+            if not self._is_huge:
+                idle.append(panel)
             return outcome
 
         def solve_panel(part: slice) -> tuple[int, float]:
@@ -93,7 +100,9 @@ class Krylov:
                 steps += more
             return steps, residual
 
-        steps, residuals = zip(*self._over_panels(solve_panel, rhs.shape[1]), strict=True)
+        steps, residuals = zip(*self._over_panels(solve_panel, parts), strict=True)
+        while held:
+            store(*held.pop(0), self.order)
         return max(steps), max(residuals)
 
     def quadratic_forms(self, rhs: sp.csc_array, tol: float) -> np.ndarray | None:
@@ -119,7 +128,7 @@ class Krylov:
             idle.append(panel)
             return found if is_solved else np.full(width, np.nan)
 
-        result = np.concatenate(list(self._over_panels(forms, rhs.shape[1])))
+        result = np.concatenate(list(self._over_panels(forms, self._parts(rhs.shape[1], "f4"))))
         return None if np.isnan(result).any() else result
 
     def free_workspace(self) -> None:
@@ -129,10 +138,14 @@ class Krylov:
             # They are as large as a panel, and take only as long to make again as ten steps.
             self._grids.clear()
 
-    def _over_panels(self, work: Callable[[slice], Any], n_columns: int) -> Iterator:
+    def _parts(self, n_columns: int, dtype: str) -> list[slice]:
+        """The columns of each panel."""
+        affordable = (one for one in _WIDTHS[dtype] if one * len(self.order) <= _PANEL_VALUES)
+        return chunks(n_columns, max(affordable, default=_WIDTHS[dtype][0]))
+
+    def _over_panels(self, work: Callable[[slice], Any], parts: list[slice]) -> Iterator:
         # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
-        parts = chunks(n_columns, PANEL_WIDTH // 2 if self._is_huge else PANEL_WIDTH)
         return track((parallel_map if short else map)(work, parts), "spreading labels", len(parts))
 
     def _panel(self, part: slice, precise: bool) -> tuple[Panel, list[Panel]]:

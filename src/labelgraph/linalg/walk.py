@@ -73,7 +73,7 @@ class Walk:
     def is_dense(self) -> bool:
         return len(self.indices) > self.n**2 / 4
 
-    @cached_property
+    @property
     def matrix(self) -> sp.csr_array:
         return square_csr(self.indptr, self.indices, self.probabilities)
 

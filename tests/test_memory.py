@@ -54,3 +54,12 @@ def test_a_huge_graph_keeps_less_and_gives_the_same(monkeypatch):
     assert huge.nonsmoothness_ == pytest.approx(usual.nonsmoothness_)
     assert_allclose(huge.graph_.distances_, usual.graph_.distances_)
     assert abs(huge.graph_.weights_ - usual.graph_.weights_).max() < 1e-12
+
+
+@pytest.mark.parametrize("n_classes", [10, 20])
+def test_narrow_panels_give_the_scores_of_wide_ones(monkeypatch, n_classes):
+    X = clusters(3000, 3, 3)[0]
+    labels = np.where(np.arange(3000) < 100, np.arange(3000) % n_classes, -1)
+    wide = lg.Harmonic().fit(X, labels).scores_
+    monkeypatch.setattr(krylov, "_PANEL_VALUES", 0)
+    assert_allclose(lg.Harmonic().fit(X, labels).scores_, wide, atol=1e-6)

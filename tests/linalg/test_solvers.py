@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 import labelgraph as lg
 from labelgraph._core.labels import read_labels
 from labelgraph._core.targets import Targets
-from labelgraph.linalg import system
+from labelgraph.linalg import hierarchy, system
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.direct import invert
 from labelgraph.linalg.starts import Starts
@@ -192,3 +192,16 @@ def test_quadratic_forms_equal_those_of_a_direct_solve(damping):
     solved = spsolve((sp.eye_array(20_000) - damping * walk.matrix)[U][:, U].tocsc(), rhs)
     found = LinearSystem(walk, damping, U, Solver()).quadratic_forms(columns)
     assert_allclose(found, walk.degree[U] @ (rhs * solved), rtol=1e-5)
+
+
+def test_edges_may_span_the_largest_block_of_rows(monkeypatch):
+    """A graph needs 17 million rows to have such blocks by itself."""
+    monkeypatch.setattr(hierarchy, "_MOST_BLOCKS", 1)
+    n, rng = 70_000, np.random.default_rng(0)
+    ends = np.tile(np.arange(n), 3), rng.integers(n, size=3 * n)
+    edges = sp.csr_array((np.ones(3 * n), ends), shape=(n, n))
+    walk, rhs = Walk.from_weights(edges + edges.T), rng.standard_normal((n, 1))
+    linear = LinearSystem(walk, 0.9, np.ones(n, bool), Solver())
+    solution = linear.solve(rhs)
+    assert_allclose(solution - 0.9 * (walk.matrix @ solution), rhs, atol=1e-5)
+    assert linear.n_iter < 20

@@ -123,8 +123,8 @@ class Fit(Lazy):
     def warn_unreached(self, reached: np.ndarray, rows: str, hint: str = "") -> None:
         if count := np.count_nonzero(~reached):
             warnings.warn(
-                f"{count} of {len(reached)} {rows} are reached by no label, since the graph has no "
-                f"path from them to one, and get only {self.for_unreached_rows}.{hint}",
+                f"{count} of {len(reached)} {rows} are reached by no label, and get only "
+                f"{self.for_unreached_rows}.{hint}",
                 UnreachedWarning,
                 stacklevel=6,
             )
@@ -140,8 +140,8 @@ class Fit(Lazy):
         self.knowing(distributions=self.distributions)
         remedy = ", or use more neighbours" if isinstance(self.graph, NeighborGraph) else ""
         hint = (
-            " The column 'reached' of the results is false for them. Label a row in each such part "
-            f"of the graph{remedy}."
+            " The column 'reached' of the results is false for them. Label some of those rows"
+            f"{remedy}."
         )
         self.warn_unreached(self.reached, "rows", hint)
         return self

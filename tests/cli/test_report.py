@@ -189,3 +189,13 @@ def test_the_help_names_every_method(name, kinds, capsys):
         run([name, "--help"])
     text = capsys.readouterr().out
     assert [kind for kind in kinds if kind.__name__ not in text] == []
+
+
+def test_the_model_of_a_folder_shows_the_ids_of_its_sample(animals, succeed, refusal):
+    Path("in").mkdir()
+    animals.to_parquet("in/part.parquet")
+    succeed(f"fit in --label kind --id tag --output out --max-rows 100 --model m.lgz {LOW}")
+    succeed("report m.lgz")
+    assert listed("Labels to check").loc[0, "tag"] == "0000"
+    assert "only a sample" in Path("m.html").read_text()
+    assert "Leave out the folder" in refusal("report m.lgz in")

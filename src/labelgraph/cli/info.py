@@ -99,5 +99,7 @@ def _of_model(path: Path) -> Iterator[str]:
     if hasattr(model, "agreement_"):
         yield f"It agrees with the full model on {model.agreement_:.1%} of that model's rows."
     elif predicts:
+        if source and source.may_be_a_folder:
+            yield "If it labelled a folder, the counts below are those of the sample that it holds."
         advice = "`labelgraph report MODEL TABLE` lists the labels to check."
         yield f"\n{Findings(model).overview(check_labels=advice)}"

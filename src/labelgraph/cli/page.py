@@ -83,7 +83,7 @@ def _on_the_rows(rows: Rows) -> Html:
         )
         return tag("p", lead, tag("code", "labelgraph report MODEL TABLE --show COLUMN"), ".")
     source, order = rows.source, "in the order in which the model was given them"
-    if source and source.label and source.rows is None and source.encoding is None:
+    if source and source.may_be_a_folder:
         order += " (if it labelled a folder, that was only a sample)"
     lead = (
         f"This page was made from the model alone. Rows are numbered from 1, {order}. A model does "

@@ -48,6 +48,12 @@ def run(options: Namespace) -> None:
     if options.table is None and (options.show or options.id):
         raise InputError("--show and --id name columns of the table. Give the table after MODEL.")
     model, source, rounds = load_with_rows(options.model)
+    if options.table and options.table.is_dir() and source and source.may_be_a_folder:
+        raise InputError(
+            f"The model holds only a sample of a folder's rows, so {options.table} cannot be "
+            "matched to it. Leave out the folder; the report then shows the sample's ids and "
+            "values."
+        )
     options.output = options.output or options.model.with_suffix(".html")
     outputs = Destinations(options)
     model.set_params(**shared.running_settings(options))

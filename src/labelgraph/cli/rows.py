@@ -37,7 +37,8 @@ class Rows:
             return self.source.rows.iloc[rows].reset_index(drop=True)
         if (index := result_of(self.model).index) is None:
             return pd.DataFrame(index=range(len(rows)))
-        names = ["id" if name is None else str(name) for name in index.names]
+        unnamed = ["id"] if index.nlevels == 1 else [f"id {at + 1}" for at in range(index.nlevels)]
+        names = [str(own or other) for own, other in zip(index.names, unnamed, strict=True)]
         return index[rows].to_frame(index=False).set_axis(names, axis=1)
 
     def located(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -53,6 +53,11 @@ class Source:
     rows: pd.DataFrame | None
     label: str | None
 
+    @property
+    def may_be_a_folder(self) -> bool:
+        """Nothing marks the fit of a folder, but it remembers only the names of some columns."""
+        return self.label is not None and self.rows is None and self.encoding is None
+
 
 @dataclass(eq=False)
 class Dataset:

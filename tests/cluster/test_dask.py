@@ -170,9 +170,9 @@ def test_the_command_line_searches_approximately_by_default(client, monkeypatch,
     line = ["graph", str(tmp_path / "X.npy"), "--output", str(tmp_path / "g.npz")]
     line += ["--scheduler", client.scheduler.address]
     assert run([*line, "--set", "search=exact"]) == 0
-    assert float(capsys.readouterr().out.split()[-1]) == 1
+    assert "found 100.0% of" in capsys.readouterr().out
     assert run(line) == 0
-    assert 0.95 < float(capsys.readouterr().out.split()[-1]) < 1
+    assert 95 < float(capsys.readouterr().out.partition("found ")[2].partition("%")[0]) < 100
     assert run([*line, "--set", "search=nndescent"]) == 2
     assert "'exact', 'auto'" in capsys.readouterr().err
 

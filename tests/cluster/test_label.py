@@ -264,7 +264,7 @@ def test_the_command_takes_the_options_for_columns_and_its_model_predicts(capsys
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--label kind --output out --report r.html", "--report cannot be used"),
+        ("--label kind --output out --report r.html", "--report does not work"),
         ("--label kind --output out.csv --max-rows 400", "names a file"),
         ("--label knd --output out", "no column 'knd'"),
         ("--label kind --output out --max-rows 10", "Raise --max-rows"),

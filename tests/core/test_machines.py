@@ -139,7 +139,7 @@ def test_a_write_into_no_folder_names_the_file_and_not_its_temporary_one(tmp_pat
 @pytest.mark.parametrize(
     ("line", "promise"),
     [
-        ("fit X.npy --labels y.npy --output out.csv", "no work was kept, for lack of"),
+        ("fit X.npy --labels y.npy --output out.csv", "no work was kept; with --checkpoint"),
         ("fit X.npy --labels y.npy --output out.csv --checkpoint work", "resumes from"),
         ("predict model.lgz X.npy --output out.csv", "no work was kept\n"),
         ("sweep grid.toml X.npy --labels y.npy", "resumes from"),

@@ -93,9 +93,16 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             },
         ),
         "objective": (
-            "One robust_objective call",
+            "The exact gradient, by robust_objective",
             {
                 "labelgraph": (1, jobs.objective, folder, n),
+                "one GraphLearning fit": (1, jobs.graphlearning_fits, folder, 1),
+            },
+        ),
+        "objective-learner": (
+            "The gradient that RobustHL takes",
+            {
+                "labelgraph": (1, jobs.learner_gradient, folder, n),
                 "one GraphLearning fit": (1, jobs.graphlearning_fits, folder, 1),
             },
         ),

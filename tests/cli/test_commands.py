@@ -177,7 +177,7 @@ def test_a_sweep_in_shards_equals_a_whole_one_and_skips_finished_cells(command):
 def test_a_failed_cell_is_reported_and_loses_no_other(command, refusal):
     Path("grid.toml").write_text(GRID + '[[grid]]\nmethod = "PGP"\nalpha = 7\n')
     status, log = command("sweep grid.toml in.csv --label kind --output out.csv")
-    assert (status, "Run 8 has no result: InputError: alpha must" in log) == (1, True)
+    assert (status, "Run 8 has no result: alpha must" in log) == (1, True)
     assert pd.read_csv("out.csv")["status"].tolist() == ["done"] * 8 + ["failed"] * 2
     assert "other data" in refusal(
         "sweep grid.toml in.csv --label kind --output out.csv --ignore width"

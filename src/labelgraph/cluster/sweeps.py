@@ -82,7 +82,9 @@ def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
                 model.set_params(decision=settings.get("decision", "cmn"))
             model.fit(X, given)
             estimate = fit_of(model).estimated_accuracy
-    except Exception as error:  # whatever it is, it must not lose the other cells
+    except InputError as error:
+        return {"status": "failed", "message": str(error)}
+    except Exception as error:  # whatever it is, it must not lose the other runs
         return {"status": "failed", "message": f"{type(error).__name__}: {error}"}
     hidden = given.unlabeled & ~labels.unlabeled
     right = model.label_distributions_[hidden].argmax(axis=1) == labels.codes[hidden]

@@ -362,6 +362,8 @@ def test_a_dict_gives_the_labels_by_id():
     assert_allclose(model.label_distributions_, EXPECTED)
     assert model.score(FRAME, KNOWN) == 1
     assert model.update(KNOWN | {"r80": "dog"}).results()["prediction"]["r80"] == "dog"
+    more = FRAME[:2].set_axis(["s0", "s1"]) + 0.1
+    assert model.add_rows(more, {"s1": "elk"}).results()["prediction"]["s1"] == "elk"
     with pytest.raises(ValueError, match="The index of y has 'r99'"):
         model.fit(FRAME, KNOWN | {"r99": "ant"})
     widths = lg.GraphRegressor(effort="low").fit(FRAME, {"r7": 1.5, "r2": 4.0, "r30": 2.5})

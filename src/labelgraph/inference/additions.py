@@ -9,7 +9,14 @@ import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, InputWarning
-from labelgraph._core.frames import any_index_of, as_pandas, by_index, only_counts, some_of
+from labelgraph._core.frames import (
+    any_index_of,
+    as_labels,
+    as_pandas,
+    by_index,
+    only_counts,
+    some_of,
+)
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.row_index import as_arrays, read_groups
@@ -66,7 +73,7 @@ class TakesRows(OnGraph):
 
     @with_shared_entries
     def add_rows(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Let more rows join the fitted ones, at the end, without a new search of the old ones.
+        """Add rows after the fitted ones, without searching again for the old rows' neighbours.
 
         They can then be labelled and suggested like any other. Columns are encoded and compared as
         in the fit, so a word or a category that the fit did not see is ignored.
@@ -95,7 +102,7 @@ class TakesRows(OnGraph):
         >>> model.add_rows(X[1::2], y[1::2]).transduction_.shape
         (150,)
         """
-        self.__dict__ = self._state_with(as_pandas(X), as_pandas(y), groups)
+        self.__dict__ = self._state_with(as_pandas(X), as_labels(y), groups)
         return self
 
     @on_one_fit

@@ -86,9 +86,9 @@ class Classifier(ClassifierMixin, TakesRows):
 
     @with_shared_entries
     def update(self, y: Any) -> Self:
-        """Fit the same rows to other labels, on the same graph, in a fraction of the time.
+        """Fit the same rows again, with labels that were added, changed or removed.
 
-        Labels may be added, changed or removed, and may bring new classes.
+        The labels may bring new classes. The graph is kept, so this is quicker than `fit`.
 
         {all_or_nothing}
 
@@ -124,20 +124,20 @@ class Classifier(ClassifierMixin, TakesRows):
     @on_one_fit
     @with_shared_entries
     def results(self, X: Any = None, *, accept: float = 0.95) -> pd.DataFrame:
-        """Give a line for each row, with its prediction and how far to trust it.
+        """Give each row's prediction, and how far to trust it.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features), optional
+        X : frame, array-like or sparse matrix of shape (n_new_rows, n_features), optional
             New rows, as for `predict_proba`. By default, the fitted rows.
         accept : float, default=0.95
-            The accuracy that the `accepted` rows of `GraphClassifier` must reach together.
+            The share of the accepted rows that should be right. Only `GraphClassifier` uses it.
 
         Returns
         -------
         DataFrame
-            It has the index of X, and the columns `prediction`, `confidence` and `reached`. The
-            last is False for a row that has no path to any label in the graph.
+            It has the index of X. Its columns are the `prediction`, its `confidence` from 0 to 1,
+            and `reached`, which is False if the row has no path to any label in the graph.
 
             The confidence of `GraphClassifier` is calibrated, and it adds three columns.
             `novelty` is high, on a scale of 0 to 1, for rows that are unlike every labelled class.
@@ -203,9 +203,10 @@ class Classifier(ClassifierMixin, TakesRows):
     @on_one_fit
     @with_shared_entries
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Give each new row a distribution over the classes, with no refit.
+        """Give each new row's distribution over the classes, without fitting again.
 
-        A method gives it the weighted mean of the distributions of its nearest fitted rows.
+        A single method gives a new row the weighted mean of its nearest fitted rows' distributions.
+        `GraphClassifier` combines the same methods as for the fitted rows.
 
         Parameters
         ----------
@@ -229,7 +230,7 @@ class Classifier(ClassifierMixin, TakesRows):
     @on_one_fit
     @with_shared_entries
     def predict(self, X: Any) -> np.ndarray:
-        """Give the likeliest class of new rows, with no refit.
+        """Predict the class of new rows, without fitting again.
 
         Parameters
         ----------
@@ -256,8 +257,7 @@ class Classifier(ClassifierMixin, TakesRows):
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (n_new_rows, n_features)
-            The rows, as for `predict_proba`.
+        {new_rows}
         y : array-like of shape (n_new_rows,)
             Their labels. Rows with none do not count.
         sample_weight : array-like of shape (n_new_rows,), optional
@@ -266,7 +266,7 @@ class Classifier(ClassifierMixin, TakesRows):
         Returns
         -------
         float
-            The share of the labels that are predicted.
+            The share of the labels that are predicted correctly.
 
         Examples
         --------

@@ -98,9 +98,13 @@ class MethodEstimator(Classifier):
         Parameters
         ----------
         exact : bool, optional
-            Whether to solve for each label by itself. False estimates the result by solving for
-            many distant labels at once, which is quicker. By default it is exact up to 256 labels,
-            or 10 million rows × labels. A method that refits is always exact.
+            Whether to solve for each label by itself. False estimates the result from batches of
+            distant labels, which is quicker. By default it is exact for up to 256 labels, or up to
+            10 million rows × labels.
+
+            Some models are always exact, because they are fitted again for each label: those that
+            use vertex importance, `MeasurePropagation`, and `Poisson`, `Matern` and `AnchorGraph`
+            where the decision rescales the classes.
 
         Returns
         -------

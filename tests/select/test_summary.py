@@ -38,7 +38,7 @@ def test_the_figures_are_those_of_the_model(model):
     assert "because it has no values: 'remark'" in text
     assert f"on the unlabelled rows: {model.estimated_accuracy_:.1%}" in text
     assert "- 1 label looks wrong.\n  Check the first rows of suspect_labels()" in text
-    assert "may do no better" not in text
+    assert "to show that the model does better" not in text
 
 
 def test_the_weights_of_one_method_are_summed(model):
@@ -69,7 +69,7 @@ def test_a_command_is_told_of_options_that_it_has(model):
 def test_a_model_that_has_learned_nothing_says_so(rows):
     X, _, y = rows
     noise = np.random.default_rng(1).normal(size=X.shape)
-    assert "the model may do no better" in quick().fit(noise, y).summary()
+    assert "to show that the model does better" in quick().fit(noise, y).summary()
 
 
 def test_each_cause_of_no_estimate_has_its_own_remedy(rows):

@@ -138,7 +138,7 @@ def _on_accuracy(fit: ClassFit) -> Iterator[str]:
         )
         yield f"Always guessing the commonest class, {name!r}, would be {share:.1%} right."
         if low <= share:
-            yield "That is within the interval or above it, so the model may do no better."
+            yield "The estimate is too uncertain or too low to show that the model does better."
     else:
         yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
     if (guesses := fit.selection.views.guesses) is not None and len(fit.labels.indices):

@@ -18,6 +18,8 @@ from labelgraph.linalg.walk import Walk, reached_from
 # The transposed solve can be read off the basis while no row is this much heavier than a label.
 # That ratio multiplies the solver's error.
 _SYMMETRIC_SPREAD = 1e4
+# With no basis it saves only a dense right-hand side, which is worth fewer digits.
+_SOLVED_SPREAD = 1e3
 # So many float64 values fit in the second-level cache.
 _CACHED_VALUES = 2**15
 
@@ -232,9 +234,9 @@ class DampedSystem(ClampedSystem):
     def left_extend(self, values: np.ndarray, tol: float | None = None) -> np.ndarray:
         """Z @ values: `values` on the labels, and M⁻ᵀ P̃_LUᵀ values on the other rows."""
         degree = self.walk.degree
-        if self.basis_gives_transpose:
+        if self.basis_gives_transpose or degree.max() < _SOLVED_SPREAD * degree[self.rows].min():
             # θP is symmetric, so this is the forward solve between θ and 1/θ.
-            solution = self.absorb(values / degree[self.rows, None])
+            solution = self.absorb(values / degree[self.rows, None], tol)
             solution *= degree[:, None]
         else:
             solution = self.linear.solve_transposed(self.leaving.T @ values, tol)

@@ -86,3 +86,20 @@ def test_the_estimators_reading_of_the_labels_reaches_the_learner():
     signed = np.select([y == 0, y == 1], [-1, 1], 0)
     found = lg.Harmonic(lg.RobustHL(), unlabeled=0).fit(X, signed).graph_.bandwidths_
     assert_allclose(found, lg.RobustHL().fit(X, y).bandwidths_)
+
+
+def test_learning_ends_after_a_pass_that_takes_no_step():
+    X, y, _ = blobs(200)
+    learner = lg.RobustHL(n_rounds=40).fit(X, y)
+    steps = learner.history_.groupby("round")["step"].max()
+    assert len(steps) < 40
+    assert steps.iloc[-1] == 0 < steps.iloc[:-1].min()
+    shorter = lg.RobustHL(n_rounds=len(steps) - 1).fit(X, y)
+    assert_allclose(learner.bandwidths_, shorter.bandwidths_, rtol=1e-12)
+
+
+def test_a_large_table_s_start_undoes_a_column_in_huge_units():
+    X, y, _ = blobs(11_000, 3, 10)
+    X = np.column_stack([X, np.random.default_rng(0).normal(0, 1e6, len(X))])
+    learner = lg.RobustHL(n_rounds=1, max_iter=1, max_unlabeled=None).fit(X, y)
+    assert learner.bandwidths_[-1] > 1e4 * learner.bandwidths_[:-1].max()

@@ -151,3 +151,15 @@ def test_each_learner_follows_the_gradient_of_its_literal_objective(learner, ker
     value, gradient = problem(point, edges)
     assert_allclose(value, literal(point), rtol=1e-8)
     assert_allclose(gradient, dense.central_differences(literal, point), atol=1e-6)
+
+
+def test_a_learner_s_rough_solves_hardly_turn_its_gradient():
+    X, y, _ = blobs(2000, 3, 50)
+    problem = lg.RobustHL()._problem(Space.of(X), read_labels(y, 2000, -1), 0)
+    edges = problem.edges(problem.start())
+    rough, tight = problem.on(edges), replace(problem, solver=Solver()).on(edges)
+    for step in (0, 0.5, 0.55):
+        point = problem.start() + np.linspace(-step, step, 5)
+        (value, gradient), (tight_value, expected) = rough(point), tight(point)
+        assert value == pytest.approx(tight_value, rel=1e-3)
+        assert np.linalg.norm(gradient - expected) < 0.05 * np.linalg.norm(expected)

@@ -88,14 +88,21 @@ def test_the_estimators_reading_of_the_labels_reaches_the_learner():
     assert_allclose(found, lg.RobustHL().fit(X, y).bandwidths_)
 
 
-def test_learning_ends_after_a_pass_that_takes_no_step():
+def test_learning_ends_once_the_metric_has_settled():
     X, y, _ = blobs(200)
-    learner = lg.RobustHL(n_rounds=40).fit(X, y)
-    steps = learner.history_.groupby("round")["step"].max()
-    assert len(steps) < 40
-    assert steps.iloc[-1] == 0 < steps.iloc[:-1].min()
-    shorter = lg.RobustHL(n_rounds=len(steps) - 1).fit(X, y)
-    assert_allclose(learner.bandwidths_, shorter.bandwidths_, rtol=1e-12)
+    history = lg.RobustHL(penalty=3, n_rounds=8).fit(X, y).history_
+    by_pass = history.groupby("round")["objective"]
+    gains = 1 - by_pass.last() / by_pass.first()
+    assert len(gains) < 8
+    assert gains.iloc[-1] <= 1e-3 < gains.iloc[0]
+
+
+def test_learning_crosses_the_plateau_of_a_bandwidth_far_too_wide():
+    X, y, _ = blobs(200)
+    learner = lg.RobustHL(kernel="gaussian", bandwidth=300, penalty=0).fit(X, y)
+    first = learner.history_.query("round == 1")["objective"]
+    assert first.iloc[-1] > 0.999 * first.iloc[0]
+    assert learner.history_["round"].max() == 4
 
 
 def test_a_large_table_s_start_undoes_a_column_in_huge_units():

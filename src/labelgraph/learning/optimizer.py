@@ -28,6 +28,9 @@ _ROUND_REACH = 2.0
 _LOCAL_SHARPNESS_RANGE = np.log([0.25, 4.0])
 # A relative gain below this share of the solver's residual is not worth a second trial.
 _NOISE = 0.1
+# A pass that changes no log(1/σ²) by this much is not on a plateau, which a pass crosses at its
+# full reach. If it also gains less than the solver's residual, the metric has settled.
+_SETTLED_MOVE = _ROUND_REACH / 4
 
 
 class _LostInNoise(Exception):
@@ -101,13 +104,14 @@ class Problem:
     ) -> np.ndarray:
         """The best point found. `first_edges` saves a search if the start's edges are known.
 
-        It stops after a pass that takes no step, since the next would repeat that pass exactly.
+        It stops once the metric has settled, since a new search would find about the same edges.
         With `least_gain`, it also stops once a pass lowers the objective by less than that share.
         """
         point, reached = self.start(), np.inf
         for number in track(range(1, n_rounds + 1), "learning"):
             edges = first_edges if first_edges and number == 1 else partial(self.edges, point)
             work = partial(self._round, point, edges, max_iter)
+            before = point
             point, values = remember(f"round-{number}", work, self.space.signature, nested=False)
             self.history += [
                 {"round": number, "step": step, "objective": value}
@@ -115,7 +119,8 @@ class Problem:
             ]
             say(f"pass {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
             gains_little = least_gain is not None and values[-1] > (1 - least_gain) * reached
-            if gains_little or len(values) == 1:
+            is_flat = values[0] - values[-1] <= self.solver.tol * abs(values[0])
+            if gains_little or (is_flat and np.abs(point - before).max() < _SETTLED_MOVE):
                 break
             reached = values[-1]
         return point

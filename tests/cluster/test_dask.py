@@ -157,6 +157,12 @@ def test_a_sweep_survives_a_killed_worker(client, tmp_path):
     assert found.drop(columns="seconds").equals(local.drop(columns="seconds"))
 
 
+def test_a_sweep_gives_no_estimate_where_no_label_can_be_held_out(tmp_path):
+    found = sweep(X, TRUTH, {"method": "Harmonic", "labels_per_class": [1, 3]}, tmp_path)
+    assert found["accuracy"].notna().all()
+    assert found["estimated_accuracy"].isna().tolist() == [True, False]
+
+
 def test_the_command_line_takes_a_schedulers_address(client, tmp_path):
     np.save(tmp_path / "X.npy", X)
     paths = [str(tmp_path / "X.npy"), "--output", str(tmp_path / "g.npz")]

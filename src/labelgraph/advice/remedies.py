@@ -44,6 +44,6 @@ FOR_A_FOLDER = replace(
     rows="rows in the sample that was fitted",
     label_more="Label some rows that have a low confidence in the output, and fit again.",
     measure_more="Fill in more values, and fit again.",
-    check_labels="Save the model with --model FILE, and `labelgraph report FILE` lists them.",
+    check_labels="`labelgraph report OUTPUT/_model.lgz --output report.html` lists them.",
     give_groups="",
 )

@@ -238,10 +238,13 @@ def _for_more_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     since = earlier[-1]
     gain, added = estimates[-1] - estimates[since], int(counts[-1] - counts[since])
     change = f"the last {added:,} changed the estimated accuracy by {100 * gain:+.1f} points"
-    if gain < _LEAST_GAIN and changes[since + 1 :].mean() < _FEW_CHANGES:
-        yield f"More labels have stopped helping: {change}.", "You can stop labelling."
-    else:
+    if gain >= _LEAST_GAIN:
         yield f"More labels may still help: {change}.", remedies.label_more
+    elif (changed := changes[since + 1 :].mean()) >= _FEW_CHANGES:
+        change = f"each recent update changed about {changed:.0%} of the predictions"
+        yield f"More labels may still help: {change}.", remedies.label_more
+    else:
+        yield f"More labels have stopped helping: {change}.", "You can stop labelling."
 
 
 def _on_errors(fit: ValueFit, remedies: Remedies) -> list[str]:

@@ -71,8 +71,7 @@ class Findings:
     @cached_property
     def is_judged(self) -> bool:
         """Whether there are enough labels of classes for the held-out ones to mean something."""
-        fit: Any = fit_of(self.model)
-        return fit.labels.holdout.can_judge if self.is_single_method else fit.is_judged
+        return fit_of(self.model).is_judged
 
     def overview(self, **advice: str) -> str:
         """The fit in a few sentences. `advice` replaces some of the command line's remedies."""

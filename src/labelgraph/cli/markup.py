@@ -40,7 +40,7 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem 1rem .25rem 0; text-align: left; border-bottom: 1px solid #ddd }
 th { vertical-align: bottom; max-width: 9rem }
 td { vertical-align: top; max-width: 16rem }
-.short { white-space: nowrap }
+td .short { white-space: nowrap }
 td:has(.values) { max-width: none; min-width: 20rem; width: 55% }
 .values { overflow-wrap: anywhere }
 .values span { display: inline-block; margin-right: .9rem }

@@ -81,7 +81,8 @@ def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
             if cell.cmn_by_default and getattr(model, "decision", None) == "auto":
                 model.set_params(decision=settings.get("decision", "cmn"))
             model.fit(X, given)
-            estimate = fit_of(model).estimated_accuracy
+            fit = fit_of(model)
+            estimate = fit.estimated_accuracy if fit.is_judged else None
     except InputError as error:
         return {"status": "failed", "message": str(error)}
     except Exception as error:  # whatever it is, it must not lose the other runs
@@ -189,6 +190,7 @@ def sweep(
         A row for each run, with its settings and `draw`. `status` is "done", "missing" or "failed",
         and `message` has its error or its warnings. `accuracy` is measured on the labels that the
         run hid, `estimated_accuracy` is the model's own estimate, and `seconds` is its time.
+        There is no estimate if most classes have only one label.
 
     Examples
     --------
@@ -221,5 +223,6 @@ def sweep(
         for cell, result in track(results, "runs", len(todo)):
             with replacing(path / cell.name) as partial:
                 partial.write_text(json.dumps(result))
-            say(f"{result['status']}: {cell.settings}, draw {cell.draw}. {result['message']}")
+            named = "".join(f"{name}={value}, " for name, value in cell.settings.items())
+            say(f"{named}draw {cell.draw}: {result['status']}. {result['message']}".rstrip())
     return gather(path, cells)

@@ -46,6 +46,9 @@ class Fit(Lazy):
         def estimated_accuracy(self) -> float: ...
 
         @property
+        def is_judged(self) -> bool: ...
+
+        @property
         def learned(self) -> LearnedMetric | None: ...
 
     @cached_property

@@ -152,6 +152,10 @@ class MethodFit(Fit):
         return float(np.mean(self.held_out.argmax(axis=1) == self.labels.given))
 
     @property
+    def is_judged(self) -> bool:
+        return self.labels.holdout.can_judge
+
+    @property
     def learned(self) -> LearnedMetric | None:
         return result_of(self.public_graph).learned if isinstance(self.graph, RowGraph) else None
 

@@ -144,5 +144,5 @@ def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):
     assert capsys.readouterr().err == ""
     lg.Harmonic(lg.RobustHL(n_rounds=2), verbose=1).fit(X, Y)
     log = capsys.readouterr().err
-    assert "pass 2 of 2" in log
+    assert log.count("learned the metric: the objective went from") == 1
     assert "\r" not in log

@@ -13,6 +13,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
+from labelgraph._core.progress import say
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder, connect
@@ -177,6 +178,8 @@ class GradientLearner(Learner):
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
         problem = self._problem(space.rescaled(scale), labels, seed)
         point = problem.minimize(self.n_rounds, self.max_iter, first_edges=first_edges)
+        first, last = problem.history[0]["objective"], problem.history[-1]["objective"]
+        say(f"learned the metric: the objective went from {first:.4g} to {last:.4g}")
         return (*problem.metric(point), problem.history)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from labelgraph._core.labels import Labels
-from labelgraph._core.progress import say, track
+from labelgraph._core.progress import track
 from labelgraph.graph.builder import connect
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
@@ -117,7 +117,6 @@ class Problem:
                 {"round": number, "step": step, "objective": value}
                 for step, value in enumerate(values)
             ]
-            say(f"pass {number} of {n_rounds}: objective {values[0]:.4g} to {values[-1]:.4g}")
             gains_little = least_gain is not None and values[-1] > (1 - least_gain) * reached
             is_flat = values[0] - values[-1] <= self.solver.tol * abs(values[0])
             if gains_little or (is_flat and np.abs(point - before).max() < _SETTLED_MOVE):

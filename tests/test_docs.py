@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -50,3 +51,10 @@ def test_the_reference_lists_every_public_name():
     # A method is on the page of its class.
     names = [name for name in objects if name.rpartition(".")[0] not in objects]
     assert sorted(f"labelgraph.{name}" for name in listed) == sorted(names)
+
+
+def test_the_citation_and_the_changelog_name_the_package_s_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    cited = re.findall(r"^version: (.+)", (ROOT / "CITATION.cff").read_text(), re.MULTILINE)
+    releases = re.findall(r"^## (\d\S*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)
+    assert cited == releases[:1] == [version]

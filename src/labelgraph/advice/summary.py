@@ -202,7 +202,7 @@ def _for_rows(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
         known = "labelled rows" if len(fit.labels.indices) else "described classes"
         rows = counted(count, "row is", "rows are")
         yield (
-            f"{rows} unlike the {known}, and may be of a new class.",
+            f"{rows} unlike the {known}. Such a row may be unusual, or of a new class.",
             f"Label some rows where 'far_from_labels' is true in {remedies.output}.",
         )
     yield from _for_unreached_rows(fit, remedies)

@@ -50,24 +50,18 @@ def solve(folder: Path, name: str, who: str) -> dict:
 
 def rows_to_labels(name: str, n: int, who: str) -> dict:
     X, y, partial = _load(name, n)
-    notes = []
     if who == "GraphLearning":
         import graphlearning as gl
 
-        rows = np.flatnonzero(partial >= 0)
-        model = gl.ssl.laplace
-        seconds, predicted = timed(
-            lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows])
-        )
-    elif who == "scikit-learn":
+        rows, model = np.flatnonzero(partial >= 0), gl.ssl.laplace
+        seconds, _ = timed(lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows]))
+        return {"seconds": seconds, "note": "Laplace learning"}
+    if who == "scikit-learn":
         peer = LabelSpreading("knn", n_neighbors=K, alpha=0.9, max_iter=1000)
-        seconds, predicted = timed(lambda: peer.fit(X, partial).transduction_)
-    else:
-        seconds, ours = timed(lambda: getattr(lg, who)().fit(X, partial))
-        predicted = ours.transduction_
-        notes = [f"recall {ours.graph_.recall_:.3f}", f"{peak_gigabytes():.1f} GB"]
-    accuracy = f"accuracy {1 - data.error(predicted, y, partial):.1%}"
-    return {"seconds": seconds, "note": ", ".join([accuracy, *notes])}
+        return {"seconds": timed(lambda: peer.fit(X, partial))[0], "note": "exact neighbours"}
+    seconds, ours = timed(lambda: getattr(lg, who)().fit(X, partial))
+    note = f"recall {ours.graph_.recall_:.3f}, {peak_gigabytes():.1f} GB"
+    return {"seconds": seconds, "note": note}
 
 
 def graphlearning_fits(folder: Path, count: int) -> dict:

@@ -246,7 +246,7 @@ reduction : {"mean", "sum"}, default="mean"
     by the number of labels, so that the settings mean the same at any size.
 n_rounds : int, default=4
     The most passes to make. Each finds the neighbours again, with the bandwidths learned so far.
-    Learning ends early after a pass that takes no step.
+    Learning ends early once a pass hardly changes the metric.
 max_iter : int, default=6
     The most L-BFGS steps to take in each pass.
 {max_unlabeled}

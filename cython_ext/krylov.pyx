@@ -205,9 +205,16 @@ cdef class Panel:
             if level == 0:
                 self.residual = self.owners[0]
             grid.solution = self.allocate(grid.n, source.dtype) if level else NULL
-            grid.direction = self.allocate(grid.n, source.dtype)
-            grid.direction_image = self.allocate(grid.n, source.dtype)
-            grid.image = self.allocate(grid.n, source.dtype)
+            if level and 3 * (grid.n + 1) <= self.grids[level - 1].n:
+                # The finer grid's guess is not in use while this one takes its steps.
+                size = width * source.dtype.itemsize * (grid.n + 1)
+                grid.direction = self.grids[level - 1].guess
+                grid.direction_image = <char*>grid.direction + <int64_t>size
+                grid.image = <char*>grid.direction_image + <int64_t>size
+            else:
+                grid.direction = self.allocate(grid.n, source.dtype)
+                grid.direction_image = self.allocate(grid.n, source.dtype)
+                grid.image = self.allocate(grid.n, source.dtype)
             grid.guess = grid.residual
             if self.preconditioned:
                 grid.guess = self.allocate(grid.n, source.dtype)

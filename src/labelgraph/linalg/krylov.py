@@ -73,6 +73,8 @@ class Krylov:
         # All of `out` takes up memory from its first write on. So a few solutions wait for that,
         # until the last work space has been freed.
         holds_back = self._is_huge and len(parts) <= _SOLUTIONS_PER_PANEL
+        if holds_back:
+            parts.reverse()  # the last may have fewer columns, and is then the least to hold
         held: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
         def attempt(part: slice, steps: int, precise: bool) -> tuple[int, float]:
@@ -85,12 +87,15 @@ class Krylov:
             if not residual <= 1:  # there is no start, or it is worse than none
                 residual = panel.start_from_zero()
             outcome = self._refine(panel, residual, tol, steps, precise)
+            solution, scale = panel.scaled_solution()
+            spare = [] if self._is_huge else [panel]
+            del panel
             if holds_back:
-                held.append((*panel.scaled_solution(), out[:, part]))
+                used = np.ascontiguousarray(solution[:, : part.stop - part.start])
+                held.append((used, scale, out[:, part]))
             else:
-                store(*panel.scaled_solution(), out[:, part], self.order)
-            if not self._is_huge:
-                idle.append(panel)
+                store(solution, scale, out[:, part], self.order)
+            idle += spare
             return outcome
 
         def solve_panel(part: slice) -> tuple[int, float]:

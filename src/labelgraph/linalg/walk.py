@@ -79,7 +79,9 @@ class Walk:
 
     @cached_property
     def components(self) -> np.ndarray:
-        return adjacency.components(self.indptr, self.indices)
+        """Each row's component, in the narrowest signed type that holds their count."""
+        found = adjacency.components(self.indptr, self.indices)
+        return found.astype(np.min_scalar_type(-2 - int(found.max())))
 
     @cached_property
     def setups(self) -> Setups:

@@ -41,7 +41,7 @@ def peak_gigabytes() -> float:
     """The peak resident memory of this process."""
     status = Path("/proc/self/status")
     if status.exists():  # ru_maxrss would count the parent's memory at the fork
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1e6
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 

@@ -94,7 +94,7 @@ def job(n_transforms: int) -> dict:
     """A row of the speed table, whose own processes may not start workers."""
     command = [sys.executable, "-m", __name__, f"--transforms={n_transforms}"]
     found = json.loads(subprocess.check_output(command))
-    note = f"accuracy {found['accuracy']:.1%} on one draw"
+    note = f"accuracy {found['accuracy']:.1%}"
     return {"seconds": found["seconds"], "note": note, "stages": described(found, MAX_ROWS)}
 
 

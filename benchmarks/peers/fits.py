@@ -10,10 +10,6 @@ from benchmarks.runner import peak_gigabytes, timed
 from labelgraph.model_selection import draw_labels
 
 
-def _accuracy(predicted: np.ndarray, y: np.ndarray, partial: np.ndarray) -> str:
-    return f"accuracy {1 - data.error(predicted, y, partial):.1%}"
-
-
 def few_labels(name: str, n: int | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The first n rows, their classes, and 10 labels a class of images or 5 of texts."""
     images = name == "Fashion-MNIST"
@@ -22,19 +18,9 @@ def few_labels(name: str, n: int | None) -> tuple[np.ndarray, np.ndarray, np.nda
 
 
 def learned_graph(n: int) -> dict:
-    X, y, partial = few_labels("Fashion-MNIST", n)
+    X, _, partial = few_labels("Fashion-MNIST", n)
     seconds, learner = timed(lambda: lg.RobustHL(max_unlabeled=None).fit(X, partial))
-    model = lg.Harmonic("precomputed").fit(learner.weights_, partial)
-    note = f"{_accuracy(model.transduction_, y, partial)}, recall {learner.recall_:.3f}"
-    return {"seconds": seconds, "note": note}
-
-
-def many_classes(n_classes: int, who: str) -> dict:
-    X, y = data.many_classes(n_classes)
-    partial = draw_labels(y, per_class=3, random_state=0)
-    seconds, model = timed(lambda: getattr(lg, who)().fit(X, partial))
-    note = f"{_accuracy(model.transduction_, y, partial)}, {peak_gigabytes():.2f} GB"
-    return {"seconds": seconds, "note": note}
+    return {"seconds": seconds, "note": f"recall {learner.recall_:.3f}"}
 
 
 def mapped(n_transforms: int, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,7 +55,7 @@ def _fit_from_map(X: np.ndarray, y: np.ndarray, partial: np.ndarray, who: str) -
     seconds, predicted = timed(lambda: model.fit(X, partial).transduction_, 1)
     held = 1e9 * (peak_gigabytes() - before) / len(y)
     note = f"recall {model.graph_.recall_:.3f}, {held:,.0f} bytes a row beside X"
-    note = f"{_accuracy(predicted, y, partial)}, {note}"
+    note = f"accuracy {1 - data.error(predicted, y, partial):.1%}, {note}"
     return {"seconds": seconds, "note": note, "bytes a row": held}
 
 

@@ -7,6 +7,7 @@ the works that have been run, and `--write` publishes all of those.
 
 import platform
 import re
+from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -181,6 +182,8 @@ def main() -> None:
     names = [name for name, (title, _) in works(Path(), True).items() if title]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORK")
     parser.add_argument("--limit", type=float, default=3600, help="seconds for each row")
+    about = "measure a work's rows in turn so many times, and keep the best of each"
+    parser.add_argument("--turns", type=int, default=1, help=about)
     options = parser.parse_args()
     cells = Cells(options.results, "speed-quick" if options.quick else "speed")
 
@@ -200,7 +203,10 @@ def main() -> None:
                 run(*plan["fashion-10m"][1][""])
             if name == "mapped":
                 run(*plan["48-features"][1][""])
-            measured = {who: run(*row) for who, row in rows.items()}
+            turns = [{who: run(*row) for who, row in rows.items()} for _ in range(options.turns)]
+            measured = {
+                who: min((turn[who] for turn in turns), key=itemgetter("seconds")) for who in rows
+            }
             cells.put(name, {"title": title, "rows": measured, "processor": processor()})
             print(table(lines_of(cells.kept[name])), flush=True)
     for section, beginnings in SECTIONS.items():

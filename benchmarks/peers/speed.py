@@ -180,7 +180,7 @@ def plot(kept: dict, path: Path) -> None:
 def main() -> None:
     parser = experiment_parser(__doc__)
     names = [name for name, (title, _) in works(Path(), True).items() if title]
-    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORK")
+    parser.add_argument("--only", nargs="*", choices=names, default=names, metavar="WORK")
     parser.add_argument("--limit", type=float, default=3600, help="seconds for each row")
     about = "measure a work's rows in turn so many times, and keep the best of each"
     parser.add_argument("--turns", type=int, default=1, help=about)

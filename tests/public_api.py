@@ -4,9 +4,10 @@ import argparse
 import inspect
 import json
 
+from sklearn.datasets import make_blobs
+
 import labelgraph as lg
 from labelgraph.cli import main
-from tests.samples import blobs
 
 
 def public_objects():
@@ -69,7 +70,7 @@ def fitted_attributes(model):
 
 def frozen():
     """Today's API, as the text of a file of tests/releases."""
-    X, _, y = blobs(60, 2, 10)
+    X, y = make_blobs(60, centers=2, random_state=0)
     objects = public_objects()
     estimators = [name for name in lg.__all__ if hasattr(getattr(lg, name), "fit")]
     parts = {

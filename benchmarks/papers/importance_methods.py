@@ -44,10 +44,13 @@ def error(method: str, X: np.ndarray, W: sp.csr_array, y: np.ndarray, partial: n
     return data.error(predicted, y, partial)
 
 
-def agreement(errors: pd.DataFrame, printed: pd.DataFrame) -> str:
-    """How near the paper's own methods come to its table."""
+def reported(errors: pd.DataFrame, printed: pd.DataFrame) -> str:
+    """Prints the whole table. The page gets one kind of importance, and a summary of all four."""
+    print(scores.beside(errors, printed), end="\n\n")
+    shown = errors[~errors.index.get_level_values(0).str.contains("MM|KLD|Var")]
     gaps = (scores.means(errors) - printed[errors.columns]).abs().filter(regex="GRF|LS|PGP", axis=0)
     return (
-        f"Of the {gaps.size} entries for GRF, LS and PGP, {(gaps <= 0.7).sum().sum()} are within "
+        f"{scores.beside(shown, printed)}\n\n"
+        f"Of all {gaps.size} entries for GRF, LS and PGP, {(gaps <= 0.7).sum().sum()} are within "
         f"0.7 points of the paper, and the largest difference is {gaps.max().max():.1f}."
     )

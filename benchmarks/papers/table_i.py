@@ -9,7 +9,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 import labelgraph as lg
 from benchmarks import data, scores
-from benchmarks.papers.importance_methods import agreement, error, one_way_weights
+from benchmarks.papers.importance_methods import error, one_way_weights, reported
 from benchmarks.papers.printed import TABLE_I
 from benchmarks.runner import experiment_parser, measured, write_sections
 
@@ -39,7 +39,7 @@ def table_i(options: Namespace) -> str:
     errors = scores.transposed(
         measured(options, on_split, ["BCI"] if options.quick else TABLE_I, 12)
     )
-    return f"{scores.beside(errors, TABLE_I)}\n\n{agreement(errors, TABLE_I)}"
+    return reported(errors, TABLE_I)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 import labelgraph as lg
 from benchmarks import panel, scores
-from benchmarks.papers.importance_methods import agreement, error, one_way_weights
+from benchmarks.papers.importance_methods import error, one_way_weights, reported
 from benchmarks.papers.printed import TABLE_II
 from benchmarks.runner import experiment_parser, measured, write_sections
 from labelgraph.model_selection import draw_labels
@@ -48,10 +48,7 @@ def table_ii(options: Namespace) -> str:
     with_coil100 = panel.data_file("table2/COIL100.mat").exists()
     columns = [column for column in TABLE_II if with_coil100 or "COIL100" not in column]
     errors = scores.transposed(measured(options, on_draw, columns, 10))
-    # The four kinds of importance differ little here, so the page shows one.
-    print(scores.beside(errors, TABLE_II), end="\n\n")
-    shown = errors[~errors.index.get_level_values(0).str.contains("MM|KLD|Var")]
-    return f"{scores.beside(shown, TABLE_II)}\n\n{agreement(errors, TABLE_II)}"
+    return reported(errors, TABLE_II)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -6,6 +7,8 @@ from distributed import Client, LocalCluster
 def client():
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
+        # On a busy machine a killed worker restarts too late for the default, and is given up.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -34,7 +34,7 @@ GRID = {"method": ["Harmonic", "Poisson"], "graph": ["KNNGraph", "LOOHL"], "n_la
 
 def surviving_a_kill(client, work):
     """The result of `work`, during which a worker that holds results is killed."""
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
     address, pid = next(iter(client.run(os.getpid).items()))
     worker = client.cluster.scheduler.workers[address]
     with ThreadPoolExecutor(1) as pool:
@@ -186,7 +186,7 @@ def test_the_command_line_searches_approximately_by_default(client, monkeypatch,
 def test_labelling_survives_a_killed_worker(client, tmp_path):
     write_folder(MIXED, tmp_path / "in", 40)
     work = partial(label, lg.Harmonic(), tmp_path / "in", "kind", id="key", max_rows=400)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
     pid = next(iter(client.run(os.getpid).values()))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work, tmp_path / "dask", client=client)

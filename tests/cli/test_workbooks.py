@@ -82,7 +82,9 @@ def test_a_column_of_uncalculated_formulas_is_named(table, clean, predictions, r
     assert predictions("in.xlsx --label kind --ignore area").equals(clean)
 
 
-def test_zeros_that_were_calculated_are_values(table, clean, predictions):
+def test_zeros_that_were_calculated_are_values(table, predictions):
+    table.assign(none=0).to_csv("clean.csv", index=False)
+    clean = predictions("clean.csv --label kind")
     book = workbook(table.assign(none="=0"))
     book.calculation.fullCalcOnLoad = False
     save_edited(book, NO_VALUE, "<v>0</v>")

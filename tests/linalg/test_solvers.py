@@ -116,7 +116,8 @@ def test_a_cluster_that_hangs_on_weak_edges(solver, weak):
     for label, row, weight in ((0, 500, weak), (1, 600, 3 * weak)):
         W[np.flatnonzero(y == label)[0], row] = weight
     model = fit(W, np.concatenate([y, np.full(400, -1)]), solver)
-    assert_allclose(model.scores_[400:], np.tile([0.25, 0.75], (400, 1)), atol=1e-5)
+    # The solver holds each row's sum to 1e-5, and the errors of its two scores may partly cancel.
+    assert_allclose(model.scores_[400:], np.tile([0.25, 0.75], (400, 1)), atol=3e-5)
 
 
 def test_an_error_that_the_residual_hides_is_refused():

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 import labelgraph as lg
-from benchmarks import data, texts
+from benchmarks import data, scores, texts
 from benchmarks.peers import jobs
 from benchmarks.runner import peak_gigabytes
 from labelgraph.model_selection import draw_labels
@@ -30,7 +31,7 @@ def over_draws(who: str, X: np.ndarray, y: np.ndarray, draw: Callable[[int], np.
         predicted = getattr(lg, who)().fit(X, partial).transduction_
         times.append(time.perf_counter() - start)
         accuracies.append(100 * (1 - data.error(predicted, y, partial)))
-    accuracy = f"accuracy {np.mean(accuracies):.1f}±{np.std(accuracies, ddof=1):.1f}%"
+    accuracy = f"accuracy {scores.spread(pd.Series(accuracies))}%"
     return {"seconds": float(np.median(times)), "note": f"{accuracy}, {peak_gigabytes():.1f} GB"}
 
 

@@ -1,5 +1,9 @@
 """Rows that join a fitted model."""
 
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,3 +171,18 @@ def test_the_regressor_takes_rows(tmp_path):
     np.testing.assert_array_equal(model.transduction_[345], truth.loc[345])
     assert np.abs(model.transduction_ - truth.to_numpy()).mean() < 0.1
     assert "prediction_u" in model.results()
+
+
+@pytest.mark.parametrize("model", [lg.Harmonic(), lg.GraphRegressor(effort="low")], ids=repr)
+def test_threads_that_add_rows_lose_none(model):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(640, 3))).rename(index="r{}".format)
+    model.fit(X[:600], (X[0][:600] > 0).astype(float).where(np.arange(600) < 40))
+    start = threading.Barrier(4)
+
+    def add(first):
+        start.wait()
+        model.add_rows(X[first : first + 10])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(600, 640, 10)))
+    assert sorted(pickle.loads(pickle.dumps(model)).results().index) == sorted(X.index)

@@ -1,12 +1,15 @@
-"""Keeps two jobs from changing one model or one checkpoint at once."""
+"""Keeps two jobs, or two threads, from changing one model or one checkpoint at once."""
 
 import errno
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
+from threading import RLock
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from labelgraph._core.exceptions import InputError
 
@@ -14,6 +17,21 @@ from labelgraph._core.exceptions import InputError
 _ENOTSUPP = 524
 # How a folder that is read-only, or on a file system without locks, refuses one.
 _NO_LOCKS = (errno.EACCES, errno.EROFS, errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, _ENOTSUPP)
+
+Call = TypeVar("Call", bound=Callable)
+# A model's lock is kept apart from it, so that the model can be copied and pickled.
+_LOCK_OF: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
+
+
+def one_at_a_time(method: Call) -> Call:
+    """For a call that changes a model, so that it starts from what other threads' calls left."""
+
+    @wraps(method)
+    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with _LOCK_OF.setdefault(self, RLock()):
+            return method(self, *args, **kwargs)
+
+    return cast("Call", call)
 
 
 @contextmanager

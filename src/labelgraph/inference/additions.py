@@ -18,6 +18,7 @@ from labelgraph._core.frames import (
     some_of,
 )
 from labelgraph._core.lazy import uncached
+from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.row_index import as_arrays, read_groups
 from labelgraph._core.validation import Table
@@ -71,6 +72,7 @@ class TakesRows(OnGraph):
         """The result on all the rows. y has the new rows' labels in their order, or is None."""
         raise NotImplementedError
 
+    @one_at_a_time
     @with_shared_entries
     def add_rows(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Add rows after the fitted ones, without searching again for the old rows' neighbours.
@@ -175,7 +177,7 @@ def _joined_groups(
                 "Pass their groups as groups=.",
                 flags="Name the column of their groups with --groups.",
             ),
-            stacklevel=5,
+            stacklevel=6,
         )
         given = np.arange(n_new)
     if len(given) == n_old + n_new:

@@ -35,6 +35,11 @@ def run(options: Namespace) -> None:
     model, source, _ = load_fitted(options.model)
     if (classes := getattr(model, "classes_", None)) is None:
         outputs.refuse_those_for_classes()
+    if "accept" in options.given and hasattr(model, "agreement_"):
+        raise InputError(
+            "--accept needs the full model. A small model keeps no labels to test itself on, so it "
+            "cannot say which rows to accept. Leave the option out, or give the file from --model."
+        )
     is_matrix = kind_of(options.table) in (".npz", ".npy")
     placement = getattr(result_of(model), "placement", None)
     if placement and not (placement.takes_features or is_matrix):

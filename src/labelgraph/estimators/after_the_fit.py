@@ -1,5 +1,6 @@
 """What `GraphClassifier` does after a fit: it takes rows, and gives shares and a small model."""
 
+import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
@@ -63,9 +64,10 @@ class AfterTheFit(Classifier):
         """Train a small classifier on this one's predictions, to deploy or to share.
 
         A fitted `GraphClassifier` holds all of its rows. The small classifier holds no row and no
-        id, and no word, piece of a word or category that five rows or fewer have. It does hold the
-        names of the columns and classes, and each column's median and spread, and it gives no
-        formal guarantee of privacy. A warning says if it is much less accurate than this model.
+        id. It keeps a word or a category only if many rows have it, and they are of more than one
+        of the fit's `groups`. It does hold the names of the classes and of the columns that it
+        reads, and their rounded medians and their spreads. It gives no formal guarantee of privacy.
+        A warning says if it is much less accurate than this model.
 
         Returns
         -------
@@ -87,4 +89,6 @@ class AfterTheFit(Classifier):
             )
         small = SmallClassifier(n_jobs=self.n_jobs, verbose=self.verbose)
         names = getattr(self, "feature_names_in_", None)
+        if names is not None and inputs.encoding is not None:
+            names = np.array(inputs.encoding.names, object)
         return with_result(small, student, self.n_features_in_, names, inputs)

@@ -15,17 +15,15 @@ from labelgraph._core.frames import some_of
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Estimator, fitted, inputs_of, on_one_fit, result_of
 from labelgraph.graph.metric import CountMetric, Metric
+from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.space import Space
+from labelgraph.select.anonymity import Crowd, anonymous, rounded
 from labelgraph.select.axes import sample_of
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.student import Student
-from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
-from labelgraph.tables.parts import Category
 
-# A word, an n-gram, a category or a sparse column is kept only if so many rows have it.
-_LEAST_ROWS = 6
 # It learns from a sample of at most about so many values, which take 1 GB.
 _MOST_VALUES = 2**28
 # Among more columns than this, standardising blows up those that are nearly constant.
@@ -140,40 +138,17 @@ class SmallClassifier(ClassifierMixin, Estimator):
         return result_of(self).classes[likeliest]
 
 
-def _without_rare(encoding: Encoding, table: Table) -> tuple[Encoding, Table]:
-    """The encoding with only its common words and categories, and the rows under it."""
-    parts, blocks, start = list(encoding.parts), [], 0
-    for at in encoding.order:
-        part, width = parts[at], len(parts[at].suffixes())
-        block, start = table[:, start : start + width], start + width
-        if isinstance(part, Category):
-            is_kept = np.count_nonzero(block, axis=0) >= _LEAST_ROWS
-            is_kept[len(part.levels) :] = True
-            levels = [level for level, kept in zip(part.levels, is_kept, strict=False) if kept]
-            n_left_out = part.n_left_out + len(part.levels) - len(levels)
-            parts[at], block = (
-                replace(part, levels=levels, n_left_out=n_left_out),
-                block[:, is_kept],
-            )
-        elif hasattr(part, "without_rare"):
-            parts[at], block = part.without_rare(_LEAST_ROWS, block)
-        blocks.append(block)
-    rows = np.hstack(blocks) if isinstance(table, np.ndarray) else sp.hstack(blocks, format="csr")
-    return replace(encoding, parts=parts), rows
-
-
-def _untrained(fit: ClassFit, table: Table, inputs: Inputs) -> Student:
-    base, sample = getattr(fit.placement, "metric", None), sample_of(table)
-    classes, space, columns = fit.labels.classes, Space.of(sample), np.arange(table.shape[1])
-    if isinstance(base, CountMetric) and len(base.scale) == len(columns):
-        return Student.network(classes, sample, base, None, is_even=True)
-    if not isinstance(table, np.ndarray):
-        columns = np.flatnonzero(np.bincount(table.indices, minlength=len(columns)) >= _LEAST_ROWS)
-    if len(columns) == 0:
+def _untrained(fit: ClassFit, table: Table, inputs: Inputs, crowd: Crowd) -> Student:
+    if len(columns := np.flatnonzero(crowd.shares(table))) == 0:
         raise InputError(
-            f"No word, category or feature is shared by {_LEAST_ROWS} rows, so a small model "
-            "would reveal what single rows hold. Fit on more rows."
+            f"No word, category or feature is shared by {crowd.least} rows of several people, so a "
+            "small model would reveal what single ones hold. Fit on more rows."
         )
+    base, sample = getattr(fit.placement, "metric", None), sample_of(table)
+    classes, space = fit.labels.classes, Space.of(sample)
+    if isinstance(base, CountMetric) and len(base.scale) == table.shape[1]:
+        counts = replace(base, total=float(rounded(base.total, base.total)))
+        return Student.network(classes, sample, counts, None, is_even=True)
     if sp.issparse(table) and (space.is_wide or inputs.encoding is not None):
         return Student.linear(classes, Metric("cosine", space.scale), columns)
     # Many columns that the blend found best left in their units, such as pixels, stay so.
@@ -189,25 +164,29 @@ def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs
             "A small model needs features, and this model was fitted on a graph alone. Fit it "
             "with the rows' features too."
         )
-    targets, rows = fit.distributions, np.arange(table.shape[0])
+    check_rows_unchanged(fit)
+    groups, targets, rows = fit.groups, fit.distributions, np.arange(table.shape[0])
     neighbors = fit.graph.neighbors if isinstance(fit.graph, NeighborGraph) else rows[:, None]
     is_kept_sparse = sp.issparse(table) and (inputs.encoding or Space.of(table).is_wide)
     if (size := table.size if is_kept_sparse else len(rows) * table.shape[1]) > _MOST_VALUES:
         count = _MOST_VALUES * len(rows) // size
         rows = np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
         table, targets, neighbors = table[rows], targets[rows], np.arange(count)[:, None]
+    crowd = Crowd.of(table, inputs.encoding, None if groups is None else groups[rows])
     if inputs.encoding is not None:
-        encoding, table = _without_rare(inputs.encoding, table)
-        inputs = replace(inputs, encoding=encoding)
-    student = _untrained(fit, table, inputs)
+        encoding, table = anonymous(inputs.encoding, table, crowd)
+        # The names of genes belong to a matrix, whose encoding only counts its columns.
+        names = inputs.names if inputs.layer or inputs.names is None else encoding.names
+        inputs = replace(inputs, names=names, encoding=encoding)
+    student = _untrained(fit, table, inputs, crowd)
     student.train(table, targets, neighbors, seed)
     chosen = student.distributions(table).argmax(axis=1)
     student.agreement = float(np.mean(chosen == targets.argmax(axis=1)))
     if np.mean(targets.max(axis=1) - targets[np.arange(len(chosen)), chosen]) > _MOST_LOSS:
         warnings.warn(
             f"The small model agrees with the full one on only {student.agreement:.0%} of the "
-            "rows. The classes may depend on rare words or on the edges of a given graph, which "
-            "it does not keep. If that is too few, predict with the full model.",
+            "rows. The classes may depend on rare words or categories, or on the edges of a given "
+            "graph, which it does not keep. If that is too few, predict with the full model.",
             stacklevel=4,
         )
     return student, inputs

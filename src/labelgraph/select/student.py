@@ -10,6 +10,7 @@ from scipy.special import softmax
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
+from labelgraph.select.anonymity import rounded, trimmed
 from labelgraph.select.axes import by_blocks, coordinates
 from labelgraph.storage.records import stored
 
@@ -30,7 +31,7 @@ class Student:
     """softmax(x @ weights + intercept + max(x @ inward - thresholds, 0) @ outward).
 
     x holds some `columns` of the row under a `metric`. Dense ones are standardised, and their tails
-    compressed. The `usual_row` has the medians that fill gaps.
+    compressed. The `usual_row` has the rounded medians that fill gaps.
     """
 
     classes: np.ndarray
@@ -62,14 +63,14 @@ class Student:
         is_even: bool,
     ) -> "Student":
         """An untrained one. With `is_even`, all columns are scaled by one factor."""
-        rows = _dense(coordinates(metric, sample))
+        rows = trimmed(_dense(coordinates(metric, sample)))
         columns = np.arange(rows.shape[1]) if columns is None else columns
         center, spread = rows.mean(axis=0)[columns], rows.std(axis=0)[columns]
         is_plain = is_even | (np.ptp(rows, axis=0)[columns] == 0)
         scale = 1 / np.where(is_plain, np.sqrt(np.mean(spread**2)) or 1, spread)
         usual = sp.csr_array((1, sample.shape[1]))
         if isinstance(sample, np.ndarray):
-            usual = np.median(sample, axis=0, keepdims=True)
+            usual = rounded(np.median(sample, axis=0, keepdims=True), trimmed(sample).std(axis=0))
         return cls(
             classes, usual, metric, columns, center, scale, *_zeros(columns, _HIDDEN, classes)
         )

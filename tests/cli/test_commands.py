@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 
 import labelgraph as lg
+from labelgraph._core.atomic import replacing
 
 GRID = """n_draws = 2
 [[grid]]
@@ -17,6 +18,11 @@ graph__n_neighbors = 6
 labels_per_class = [1, 3]
 """
 OLDER = "prediction,confidence,reached\nant,1.0,True\n"
+
+
+def write_an_older_output():
+    with replacing("out.csv", [], "predictions") as file:
+        file.write_text(OLDER)
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +111,7 @@ def test_a_graph_is_built_once_and_reused(builder, command, predictions):
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(arguments, cause, refusal):
-    Path("out.csv").write_text(OLDER)
+    write_an_older_output()
     usual = [one for one in ("--label kind", "--output out.csv") if one.split()[0] not in arguments]
     assert cause in refusal(" ".join(["fit in.csv", *usual, arguments]))
     assert Path("out.csv").read_text() == OLDER
@@ -121,7 +127,7 @@ def test_a_fault_of_our_own_is_not_called_bad_input(command, monkeypatch):
 
 
 def test_a_write_that_fails_keeps_the_older_output():
-    Path("out.csv").write_text(OLDER)
+    write_an_older_output()
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))\n"
     full += "import labelgraph.__main__"
     line = ["fit", "in.csv", "--label", "kind", "--output", "out.csv", "--method", "PGP"]

@@ -64,8 +64,11 @@ def test_the_tables_own_labels_never_become_a_feature(table, predictions):
     table.assign(kind=clean["prediction"]).to_csv("in.csv", index=False)
     table[["kind"]].to_csv("y.csv", index=False)
     for flag in ("", "--label kind"):
-        assert predictions(f"in.csv --labels y.csv {flag}").equals(clean)
-        assert "the column 'kind' is left out" in predictions.log
+        assert predictions(f"in.csv --labels y.csv --ignore kind {flag}").equals(clean)
+        assert set(predictions(f"in.csv --labels y.csv --model m.lgz {flag}")["labeled"]) == {
+            "True"
+        }
+        assert "kind" not in lg.load("m.lgz").feature_names_in_
 
 
 def test_groups_are_held_out_together(table, command, refusal):

@@ -185,8 +185,67 @@ def test_a_sheet_that_holds_labels_is_never_overwritten(succeed, refusal, rows, 
         f"predict m.lgz in.csv --output {name}",
     ):
         assert "is left as it is" in refusal(line)
-    assert "named twice" in refusal(f"{UPDATE} --labels {name} --suggest {name}")
+    assert "named twice" in refusal(f"{FIT} --labels {name} --suggest {name}")
     assert (Path(name).read_bytes(), Path("m.lgz").read_bytes()) == before
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_an_update_replaces_the_sheet_whose_labels_it_has_saved(
+    succeed, refusal, rows, fitted, name
+):
+    line, given = f"{UPDATE} --labels {name} --suggest {name} --count 5", fitted
+    succeed(f"{UPDATE} --suggest {name} --count 5")
+    for _ in range(2):
+        given |= fill_in(name, rows, skip=0)
+        succeed(line)
+        assert labels_of_the_model() == given
+    if name.endswith("xlsx"):
+        book = openpyxl.load_workbook(name)
+        book.create_sheet("Remarks")["A1"] = "ask Kim"
+        book.save(name)
+    else:
+        read(name).assign(remark="ask Kim").to_csv(name, index=False)
+    before = Path(name).read_bytes()
+    assert "is left as it is" in refusal(line)
+    assert Path(name).read_bytes() == before
+
+
+@pytest.mark.parametrize("ids", ["--id tag", "--ignore tag"])
+@pytest.mark.parametrize("rename", [str.upper, str.title, {"label": "kind"}, {"label": "KIND"}])
+def test_a_sheet_adds_to_the_tables_labels_whatever_its_headings(succeed, rows, ids, rename):
+    rows.drop(columns="truth").assign(kind=rows["truth"][:15]).to_csv("in.csv", index=False)
+    line = f"{FIT.replace('--id tag', ids)} --label kind"
+    succeed(f"{line} --suggest next.csv")
+    expected = rows["truth"][:15].to_dict() | fill_in("next.csv", rows)
+    read("next.csv").rename(columns=rename).to_csv("next.csv", index=False)
+    for again in (UPDATE, line):
+        succeed(f"{again} --labels next.csv")
+        assert labels_of_the_model() == expected
+
+
+@pytest.mark.parametrize("start", [f"{FIT} --labels first.csv", UPDATE])
+def test_a_row_on_which_two_files_disagree_is_named_and_has_no_label(succeed, rows, fitted, start):
+    one, two, three, four = (IDS[at] for at in [at for at in range(60) if at not in fitted][:4])
+    Path("kim.csv").write_text(f"tag,label\n{one},ant\n{two},Wasp\n{three},ant\n{four},ant\n")
+    Path("lee.csv").write_text(f"tag,label\n{one},beetle\n{two},wasp\n{three},\n{four},moth\n")
+    found, model = [], Path("m.lgz").read_bytes()
+    for files in ("kim.csv --labels lee.csv", "lee.csv --labels kim.csv"):
+        Path("m.lgz").write_bytes(model)
+        log = succeed(f"{start} --labels {files} --force")
+        assert f"'{one}' is 'ant' in kim.csv and 'beetle' in lee.csv. '{four}' is 'ant'" in log
+        assert "disagree on 2 rows" in log
+        assert labels_of_the_model() == fitted | {int(two): "Wasp", int(three): "ant"}
+        found.append(Path("out.csv").read_text())
+    assert found[0] == found[1]
+
+
+def test_numbers_on_which_two_files_disagree_are_unknown(succeed, rows):
+    known = pd.DataFrame({"tag": IDS[:20], "size": np.arange(20.0)})
+    known.to_csv("kim.csv", index=False)
+    Path("lee.csv").write_text("tag,size\n0003,3\n0004,4.5\n0030,7\n")
+    line = FIT.replace("Harmonic", "GraphRegressor --set effort=low")
+    assert "1 row, for" in succeed(f"{line} --labels kim.csv --labels lee.csv")
+    assert {*np.flatnonzero(read("out.csv")["labeled"] == "True")} == {*range(20), 30} - {4}
 
 
 def test_text_in_a_sheet_stays_text(succeed, rows):

@@ -1,6 +1,8 @@
-"""An output replaces only its own kind, keeps every cell, and shows its rows to no one new."""
+"""An output replaces only an unchanged one, keeps every cell, and shows its rows to no one new."""
 
+import itertools
 import os
+import shutil
 import stat
 from pathlib import Path
 
@@ -84,6 +86,52 @@ def test_an_output_that_someone_has_added_to_is_kept(succeed, refusal, tagged):
     assert is_kept(refusal, WRITERS["graph"][1], "own.npz")
 
 
+@pytest.mark.parametrize("kind", [*WRITERS, "report"])
+def test_any_edit_keeps_an_output_even_if_its_size_and_time_are_the_same(succeed, refusal, kind):
+    suffix, line = WRITERS.get(kind, ("html", f"{FIT} --output spare.csv --report"))
+    succeed(f"{line} {(path := Path(f'out.{suffix}'))}")
+    content, times = bytearray(path.read_bytes()), path.stat()
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert is_kept(refusal, line, str(path))
+    succeed(f"{line} {path} --force")
+    succeed(f"{line} {path}")
+
+
+def test_outputs_are_known_in_a_copy_of_their_folder_but_not_under_another_name(succeed, refusal):
+    Path("a").mkdir()
+    succeed(f"{FIT} --output a/out.csv")
+    shutil.copytree("a", "b", copy_function=shutil.copyfile)
+    succeed(f"{FIT} --output b/out.csv --probabilities")
+    assert [path.name for path in Path("b").glob("*.csv")] == ["out.csv"]
+    Path("a/out.csv").rename("a/final.csv")
+    assert is_kept(refusal, f"{FIT} --output", "a/final.csv")
+    succeed(f"{FIT} --output a/out.csv")
+
+
+def test_a_job_that_is_stopped_before_any_rename_runs_again(command, succeed, monkeypatch):
+    line, rename = (
+        f"{FIT} --output out.csv --model m.lgz --summary s.json --suggest s.csv",
+        os.replace,
+    )
+    for n_done in itertools.count():
+        calls = iter(range(n_done))
+
+        def rename_or_stop(old, new, calls=calls):
+            if next(calls, None) is None:
+                raise KeyboardInterrupt
+            rename(old, new)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", rename_or_stop)
+            status, log = command(f"{line} --set graph__n_neighbors={5 + n_done}")
+        if status != 130:
+            break
+    assert (status, n_done) == (0, 8), log
+    succeed(line)
+
+
 @pytest.mark.anndata
 def test_cells_that_were_saved_again_are_kept(succeed, refusal):
     for _ in range(2):
@@ -97,7 +145,7 @@ def test_outputs_are_no_more_readable_than_the_table(succeed, given, expected):
     os.chmod("in.csv", given)
     for kind, (suffix, line) in WRITERS.items():
         succeed(f"{line} {kind}.{suffix}")
-        assert mode(f"{kind}.{suffix}") == expected, kind
+        assert mode(f"{kind}.{suffix}") == mode(f".{kind}.{suffix}.labelgraph") == expected, kind
     assert {mode(path) for path in Path("grid.cells").iterdir()} == {0o600}
 
 
@@ -109,7 +157,7 @@ def test_every_input_and_its_folder_count_and_no_mode_is_widened(succeed, tagged
     succeed("predict m.lgz in.csv --output new.csv")
     assert [mode(name) for name in ("m.lgz", "out.csv", "new.csv")] == [0o600] * 3
     succeed(f"{FIT} --output out.csv")
-    assert mode("out.csv") == 0o600
+    assert mode("out.csv") == mode(".out.csv.labelgraph") == 0o600
 
 
 def test_python_keeps_models_and_checkpoints_to_their_owner(table):

@@ -102,7 +102,7 @@ def test_the_report_is_an_output_like_any_other(animals, succeed, refusal):
         succeed("report m.lgz in.csv")
         assert stat.S_IMODE(Path("m.html").stat().st_mode) == 0o600
     Path("m.html").write_text("<html>My own page</html>")
-    assert "not an earlier report" in refusal("report m.lgz")
+    assert "is left as it is" in refusal("report m.lgz")
     assert Path("m.html").read_text() == "<html>My own page</html>"
     for name in ("m.lgz", "in.csv"):
         assert "named twice" in refusal(f"report m.lgz in.csv --force --output {name}")

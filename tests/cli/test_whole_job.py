@@ -57,8 +57,9 @@ def test_the_whole_job(succeed, refusal):
     assert np.mean(read("out.csv")["prediction"].to_numpy() == truth[out["id"]]) > 0.98
     with zipfile.ZipFile("small") as archive:
         assert b"ticket-" not in b"".join(map(archive.read, archive.namelist()))
+    assert "needs the full model" in refusal("predict small t.csv --output out.csv --accept 0.95")
     assert "holds a small model" in refusal("update small t.csv --labels 2.csv --output out.csv")
-    assert "earlier small model" in refusal("fit t.csv --labels 2.csv --output o.csv --distill m")
+    assert "not a small model" in refusal("fit t.csv --labels 2.csv --output o.csv --distill m")
 
 
 @pytest.mark.text

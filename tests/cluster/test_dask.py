@@ -210,7 +210,12 @@ def test_a_dask_frame_is_labelled_and_known_again_by_its_content(client, tmp_pat
     out = pd.read_parquet(tmp_path)
     assert_array_equal(out["index"], table.index)
     assert_array_equal(out["prediction"], folders.TRUTH)
-    assert {*os.listdir(tmp_path)} == {*first, "_SUCCESS", ".lock"}
+    assert {*os.listdir(tmp_path)} == {
+        *first,
+        *(f".{name}.labelgraph" for name in first),
+        "_SUCCESS",
+        ".lock",
+    }
     assert labelled(table.copy()) == first
     assert not labelled(table.assign(a=-table["a"])).items() & first.items()
 

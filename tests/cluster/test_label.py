@@ -1,5 +1,9 @@
 """`cluster.label` and its command in one process. test_dask.py runs them on workers."""
 
+import errno
+import fcntl
+import os
+import shutil
 import stat
 from pathlib import Path
 
@@ -218,6 +222,53 @@ def test_only_an_earlier_output_is_replaced_and_by_one_job():
     assert versions() == before
     with pytest.raises(ValueError, match="lies within"):
         lg.cluster.label(lg.Harmonic(), "in", "kind", "in/out")
+
+
+@pytest.mark.parametrize("name", ["part-000001.parquet", "_model.lgz"])
+def test_a_corrected_part_or_model_is_kept(name):
+    write_folder(NUMBERS)
+    model, _ = label()
+    if name == "_model.lgz":
+        lg.save(model, f"out/{name}")
+    else:
+        part = pq.read_table(f"out/{name}")
+        pq.write_table(part.take(np.arange(len(part))[::-1]), f"out/{name}")
+    before = versions()
+    with pytest.raises(ValueError, match=f"{name}, which is not"):
+        label(lg.PGP())
+    assert versions() == before
+
+
+def test_a_copied_output_with_a_report_in_it_is_resumed():
+    write_folder(NUMBERS)
+    line = "fit in --label kind --method Harmonic --model m.lgz --output"
+    assert run([*line.split(), "first"]) == run(["report", "first/_model.lgz"]) == 0
+    shutil.copytree("first", "out")
+    before = versions()
+    assert run([*line.split(), "out"]) == 0
+    assert versions() == before
+    assert Path("out/_model.html").exists()
+
+
+@pytest.mark.parametrize("after", [f"part-00000{at}.parquet" for at in (0, 3)])
+def test_without_locks_a_second_job_is_noticed(monkeypatch, after):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    def rename_beside_another_job(old, new):
+        rename(old, new)
+        if Path(new).name == after and not theirs:
+            theirs.append(None)
+            theirs.append(label(lg.PGP())[1])
+
+    write_folder(NUMBERS)
+    rename, theirs = os.replace, []
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    monkeypatch.setattr(os, "replace", rename_beside_another_job)
+    with pytest.raises(ValueError, match="Another job has"):
+        label()
+    assert not Path("out/_SUCCESS").exists() or pd.read_parquet("out").equals(theirs[1])
+    assert_frame_equal(label(lg.PGP())[1], theirs[1])
 
 
 def test_the_output_is_no_more_readable_than_any_input():

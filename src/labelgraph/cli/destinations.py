@@ -9,25 +9,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from labelgraph._core.atomic import PARTIAL_PREFIX, replacing
+from labelgraph._core.atomic import PARTIAL_PREFIX, recorded_kind, replacing, version_of
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.earlier import is_earlier
 from labelgraph.io.files import kind_of
 from labelgraph.io.results import check_table_format
 
 _OUTPUT_OF = {"suggest": "sheet", "graph": "graph", "sweep": "sweep", "report": "report"}
 _CALLED = {
-    "predictions": "an earlier table of predictions",
-    "sheet": "a sheet that no one has filled in",
-    "sweep": "an earlier sweep's table",
-    "distill": "an earlier small model",
+    "predictions": "table of predictions",
+    "sweep": "sweep's table",
+    "distill": "small model",
 }
 # A temporary file that nobody has written to for an hour was left by a job that was killed.
 _ABANDONED_SECONDS = 3600
 
 
 class Destinations:
-    """A command's outputs by their kind. Each replaces only an earlier one, unless --force."""
+    """A command's outputs by their kind. Without --force, each replaces only an unchanged one."""
 
     def __init__(self, options: Namespace) -> None:
         self._options, given = options, vars(options)
@@ -43,8 +41,19 @@ class Destinations:
             in_use.append(paths.pop("model"))
         self._paths: dict[str, Path] = {kind: path for kind, path in paths.items() if path}
         self._sources: list[Path] = [*filter(None, sources)]
-        self._ids: list[str] | None = None
         taken = [path.resolve() for path in in_use if path]
+        # The outputs that the command reads first, and of which it loses nothing.
+        reread = {"model"} if options.command == "update" else set()
+        sheet = paths["sheet"]
+        if sheet and sheet.resolve() in map(Path.resolve, options.sheets):
+            if options.command != "update":
+                raise InputError(
+                    f"{sheet} is named twice in this command, and another fit would need its "
+                    "labels again. Give --suggest another file, or use `labelgraph update`."
+                )
+            taken.remove(sheet.resolve())
+            reread.add("sheet")
+        self._versions = {kind: version_of(self._paths[kind]) for kind in reread}
         for kind, path in self._paths.items():
             if path.resolve() in taken:
                 raise InputError(
@@ -56,34 +65,35 @@ class Destinations:
             if kind in ("sheet", "sweep") and kind_of(path) == ".h5ad":
                 raise InputError(f"Cannot write {path}: name a .csv, .tsv, .xlsx or .parquet file.")
             _check_writable(path)
-            # Loading the model to update gives the better message.
-            if (options.command, kind) != ("update", "model"):
-                self._refuse_to_replace(kind)
-
-    def know_ids(self, ids: list[str]) -> None:
-        """Check the table of predictions again, now that the columns of ids are known."""
-        self._ids = ids
-        self._refuse_to_replace("predictions")
+            self._refuse_to_replace(kind)
 
     @contextmanager
     def writing(self, kind: str) -> Iterator[Path]:
         """Yield the temporary file to write an output into."""
-        with replacing(self._paths[kind], self._sources) as file:
+        with replacing(self._paths[kind], self._sources, kind) as file:
             yield file
             # Someone may have begun to fill in an older sheet while the model was fitted.
             self._refuse_to_replace(kind)
 
     def _refuse_to_replace(self, kind: str) -> None:
-        path, options = self._paths[kind], self._options
-        if (
-            options.force
-            or not path.exists()
-            or is_earlier(kind, path, options.encoding, self._ids)
-        ):
+        path = self._paths[kind]
+        if kind in self._versions:
+            # `fit` takes no lock, and some file systems have none.
+            if version_of(path) != self._versions[kind]:
+                raise InputError(
+                    f"Another command has replaced {path} meanwhile, or someone has saved it. Run "
+                    "this one again, so that the labels of both are kept."
+                )
             return
+        if self._options.force or not path.exists() or path.stat().st_size == 0:
+            return
+        if (found := recorded_kind(path)) == kind:
+            return
+        cause = "has been changed since labelgraph wrote it, or has no record of being an output"
+        if found:
+            cause = f"is a {_CALLED.get(found, found)}, not a {_CALLED.get(kind, kind)}"
         raise InputError(
-            f"{path} is not {_CALLED.get(kind, f'an earlier {kind}')}, and is left as it is. Name "
-            "another file, or set --force to replace it."
+            f"{path} {cause}. It is left as it is. Name another file, or set --force to replace it."
         )
 
 

@@ -128,6 +128,8 @@ def _fit_in_memory(options: Namespace) -> None:
         with outputs.writing("model") as file:
             save_with_source(model, file, source, labelling.rounds)
     findings = Findings(model, options.accept, labelling.rounds.skipped, options.random)
-    outputs.write_fit(findings, Rows(model, source, np.arange(dataset.n_rows), dataset), seconds)
+    shown = Rows(model, source, np.arange(dataset.n_rows), dataset)
+    outputs.write_fit(findings, shown, seconds)
+    outputs.write_sheet(findings, shown)
     if not (options.quiet or findings.is_single_method):
         print(findings.overview())

@@ -55,10 +55,10 @@ def _of_model(path: Path) -> Iterator[str]:
     from labelgraph._estimator import inputs_of, result_of
     from labelgraph.cli.findings import Findings
     from labelgraph.io.datasets import read_sparse
-    from labelgraph.io.earlier import is_earlier
+    from labelgraph.io.graphs import is_graph
     from labelgraph.io.models import kind_of_model, load_any
 
-    if path.is_file() and path.stat().st_size and is_earlier("graph", path, "", None):
+    if is_graph(path):
         yield "The file holds a graph from `labelgraph graph`, for `fit --graph`."
         yield _size_of(read_sparse(path))
         return

@@ -3,12 +3,14 @@
 from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import counted
 from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
 from labelgraph.cli.options import note
@@ -18,7 +20,7 @@ from labelgraph.io.files import kind_of
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.sheets import KEY, LABEL
-from labelgraph.tables.cells import Marks
+from labelgraph.tables.cells import Marks, as_text
 
 
 @dataclass(eq=False)
@@ -48,7 +50,8 @@ class Labelling:
             tables.side_dialect(self.options),
             self._tell,
         )
-        self.files = [LabelFile.read(path, *described) for path in self.options.sheets]
+        # Sorted, so that the order of the options decides nothing, not even a class's spelling.
+        self.files = [LabelFile.read(path, *described) for path in sorted({*self.options.sheets})]
 
     def read_table(self) -> Dataset:
         """The table of a fit. No column of labels becomes a feature."""
@@ -83,15 +86,10 @@ class Labelling:
             labels = blank if old is None else old[order, at]
             if (cells := self._column(dataset, name)) is not None:
                 labels = self._with_column(labels, cells, order, is_fit=old is None)
-            for file in self.files:
-                cells = self._cells_of(file, dataset, name)
-                with reading(file.path):
-                    labels = self._with(labels, cells)
-                # A list of all the rows asks for none in particular.
-                if file.is_sheet and (KEY in file.frame or len(file.frame) < dataset.n_rows):
-                    asked = order[(cells.index > 0) & pd.isna(labels)]
-                    self.rounds.skipped = np.union1d(self.rounds.skipped, asked)
-            heading = name or getattr(cells, "name", None) or "target"
+            answers = {file: self._cells_of(file, dataset, name) for file in self.files}
+            if answers:
+                labels = self._with_files(labels, answers, dataset, order)
+            heading = name or getattr([cells, *answers.values()][-1], "name", None) or "target"
             targets[str(heading)] = labels[np.argsort(order)]
         if self.are_numbers:
             return pd.DataFrame(targets)
@@ -113,19 +111,13 @@ class Labelling:
     def _with_column(
         self, labels: np.ndarray, cells: pd.Series, order: np.ndarray, *, is_fit: bool
     ) -> np.ndarray:
-        """Sheets add to the table's column of labels. Any other file takes its place."""
+        """The labels with those of the table's own column, to which files of labels then add."""
         name, is_svmlight = str(cells.name), kind_of(self.options.table) in SVMLIGHT
-        if name not in self.rounds.columns:
-            adds = all(
-                file.is_sheet or file.columns_for(name, ()) == [LABEL] != [name.casefold()]
-                for file in self.files
-            )
-            if self.files and (is_svmlight or not adds or not (is_fit or self.options.label)):
-                if cells.name and (is_fit or self.options.label):
-                    self._tell(
-                        f"The labels come from --labels, so the column {name!r} is left out."
-                    )
-                return labels
+        # In SVMlight every row needs a label, so beside a file they only fill the place. An update
+        # does not begin to read a column unasked.
+        is_unasked = is_svmlight or not (is_fit or self.options.label)
+        if self.files and is_unasked and name not in self.rounds.columns:
+            return labels
         if is_svmlight and not self.rounds.markers and set(cells) == {-1, 0, 1}:
             raise InputError(
                 "The labels are -1, 0 and 1. If the classes are -1 and +1, and 0 is no label as in "
@@ -137,10 +129,37 @@ class Labelling:
             if new is not None:
                 return new
             # With no earlier reading to go by, the column only fills the rows that have no label.
-            counted = pd.isna(labels) if edited is None else edited
-            new = self._read(cells.astype(object).where(counted, None), labels)
-            kept = np.where(counted & pd.isna(new), new, labels)
+            is_read = pd.isna(labels) if edited is None else edited
+            new = self._read(cells.astype(object).where(is_read, None), labels)
+            kept = np.where(is_read & pd.isna(new), new, labels)
             return label_text.merged(kept, new, self._tell)
+
+    def _with_files(
+        self,
+        labels: np.ndarray,
+        answers: dict[LabelFile, pd.Series],
+        dataset: Dataset,
+        order: np.ndarray,
+    ) -> np.ndarray:
+        """The files add to the labels and correct them. A row on which they disagree has none."""
+        blank = np.nan if self.are_numbers else None
+        pooled, said, is_asked = np.full(len(labels), blank), {}, np.zeros(len(labels), bool)
+        for file, cells in answers.items():
+            with reading(file.path):
+                said[file.path] = self._read(cells, np.append(labels, pooled))
+            pooled = label_text.merged(pooled, said[file.path], lambda _: None)
+            # A list of all the rows asks for none in particular.
+            if file.is_sheet and (KEY in file.frame or len(file.frame) < dataset.n_rows):
+                is_asked |= cells.index > 0
+        is_skipped = is_asked & pd.isna(labels) & pd.isna(pooled)
+        self.rounds.skipped = np.union1d(self.rounds.skipped, order[is_skipped])
+        disputes = _disputes(said)
+        pooled[disputes.index] = blank
+        labels = label_text.merged(labels, pooled, self._tell)
+        labels[disputes.index] = blank
+        if len(disputes):
+            self._tell(_naming(disputes, dataset.ids), kind="warning")
+        return labels
 
     def _cells_of(self, file: LabelFile, dataset: Dataset, name: str) -> pd.Series:
         is_plain = file.frame.shape[1] == 1 or LABEL in map(str.casefold, file.frame)
@@ -159,8 +178,24 @@ class Labelling:
             return label_text.numbers_in(cells, self.rounds.markers, marks)
         return label_text.classes_in(cells, self.rounds.markers, self._known(earlier), self._tell)
 
-    def _with(self, labels: np.ndarray, cells: pd.Series) -> np.ndarray:
-        return label_text.merged(labels, self._read(cells, labels), self._tell)
-
     def _known(self, labels: np.ndarray) -> list:
         return [*dict.fromkeys([*pd.unique(labels[pd.notna(labels)]).tolist(), *self.described])]
+
+
+def _disputes(said: dict[Path, np.ndarray]) -> pd.DataFrame:
+    """What each file says, as text, of the rows to which they give different labels."""
+    rows = np.flatnonzero(np.sum([pd.notna(labels) for labels in said.values()], axis=0) > 1)
+    texts = pd.DataFrame({path: as_text(labels[rows]) for path, labels in said.items()}, rows)
+    return texts.loc[[len(set(row) - {""}) > 1 for row in texts.to_numpy()], :]
+
+
+def _naming(disputes: pd.DataFrame, ids: pd.DataFrame) -> str:
+    lines = []
+    for row, *texts in disputes.itertuples():
+        name = repr("/".join(ids.iloc[row])) if ids.shape[1] else f"Row {row + 1}"
+        answers = zip(disputes, texts, strict=True)
+        lines.append(f"{name} is {' and '.join(f'{t!r} in {path}' for path, t in answers if t)}.")
+    return (
+        f"The files of labels disagree on {counted(len(disputes), 'row')}, for which no label is "
+        f"used. Correct the wrong file, and run the same command again. {' '.join(lines)}"
+    )

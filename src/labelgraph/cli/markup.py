@@ -12,7 +12,6 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from labelgraph.io.earlier import REPORT_START
 from labelgraph.io.held_values import Values
 
 # A longer text is folded away after the first count of characters, and cut after the second.
@@ -117,7 +116,8 @@ def picture(draw: Callable, model: Any, description: str) -> Html:
 
 def document(name: str, parts: Iterable[Html]) -> str:
     head = [
-        f"{REPORT_START}{escaped(name)}</title>",
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f"<title>Labels for {escaped(name)}</title>",
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>',
     ]

@@ -93,7 +93,7 @@ def add_seed(add: Callable[..., Any]) -> None:
 
 
 def add_force(add: Callable[..., Any]) -> None:
-    about = "let an output replace a file that is not an earlier output of the same kind"
+    about = "let an output replace a file that has been changed, or that labelgraph did not write"
     add("--force", action="store_true", help=about)
 
 

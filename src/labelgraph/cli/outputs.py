@@ -19,6 +19,7 @@ from labelgraph.cli.summary import as_json
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
+from labelgraph.io.label_files import LabelFile
 from labelgraph.io.models import save_with_source
 from labelgraph.io.single_cell import add_results, write_h5ad
 
@@ -56,7 +57,6 @@ class Outputs(Destinations):
 
     def check_rows(self, dataset: Dataset, classes: Iterable) -> None:
         """Refuse, before the work, rows or classes that the output cannot hold."""
-        self.know_ids(list(dataset.ids))
         cells = chain(classes, chain.from_iterable(ids for _, ids in dataset.ids.items()))
         results.check_table_format(self._options.output, dataset.n_rows, cells)
 
@@ -76,8 +76,32 @@ class Outputs(Destinations):
             table = results.with_ids(ids, frame)
             results.write_table(table, options.output, file, partial(note, options))
 
+    def write_sheet(self, findings: Findings, rows: Rows) -> None:
+        options = self._options
+        if not options.suggest:
+            return
+        assert rows.dataset is not None
+        asked = rows.places[findings.to_label(options.count)]
+        guesses = findings.results.filter(["prediction", "confidence"]).round({"confidence": 2})
+        sheet = sheets.sheet_of(rows.dataset, asked, guesses.iloc[np.argsort(rows.places)])
+        tell = partial(note, options)
+        with self.writing("sheet") as file:
+            results.write_table(sheet, options.suggest, file, tell, sheets.LABEL, options.encoding)
+
+    def check_sheet(self, files: list[LabelFile], dataset: Dataset) -> None:
+        """A sheet that was read may be replaced by the next, if it holds nothing but its labels."""
+        options = self._options
+        for file in files if options.suggest and not options.force else ():
+            if file.path.resolve() == options.suggest.resolve() and not file.is_plain_sheet(
+                dataset
+            ):
+                raise InputError(
+                    f"{file.path} is not a sheet with only its labels filled in, and is left as it "
+                    "is. Give --suggest another file, or set --force to replace it."
+                )
+
     def write_fit(self, findings: Findings, rows: Rows, seconds: float) -> None:
-        """Write all that the options ask for but the model."""
+        """Write all that the options ask for but the model and the sheet."""
         options, model, dataset = self._options, findings.model, rows.dataset
         assert dataset is not None
         order = np.argsort(rows.places)
@@ -86,14 +110,6 @@ class Outputs(Destinations):
             self.write_rows(dataset, frame, model.classes_, model.label_distributions_[order])
         else:
             self.write_rows(dataset, frame, None, None)
-        if options.suggest:
-            asked = rows.places[findings.to_label(options.count)]
-            guesses = frame.filter(["prediction", "confidence"]).round({"confidence": 2})
-            sheet, tell = sheets.sheet_of(dataset, asked, guesses), partial(note, options)
-            with self.writing("sheet") as file:
-                results.write_table(
-                    sheet, options.suggest, file, tell, sheets.LABEL, options.encoding
-                )
         if options.distill:
             # Of the table, it keeps only the names of the columns of ids.
             source = Source(None, list(dataset.ids), None, None)

@@ -27,18 +27,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_running(parser)
 
 
-def _version(path: Path) -> tuple[int, int]:
-    return path.stat().st_ino, path.stat().st_mtime_ns
-
-
 def run(options: Namespace) -> None:
     from labelgraph._core.locks import locked
     from labelgraph.cli.outputs import Outputs
 
-    version, outputs = _version(options.model), Outputs(options)
+    outputs = Outputs(options)
     taken = f"Another command is updating {options.model}. Wait for it to end, and run this again."
     with locked(options.model, taken):
-        _update(options, outputs, version)
+        _update(options, outputs)
 
 
 def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places: Any) -> None:
@@ -59,7 +55,7 @@ def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places:
     shared.note(options, f"The table has {len(new):,} new rows, which are added.")
 
 
-def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
+def _update(options: Namespace, outputs: Any) -> None:
     import numpy as np
     import pandas as pd
 
@@ -98,6 +94,7 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     old = np.vstack([old, np.full((n_added, old.shape[1]), np.nan if is_numeric else None)])
     y = labelling.gather(dataset, old, order)
     outputs.check_rows(dataset, y)
+    outputs.check_sheet(labelling.files, dataset)
     n_old, n_new = (int(pd.notna(np.asarray(labels)).sum()) for labels in (old, y))
     shared.note(options, f"The model had {n_old:,} labels, and now has {n_new:,}.")
 
@@ -114,14 +111,10 @@ def _update(options: Namespace, outputs: Any, version: tuple[int, int]) -> None:
     findings = Findings(model, options.accept, rounds.skipped, options.random)
     rows = Rows(model, source, np.argsort(order), dataset, options.ignore)
     outputs.write_fit(findings, rows, seconds)
-    # The model goes last, so that whatever fails or is killed before then leaves the old one.
+    # Whatever fails or is killed before now leaves the old model.
     with outputs.writing("model") as file:
         save_with_source(model.set_params(**own), file, source, rounds)
-        # `fit` takes no lock, and some file systems have none.
-        if _version(options.model) != version:
-            raise InputError(
-                f"Another command has replaced {options.model} meanwhile. Run this one again, so "
-                "that the labels of both are kept."
-            )
+    # The next sheet may replace the one whose labels the model has only just saved.
+    outputs.write_sheet(findings, rows)
     if not (options.quiet or findings.is_single_method):
         print(findings.overview())

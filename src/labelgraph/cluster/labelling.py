@@ -29,7 +29,7 @@ from labelgraph.cluster.results import MODEL, Results
 from labelgraph.cluster.sample import Target, draw_sample, row_counters
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
-from labelgraph.storage.archive import read_archive, write_archive
+from labelgraph.storage.archive import read_archive
 from labelgraph.storage.checkpoint import fingerprint
 from labelgraph.tables.columns import MOST_LISTED
 
@@ -76,7 +76,7 @@ class Job:
             if content is None:
                 content = self._fit(running, parts, columns, ids)
                 content["cluster"] |= {"job": identity, "fit": uuid4().hex}
-                write_archive(results.path / MODEL, content)
+                results.put_model(content)
             asked = content["cluster"]["fit"], self.accept, self.probabilities, running is None
             request = Request(results.path, *asked)
             task = partial(label_part, request, columns, ids)
@@ -200,7 +200,7 @@ def _label_parts(
         forget_model()
     if client is not None:
         client.run(forget_model, on_error="ignore")
-    results.finish()
+    results.finish(run, len(parts))
     for kind, messages in warned.items():
         more = f" {len(messages) - 1:,} more parts have such a warning." * (len(messages) > 1)
         warnings.warn(min(messages) + more, kind, stacklevel=4)
@@ -234,7 +234,7 @@ def label(
     output : path
         The folder for the predictions, which every worker must be able to write. It gets Parquet
         files with the columns of the model's `results()`. It must be new, empty or an earlier
-        output. An earlier output is replaced if the table or the settings have changed.
+        output that no one has edited, which is replaced if the table or the settings have changed.
     id : str or list of str, optional
         The columns that name the rows. They are copied to the output, and so is a named index. If
         there is neither, the output has each row's `file` and `row`, or a Dask frame's `index`.

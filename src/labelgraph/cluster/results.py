@@ -1,7 +1,5 @@
 """The output folder: a file for each part, marked with the run that made it, and the model."""
 
-import hashlib
-import json
 import re
 import shutil
 from collections.abc import Iterator
@@ -14,11 +12,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from labelgraph._core.atomic import PARTIAL_PREFIX, replacing
+from labelgraph._core.atomic import (
+    PARTIAL_PREFIX,
+    digest_of,
+    recorded_kind,
+    remove_output,
+    replacing,
+    version_of,
+)
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.locks import locked
 from labelgraph.cluster.parquet import naming
-from labelgraph.io.earlier import is_earlier
+from labelgraph.storage.archive import write_archive
 
 # Readers of Parquet folders pass over names that begin with an underscore or a point.
 MODEL, _DONE, _LOCK = "_model.lgz", "_SUCCESS", ".lock"
@@ -26,17 +31,14 @@ _PART, _MARK = re.compile(r"part-\d{6,}\.parquet"), b"labelgraph"
 
 
 def marked(schema: pa.Schema, run: str) -> pa.Schema:
-    """The mark lists the columns too, so that it is void once someone has added one."""
-    return schema.with_metadata({_MARK: json.dumps([run, schema.names])})
+    return schema.with_metadata({_MARK: run})
 
 
 def _run_of(path: Path) -> str | None:
     try:
-        schema = pq.read_schema(path)
-        run, names = json.loads((schema.metadata or {})[_MARK])
-    except (pa.ArrowException, OSError, KeyError):
+        return (pq.read_schema(path).metadata or {})[_MARK].decode()
+    except (pa.ArrowException, FileNotFoundError, KeyError):
         return None
-    return run if names == schema.names else None
 
 
 def _part_name(number: int) -> str:
@@ -51,20 +53,26 @@ def new_draft(folder: Path) -> Path:
 
 
 class Results:
-    """An output folder that holds nothing but an earlier output, and that no other job is using."""
+    """An output folder that holds nothing but an earlier output.
+
+    A lock keeps other jobs out. Where there are no locks, the parts' marks show them up.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._runs: dict[str, str] = {}
-        for file in path.iterdir():
-            if _PART.fullmatch(file.name) and (run := _run_of(file)):
-                self._runs[file.name] = run
-            elif file.name == MODEL and is_earlier("model", file, "", None):
+        self._check(*path.iterdir())
+
+    def _check(self, *files: Path) -> None:
+        """Refuse what we could not replace, or what a reader would take for a part."""
+        for file in files:
+            if file.name != MODEL and file.name.startswith(("_", ".")):
                 continue
-            elif file.name != _DONE and not file.name.startswith("."):
+            kind = "model" if file.name == MODEL else "part"
+            is_named_so = file.name == MODEL or _PART.fullmatch(file.name)
+            if file.exists() and not (is_named_so and recorded_kind(file) == kind):
                 raise InputError(
-                    f"{path} holds {file.name}, which is not from an earlier output. Nothing was "
-                    "changed. Name a new or empty folder."
+                    f"{self.path} holds {file.name}, which is not from an earlier output, or has "
+                    "been changed since. It is left as it is. Move it, or name a new folder."
                 )
 
     @classmethod
@@ -88,21 +96,55 @@ class Results:
             else:
                 draft.unlink(missing_ok=True)
 
+    @contextmanager
+    def _writing(self, name: str, kind: str, guards: list[Path]) -> Iterator[Path]:
+        with replacing(self.path / name, guards, kind) as file:
+            yield file
+            self._check(self.path / name)
+            (self.path / _DONE).unlink(missing_ok=True)
+
+    def _runs(self) -> dict[str, str | None]:
+        parts = (file for file in self.path.iterdir() if _PART.fullmatch(file.name))
+        return {file.name: _run_of(file) for file in parts}
+
+    def put_model(self, content: dict[str, Any]) -> None:
+        with self._writing(MODEL, "model", []) as file:
+            write_archive(file, content)
+
     def begin(self, run: str, n_parts: int) -> list[int]:
         """Remove the parts of any other run, and give the numbers of those that this one lacks."""
-        lacking = [at for at in range(n_parts) if self._runs.get(_part_name(at)) != run]
+        runs, self._model_version = self._runs(), version_of(self.path / MODEL)
+        others = [self.path / name for name in runs if runs[name] != run]
+        # Someone may have corrected one while the model was fitted.
+        self._check(*others)
         (self.path / _DONE).unlink(missing_ok=True)
-        for name in (name for name, own in self._runs.items() if own != run):
-            (self.path / name).unlink()
-        return lacking
+        for file in others:
+            remove_output(file)
+        return [at for at in range(n_parts) if runs.get(_part_name(at)) != run]
 
     def put(self, number: int, draft: Path, guards: list[Path]) -> None:
+        if not draft.exists():
+            raise self._shared()
         # Tasks can outlive a client that was killed, so only the holder of the lock does this.
-        with replacing(self.path / _part_name(number), guards) as file:
+        with self._writing(_part_name(number), "part", guards) as file:
             draft.replace(file)
 
-    def finish(self) -> None:
-        (self.path / _DONE).touch()
+    def finish(self, run: str, n_parts: int) -> None:
+        """Mark the folder as finished, if it holds all the parts of this run and no others."""
+        whole = {_part_name(at): run for at in range(n_parts)}
+        if self._runs() == whole and version_of(self.path / MODEL) == self._model_version:
+            (self.path / _DONE).touch()
+            # A job that writes from now on removes the mark, but one may have written just before.
+            if self._runs() == whole:
+                return
+            (self.path / _DONE).unlink(missing_ok=True)
+        raise self._shared()
+
+    def _shared(self) -> InputError:
+        return InputError(
+            f"Another job has written to {self.path} meanwhile, so this one's output is not whole. "
+            "Wait for that job to end and run this one again, or name another folder."
+        )
 
     def copy_of(self, frame: Any, client: Any, keep_index: bool) -> tuple[Path, list[str]]:
         """A Dask frame as private files that last for this run, and the digest of each.
@@ -127,5 +169,4 @@ def _write_partition(rows: pd.DataFrame, path: Path, keep_index: bool) -> str:
     with naming(path.name):
         is_column = set(rows.index.names) & set(rows.columns)
         rows.rename(columns=str).to_parquet(path, index=is_named and not is_column)
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_of(path)

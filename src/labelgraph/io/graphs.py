@@ -31,6 +31,14 @@ def write_graph(weights: Any, ids: pd.DataFrame, path: Path) -> None:
         np.save(member, _digests(ids))
 
 
+def is_graph(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{ROWS}.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
 def read_graph(path: Path, dataset: Dataset) -> Any:
     """The weights between the table's rows: by their ids if both files have them, else in order."""
     with reading(path):

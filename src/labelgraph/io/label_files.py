@@ -14,7 +14,7 @@ from labelgraph.io.datasets import Dataset, numbered, reading
 from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
 from labelgraph.io.frames import find_column, read_frame, unnamed_column
 from labelgraph.io.matching import matched
-from labelgraph.io.sheets import KEY, LABEL, ROW
+from labelgraph.io.sheets import GUESS, KEY, LABEL, ROW, headings_of
 from labelgraph.io.workbooks import read_sheet, sheet_names
 from labelgraph.tables.cells import as_text
 
@@ -30,6 +30,11 @@ class LabelFile:
 
     path: Path
     frame: pd.DataFrame
+
+    def __post_init__(self) -> None:
+        """A sheet's own headings are known in any case."""
+        marks = (mark for mark in (KEY, ROW, GUESS) if mark not in self.frame)
+        self.frame = self.frame.rename(columns={self._heading(mark): mark for mark in marks})
 
     @classmethod
     def read(
@@ -58,17 +63,23 @@ class LabelFile:
     @property
     def is_sheet(self) -> bool:
         """Whether the file was written for a person to fill in."""
-        has_mark = {KEY, ROW, "model_prediction"} & set(self.frame)
-        return bool(has_mark) and self._heading(LABEL) is not None
+        is_numbered = ROW in self.frame and self._heading(LABEL) is not None
+        return is_numbered or KEY in self.frame or GUESS in self.frame
+
+    def is_plain_sheet(self, dataset: Dataset) -> bool:
+        """Whether it is a sheet of this table, to which no one has added a column or a tab."""
+        has_tabs = kind_of(self.path) in WORKBOOKS and len(sheet_names(self.path)) > 1
+        own = {name.casefold().lstrip("'") for name in self.frame}
+        return self.is_sheet and not has_tabs and own <= headings_of(dataset)
 
     def _heading(self, name: str) -> str | None:
         return next((own for own in self.frame if own.casefold() == name.casefold()), None)
 
     def columns_for(self, name: str | None, ids: Iterable[str]) -> list[str]:
         """The columns that may hold the labels: `name`, or `label`, or any that is no id."""
-        for wanted in (LABEL, name) if self.is_sheet else (name, LABEL):
-            if wanted and (found := self._heading(wanted)):
-                return [found]
+        wanted = (LABEL, name) if self.is_sheet else (name, LABEL)
+        if found := [own for one in wanted if one and (own := self._heading(one))]:
+            return [own for own in found if as_text(self.frame[own]).any()][:1] or found[:1]
         if self.frame.shape[1] == 1:
             return list(self.frame)
         taken = {one.casefold() for one in (*ids, "obs_names", unnamed_column(0))}

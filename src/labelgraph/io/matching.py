@@ -31,9 +31,9 @@ def matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset) -> pd.Seri
         if texts.isin(ids.iloc[:, 0]).any() and not _is_count(texts, len(ids)):
             keys = {ids.columns[0]: _ROW_NAMES}
     own = pd.DataFrame({name: as_text(frame[key]) for name, key in keys.items()})
-    is_numbered = labels.name.casefold() == sheets.LABEL and sheets.ROW in headings
     if (
-        is_numbered
+        sheets.ROW in headings
+        and (labels.name.casefold() == sheets.LABEL or sheets.GUESS in frame)
         and not (keys and sheets.has_usable_ids(dataset))
         and _counts_from_one(frame[headings[sheets.ROW]])
     ):

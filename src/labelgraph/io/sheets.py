@@ -16,6 +16,7 @@ from labelgraph.io.results import NOT_IN_A_WORKBOOK
 from labelgraph.tables.cells import as_numbers, as_text, spelling_key
 
 LABEL, ROW, KEY = "label", "row", "labelgraph_key"
+GUESS, CONFIDENCE = "model_prediction", "model_confidence"
 # A person can take in about this many columns, and this many letters of any kind fit in a cell.
 _MOST_COLUMNS, _MOST_LETTERS = 50, 16_000
 # What a spreadsheet shows once it has taken a cell for a number, a date or a time.
@@ -53,6 +54,12 @@ def sheet_of(dataset: Dataset, rows: np.ndarray, guesses: pd.DataFrame | None) -
     if has_usable_ids(dataset):
         columns[KEY] = keys_of(ids)
     return pd.DataFrame(columns)
+
+
+def headings_of(dataset: Dataset) -> set[str]:
+    """Those that a sheet of this table may have, in lower case."""
+    own = (_free(name) for name in (*dataset.ids, *dataset.cells))
+    return {str(name).casefold() for name in (*own, LABEL, ROW, KEY, GUESS, CONFIDENCE)}
 
 
 def _free(name: str) -> str:
@@ -101,11 +108,14 @@ def _is_retyped(written: str, read: str) -> bool:
 
 def check_same_rows(sheet: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) -> None:
     """Rows with no id are found by their number, which holds only while the table is not sorted."""
-    names = [name for name in cells if name in sheet and name.casefold() not in (LABEL, ROW)]
+    headings = {name.casefold(): name for name in sheet} | {name: name for name in sheet}
+    names = [name for name in cells if name.casefold() in headings.keys() - {LABEL, ROW}]
     agree = np.ones(len(rows), bool)
     for name in names if len(rows) else ():
         ours = pd.Series(as_text(cells[name].iloc[rows])).str.lstrip("'")
-        theirs = pd.Series(as_text(sheet[name])).str.lstrip("'")
+        theirs = pd.Series(
+            as_text(sheet[headings.get(name, headings[name.casefold()])])
+        ).str.lstrip("'")
         old, new = (as_numbers(one.str.replace(",", ".")) for one in (ours, theirs))
         # Text that the spreadsheet has rewritten, such as a date, proves nothing.
         is_telling = ~np.isnan(old + new) | theirs.isin(as_text(cells[name])).to_numpy()

@@ -12,6 +12,9 @@ from labelgraph._core.validation import Table
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
+# Among counts, such values as -99 and -9999 stand for gaps. Centring gives smaller negative ones.
+_HIGHEST_SENTINEL = -99
+
 
 @stored("metric")
 @dataclass(eq=False)
@@ -48,14 +51,20 @@ class CountMetric(Metric):
         return Space.of(projected(Space.of(table), self.center, axes, prepare=prepare), self.kind)
 
 
+def looks_centered(values: np.ndarray) -> bool:
+    """Whether some counts are negative, other than sentinels."""
+    return bool(values.min(initial=0) < 0 and values[values < 0].max() > _HIGHEST_SENTINEL)
+
+
 def log_counts(counts: Table, total: float) -> Table:
     """log(1 + count) of rows that are scaled to `total`. It overwrites a float64 copy of them."""
     values = counts if isinstance(counts, np.ndarray) else counts.data
-    if values.min(initial=0) < 0:
+    if looks_centered(values):
         raise InputError(
             "The model was fitted on counts, but X has negative values. Give it the raw counts, "
             "before any scaling."
         )
+    np.maximum(values, 0, out=values)
     sums = counts.sum(axis=1)
     factors = total / np.where(sums > 0, sums, 1)
     if isinstance(counts, np.ndarray):

@@ -11,6 +11,7 @@ from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
 from labelgraph.graph.edges import links_out_of_copies, neighbor_edges, pair_lengths
 from labelgraph.graph.metric import LearnedMetric, Metric
+from labelgraph.graph.outliers import bulk_mean
 from labelgraph.graph.placement import ByDistances, ByFeatures, ByWeights, Placement
 from labelgraph.graph.precomputed import edges_of_distances, symmetric
 from labelgraph.graph.search.auto import Neighbors
@@ -108,7 +109,7 @@ class NeighborGraph(RowGraph):
         extra = links_out_of_copies(space, found, search, seed)
         edges, squared = neighbor_edges(space, found.ids, found.squared, extra)
         if sharpness is None:
-            sharpness = 1 / (found.squared.mean() or squared.max() or 1)
+            sharpness = 1 / (bulk_mean(found.squared) or squared.max() or 1)
         weigher, weights = Kernel.weighing(edges, squared, kernel, sharpness)
         placement = ByFeatures(table, metric, found.index, weigher, found.ids.shape[1])
         graph = cls(placement.knowing(space=space), found.ids, *extra, found.recall)

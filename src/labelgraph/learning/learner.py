@@ -19,6 +19,7 @@ from labelgraph._estimator import Job, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder, connect
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.metric import LearnedMetric
+from labelgraph.graph.outliers import bulk_mean, tamed
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
@@ -80,7 +81,7 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
         """The space's scale times the factor that puts neighbours about 1 apart, and its edges."""
         # A complete graph takes its unit from the default number of neighbours.
         edges, squared = connect(space, self.n_neighbors or 10, self.search, seed)
-        scale = space.scale / np.sqrt(squared.mean() or 1)
+        scale = space.scale / np.sqrt(bulk_mean(squared) or 1)
         return scale, edges if self.n_neighbors else Edges.complete(space.n)
 
     @with_shared_entries
@@ -154,7 +155,9 @@ class GradientLearner(Learner):
         """The better of equal bandwidths and standardised features, and a way to get its edges."""
         rows = sample_rows(labels, _START_ROWS, seed)
         sample = space if len(rows) == space.n else space.subset(rows)
-        starts = [space] if sample.is_standardized() else [space, space.standardized()]
+        bulk = Space.of(tamed(sample.read(sample.ids(), scaled=False))).rescaled(space.scale)
+        standardized = space.rescaled(bulk.standardized().scale)
+        starts = [space] if bulk.is_standardized() else [space, standardized]
         searched = cache(lambda start: self._at_unit_scale(start, seed))
 
         def value(start: Space) -> float:

@@ -8,6 +8,7 @@ import scipy.linalg
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
+from labelgraph.graph.outliers import bulk_radius, tamed
 
 # Scales and axes are found on a sample of about this many values. More hardly move them.
 _LEAST_ROWS, _SAMPLE_ROWS, _SAMPLE_VALUES = 4000, 20_000, 2_500_000
@@ -22,12 +23,12 @@ _FARTHEST = 1e6
 
 
 def sample_of(table: Table) -> Table:
-    """The rows on which scales and axes are found."""
+    """The rows on which scales and axes are found, free of wild values."""
     n_rows = table.shape[0]
     count = min(_SAMPLE_ROWS, max(_LEAST_ROWS, _SAMPLE_VALUES * n_rows // max(1, table.size)))
-    if n_rows <= count:
-        return table
-    return table[np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))]
+    if n_rows > count:
+        table = table[np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))]
+    return tamed(table)
 
 
 def coordinates(metric: Metric, table: Table) -> Table:
@@ -84,8 +85,14 @@ def by_blocks(
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Give rows of many columns the length 1, in place. Then only their direction counts."""
+    """Give rows of many columns the length 1, in place. Then only their direction counts.
+
+    Of rows with few columns only the wild ones are shortened, so that they swamp no neighbour.
+    """
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     if rows.shape[1] >= MANY_COLUMNS:
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         rows /= np.where(lengths > 0, lengths, 1)[:, None]
+    else:
+        is_wild = lengths > (radius := bulk_radius(lengths))
+        rows[is_wild] *= radius / lengths[is_wild, None]
     return rows

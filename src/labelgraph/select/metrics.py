@@ -5,7 +5,7 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from labelgraph._core.validation import Table
-from labelgraph.graph.metric import CountMetric, Metric, log_counts
+from labelgraph.graph.metric import CountMetric, Metric, log_counts, looks_centered
 from labelgraph.graph.space import Space
 from labelgraph.select.axes import coordinates, leading_axes
 
@@ -56,12 +56,12 @@ def _values(table: Table) -> np.ndarray:
 
 
 def looks_like_counts(table: Table, sample: Table) -> bool:
-    """Whether it has many columns of whole numbers, none negative."""
+    """Whether it has many columns of whole numbers, none negative but in wild rows."""
     values = _values(sample)
     is_whole = (
         min(table.shape) >= _LEAST_COUNTED and values.any() and (values == values.round()).all()
     )
-    return bool(is_whole and _values(table).min() >= 0)
+    return bool(is_whole and values.min() >= 0 and not looks_centered(_values(table)))
 
 
 def has_long_tail(counts: Table) -> bool:

@@ -9,6 +9,7 @@ from labelgraph._core.threads import n_threads
 from labelgraph._core.validation import Table
 from labelgraph._kernels import adjacency
 from labelgraph.graph.metric import Metric
+from labelgraph.graph.outliers import tamed
 from labelgraph.linalg.polynomial import Polynomials
 from labelgraph.linalg.walk import Walk
 from labelgraph.select.axes import sample_of, unit_rows
@@ -47,7 +48,7 @@ def _places(walk: Walk, table: Table | None) -> np.ndarray:
     columns.append(np.log1p(adjacency.triangles(walk.indptr, walk.indices, n_threads()))[:, None])
     if table is not None:
         sums = np.asarray(table.sum(axis=1, dtype=float))[:, None]
-        columns.append(np.arcsinh(sums / (np.abs(sums).mean() or 1) * 10))
+        columns.append(np.arcsinh(sums / (tamed(np.abs(sums)).mean() or 1) * 10))
     return _side_by_side(columns, [1 / len(columns)] * len(columns))
 
 

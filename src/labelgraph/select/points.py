@@ -18,6 +18,9 @@ from labelgraph.select.votes import ModelVote
 
 # Points are kept for the next labels up to this many values, which take 256 MB.
 KEPT_VALUES = 2**26
+# A model's pass is in float32 if, on so many labelled rows, that changes its scores by at most this
+# share of their spread. It changes them more where those rows are far from the points' centre.
+_CHECKED_ROWS, _ROUNDING = 64, 1e-3
 
 
 class Points(Protocol):
@@ -57,7 +60,11 @@ class OwnPoints:
         return (lambda part: self.at(part).astype("f4")) if kept is None else kept.__getitem__
 
     def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
-        block, columns, factors = self.blocks(), np.arange(len(weights)), weights.astype("f4")
+        checked = self.at(tally.labelled[:: 1 + len(tally.labelled) // _CHECKED_ROWS])
+        exact, rough = model.scores(checked), model.scores(checked.astype("f4"))
+        is_precise = np.abs(rough - exact).max() <= _ROUNDING * exact.std(axis=0).max()
+        block = self.blocks() if is_precise else self.at
+        columns, factors = np.arange(len(weights)), weights.astype("f4")
         scores = by_blocks(lambda part: factors * model.scores(block(part)), self.table.shape[0])
         tally.add_model(ModelVote(self.metric, self.straightening, model, columns, weights), scores)
 

@@ -18,7 +18,7 @@ class Tally:
     """The sum of some candidates' scores, from the labels of the rows `labelled`."""
 
     def __init__(self, n_rows: int, width: int, labelled: np.ndarray) -> None:
-        self.shape, self._labelled = (n_rows, width), labelled
+        self.shape, self.labelled = (n_rows, width), labelled
         self._coefficients: dict[Voter, np.ndarray] = {}
         self._unspread: dict[Basis, list] = {}
         self._graph_votes: dict[Placement, np.ndarray] = {}
@@ -58,7 +58,7 @@ class Tally:
                 values[rows] += on_rows
             scores = basis.smoothed(values, 2)
             # A graph has nothing to say of the rows that it joins to no label.
-            scores[~reached_from(basis.graph.components, self._labelled)] = 0
+            scores[~reached_from(basis.graph.components, self.labelled)] = 0
             self.add_scores(basis.placement, scores)
         total = np.zeros(self.shape, "f4") if self._by_models is None else self._by_models
         for votes in self._graph_votes.values():

@@ -103,8 +103,11 @@ class Decision:
         if len(classes := np.flatnonzero(lowered < factors)) == 0:
             return factors
         # A class that fills a cluster of its own is not inflated, however few its labels.
-        before, after = (_borders(task, evidence, one, classes) for one in (factors, lowered))
-        if len(whole := classes[after > _CUTS_A_CLUSTER * before]) == 0:
+        before, after = (_winners(evidence, one) for one in (factors, lowered))
+        borders = [_borders(task, one, classes) for one in (before, after)]
+        is_cut = borders[1] > _CUTS_A_CLUSTER * borders[0]
+        is_robbed = np.isin(classes, before[(before != after) & _is_uncontested(task)])
+        if len(whole := classes[is_cut | is_robbed]) == 0:
             return lowered
         floors[whole] = factors[whole]
         return capped(rows, factors, floors, counts)
@@ -120,11 +123,19 @@ class Decision:
         return normalized(weighted, self.fallback(counts))
 
 
-def _borders(
-    task: Task, evidence: Evidence, factors: np.ndarray, classes: np.ndarray
-) -> np.ndarray:
+def _winners(evidence: Evidence, factors: np.ndarray) -> np.ndarray:
+    return np.where(evidence.reached, (evidence.rows * factors).argmax(axis=1), -1)
+
+
+def _is_uncontested(task: Task) -> np.ndarray:
+    """Marks the rows whose component has labels of just one class."""
+    components, (labels, classes) = task.graph.components, task.targets.values.nonzero()
+    homes = np.unique([components[task.targets.rows[labels]], classes], axis=1)[0]
+    return np.bincount(homes, minlength=components.max() + 1)[components] == 1
+
+
+def _borders(task: Task, winners: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """For each of some classes, how many walkers leave its rows in a step, of one on each."""
-    winners = np.where(evidence.reached, (evidence.rows * factors).argmax(axis=1), -1)
     inside = (winners[:, None] == classes).astype(float)
     return (inside * (1 - task.graph.step(inside))).sum(axis=0)
 

@@ -20,8 +20,8 @@ def graph_kernel(weights, groups, labelled, power, tau, n_vectors=400, detail=Tr
     features /= np.linalg.norm(features, axis=1, keepdims=True)
     smooth, whole = reach @ members[:, is_joined] @ features, reach @ members[:, ~is_joined]
     near = reach @ reach[labelled].T
-    near = 0.2 * near / near[labelled].diagonal().mean() + whole @ whole[labelled].T
-    return smooth @ smooth[labelled].T + near * detail
+    near = 0.2 * near / near[labelled].diagonal().mean()
+    return smooth @ smooth[labelled].T + whole @ whole[labelled].T + near * detail
 
 
 def refit(kernel, labelled, values, noise, without=()):

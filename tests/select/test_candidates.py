@@ -1,5 +1,6 @@
 """Each candidate's scores, held out and on all rows, against literal dense versions and peers."""
 
+import tracemalloc
 from dataclasses import replace
 
 import networkx as nx
@@ -25,11 +26,14 @@ from labelgraph.select.axes import leading_axes
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates import ON_EACH_VIEW, ON_THE_INPUT
 from labelgraph.select.candidates.discriminant import discriminants
+from labelgraph.select.candidates.harmonic import harmonic
 from labelgraph.select.candidates.kernel_ridge import LONG, POISSON, SMOOTH, on_graphs, on_points
 from labelgraph.select.candidates.logistic import logistic_regression
 from labelgraph.select.candidates.nearby import nearby_labels
+from labelgraph.select.kernels import GraphKernel, Reach
 from labelgraph.select.models import Forest
 from labelgraph.select.problem import Problem
+from labelgraph.select.ridge import ridges
 from labelgraph.select.tally import Tally
 from labelgraph.select.view import View
 from labelgraph.select.views import Views
@@ -88,6 +92,20 @@ def test_graph_kernels_hold_out_as_refits_do(n_rows, n_labels, n_groups):
         kernel = graph_kernel(W.toarray(), groups, problem.rows, power, tau, detail=n_labels < 1200)
         candidate = found[f"Matern(power={power}, tau={tau}), noise {noise}"]
         check_against_refits(candidate, kernel, problem, noise)
+
+
+@GROUPINGS
+def test_the_kernel_of_many_labels_keeps_the_components_that_are_one_group(n_groups):
+    X, _, truth = blobs(1400)
+    W = sp.block_diag([weights(X[:1000]), *[np.ones((4, 4)) - np.eye(4)] * 100], "csr")
+    view, problem = graph_view(W), problem_of(truth, 1250, n_groups)
+    spectrum = view.bases[0].spectrum
+    assert not spectrum.is_joined.all()
+    kernel = graph_kernel(W.toarray(), spectrum.groups, problem.rows, *SMOOTH, detail=False)
+    ridge = next(ridges(GraphKernel(Reach(view.bases[0], problem.rows), *SMOOTH), [0.5], problem))
+    for block in some_blocks(problem):
+        expected = refit(kernel, problem.rows, problem.values, 0.5, block)[problem.rows[block]]
+        assert_allclose(ridge.held_out()[block], expected, atol=2e-4)
 
 
 @GROUPINGS
@@ -150,6 +168,29 @@ def test_nearby_labels_leave_out_their_own_block(n_groups):
         assert_allclose(
             candidate.held_out[block], sums / (others.sum(axis=1)[:, None] + 0.005), atol=1e-5
         )
+
+
+def test_nearby_labels_need_no_matrix_of_the_pairs_of_labelled_copies():
+    # As copies do, all rows have one neighbour, and are held out together.
+    spokes = sp.csr_array((np.ones(4999), ([0] * 4999, range(1, 5000))), (5000, 5000))
+    view, problem = graph_view(spokes + spokes.T), problem_of(np.arange(5000) % 2, 4000, 1)
+    tracemalloc.start()
+    assert len(list(nearby_labels(view, problem))) == 1
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000**2
+
+
+def test_harmonic_holds_out_as_dense_solves_do():
+    W = sp.diags_array([np.ones(199), np.ones(199)], offsets=[-1, 1])
+    problem = replace(problem_of(np.arange(200) // 70, 30, 9), codes=None)
+    (candidate,) = harmonic(graph_view(W), problem)
+    for fold in problem.folds:
+        system, known = np.diag(W.sum(axis=1)) - W.toarray(), np.zeros((200, 3))
+        rows = np.delete(problem.rows, fold)
+        system[rows], known[rows] = np.eye(200)[rows], np.delete(problem.values, fold, axis=0)
+        expected = np.linalg.solve(system, known)[problem.rows[fold]]
+        assert_allclose(candidate.held_out[fold], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("has_classes", [True, False])

@@ -114,6 +114,11 @@ def _why_no_estimate(fit: ClassFit) -> tuple[str, str]:
     few = "To get an estimate, label at least three rows of each class."
     if len(fit.labels.indices) == 0:
         return "there is no label yet to test the predictions on", few
+    if fit.judging and len(fit.judging.judges) == 0 and fit.grouped_labels.holdout.can_judge:
+        return (
+            "no part of the graph has a second label to test the first one on",
+            "To get an estimate, label some more rows at random.",
+        )
     if fit.grouped_labels.holdout.can_judge:
         return (
             "the graph was learned from labels, and may have seen these",

@@ -28,6 +28,11 @@ _LEAST_TOP = 0.5
 REST = 0.2
 # A hub takes only so many of its edges. Otherwise two steps from a label could reach every row.
 _MOST_EDGES = 256
+# Two steps along a line reach under twice as many groups as one does. On a plane they reach about
+# 2.7 times as many, and on the benchmarks' tables from 2.4 to 13 times.
+_THIN_GROWTH = 2
+# On a small graph growth stops for lack of rows. So two steps must reach at most this share of it.
+_THIN_SHARE = 0.05
 
 
 @dataclass(eq=False)
@@ -38,6 +43,8 @@ class Spectrum:
     is_joined: np.ndarray
     values: np.ndarray
     vectors: np.ndarray
+    # Whether most rows lie along curves, or in small parts that stand apart.
+    is_thin: bool
 
     @classmethod
     def of(cls, graph: RowGraph) -> "Spectrum":
@@ -51,7 +58,15 @@ class Spectrum:
         vectors = vectors - np.outer(constant, constant @ vectors)
         values = np.maximum(1 + values[:_VECTORS], 0)
         stretch = max(1, _LEAST_TOP / values.max(initial=1e-6))
-        return cls(groups, is_joined, stretch * values, vectors)
+        return cls(groups, is_joined, stretch * values, vectors, _is_thin(coarse.matrix, groups))
+
+
+def _is_thin(steps: sp.csr_array, groups: np.ndarray) -> bool:
+    one_step = steps + sp.eye_array(steps.shape[0], format="csr")
+    one_step.data[:] = 1
+    near, far = np.diff(one_step.indptr), np.diff((one_step @ one_step).indptr)
+    is_on_a_line = (far <= _THIN_GROWTH * near) & (far <= _THIN_SHARE * len(far))
+    return bool(is_on_a_line[groups].mean() > 0.5)
 
 
 @dataclass(eq=False)

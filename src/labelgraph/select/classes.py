@@ -164,7 +164,7 @@ class ClassFit(Fit):
         confidence = confidences(labels, held_out, scores)
         estimate, interval, progress = float(confidence.mean()), (0.0, 1.0), []
         known = {}
-        if can_estimate and labels.holdout.can_judge:
+        if can_estimate and labels.holdout.can_judge and len(judges):
             known["reliability"] = reliability = judging.reliability(labels, held_out, scores)
             estimate, interval = estimated(reliability, labels, confidence, scores)
             progress = [(len(held_out), estimate, 0.0)]

@@ -30,6 +30,8 @@ class Kernel:
     """It has `features` F with the kernel FFᵀ + 1, or else a `gram`, which leaves out the 1."""
 
     features: np.ndarray | None = None
+    # More features, which say in which of some separate parts each label lies.
+    parts: sp.csr_array | None = None
 
     @cached_property
     def gram(self) -> np.ndarray:
@@ -74,7 +76,7 @@ class GraphKernel(Kernel):
     """The Matérn kernel (λ + τ)⁻ᵖ on a graph's basis, smoothed by two steps at both ends.
 
     A group with no neighbour is a whole component, and its rows are simply alike. The kernel of
-    many labels leaves out that term, and the one for detail.
+    many labels leaves out the term for detail, which the mean of the nearby labels supplies.
     """
 
     def __init__(self, reach: Reach, power: int, tau: float) -> None:
@@ -82,6 +84,7 @@ class GraphKernel(Kernel):
         self._smooth = reach.on_joined @ self._of_groups
         if len(self._smooth) > MOST_EXACT:
             self.features = self._smooth
+            self.parts = reach.on_others[:, np.unique(reach.on_others.indices)]
 
     @cached_property
     def gram(self) -> np.ndarray:
@@ -90,16 +93,18 @@ class GraphKernel(Kernel):
     def row(self, row: int) -> np.ndarray:
         """The kernel between a fitted row and each label."""
         other = Reach(self.reach.basis, np.array([row]))
-        smooth = self._smooth @ (other.on_joined @ self._of_groups)[0]
-        return smooth + 1 + (self.reach.near(other)[0] if self.features is None else 0)
+        smooth = self._smooth @ (other.on_joined @ self._of_groups)[0] + 1
+        if self.features is None:
+            return smooth + self.reach.near(other)[0]
+        return smooth + (other.on_others @ self.reach.on_others.T).toarray()[0]
 
     def vote(self, tally: Tally, coefficients: np.ndarray) -> None:
         reach, is_joined = self.reach, self.reach.basis.spectrum.is_joined
         on_groups = np.tile(coefficients.sum(axis=0), (len(is_joined), 1))
         on_groups[is_joined] += self._of_groups @ (self._smooth.T @ coefficients)
+        on_groups[~is_joined] += reach.on_others.T @ coefficients
         rows, on_rows = reach.rows[:0], coefficients[:0]
         if self.features is None:
-            on_groups[~is_joined] += reach.on_others.T @ coefficients
             rows, on_rows = reach.rows, reach.on_rows.T @ (reach.detail * coefficients)
         tally.add_to_spread(reach.basis, on_groups, rows, on_rows)
 

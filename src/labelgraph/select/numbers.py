@@ -51,6 +51,10 @@ class ValueFit(Lazy):
             targets = values.rows[pattern.rows], pattern.of(values.standardized)
             problem = Problem(*targets, None, units[pattern.rows], views.seed)
             outcomes.append(outcome := road.run(views, problem, values.are_alike))
+            if len(outcome.judges) == 0:
+                # No known value tested the graph, so its errors are those of links made at random.
+                strangers = np.random.default_rng(views.seed).permutation(problem.rows)
+                outcome.held_out = outcome.scores[strangers]
             scores[:, pattern.columns], held_out[np.ix_(*pattern)] = (
                 outcome.scores,
                 outcome.held_out,

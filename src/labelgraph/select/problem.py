@@ -67,6 +67,12 @@ class Problem:
             numbers[block] = block[0]
         return numbers
 
+    def alone_in(self, components: np.ndarray) -> np.ndarray:
+        """Marks the labels whose components hold no label once they are held out."""
+        homes = components[self.rows].astype(np.int64)
+        pairs = np.unique(homes * len(self) + self.block_of)
+        return np.bincount(pairs // len(self))[homes] == 1
+
     @cached_property
     def folds(self) -> list[np.ndarray]:
         """What is held out together where that takes a refit."""

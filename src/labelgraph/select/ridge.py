@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.linalg import LinAlgError, blas, lapack
 
 from labelgraph.select.kernels import Kernel
@@ -71,10 +72,14 @@ class OnLabels(Ridge):
 
 
 class Design:
-    """Features and the constant 1, with the products that every noise needs."""
+    """Features and the constant 1, with the products that every noise needs.
 
-    def __init__(self, features: np.ndarray) -> None:
+    `parts` are more features, which are sparse and have at most one value in each row.
+    """
+
+    def __init__(self, features: np.ndarray, parts: sp.csr_array | None) -> None:
         self.columns = np.column_stack([features, np.ones(len(features))])
+        self.parts = sp.csr_array((len(features), 0)) if parts is None else parts
 
     @cached_property
     def products(self) -> np.ndarray:
@@ -82,21 +87,35 @@ class Design:
 
 
 class OnFeatures(Ridge):
-    """From features that are fewer than the labels. νC = I − BBᵀ, where B is them, whitened."""
+    """From features that are fewer than the labels. νC = I − UUᵀ − BBᵀ.
+
+    U is the parts, whitened. B is what those leave of the other features, whitened.
+    """
 
     def __init__(self, design: Design, noise: float, problem: Problem) -> None:
         self.problem, self._noise = problem, noise
-        root = _inverse_root(design.products.copy(), noise)
-        self._white = blas.dtrmm(1, root, design.columns.T, lower=True).T
-        self.coefficients = problem.values - self._white @ problem.times_values(self._white.T)
-        self.coefficients /= noise
-        self._diagonal = (1 - np.einsum("ij,ij->i", self._white, self._white)) / noise
+        self._parts = design.parts.copy()
+        self._parts.data /= np.sqrt(design.parts.power(2).sum(axis=0) + noise)[self._parts.indices]
+        shared = self._parts.T @ design.columns
+        root = _inverse_root(design.products - shared.T @ shared, noise)
+        self._white = blas.dtrmm(1, root, self._beyond_parts(design.columns).T, lower=True).T
+        fitted = self._white @ problem.times_values(self._white.T)
+        self.coefficients = (self._beyond_parts(problem.values) - fitted) / noise
+        leverage = np.einsum("ij,ij->i", self._white, self._white)
+        self._diagonal = (1 - leverage - self._parts.power(2).sum(axis=1)) / noise
+
+    def _beyond_parts(self, vectors: np.ndarray) -> np.ndarray:
+        """(I − UUᵀ) @ vectors."""
+        return vectors - self._parts @ (self._parts.T @ vectors) if self._parts.nnz else vectors
 
     def times_inverse(self, vectors: np.ndarray) -> np.ndarray:
-        return (vectors - self._white @ (self._white.T @ vectors)) / self._noise
+        return (self._beyond_parts(vectors) - self._white @ (self._white.T @ vectors)) / self._noise
 
     def _errors(self, block: np.ndarray) -> np.ndarray:
         white, misfit = self._white[block], self._noise * self.coefficients[block]
+        if self._parts.nnz:
+            parts = self._parts[block]
+            white = np.hstack([white, parts[:, np.unique(parts.indices)].toarray()])
         if len(white) < white.shape[1]:
             return _solved(np.eye(len(white)) - white @ white.T, misfit)
         rest = np.eye(white.shape[1]) - white.T @ white
@@ -108,5 +127,5 @@ def ridges(kernel: Kernel, noises: Iterable[float], problem: Problem) -> Iterato
     features = kernel.features
     if features is None or features.shape[1] >= len(features):
         return (OnLabels(kernel.gram, noise, problem) for noise in noises)
-    design = Design(features)
+    design = Design(features, kernel.parts)
     return (OnFeatures(design, noise, problem) for noise in noises)

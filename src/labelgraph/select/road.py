@@ -33,7 +33,10 @@ _WHISPER = 1e-3
 
 @dataclass(eq=False)
 class Outcome:
-    """`held_out` follows the problem's labels, of which the `judges` took part in the choice."""
+    """`held_out` follows the problem's labels, of which the `judges` took part in the choice.
+
+    Those that could not test the vote of the graph are no judges, so there may be none.
+    """
 
     scores: np.ndarray
     ensemble: Ensemble
@@ -57,6 +60,10 @@ def run(views: Views, whole: Problem, are_alike: bool = False) -> Outcome:
         for one in kind(view, problem)
     ]
     candidates += [one for kind in ON_THE_INPUT for one in kind(views, problem)]
+    is_blind = _cannot_test_the_graph(views.fixed[0].bases[0], whole)[judges]
+    if is_blind.any() and views.table is None:
+        # They would favour any guess over the edges, which are all that the user gave.
+        candidates = [one for one in candidates if one.needs_a_path]
     learning = learn(views, problem)
     chosen = _blended(
         candidates + (learning.candidates if learning else []), views, problem, are_alike
@@ -74,11 +81,19 @@ def run(views: Views, whole: Problem, are_alike: bool = False) -> Outcome:
             np.mean(one.held_out.argmax(axis=1) == problem.codes) for one in candidates
         ]
     base = _base(views, table)
+    # A vote that most labels could not test either leads, and then those labels vouch for nothing,
+    # or counts only as far as it was tested.
+    is_mute = np.array(
+        [one.needs_a_path and not one.held_out[is_blind].any() for one in candidates]
+    )
+    if not (graph_leads := chosen.shares @ is_mute > 0.5):
+        chosen.weights[is_mute] *= 1 - is_blind.mean()
     if not reached_from(base.graph.components, whole.rows).all():
         _give_unreached_rows_a_model(candidates, chosen)
     scores, ensemble = _pass(candidates, chosen.weights, views, problem)
     held_out = scores[whole.rows].astype(float)
     held_out[judges] = chosen.held_out
+    judges = judges[~is_blind] if graph_leads else judges
     is_used = learning and chosen.shares[-len(learning.candidates) :].any()
     learned = learning.shown if learning and is_used else None
     return Outcome(scores, ensemble, held_out, np.sort(judges), table, base, learned)
@@ -90,6 +105,18 @@ def _in_order_of_content(views: Views, whole: Problem) -> np.ndarray:
     if views.table is None:
         return seen
     return seen[np.argsort(Space.of(views.table).subset(whole.rows[seen]).keys(), kind="stable")]
+
+
+def _cannot_test_the_graph(basis: Basis, problem: Problem) -> np.ndarray:
+    """Marks the labels that lose the graph's vote when held out, if most do and most rows have it.
+
+    Otherwise such labels are a fair sample of the rows that no label reaches.
+    """
+    components = basis.graph.components
+    is_alone = problem.alone_in(components)
+    is_reached = np.delete(reached_from(components, problem.rows), problem.rows)
+    are_unlike_the_rows = is_alone.mean() > 0.5 and 2 * is_reached.sum() > len(is_reached)
+    return is_alone & (are_unlike_the_rows and problem.holdout.can_judge)
 
 
 def _blended(candidates: list[Candidate], views: Views, problem: Problem, are_alike: bool) -> Blend:

@@ -72,16 +72,9 @@ def _poisson(kernel: Kernel, name: Name, prior: float, problem: Problem) -> Cand
     return _linear_in(kernel, problem.values - problem.values.mean(axis=0), held_out, name, prior)
 
 
-def _is_alone(basis: Basis, problem: Problem) -> np.ndarray:
-    """The labels whose components hold no label once they are held out."""
-    components = basis.graph.components[problem.rows].astype(np.int64)
-    pairs = np.unique(components * len(problem) + problem.block_of)
-    return np.bincount(pairs // len(problem))[components] == 1
-
-
 def on_graphs(view: View, problem: Problem) -> Iterator[Candidate]:
     for basis in view.bases:
-        reach, is_alone = Reach(basis, problem.rows), _is_alone(basis, problem)
+        reach, is_alone = Reach(basis, problem.rows), problem.alone_in(basis.graph.components)
         found: list[Candidate] = []
         for power, tau in (LONG, SMOOTH):
             name = Name(view.name, basis.n_neighbors, f"Matern(power={power}, tau={tau})")

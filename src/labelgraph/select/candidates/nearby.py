@@ -28,7 +28,9 @@ def nearby_labels(view: View, problem: Problem) -> Iterator[Candidate]:
     apart = sp.csr_array((steps.data, pairs, steps.indptr))
     values = np.column_stack([whole.values, np.ones(len(whole))]).astype("f4")
     sums = basis.smoothed(steps.T @ values, 1)
-    sums[whole.rows] -= (apart @ apart.T) @ values
+    sums[whole.rows] -= apart @ (apart.T @ values)
+    # Only rounding is left of a label that has no other in its component.
+    sums[whole.rows[whole.alone_in(basis.graph.components)]] = 0
     means = sums[:, :-1] / (sums[:, -1:] + _DOUBT)
 
     def vote(tally: Tally, weights: np.ndarray) -> None:

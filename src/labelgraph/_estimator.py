@@ -19,6 +19,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import checking_input
 from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index, column_names
@@ -32,6 +33,7 @@ from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
 from labelgraph.tables import frames
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
+from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
 
 Model = TypeVar("Model", bound="Estimator")
@@ -134,6 +136,8 @@ class Estimator(BaseEstimator):
             with self._running():
                 self._check_parameters()
                 job = replace(read(), seed=seed_of(self.random_state))
+                unlabeled = getattr(self, "unlabeled", None)
+                refuse_hidden_blanks(job.labels, unlabeled, lambda: self._places(job))
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
                 if settings and getattr(job.labels, "groups", None) is not None:
                     settings["groups"] = job.labels.groups
@@ -156,6 +160,10 @@ class Estimator(BaseEstimator):
 
     def _check_size(self, n_rows: int) -> None:
         """Refuse a job past a limit, before anything is read."""
+
+    def _places(self, job: Job) -> list[Table]:
+        """Tables in which like rows are close."""
+        return [job.table]
 
     def _fit(self, job: Job) -> Any:
         """The result of the fit."""
@@ -183,14 +191,8 @@ class Estimator(BaseEstimator):
         # First, since the features may take minutes.
         labels = (read_labels or self._read_labels)(y, n_rows)
         X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
-        if self._encodes_tables or (check is check_features and frames.is_table(X)):
-            # Features that come with their encoding have been embedded already.
-            text_model = None if inputs.encoding else getattr(self, "text_model", None)
-            table, encoding = frames.features_for_fit(X, text_model)
-            inputs = replace(inputs, encoding=encoding or inputs.encoding)
-        else:
-            table = check(X)
-        self._inputs = inputs
+        table, encoding = self._features(X, inputs, check, labels)
+        self._inputs = inputs = replace(inputs, encoding=encoding)
         if inputs.encoding is None:
             self._check_columns(X, table, reset=True)
         else:
@@ -200,6 +202,24 @@ class Estimator(BaseEstimator):
             self._check_columns(header, table, reset=True)
         features = inputs.encoding.feature_names() if inputs.encoding else inputs.names
         return Job(table, labels, index=index, names=features)
+
+    def _features(
+        self, X: Any, inputs: Inputs, check: Callable[[Any], Table], labels: Any
+    ) -> tuple[Table, Encoding | None]:
+        if inputs.encoding is not None:
+            return check(X), inputs.encoding
+        text_model = getattr(self, "text_model", None)
+        if check is check_features and frames.is_table(X):
+            return frames.features_for_fit(X, text_model, labels)
+        table = check_features(X, gaps=True) if self._encodes_tables else check(X)
+        if (labels is None or self._takes_matrix_as_it_is) and not frames.has_gaps(table):
+            return table, None
+        return frames.features_of_matrix(table, text_model, labels, inputs.names)
+
+    @property
+    def _takes_matrix_as_it_is(self) -> bool:
+        """Whether a matrix keeps its sentinels, and the columns that give the labels away."""
+        return False
 
     def _read_labels(self, y: Any, n_rows: int) -> Any:
         return None
@@ -337,6 +357,8 @@ def _settings_of(model: Estimator) -> dict[str, Any]:
     for name, value in model.get_params(deep=False).items():
         # Stored checkpoints leave out unlabeled=-1. The labels, which they do hold, tell it.
         is_told = name == "unlabeled" and repr(value) == "-1"
+        # An empty list of markers reads the labels as None does.
+        value = None if name == "unlabeled" and repr(value) == "[]" else value
         if not (name in _INCIDENTAL or is_told) and repr(value) != repr(defaults[name]):
             settings[name] = _settings_of(value) if isinstance(value, Estimator) else value
     return settings

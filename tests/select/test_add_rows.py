@@ -129,7 +129,7 @@ def test_rows_that_were_only_counted_go_on_counting():
 
 
 @pytest.mark.parametrize(
-    ("rows", "y"), [(np.ones((3, 4)), None), (np.ones((3, 5)), [0]), (np.ones((2, 5)), [0.5, 1])]
+    ("rows", "y"), [(np.ones((3, 4)), None), (np.ones((3, 5)), [0]), (np.ones((2, 5)), [0.37, 1])]
 )
 def test_a_failure_leaves_the_model(rows, y):
     X, _, known = blobs()
@@ -160,7 +160,7 @@ def test_groups_grow_with_the_rows():
 
 def test_the_regressor_takes_rows(tmp_path):
     X = np.random.default_rng(0).normal(size=(400, 3))
-    truth = pd.DataFrame({"u": X[:, 0], "v": X[:, 1] - X[:, 2]})
+    truth = pd.DataFrame({"u": 2 * X[:, 0], "v": X[:, 1] - X[:, 2]})
     y = truth.where(truth.index.to_series() % 5 == 0, axis=0)
     model = lg.GraphRegressor(effort="low").fit(X[:300], y[:300])
     expected = model.predict(X[300:340])

@@ -237,7 +237,7 @@ def test_an_update_is_a_fresh_fit_and_finds_its_rows_by_name(table, tmp_path):
 def test_suggestions_go_where_no_value_is_known():
     X = np.random.default_rng(0).random((600, 2))
     with pytest.warns(UserWarning, match="not a random sample"):
-        model = lg.GraphRegressor(effort="low").fit(X, np.where(X[:, 0] < 0.3, X[:, 1], np.nan))
+        model = lg.GraphRegressor(effort="low").fit(X, np.where(X[:, 0] < 0.3, 2 * X[:, 1], np.nan))
     assert (X[model.suggest_labels(5), 0] > 0.4).all()
 
 

@@ -35,7 +35,9 @@ verbose : int, optional
 unlabeled : scalar, list or None, default="auto"
     The marker, or several: the values in y that stand for "no label". None, NaN and empty text
     always do. With "auto", -1 does too, unless y also has empty values and its other classes are
-    numbers, in which case -1 is a class. With None there is no marker, and -1 is a class.
+    numbers, or has -2, in which case -1 is a class. Any other value whose rows lie scattered among
+    the classes is then refused, since it may be a marker. With None there is no marker, and every
+    value is a class. With an empty list -1 is a class too, but a scattered value is still refused.
 
 [precomputed]
 

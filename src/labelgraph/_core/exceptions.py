@@ -70,7 +70,9 @@ class InputWarning(_WithAdvice, UserWarning):
 class UnclearBlankError(InputError):
     """The label `value` may be a class, or may mark the rows with no label, as the `markers` do."""
 
-    def __init__(self, cause: str, value: Any = None, markers: Sequence[str] = ()) -> None:
+    def __init__(
+        self, cause: str, value: Any = None, markers: Sequence[str] = (), otherwise: str = "class"
+    ) -> None:
         self.value = value.item() if hasattr(value, "item") else value
 
         def parameter(last: Any) -> str:
@@ -79,9 +81,9 @@ class UnclearBlankError(InputError):
         def options(last: Any) -> str:
             return " ".join(f"--unlabeled {shlex.quote(str(one))}" for one in (*markers, last))
 
-        advice = "If that marks a row with no label, set {}; if it is a class, set {}."
+        advice = f"If that marks a row with no label, set {{}}; if it is a {otherwise}, set {{}}."
         in_python = advice.format(parameter(self.value), parameter(None))
-        if self.value == 0:
+        if self.value == 0 and otherwise == "class":
             in_python += (
                 " If this came from cross_val_predict, which turns the marker -1 into the class 0, "
                 "use the fitted model's leave_one_out() instead."

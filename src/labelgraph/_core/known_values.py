@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core import limits
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, UnclearBlankError
 from labelgraph._core.frames import as_name, as_pandas, column_names
-from labelgraph._core.label_values import refuse_markers_among_values
+from labelgraph._core.label_values import AUTO, markers_in, seeks_blanks
 from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import Lazy
+from labelgraph._core.sentinels import find_sentinels
 from labelgraph._core.validation import check_values
 
 # Shares that were written with three decimals miss 1 by less than this.
@@ -168,9 +170,29 @@ def _named(names: list | None, column: int, is_flat: bool) -> str:
     return f"The target {names[column]!r}"
 
 
-def read_values(y: Any, n_rows: int) -> KnownValues:
+def without_markers(values: np.ndarray, unlabeled: Any) -> np.ndarray:
+    """The values, with NaN for each marker that the user has named."""
+    if seeks_blanks(unlabeled):
+        return values
+    markers = [one for one in markers_in(unlabeled) if not pd.isna(one)]
+    if not all(isinstance(one, Real) for one in markers):
+        raise InputError(f"unlabeled must be a number, a list of them or None; got {unlabeled!r}.")
+    return np.where(np.isin(values, markers), np.nan, values)
+
+
+def _refuse_sentinels(values: np.ndarray) -> None:
+    for at, sentinels in find_sentinels(values).items():
+        for value in sentinels:
+            if count := np.count_nonzero(values[:, at] == value):
+                shown = int(value) if value.is_integer() else value
+                cause = f"{count:,} rows have the value {shown}, which is far from all others."
+                raise UnclearBlankError(cause, shown, otherwise="true value")
+
+
+def read_values(y: Any, n_rows: int, unlabeled: Any = AUTO) -> KnownValues:
     """The targets of a fit."""
     values, names, is_flat = numeric_columns(y)
+    values = without_markers(values, unlabeled)
     if len(values) != n_rows:
         raise InputError(
             f"X and y differ in length: X has {n_rows} rows, y has {len(values)}. Give a value "
@@ -183,6 +205,7 @@ def read_values(y: Any, n_rows: int) -> KnownValues:
             f"{_named(names, int(counts.argmin()), is_flat)} is known for "
             f"{'only 1 sample' if counts.min() else 'no row'}. Give its value for at least 2 rows."
         )
-    refuse_markers_among_values(values)
     rows = np.flatnonzero(known.any(axis=1))
+    if seeks_blanks(unlabeled):
+        _refuse_sentinels(values[rows])
     return KnownValues(n_rows, rows, values[rows], names, is_flat)

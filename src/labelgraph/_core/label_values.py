@@ -18,18 +18,30 @@ from labelgraph._core.exceptions import InputError, UnclearBlankError
 # The default of `unlabeled`: -1 marks a blank, unless the blanks are empty and it reads as a class.
 AUTO = "auto"
 
-# What programs write for a gap. These are doubted wherever they appear.
-_GAP_WORDS = {"na", "n/a", "#n/a", "nan", "<na>", "null", "nat", "?"}
-# What people write for one, and what is left of -1 in an unsigned integer or in one letter.
-_MARKER_WORDS = {"unknown", "unlabeled", "unlabelled", "unassigned", "missing", "tbd"}
-_MARKER_NUMBERS = {*(2**bits - 1 for bits in (8, 16, 32, 64)), 999, 9999, -99, -100, -999, -9999}
-# Any value on more than this share of the rows is doubted, if no row is blank.
-_NEARLY_ALL = 0.85
-# Numbers are measurements if most of them differ, and they are more than so many fractions, or so
-# many whole numbers that lie too far apart to count the classes.
-_MANY_FRACTIONS, _MANY_WHOLE_NUMBERS, _SPREAD = 8, 20, 2
+# What programs write for a gap. Any other marker is found by where its rows lie: see `blanks`.
+_GAP_WORDS = {"na", "n/a", "#n/a", "nan", "<na>", "null", "nat", "?", "[]"}
+# A scale, such as half stars, has at most this many steps.
+_MOST_STEPS = 20
+# Text, such as the versions 1.1 and 1.10, is classes up to this many different fractions.
+_MANY_FRACTIONS = 8
+# Whole numbers that span more than so many times their count do not merely count the classes.
+_SPREAD = 2
+# Single letters for so few classes are typed answers, such as Y and N, whatever their case.
+_MOST_ANSWERS = 3
 # In codes this short, such as letters or genotypes, the case may be the meaning.
 _CODE_LENGTH = 2
+
+
+def seeks_blanks(unlabeled: Any) -> bool:
+    """Whether the user has named no marker, and has not said that there is none either."""
+    return isinstance(unlabeled, str | list) and unlabeled in (AUTO, [])
+
+
+def markers_in(unlabeled: Any) -> list:
+    markers = [*unlabeled] if isinstance(unlabeled, list | tuple | set) else [unlabeled]
+    if any(np.ndim(one) != 0 for one in markers):
+        raise InputError(f"unlabeled must be a value, or a list of values; got {unlabeled!r}.")
+    return markers
 
 
 def spelling_of(value: Any) -> str:
@@ -94,13 +106,10 @@ class Reading:
         """The spellings of blanks. An empty one is the user's word that there are no others."""
         if isinstance(unlabeled, str) and unlabeled == AUTO:
             return set() if self._is_minus_one_a_class() else {"-1"}
-        markers = unlabeled if isinstance(unlabeled, list | tuple | set) else [unlabeled]
-        if any(np.ndim(one) != 0 for one in markers):
-            raise InputError(f"unlabeled must be a value, or a list of values; got {unlabeled!r}.")
-        return {"" if pd.isna(one) else spelling_of(one) for one in markers}
+        return {"" if pd.isna(one) else spelling_of(one) for one in markers_in(unlabeled)}
 
     def _is_minus_one_a_class(self) -> bool:
-        if "-1" in self._known_spellings:
+        if "-1" in self._known_spellings or "-2" in self._places:
             return True
         others = [one for one in {*self._places, *self._known_spellings} if one != "-1"]
         if "-1" not in self._places or not self._n_empty or np.isnan([*map(_amount, others)]).any():
@@ -131,10 +140,13 @@ class Reading:
             cases[_plain_text(self._tally.values[at])].append(at)
         if len(cases) == 1 or cases.keys() <= self._known.keys():
             return list(cases.values())
-        if spelling in self._known_spellings or max(map(len, self._places)) > _CODE_LENGTH:
+        if spelling in self._known_spellings:
             return [places]
-        if self._tally.is_categorical:
+        if self._tally.is_categorical and len(spelling) <= _CODE_LENGTH:
             return list(cases.values())
+        longest = max(map(len, self._places))
+        if longest > _CODE_LENGTH or (longest == 1 and 1 < len(self._places) <= _MOST_ANSWERS):
+            return [places]
         raise InputError(
             f"The labels {', '.join(map(repr, cases))} differ only in case. If they are one class, "
             "spell them alike.",
@@ -153,68 +165,40 @@ class Reading:
 
         return values[min(places, key=untidiness)]
 
-    def refuse_blanks_as_classes(self) -> None:
-        """Stop if a value that would become a class may well mark the rows with no label."""
-        if "" in self._markers:
-            return
-        is_all_labelled = not (self._n_empty or self._n_marked)
-        for spelling, places in self._places.items():
-            count, value = self._count(places), self._tally.values[places[0]]
-            share = count / self._n_rows
-            if spelling in self._known_spellings:
-                continue
-            if spelling in _GAP_WORDS or _plain_text(value) == "None":
-                is_doubted = True
-            elif self._looks_like_a_marker(spelling):
-                is_doubted = is_all_labelled or share > 0.5
-            else:
-                # Were one of two values the blank, a single class would be left.
-                is_doubted = is_all_labelled and share > _NEARLY_ALL and len(self._places) > 2
-            if is_doubted:
+    def refuse_words_for_gaps(self) -> None:
+        """Stop if a value that would become a class is what some program writes for a gap."""
+        for spelling, places in self._places.items() if "" not in self._markers else ():
+            if spelling in _GAP_WORDS and spelling not in self._known_spellings:
+                count, value = self._count(places), self._tally.values[places[0]]
                 cause = f"{count:,} of the {self._n_rows:,} rows have the label {_shown(value)}."
                 raise UnclearBlankError(cause, value, sorted(self._markers) * bool(self._n_marked))
 
-    def _looks_like_a_marker(self, spelling: str) -> bool:
-        if re.fullmatch(r"-?\d{1,20}", spelling):
-            return int(spelling) in _MARKER_NUMBERS and str(int(spelling) - 1) not in self._places
-        return spelling in _MARKER_WORDS or (spelling == "-" and "+" not in self._places)
-
-    def refuse_measurements(self) -> None:
-        n_values = len(self._places)
-        n_labels = self._n_rows - self._n_empty - self._n_marked
-        n_known = len(self._places.keys() & self._known_spellings)
-        if self._tally.is_categorical or 2 * n_values <= n_labels or 2 * n_known >= n_values:
+    def refuse_measurements(self, note: Callable[[str], None]) -> None:
+        """Stop if the new values are numbers that seldom repeat, or fractions that are no scale."""
+        new = [one for one in self._places if one not in self._known_spellings]
+        numbers = np.array([*map(_amount, new)])
+        if self._tally.is_categorical or not new or np.isnan(numbers).any():
             return
-        numbers = np.array([*map(_amount, self._places)])
-        are_fractions = n_values > _MANY_FRACTIONS and (numbers % 1 > 0).any()
-        are_spread = n_values > _MANY_WHOLE_NUMBERS and np.ptp(numbers) > _SPREAD * n_values
-        if np.isfinite(numbers).all() and (are_fractions or are_spread):
+        n_labels = sum(self._count(self._places[one]) for one in new)
+        finding = f"{n_labels:,} of the labels are {len(new):,} different numbers"
+        mostly_differ, are_many = 2 * len(new) > n_labels, len(new) > _MOST_STEPS
+        are_off_scale = are_many or bool((numbers % 0.5).any())
+        if not (numbers % 1).any():
+            are_measured = mostly_differ and are_many and np.ptp(numbers) > _SPREAD * len(new)
+            are_measured &= 2 * len(new) > len(self._places)
+            # One label for each code is a plan, and prices would be equal here and there.
+            if are_measured and len(new) == n_labels and "".join(new).replace("-", "").isdigit():
+                note(f"{finding}, each taken for a class. For measurements, use GraphRegressor.")
+                return
+        elif any(isinstance(one, str) for one in self._tally.values):
+            are_measured = mostly_differ and are_off_scale and len(new) > _MANY_FRACTIONS
+        else:
+            are_measured = are_many or (mostly_differ and are_off_scale)
+        if are_measured:
             raise InputError(
-                f"The {n_labels:,} labels are {n_values:,} different numbers.",
+                f"Unknown label type: {finding}, and look continuous.",
                 "If they are measurements, use GraphRegressor; if they are classes, give y as a "
                 "pandas Categorical.",
                 flags="If they are measurements, set --method GraphRegressor; if they are classes, "
                 "put a letter before each.",
-            )
-
-
-def refuse_markers_among_values(values: np.ndarray) -> None:
-    """Stop if numeric targets, a row each with NaN for a gap, seem to mark gaps with a number."""
-    for marker in (-1, *sorted(_MARKER_NUMBERS)):
-        is_marked = (values == marker).all(axis=1)
-        if (count := np.count_nonzero(is_marked)) < 2:
-            continue
-        others = values[~is_marked]
-        others = others[~np.isnan(others)]
-        # Signs, and scales such as -1, 0, 1, have -1 as a value like any other.
-        if len(others) == 0 or (marker == -1 and np.isin(others, (-1, 1)).all()):
-            continue
-        is_apart = marker < 0 and others.min() >= 0 and ((others % 1 > 0).any() or others.min() > 1)
-        if 2 * count > len(values) or is_apart:
-            raise InputError(
-                f"{count:,} of the {len(values):,} rows have the value {marker}.",
-                "If it marks an unknown value, replace it by NaN; if it is a true one, add a "
-                "constant to y.",
-                flags=f"If it marks an unknown value, set --unlabeled={marker}; if it is a true "
-                "one, add a constant to the column.",
             )

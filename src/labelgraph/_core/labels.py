@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -137,13 +138,19 @@ def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=2)
 
 
+def factorized(column: Any) -> tuple[np.ndarray, Any]:
+    """As pandas does it, but an empty list is a blank, and a list of one label is that label."""
+    with suppress(TypeError, NotImplementedError):
+        return pd.factorize(column)
+    cells = [one if isinstance(one, list | np.ndarray) else [one] for one in column]
+    if any(len(one) > 1 or not all(map(pd.api.types.is_scalar, one)) for one in cells):
+        raise InputError(_SEVERAL_LABELS)
+    return pd.factorize(pd.Series([one[0] if len(one) else None for one in cells], dtype=object))
+
+
 def _tally(y: Any) -> tuple[np.ndarray, Tally]:
     """Each row's position among the distinct values, or -1 for a null, and those values."""
-    column = _column(y)
-    try:
-        codes, found = pd.factorize(column)
-    except (TypeError, NotImplementedError):
-        raise InputError(_SEVERAL_LABELS) from None
+    codes, found = factorized(column := _column(y))
     values = np.asarray(found)
     if values.dtype.kind == "c":
         raise InputError(
@@ -155,18 +162,11 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
     return codes, Tally(values, counts[1:], int(counts[0]), is_categorical)
 
 
-def _refuse_fractions(classes: np.ndarray) -> None:
+def _refuse_infinity(classes: np.ndarray) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise InputError(
             "The column of labels contains infinity, which is not a class. Leave the label of "
             "such a row empty."
-        )
-    if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
-        raise InputError(
-            "Unknown label type: the labels are continuous, and not whole numbers.",
-            "Give classes as integers or text, or use GraphRegressor for measurements.",
-            flags="Write classes as whole numbers or text, or set --method GraphRegressor for "
-            "measurements.",
         )
 
 
@@ -206,7 +206,7 @@ def encode(
     codes, tally = _tally(y)
     reading = Reading(tally, unlabeled, known)
     if doubting:
-        reading.refuse_blanks_as_classes()
+        reading.refuse_words_for_gaps()
     found = reading.classes(note)
     classes = _of_one_type([name for name, _ in found], tally.values.dtype, known)
     order = np.argsort(classes, kind="stable")
@@ -214,8 +214,8 @@ def encode(
     for code, at in enumerate(order):
         recode[found[at][1]] = code
     if doubting:
-        _refuse_fractions(classes)
-        reading.refuse_measurements()
+        _refuse_infinity(classes)
+        reading.refuse_measurements(note)
     return Labels(classes[order], recode[codes])
 
 

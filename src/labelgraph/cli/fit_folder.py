@@ -50,7 +50,7 @@ def _refuse_other_options(options: Namespace) -> None:
                 raise InputError(f"{path} lies within {folder}. Name a place outside it.")
 
 
-def _prepare(options: Namespace, features: Any) -> Any:
+def _prepare(options: Namespace, features: Any, targets: Any = None) -> Any:
     from labelgraph.cli.tables import dialect_of, embedding
     from labelgraph.io.columns import Roles, learn_features, reading_of
     from labelgraph.tables.inputs import Inputs, Prepared
@@ -59,7 +59,7 @@ def _prepare(options: Namespace, features: Any) -> Any:
     roles = replace(roles, text_model=options.text_model)
     reading = reading_of(dialect_of(options), partial(shared.note, options))
     with embedding(options):
-        learned = learn_features(features, roles, reading)
+        learned = learn_features(features, roles, reading, targets)
     assert learned is not None
     table, encoding = learned
     if encoding.changes_nothing and not roles.numeric:
@@ -73,6 +73,7 @@ def run(options: Namespace) -> None:
     from labelgraph.advice.summary import summary_of
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cli.outputs import NO_PROBABILITIES
+    from labelgraph.cli.tables import leave_blanks_as_read
     from labelgraph.cluster.labelling import MAX_ROWS, Job
     from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.models import save_with_source
@@ -84,6 +85,7 @@ def run(options: Namespace) -> None:
     if isinstance(estimator, GraphRegressor):
         if options.probabilities:
             raise InputError(NO_PROBABILITIES)
+        leave_blanks_as_read(estimator, options.unlabeled)
     elif options.unlabeled:
         estimator.set_params(unlabeled=options.unlabeled)
     kinds = [options.categorical, options.numeric, options.text]

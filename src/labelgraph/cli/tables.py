@@ -1,11 +1,13 @@
 """Reads the table, the labels and the graph that a command's options name."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from sklearn.base import is_regressor
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.progress import reporting
@@ -45,6 +47,14 @@ def roles_of(options: Namespace) -> Roles:
         groups=getattr(options, "groups", None),
         has_graph=bool(getattr(options, "edges", None) or getattr(options, "graph", None)),
     )
+
+
+def leave_blanks_as_read(model: Any, markers: Sequence[str] | None) -> None:
+    """The named blanks are gone before a model sees y. If none was named, it looks for one."""
+    if markers:
+        model.set_params(unlabeled=None)
+    elif not is_regressor(model):
+        model.set_params(unlabeled=[])  # as "auto", but a -1 that is left is a class
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The rows that a fit sees of a table in parts: all that have a label, and some of every part."""
 
+import shlex
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -36,12 +37,14 @@ def _count_values(schema: pa.Schema, part: Part) -> dict[Any, int]:
     return dict(zip(*(counts.field(at).to_pylist() for at in (0, 1)), strict=True))
 
 
-def _too_many_labels(max_rows: int) -> InputError:
-    advice = "Raise {}, or check how the rows with no label are marked."
+def _too_many_labels(max_rows: int, tally: Counter, n_rows: int) -> InputError:
+    ((value, count),) = tally.most_common(1)
+    advice = "Raise {} or, if that value marks a row with no label, set {}."
     return InputError(
-        f"The fit is limited to {max_rows:,} rows, and the labelled rows alone fill that limit.",
-        advice.format("max_rows"),
-        flags=advice.format("--max-rows"),
+        f"The fit is limited to {max_rows:,} rows, and the labelled rows alone fill that limit. "
+        f"Their commonest value, {value!r}, is on {count:,} of the {n_rows:,} rows.",
+        advice.format("max_rows", f"unlabeled={value!r}"),
+        flags=advice.format("--max-rows", f"--unlabeled={shlex.quote(str(value))}"),
     )
 
 
@@ -66,15 +69,17 @@ def _read_labels(
         if not target.is_numeric:
             refuse_ids(len(tally))
         elif len(tally) > max_rows:
-            raise _too_many_labels(max_rows)
+            raise _too_many_labels(max_rows, tally, n_rows)
     values = np.array(sorted(tally), object)
     counts = np.array([tally[value] for value in values], int)
     found = Tally(values, counts, n_rows - tally.total(), target.name in columns.categorical)
     reading = Reading(found, target.unlabeled, ())
-    reading.refuse_blanks_as_classes()
+    reading.refuse_words_for_gaps()
     # The fit will say which spellings it joins.
     labels = [at for _, places in reading.classes(lambda _: None) for at in places]
-    return np.delete(values, labels).tolist(), int(counts[labels].sum())
+    if (n_labels := int(counts[labels].sum())) >= max_rows < n_rows:
+        raise _too_many_labels(max_rows, Counter({v: tally[v] for v in values[labels]}), n_rows)
+    return np.delete(values, labels).tolist(), n_labels
 
 
 def _draw(
@@ -102,8 +107,6 @@ def draw_sample(
     """About `max_rows` rows in the table's order, with their numbers in it as the index."""
     blanks, n_labels = _read_labels(client, parts, columns, target, max_rows)
     n_rows = sum(part.n_rows for part in parts)
-    if n_labels >= max_rows < n_rows:
-        raise _too_many_labels(max_rows)
     share = 1.0 if n_rows <= max_rows else (max_rows - n_labels) / n_rows
     draw = partial(_draw, columns.schema, target.name, blanks, share, seed)
     drawn = dict(each_result(client, draw, parts, "sample"))

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, UnreachedWarning
 from labelgraph._core.frames import as_pandas, by_index_of, find_names
-from labelgraph._core.known_values import KnownValues, numeric_columns, read_values
+from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph._core.lazy import uncached
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
@@ -44,6 +44,10 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     effort : {"low", "medium", "high"}, default="medium"
         How much to try. "low" is the quickest, and builds one graph. "medium" builds several graphs
         on a table of up to 8,000 rows, and "high" on one of up to 200,000.
+    unlabeled : number, list or None, default="auto"
+        A number, or several, that stands for an unknown value in y, as NaN always does. With
+        "auto" there is none, and a y that seems to have one, such as -999, is refused. With None,
+        every number is a true value.
     {text_model}
     {running}
 
@@ -95,6 +99,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         graph: Any = None,
         *,
         effort: str = "medium",
+        unlabeled: Any = "auto",
         text_model: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -102,6 +107,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     ) -> None:
         self.graph = graph
         self.effort = effort
+        self.unlabeled = unlabeled
         self.text_model = text_model
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -111,7 +117,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         return len(numeric_columns(y)[0])
 
     def _read_labels(self, y: Any, n_rows: int) -> KnownValues:
-        return read_values(y, n_rows)
+        return read_values(y, n_rows, self.unlabeled)
 
     def _fit(self, job: Job) -> ValueFit:
         names = None if job.index is None else as_arrays(job.index)
@@ -133,7 +139,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     def _with_rows(self, addition: Addition, y: Any) -> ValueFit:
         old: ValueFit = result_of(self)
         known = old.on_all_rows(old.values.values)
-        new = _values_like(old.values, y, addition.new.shape[0])
+        new = without_markers(_values_like(old.values, y, addition.new.shape[0]), self.unlabeled)
         grown = Grown.of(old, addition, self.graph)
         fit = grown.numbers(old, addition)
         if grown.is_stale or not np.isnan(new).all():
@@ -169,7 +175,9 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         check_rows_unchanged(old, old.values.rows)
         with self._running():
             n_rows = old.values.n_rows
-            values = read_values(for_an_update(y, old.index, n_rows, old.values.rows), n_rows)
+            y = for_an_update(y, old.index, n_rows, old.values.rows)
+            values = read_values(y, n_rows, self.unlabeled)
+            self._check_update(values, old.values)
             if values.names is None and values.values.shape[1] == old.values.values.shape[1]:
                 values.names = old.values.names
             fit = ValueFit.of(
@@ -299,7 +307,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         """
         predicted = self.predict(X)
         predicted = predicted.reshape(len(predicted), -1)
-        truth = read_values(by_index_of(as_pandas(X), y), len(predicted))
+        truth = read_values(by_index_of(as_pandas(X), y), len(predicted), self.unlabeled)
         if truth.values.shape[1] != predicted.shape[1]:
             raise InputError(
                 f"y has {truth.values.shape[1]} targets, but the model has {predicted.shape[1]}. "

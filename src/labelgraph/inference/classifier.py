@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
@@ -20,7 +21,7 @@ from labelgraph._core.row_index import (
     read_weights,
     with_row_ids,
 )
-from labelgraph._estimator import Job, fitted, on_one_fit
+from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.inference.additions import Addition, TakesRows, holding
 from labelgraph.inference.fit import Fit, fit_of
@@ -117,6 +118,7 @@ class Classifier(ClassifierMixin, TakesRows):
             labels = read_labels(
                 y, len(old.reached), self.unlabeled, old.labels.classes, old.described
             )
+            self._check_update(labels, old.labels)
             fit = self._updated(labels).of_the_rows_of(old).finished()
         self.__dict__ = uncached(self) | {"_result": fit}
         return self
@@ -276,7 +278,13 @@ class Classifier(ClassifierMixin, TakesRows):
         """
         distributions = self.predict_proba(X)
         weights = read_weights(sample_weight, X, y, len(distributions))
-        return fit_of(self).accuracy(distributions, by_index_of(X, y), self.unlabeled, weights)
+        fit, y = fit_of(self), by_index_of(X, y)
+        accuracy = fit.accuracy(distributions, y, self.unlabeled, weights)
+        if fit.placement.takes_features:
+            known = fit.labels.classes.tolist()
+            truth = encode(y, self.unlabeled, known, lambda _: None)
+            refuse_hidden_blanks(truth, self.unlabeled, lambda: [new_rows_of(self, X)], known)
+        return accuracy
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

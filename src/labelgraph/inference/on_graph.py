@@ -4,19 +4,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from labelgraph._core.blanks import places_on_a_graph, refuse_hidden_blanks
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.labels import count_labels
+from labelgraph._core.known_values import KnownValues
+from labelgraph._core.labels import Labels, count_labels
 from labelgraph._core.row_index import index_of
-from labelgraph._core.validation import check_features, count_rows
+from labelgraph._core.validation import Table, check_features, count_rows
 from labelgraph._estimator import Estimator, Job, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.matching import in_order_of, placement_for
-from labelgraph.graph.placement import Placement
+from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix, with_columns_as_rows
 from labelgraph.graph.public import Graph, graph_holding
-from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph
+from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph, RowGraph
 from labelgraph.tables.inputs import Inputs
+from labelgraph.tables.leaks import refuse_new_leaks
 
 
 class GraphInUse(NamedTuple):
@@ -31,7 +34,14 @@ def is_precomputed(graph: Any) -> bool:
     return isinstance(graph, str) and graph in PRECOMPUTED
 
 
+def _places(graph: RowGraph | None, table: Table | None) -> list[Table]:
+    nodes = [] if graph is None else [places_on_a_graph(graph.step, graph.n)]
+    return nodes if table is None else [*nodes, table]
+
+
 class OnGraph(Estimator):
+    unlabeled: Any
+
     @property
     def _graph(self) -> Any:
         return getattr(self, "graph", None)
@@ -43,6 +53,29 @@ class OnGraph(Estimator):
     def _check_size(self, n_rows: int) -> None:
         if isinstance(self._graph, GraphBuilder):
             self._check_part_size(self._graph, n_rows)
+
+    def _places(self, job: Job) -> list[Table]:
+        """The rows by their features, by their places on a given graph, or by both."""
+        if is_precomputed(self._graph):
+            return _places(MatrixGraph.of(job.table, self._graph), None)
+        return _places(job.graph and result_of(job.graph).graph, job.table)
+
+    def _check_update(self, new: Labels | KnownValues, old: Labels | KnownValues) -> None:
+        """The fit's tests of y against X, for labels that arrive later."""
+        fit, table = result_of(self), self._fitted_rows()
+        given = fit.graph if table is None or isinstance(self._graph, Graph) else None
+        known = old.classes.tolist() if isinstance(old, Labels) else ()
+        refuse_hidden_blanks(new, self.unlabeled, lambda: _places(given, table), known)
+        if table is not None:
+            refuse_new_leaks(table, new, old, self._inputs)
+
+    @property
+    def _takes_matrix_as_it_is(self) -> bool:
+        # A graph that was built from a plain matrix holds it, and X must then be the same.
+        if not isinstance(self._graph, Graph):
+            return is_precomputed(self._graph)
+        built = result_of(self._graph)
+        return isinstance(built.graph.placement, ByFeatures) and built.feature_names is None
 
     def _read(self, X: Any, y: Any, check: Any = check_features, read_labels: Any = None) -> Job:
         if is_precomputed(self._graph):

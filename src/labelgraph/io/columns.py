@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -105,7 +106,7 @@ def feature_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 
 
 def learn_features(
-    frame: pd.DataFrame, roles: Roles, reading: Reading
+    frame: pd.DataFrame, roles: Roles, reading: Reading, targets: Any = None
 ) -> tuple[Table, Encoding] | None:
     """The features and how they were made, or None if a graph makes up for their lack."""
     kinds = {n: kind for n, kind in kinds_named(vars(roles), reading).items() if kind != UNUSED}
@@ -114,7 +115,7 @@ def learn_features(
     try:
         if features.columns.empty:
             raise NoFeaturesError("The table has no feature column.", LAYOUT_HINT)
-        return encode_table(features, kinds, replace(reading, text_model=roles.text_model))
+        return encode_table(features, kinds, replace(reading, text_model=roles.text_model), targets)
     except NoFeaturesError:
         if roles.has_graph:
             return None

@@ -4,7 +4,7 @@ import errno
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +74,8 @@ class Dataset:
     adata: Any = None
     # The `ids` are text. These are the same as a Parquet file typed them.
     typed_ids: pd.DataFrame = field(default_factory=pd.DataFrame)
+    # The columns of a fit's table that play no other part.
+    feature_names: list = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.typed_ids.columns.empty:
@@ -210,8 +212,14 @@ def _rows_of(frame: pd.DataFrame, roles: Roles, path: Path, how: Reading) -> Dat
 
 
 def read_for_fit(
-    path: Path, dialect: Dialect, roles: Roles, use: str | None, note: Note
+    path: Path,
+    dialect: Dialect,
+    roles: Roles,
+    use: str | None,
+    note: Note,
+    targets_of: Callable[[Dataset], Any] = lambda _: None,
 ) -> Dataset:
+    """`targets_of` finds the rows' labels, before the features, which must not give them away."""
     with reading(path):
         if kind_of(path) in _MATRICES:
             named = roles.ids or roles.ignore or roles.features or roles.text_model
@@ -220,10 +228,14 @@ def read_for_fit(
                     "It is a matrix, with no named columns. Leave out the options that are about "
                     "columns, such as --id, --ignore, --text and --impute."
                 )
-            return _read_matrix(path, roles, use, None, note)
-        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
-        dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
-        if learned := learn_features(frame, roles, how):
+            dataset, frame = _read_matrix(path, roles, use, None, note), None
+        else:
+            frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
+            dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
+            dataset.feature_names = list(feature_columns(frame, roles))
+    targets = targets_of(dataset)
+    with reading(path):
+        if frame is not None and (learned := learn_features(frame, roles, how, targets)):
             table, dataset.encoding = learned
             names = dataset.encoding.names
             # An estimator reads a frame afresh, and would not know what --numeric said.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError, UnclearBlankError
 from labelgraph._core.label_values import AUTO, spelling_of
-from labelgraph._core.labels import encode, refuse_ids
+from labelgraph._core.labels import encode, factorized, refuse_ids
 from labelgraph.io.files import Note
 from labelgraph.tables.cells import UNCALCULATED, FaultyCell, Marks, as_numbers, as_text, words_in
 
@@ -40,10 +40,7 @@ def classes_in(
     cells: pd.Series, markers: Sequence[str] | None, known: Sequence, note: Note
 ) -> np.ndarray:
     """The labels as objects, with None for a blank. Text stays text, and numbers stay numbers."""
-    try:
-        codes, distinct = pd.factorize(_without_errors(cells, markers))
-    except (TypeError, NotImplementedError):
-        raise InputError("The labels are lists or records. Give each row a single label.") from None
+    codes, distinct = factorized(_without_errors(cells, markers))
     refuse_ids(len(distinct))
     # Blanks are gone by now, so nullable and categorical numbers become plain ones.
     found = np.asarray(distinct.infer_objects())

@@ -55,6 +55,12 @@ class LeftOut(Enum):
     ONE_VALUE = "has only one value"
     NO_WORDS = "has no words"
     IDS = "looks like row ids"
+    COPY = "is a copy of the labels"
+    LABELLED_ONLY = "only tells the labelled rows from the others"
+
+
+# A model that left a column out for these reasons takes a matrix with that column or without it.
+LEAKS = (LeftOut.COPY, LeftOut.LABELLED_ONLY)
 
 
 class Cause(Enum):
@@ -88,7 +94,7 @@ class Column:
 
     kind: str
     values: Any = None
-    # The unit that its numbers were written with, or the order of its dates.
+    # The unit that its numbers were written with, their sentinels, or the order of its dates.
     spelling: str | None = None
     left_out: LeftOut = LeftOut.NOT_WANTED
 
@@ -159,6 +165,9 @@ def _read_as(kind: str, cells: pd.Series, reading: Reading, spelling: str | None
         return _dates(cells, reading, reading.date_order or spelling)
     if kind == DURATION:
         return _without_strays(Column(kind, times.as_seconds(cells)), cells, reading)
+    if sentinels := sentinels_in(spelling):
+        column = _read_as(kind, cells, reading, None)
+        return column if isinstance(column, Doubt) else with_gaps(column, sentinels)
     if spelling:
         codes, distinct = pd.factorize(parse.as_text(cells))
         amounts = zip(distinct, map(parse.split_amount, distinct), strict=True)
@@ -166,6 +175,21 @@ def _read_as(kind: str, cells: pd.Series, reading: Reading, spelling: str | None
         cells = pd.Series(np.array(bare, object)[codes], cells.index, object, cells.name)
     numbers = Column(NUMBER, parse.as_numbers(cells, reading.marks), spelling)
     return _without_strays(numbers, cells, reading)
+
+
+def spelling_of_gaps(sentinels: list[float]) -> str | None:
+    return " ".join(map(repr, sentinels)) or None
+
+
+def sentinels_in(spelling: str | None) -> list[float]:
+    """The numbers that a column writes for its gaps. A unit has no digit."""
+    return [*map(float, spelling.split())] if spelling and re.search(r"\d", spelling) else []
+
+
+def with_gaps(column: Column, sentinels: list[float]) -> Column:
+    """A column of numbers, with gaps for its sentinels, which become its spelling."""
+    is_gap = np.isin(column.values, np.array(sentinels, column.values.dtype))
+    return Column(NUMBER, np.where(is_gap, np.nan, column.values), spelling_of_gaps(sentinels))
 
 
 def _without_strays(column: Column, cells: pd.Series, reading: Reading) -> Column | Doubt:

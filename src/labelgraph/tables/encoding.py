@@ -20,6 +20,7 @@ from labelgraph.tables.columns import (
     CATEGORY,
     DATE,
     DURATION,
+    LEAKS,
     NUMBER,
     TEXT,
     UNUSED,
@@ -29,6 +30,7 @@ from labelgraph.tables.columns import (
     Note,
     Reading,
     read_column,
+    sentinels_in,
     settled,
 )
 from labelgraph.tables.parts import Category, Date, Number, Part, Vector
@@ -82,6 +84,25 @@ class Encoding(Lazy):
         """The column that each feature came from."""
         return np.repeat(self.order, [len(self.parts[at].suffixes()) for at in self.order])
 
+    @cached_property
+    def needed(self) -> list[int]:
+        """All columns but those that gave the labels away, which new rows may well lack."""
+        reasons = [one.value for one in LEAKS]
+        return [
+            at
+            for at, part in enumerate(self.parts)
+            if not (isinstance(part, Unused) and part.reason in reasons)
+        ]
+
+    @property
+    def is_of_a_matrix(self) -> bool:
+        """Whether each needed column is one feature, in its own units."""
+        are_numbers = all(self.parts[at].kind == NUMBER for at in self.needed)
+        return are_numbers and not self.is_weighed and len(self.sources) == len(self.needed)
+
+    def sentinels(self, at: int) -> list[float]:
+        return sentinels_in(self.spellings[at] if self.spellings else None)
+
     @property
     def changes_nothing(self) -> bool:
         """Whether the fit's table was all plain numbers."""
@@ -96,10 +117,14 @@ class Encoding(Lazy):
         """Values of the features, summed for each of the table's own columns."""
         return np.bincount(self.sources, shares, minlength=len(self.names))
 
+    def describe(self, at: int) -> str:
+        sentinels = " or ".join(f"{one:g}" for one in self.sentinels(at))
+        return self.parts[at].describe() + f"; {sentinels} counts as a gap" * bool(sentinels)
+
     def report(self) -> pd.DataFrame:
         rows = [
-            (name, part.kind, n_gaps, len(part.suffixes()), part.describe())
-            for name, part, n_gaps in zip(self.names, self.parts, self.n_gaps, strict=True)
+            (self.names[at], part.kind, self.n_gaps[at], len(part.suffixes()), self.describe(at))
+            for at, part in enumerate(self.parts)
         ]
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
 

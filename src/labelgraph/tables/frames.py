@@ -9,27 +9,37 @@ import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_name, as_pandas, column_names, counted, find_names, some_of
+from labelgraph._core.sentinels import find_sentinels
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
 from labelgraph.tables.columns import (
     CATEGORY,
+    LEAKS,
     MOST_LISTED,
     NUMBER,
     TEXT,
     UNUSED,
     Column,
+    Doubt,
     LeftOut,
     Reading,
     read_column,
+    sentinels_in,
     settled,
+    spelling_of_gaps,
     usual_unit,
+    with_gaps,
 )
-from labelgraph.tables.encoding import Encoding, encode, of_plain_numbers
+from labelgraph.tables.encoding import Encoding, Unused, encode, of_plain_numbers
 from labelgraph.tables.inputs import features_of, is_anndata, refuse_other_names
+from labelgraph.tables.leaks import find_leaks
+from labelgraph.tables.parts import Number, Part
 from labelgraph.tables.times import may_be_serial_dates
 
 _KINDS = {"numeric": NUMBER, "categorical": CATEGORY, "text": TEXT, "ignore": UNUSED}
 _IN_PYTHON = Reading()
+# Sentinels are sought among so many values, which takes a hundredth of a second, and so many rows.
+_SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 2**19, 200
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -109,10 +119,17 @@ def with_fields(frame: pd.DataFrame, whole: Collection) -> pd.DataFrame:
 
 
 def encode_table(
-    X: Any, kinds: Mapping[Any, str], reading: Reading = _IN_PYTHON
+    X: Any,
+    kinds: Mapping[Any, str],
+    reading: Reading = _IN_PYTHON,
+    targets: Any = None,
+    names: list | None = None,
 ) -> tuple[Table, Encoding]:
-    """Learn an encoding. `kinds` has what the user said of some columns; the rest are guessed."""
-    frame = as_frame(X)
+    """Learn an encoding. `kinds` has what the user said of some columns; the rest are guessed.
+
+    A column that gives the `targets` away is left out. `names` are for the columns of a matrix.
+    """
+    frame = as_frame(X) if names is None else as_frame(X).set_axis(names, axis=1)
     # In an array of numbers, every column and every row is data.
     is_matrix = not is_table(as_pandas(X)) and _is_numeric(frame)
     frame = with_fields(frame, kinds)
@@ -122,18 +139,19 @@ def encode_table(
             f"X has no column {some_of(unknown)}; it has {some_of(names, MOST_LISTED)}."
         )
     refuse_named_total(frame, reading)
-    if (
-        reading.text_model is not None
-        and len(names) == 1
-        and is_column_of_texts(frame.iloc[:, 0].dropna())
-    ):
-        # However short its texts are, nothing else can be meant.
-        kinds = {names[0]: TEXT, **kinds}
-    found = []
-    for kind, (_, cells) in zip(map(kinds.get, names), frame.items(), strict=True):
-        found.append(
-            read_column(cells, reading, kind, usual_unit(cells) if kind == NUMBER else None)
-        )
+    leaks = {at: why for at, why in find_leaks(frame, targets).items() if names[at] not in kinds}
+    if reading.text_model is not None and len(names) - len(leaks) == 1:
+        at = next(at for at in range(len(names)) if at not in leaks)
+        if is_column_of_texts(frame.iloc[:, at].dropna()):
+            # However short its texts are, nothing else can be meant.
+            kinds = {names[at]: TEXT, **kinds}
+    found: list[Column | Doubt] = []
+    for at, (_, cells) in enumerate(frame.items()):
+        if at in leaks:
+            found.append(Column(UNUSED, left_out=leaks[at]))
+        else:
+            unit = usual_unit(cells) if (kind := kinds.get(names[at])) == NUMBER else None
+            found.append(read_column(cells, reading, kind, unit))
     columns = settled(found, reading)
     if not is_matrix:
         numbers = {at: one.values for at, one in enumerate(columns) if one.kind == NUMBER}
@@ -143,11 +161,28 @@ def encode_table(
             columns[at] = Column(UNUSED, left_out=LeftOut.IDS)
             del numbers[at]
         refuse_sums(numbers.values(), frame.index, reading)
+    if plain := [at for at, one in enumerate(columns) if one.kind == NUMBER and not one.spelling]:
+        rows = _sampled_rows(len(frame), len(plain))
+        sample = np.column_stack([columns[at].values[rows] for at in plain])
+        for at, sentinels in find_sentinels(sample).items():
+            columns[plain[at]] = with_gaps(columns[plain[at]], sentinels)
     if not any(one.kind == TEXT for one in columns):
         _tell_of_no_text(reading)
     table, encoding = encode(names, columns, reading)
+    _tell_of_leaks(names, leaks, reading)
     _tell_what_was_done(encoding, columns, reading)
     return table, encoding
+
+
+def _sampled_rows(n_rows: int, n_columns: int) -> np.ndarray:
+    count = min(n_rows, max(_SAMPLED_VALUES // n_columns, _LEAST_SAMPLED_ROWS))
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
+def _tell_of_leaks(names: list, leaks: Mapping[int, LeftOut], reading: Reading) -> None:
+    for reason in LEAKS:
+        if own := [names[at] for at in leaks if leaks[at] is reason]:
+            reading.warn(f"Column {some_of(own)} {reason.value}, and is left out.")
 
 
 def _tell_of_no_text(reading: Reading) -> None:
@@ -162,7 +197,9 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
     """A line for each column that is more than plain numbers."""
     lines, ids = [], []
     described = zip(encoding.names, encoding.parts, encoding.n_gaps, columns, strict=True)
-    for name, part, n_gaps, column in described:
+    for at, (name, part, n_gaps, column) in enumerate(described):
+        if column.left_out in LEAKS:
+            continue
         if column.left_out is LeftOut.IDS:
             ids.append(name)
         elif part.kind != NUMBER:
@@ -172,7 +209,7 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
             lines.append(f"Column {name!r} is read as numbers. {advice}")
         elif n_gaps:
             rows = counted(n_gaps, "row")
-            lines.append(f"Column {name!r} is empty in {rows}. It is {part.describe()}.")
+            lines.append(f"Column {name!r} is empty in {rows}. It is {encoding.describe(at)}.")
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"{len(lines) - MOST_LISTED} more columns have categories or gaps."]
     for line in lines:
@@ -188,7 +225,12 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
 
 def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) -> Table:
     """The features of new rows. Columns are found by name if both tables have names."""
+    if sp.issparse(X) and encoding.is_of_a_matrix:
+        return _apply_to_sparse(encoding, check_features(X, gaps=True))
     frame, names = with_fields(as_frame(X), set(encoding.names)), encoding.names
+    is_counted = column_names(frame) == [*range(frame.shape[1])]
+    if is_counted and frame.shape[1] == len(encoding.needed) < len(names):
+        X = frame = frame.set_axis([names[at] for at in encoding.needed], axis=1)
     found = find_names(column_names(frame) or [], names)
     if missing := [names[at] for at in encoding.order if found[at] < 0]:
         refuse_other_names(column_names(frame) or [], names, missing)
@@ -205,28 +247,80 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
     return encoding.apply(cells, reading)
 
 
-def features_for_fit(X: Any, text_model: Any = None) -> tuple[Table, Encoding | None]:
+def _apply_to_sparse(encoding: Encoding, table: Any) -> Table:
+    """The needed columns. In sparse rows, a gap is a zero."""
+    if table.shape[1] not in (len(encoding.names), len(encoding.needed)):
+        raise InputError(
+            f"X has {table.shape[1]} features, but the model is expecting {len(encoding.names)} "
+            "features as input."
+        )
+    is_whole = table.shape[1] == len(encoding.names)
+    table = without_gaps(table[:, encoding.needed] if is_whole else table, None)
+    spellings = np.array(encoding.spellings, object)[encoding.needed]
+    for spelling in set(spellings) - {None}:
+        is_sentinel = np.isin(table.data, np.array(sentinels_in(spelling), table.dtype))
+        table.data[is_sentinel & (spellings == spelling)[table.indices]] = 0
+    return table
+
+
+def features_for_fit(
+    X: Any, text_model: Any = None, targets: Any = None
+) -> tuple[Table, Encoding | None]:
     """The features of any table, and their encoding unless the table is all plain numbers."""
     reading = Reading(text_model=text_model)
     X = features_of(X, None).table if is_anndata(X) else X
     if isinstance(X, pd.DataFrame) and not _is_numeric(X):
         X = X.infer_objects()
     if not is_table(X):
-        if not has_gaps(table := check_features(X, gaps=True)):
-            _tell_of_no_text(reading)
-            return table, None
-        if not isinstance(X := table, np.ndarray):
-            return without_gaps(table, None), None
-    elif isinstance(X, pd.DataFrame) and _is_numeric(X):
+        return features_of_matrix(check_features(X, gaps=True), text_model, targets)
+    if isinstance(X, pd.DataFrame) and _is_numeric(X):
         # Plain numbers are the features as they are, with no copy.
         columns = dict(enumerate((table := check_features(X, gaps=True)).T))
-        if not has_gaps(table) and len(find_ids(list(X), columns)) in (0, len(columns)):
+        if _is_plain(table, targets) and len(find_ids(list(X), columns)) in (0, len(columns)):
             refuse_named_total(X, _IN_PYTHON)
             refuse_sums(columns.values(), X.index, _IN_PYTHON)
             _tell_of_no_text(reading)
             return table, None
-    table, encoding = encode_table(X, {}, reading)
+    table, encoding = encode_table(X, {}, reading, targets)
     return check_features(table), encoding
+
+
+def _is_plain(table: Any, targets: Any) -> bool:
+    sample = table[_sampled_rows(*table.shape)]
+    return not (has_gaps(table) or find_sentinels(sample) or find_leaks(table, targets))
+
+
+def features_of_matrix(
+    table: Table, text_model: Any, targets: Any, names: list | None = None
+) -> tuple[Table, Encoding | None]:
+    """A checked matrix as it is, unless it has gaps, sentinels or a column that is a leak."""
+    reading = Reading(text_model=text_model)
+    if isinstance(table, np.ndarray) and not _is_plain(table, targets):
+        table, encoding = encode_table(table, {}, reading, targets, names)
+        return check_features(table), encoding
+    _tell_of_no_text(reading)
+    if isinstance(table, np.ndarray):
+        return table, None
+    leaks, sentinels = find_leaks(table, targets), _sentinels_of_sparse(table)
+    if not (leaks or sentinels):
+        return without_gaps(table, None) if has_gaps(table) else table, None
+    names, kept = names or [*range(table.shape[1])], Number(NUMBER, 0.0)
+    _tell_of_leaks(names, leaks, reading)
+    parts: list[Part] = [
+        Unused(leaks[at].value) if at in leaks else kept for at in range(len(names))
+    ]
+    order = [at for at in range(len(names)) if at not in leaks]
+    spellings = [spelling_of_gaps(sentinels.get(at, [])) for at in range(len(names))]
+    encoding = Encoding(names, parts, [0] * len(names), order, False, spellings)
+    return _apply_to_sparse(encoding, table), encoding
+
+
+def _sentinels_of_sparse(table: sp.csr_array) -> dict[int, list[float]]:
+    """Among mostly zeros, any count lies far out. So only the well-filled columns are judged."""
+    sample = table[_sampled_rows(table.shape[0], 1 + 2 * table.nnz // table.shape[0])]
+    counts = np.bincount(sample.indices, minlength=table.shape[1])
+    filled = np.flatnonzero(2 * counts > sample.shape[0])
+    return {filled[at]: own for at, own in find_sentinels(sample[:, filled].toarray()).items()}
 
 
 def as_numbers(X: Any) -> Any:

@@ -29,6 +29,11 @@ class Inputs:
     def are_weighed(self) -> bool:
         return self.encoding is not None and self.encoding.is_weighed
 
+    @property
+    def needed(self) -> pd.Index:
+        """The names of the columns that new rows must have."""
+        return pd.Index(self.names)[self.encoding.needed if self.encoding else slice(None)]
+
     def in_order(self, X: Any) -> Any:
         """A frame's columns in the fit's order, if it has them all. Anything else is kept."""
         if self.names is None or (own := column_names(X)) is None or own == self.names:
@@ -54,14 +59,14 @@ class Inputs:
         """
         if self.names is None or names is None or names == self.names:
             return X
-        wanted = pd.Index(self.names)
+        wanted = self.needed
         if (repeated := pd.Index(names).duplicated() & pd.Index(names).isin(wanted)).any():
             raise InputError(
                 f"The feature {some_of(pd.Index(names)[repeated])} is named more than once, so it "
                 "cannot be matched. Make the names unique, as AnnData's var_names_make_unique() "
                 "does."
             )
-        found = find_names(names, self.names)
+        found = find_names(names, wanted.tolist())
         table, missing = check_features(X, gaps=True)[:, np.maximum(found, 0)], found < 0
         if not missing.any():
             return table

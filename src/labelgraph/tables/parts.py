@@ -23,10 +23,15 @@ from labelgraph.tables.columns import Note
 _STEP = 1.0
 # Tails are compressed from this many typical distances to the median.
 _KNEE = 2.0
+# A row is wild at this many times the distance from the median that nine in ten stay within. The
+# long tails of incomes and prices end sooner.
+_WILD = 100
 # Each category is a dense feature, so a column keeps at most this many, and this many values.
 _MOST_CATEGORIES, _MOST_CATEGORY_VALUES, _LEAST_ROOM = 1000, 2**27, 32
 # Of more than that, those with under this share of the rows have this many features together.
 _RARE_SHARE, _SHARED_FEATURES = 0.005, 32
+# The middle of a column of lists is found on about so many rows.
+_ROWS_FOR_A_MEDIAN = 1000
 # The length of each cycle in days. It is used if the dates span two of them.
 _CYCLES = {"time of day": 1.0, "day of the week": 7.0, "time of year": 365.2425}
 
@@ -42,6 +47,12 @@ class Part(Protocol):
         """The features, as a dense or sparse matrix with a row for each value."""
 
     def describe(self) -> str: ...
+
+
+def _is_tame(distances: np.ndarray) -> np.ndarray:
+    """Which rows count in a mean or a spread, by their distances from the median."""
+    usual = np.quantile(distances[distances > 0], 0.9, method="lower") if distances.any() else 0
+    return distances <= _WILD * usual
 
 
 @stored("number_part")
@@ -62,14 +73,15 @@ class Number:
         known = values[~gaps] if (gaps := np.isnan(values)).any() else values
         part = cls(kind, float(np.median(known)) if len(known) else 0.0)
         if marked:
-            part.mark = _STEP * (1 if weighed else float(known.std()) or 1)
+            tame = known[_is_tame(np.abs(known - part.median))]
+            part.mark = _STEP * (1 if weighed else float(tame.std()) or 1)
         if not weighed:
             return part
         # Sorted, so that no sum depends on the order of the rows.
         offsets = np.sort(known).astype(float) - part.median
         if offsets.any():
             part.knee = _KNEE * float(np.median(np.abs(offsets[offsets != 0])))
-            drawn_in = np.arcsinh(offsets / part.knee)
+            drawn_in = np.arcsinh(offsets[_is_tame(np.abs(offsets))] / part.knee)
             is_binary = np.isin(drawn_in, drawn_in[[0, -1]]).all()
             part.center = float(drawn_in.mean())
             part.scale = float(_STEP / np.ptp(drawn_in) if is_binary else 1 / drawn_in.std())
@@ -214,6 +226,9 @@ class Vector:
     @classmethod
     def of(cls, values: np.ndarray, variance: float | None) -> "Vector":
         """`variance` is the total that the features should have, or None to keep their units."""
+        some = np.nan_to_num(values[:: -(-len(values) // _ROWS_FOR_A_MEDIAN)])
+        offsets = np.abs(values - np.median(some, axis=0))
+        values = values[_is_tame(np.fmax.reduce(offsets, axis=1, initial=0))]
         counts = np.maximum(np.count_nonzero(~np.isnan(values), axis=0), 1)
         part = cls((np.nansum(values, axis=0, dtype=float) / counts).astype(values.dtype), None)
         if variance is not None:

@@ -125,6 +125,12 @@ def test_a_sentinel_is_a_gap_in_the_fit_and_in_a_new_row(sentinel, form, tmp_pat
     assert_allclose(found, gappy.predict_proba(form(row)), atol=1e-6)
 
 
+def test_new_rows_may_bring_a_sentinel_that_the_fit_lacked():
+    model, is_gap = quick().fit(X, Y), np.random.default_rng(0).random(X.shape) < 0.05
+    marked, gappy = (model.predict_proba(np.where(is_gap, v, X + 0.01)) for v in (-9999, np.nan))
+    assert_allclose(marked, gappy)
+
+
 def test_zeros_caps_long_tails_and_scales_are_no_sentinels():
     rng = np.random.default_rng(0)
     tail, is_rare = rng.lognormal(8, 1, 2000), rng.random(2000) < 0.05

@@ -272,6 +272,8 @@ class Estimator(BaseEstimator):
         table = check_features(X, gaps=True) if takes_gaps else check(X)
         if not (is_named or is_prepared):
             self._check_columns(X, table, reset=False)
+        if takes_gaps and inputs.encoding is None:
+            table = frames.with_new_gaps(table, self._fitted_rows())
         if takes_gaps and frames.has_gaps(table):
             table = frames.without_gaps(table, self._fitted_rows())
         return table

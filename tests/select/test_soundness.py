@@ -87,8 +87,8 @@ def test_wild_unlabelled_rows_leave_the_others_alone(kind):
 def test_wild_cells_in_a_column_of_small_units_leave_the_other_rows_alone():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 2)) * [0.01, 1000]
-    values = np.where(np.arange(300) < 30, X[:, 0], np.nan)
-    truth, X[-3:, 0] = X[:-3, 0].copy(), 999
+    values = np.where(np.arange(300) < 30, -X[:, 0], np.nan)
+    truth, X[-3:, 0] = -X[:-3, 0], 999
     predicted = lg.GraphRegressor().fit(X, values).transduction_[:-3]
     assert np.abs(predicted - truth).max() < 0.001
 

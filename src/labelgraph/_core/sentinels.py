@@ -41,6 +41,12 @@ def find_sentinels(values: np.ndarray) -> dict[int, list[float]]:
     return dict(found)
 
 
+def sentinels_among_features(values: np.ndarray) -> dict[int, list[float]]:
+    """A row that has nothing else is an outlier, and must not pass for a typical row with gaps."""
+    is_flat = ((values == values[:, :1]) & (values != 0)).all(axis=1) & (values.shape[1] > 2)
+    return {} if is_flat.all() else find_sentinels(values[~is_flat])
+
+
 def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_name, as_pandas, column_names, counted, find_names, some_of
-from labelgraph._core.sentinels import find_sentinels
+from labelgraph._core.sentinels import sentinels_among_features
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
 from labelgraph.tables.columns import (
@@ -164,7 +164,7 @@ def encode_table(
     if plain := [at for at, one in enumerate(columns) if one.kind == NUMBER and not one.spelling]:
         rows = _sampled_rows(len(frame), len(plain))
         sample = np.column_stack([columns[at].values[rows] for at in plain])
-        for at, sentinels in find_sentinels(sample).items():
+        for at, sentinels in sentinels_among_features(sample).items():
             columns[plain[at]] = with_gaps(columns[plain[at]], sentinels)
     if not any(one.kind == TEXT for one in columns):
         _tell_of_no_text(reading)
@@ -287,7 +287,7 @@ def features_for_fit(
 
 def _is_plain(table: Any, targets: Any) -> bool:
     sample = table[_sampled_rows(*table.shape)]
-    return not (has_gaps(table) or find_sentinels(sample) or find_leaks(table, targets))
+    return not (has_gaps(table) or sentinels_among_features(sample) or find_leaks(table, targets))
 
 
 def features_of_matrix(
@@ -320,7 +320,9 @@ def _sentinels_of_sparse(table: sp.csr_array) -> dict[int, list[float]]:
     sample = table[_sampled_rows(table.shape[0], 1 + 2 * table.nnz // table.shape[0])]
     counts = np.bincount(sample.indices, minlength=table.shape[1])
     filled = np.flatnonzero(2 * counts > sample.shape[0])
-    return {filled[at]: own for at, own in find_sentinels(sample[:, filled].toarray()).items()}
+    return {
+        filled[at]: own for at, own in sentinels_among_features(sample[:, filled].toarray()).items()
+    }
 
 
 def as_numbers(X: Any) -> Any:
@@ -337,6 +339,19 @@ def _is_numeric(frame: pd.DataFrame) -> bool:
 def has_gaps(table: Table) -> bool:
     values = table if isinstance(table, np.ndarray) else table.data
     return values.dtype.kind == "f" and values.size > 0 and bool(np.isnan(values.min()))
+
+
+def with_new_gaps(table: Table, fitted: Table | None) -> Table:
+    """New rows of plain numbers, with NaN for any sentinel that they bring and the fit lacked."""
+    if not (isinstance(table, np.ndarray) and isinstance(fitted, np.ndarray)):
+        return table
+    if not sentinels_among_features(sample := table[_sampled_rows(*table.shape)]):
+        return table
+    # Beside the fitted rows, the largest values of a small batch may be ordinary.
+    old, is_gap = fitted[_sampled_rows(*fitted.shape)], np.zeros(table.shape, bool)
+    for at, values in sentinels_among_features(np.vstack([old, sample])).items():
+        is_gap[:, at] = np.isin(table[:, at], np.setdiff1d(values, old[:, at]))
+    return np.where(is_gap, np.nan, table) if is_gap.any() else table
 
 
 def without_gaps(table: Table, fitted: Table | None) -> Table:

@@ -98,6 +98,7 @@ EDGE_FILES = {
     "remarks": lambda edges: "# A network\n# From To\n" + EDGE_FILES["no header"](edges),
     "other names": lambda edges: edges.set_axis([*"uvw"], axis=1).to_csv(index=False, sep="\t"),
     "an index and more": lambda edges: edges.assign(year=2024).to_csv(sep=";"),
+    "Excel's line": lambda edges: "sep=;\n" + edges.to_csv(index=False, sep=";"),
 }
 
 
@@ -127,10 +128,12 @@ def test_edges_and_features_go_to_the_classifier_together(network, command):
 def test_faults_of_an_edge_list_are_named(network, refusal, predictions):
     edges, line = network[1], "fit nodes.csv --id id --label kind --output o.csv"
     for faulty, cause in (
-        (edges.astype({"source": int}), "which has ids such as '000'"),
+        (edges.astype({"source": int}), "It has ids such as '000'"),
         (edges.assign(weight=[1, -2, *edges["weight"][2:]]), "Line 3, column 'weight': '-2.0'"),
         (edges[["source"]], "has the columns source, target"),
+        (edges[["target", "weight"]], "has the columns source, target"),
         (edges[:0], "no edges"),
+        (edges.assign(target=[None, *edges["target"][1:]]), "Line 2 has a missing end"),
     ):
         faulty.to_csv("edges.csv", index=False)
         assert cause in refusal(f"{line} --edges edges.csv")

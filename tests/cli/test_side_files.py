@@ -154,3 +154,45 @@ def test_an_edge_with_no_attributes_has_the_weight_1(predictions):
         found.append(predictions("in.csv --id n --label kind --edges e.txt --set decision=argmax"))
     assert found[0].equals(found[1])
     assert float(found[0]["confidence"][1]) == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("header", "confidence"),
+    [
+        ({"weight": "weights", "src": "sources", "dst": "targets"}, 0.75),
+        ({"Weight": "weights", "citing": "sources", "cited": "targets"}, 0.75),
+        ({"V1": "sources", "V2": "targets", "V3": "weights"}, 0.75),
+        ({"to": "targets", "year": "years", "from": "sources", "w": "weights"}, 0.75),
+        ({"kind": "words", "src": "sources", "dst": "targets"}, 0.5),
+        ({"src": "sources", "dst": "targets", "year": "years"}, "Are the numbers in the column"),
+        ({"citing": "sources", "cited": "targets", "year": "years"}, "source, target and perhaps"),
+        ({"year": "years", "citing": "sources", "cited": "targets"}, "source, target and perhaps"),
+    ],
+)
+def test_python_and_the_command_read_edges_alike(header, confidence, predictions, refusal):
+    values = {"sources": ["a", "b"], "targets": ["b", "c"], "weights": [1, 3]}
+    values |= {"years": [1999, 2024], "words": ["cites", "quotes"]}
+    edges = pd.DataFrame({name: values[role] for name, role in header.items()})
+    edges.to_csv("e.csv", index=False)
+    Path("in.csv").write_text("n,kind\na,ant\nb,\nc,bee\n")
+    line = "in.csv --id n --label kind --edges e.csv"
+    if isinstance(confidence, str):
+        assert confidence in refusal(f"fit {line} --output o.csv")
+        with pytest.raises(ValueError, match=confidence):
+            lg.Graph.from_edges(edges)
+        return
+    found = predictions(f"{line} --set decision=argmax")["confidence"]
+    assert float(found[1]) == pytest.approx(confidence, abs=0.01)
+    middle = lg.Graph.from_edges(edges, nodes=[*"abc"]).weights.toarray()[1]
+    assert middle[2] / middle.sum() == confidence
+
+
+@pytest.mark.parametrize(
+    ("ending", "write"),
+    [(".gml", nx.write_gml), (".graphml", nx.write_graphml), (".net", nx.write_pajek)],
+)
+def test_a_network_in_another_format_is_named(ending, write, refusal):
+    write(nx.path_graph(3), f"e{ending}")
+    Path("in.csv").write_text("n,kind\n0,ant\n1,\n2,bee\n")
+    found = refusal(f"fit in.csv --id n --label kind --edges e{ending} --output o.csv")
+    assert f"{ending} is not among the formats that are read" in found

@@ -119,6 +119,26 @@ def test_edges_as_other_libraries_keep_them():
         assert_array_equal(lg.Graph.from_edges(edges).weights.toarray(), expected)
 
 
+@pytest.mark.parametrize("name", [str, lambda row: row + 1, lambda row: f"{row + 1:03}"])
+@each([lg.Harmonic, lg.GraphClassifier])
+def test_nodes_that_are_numbers_out_of_order_need_ids_or_their_order(kind, name):
+    ids = np.array([name(row) for row in range(120)], object)
+    edges = [(ids[one], ids[other]) for one, other in np.argwhere(W.toarray())]
+    expected, y = kind(lg.Graph(W > 0)).fit(None, Y).transduction_, pd.Series(Y, ids)
+    graphs = [lg.Graph(nx.Graph(edges))]
+    graphs += [lg.Graph.from_edges(edges)] if isinstance(ids[0], str) else []
+    for graph in graphs:
+        for rows, labels in ((None, Y), (X, Y), (pd.DataFrame(X), pd.Series(Y)), (X, y[y >= 0])):
+            with pytest.raises(ValueError, match="in that order, or by number"):
+                kind(graph).fit(rows, labels)
+        assert_array_equal(kind(graph).fit(None, y).transduction_, expected)
+        model = kind(graph).fit(None, y[y >= 0])
+        assert_array_equal(model.results()["prediction"][ids], expected)
+        assert model.update(dict(y[y >= 0]) | {ids[7]: 1}).results()["prediction"][ids[7]] == 1
+    listed = lg.Graph.from_edges(edges, nodes=ids[SHUFFLE])
+    assert_array_equal(kind(listed).fit(None, Y[SHUFFLE]).transduction_, expected[SHUFFLE])
+
+
 def test_a_graph_cannot_be_changed_and_is_shared_by_clones():
     source = W.copy()
     graph = lg.Graph(source)
@@ -173,7 +193,7 @@ def test_a_checkpoint_knows_its_graph(tmp_path):
         (lambda: lg.Graph.from_edges([("a", "z")], ["a", "b"]), "name 'z'"),
         (lambda: lg.Graph.from_edges([("a", "b")], ["a", "b", "a"]), "'a' more than once"),
         (lambda: lg.Graph.from_edges([("a", "b"), ("a", None)]), "Edge 1 has a missing end"),
-        (lambda: lg.Graph.from_edges([(0, 1, -2)]), "weight -2"),
+        (lambda: lg.Graph.from_edges([(0, 1, -2)]), "Edge 0, column '2': '-2' is not a"),
         (lambda: lg.Graph.from_edges(edge_frame().rename(columns={"weight": "km"})), "'km'"),
         (lambda: lg.Harmonic(lg.Graph(W)).fit(X[:-1], Y[:-1]), "120 rows, but X has 119"),
         (lambda: lg.Harmonic(lg.Graph(W)).fit(None, Y[:-1]), "120 rows, but y has 119"),

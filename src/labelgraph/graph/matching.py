@@ -19,7 +19,7 @@ from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.networks import as_ids
 from labelgraph.graph.placement import ByFeatures, Placement
-from labelgraph.graph.public import Graph, graph_holding
+from labelgraph.graph.public import Graph, graph_holding, has_two_orders
 from labelgraph.graph.row_graph import MatrixGraph, RowGraph
 from labelgraph.graph.space import Space
 
@@ -42,7 +42,14 @@ def in_order_of(graph: Graph, X: Any, y: Any) -> tuple[Graph, Any]:
         return graph, by_index(pd.RangeIndex(built.graph.n), y) if is_numbered else y
     rows, labelled = _ids_of(own, "X", nodes), _ids_of(any_index_of(y), "y", nodes)
     if rows is None:
-        rows = labelled if labelled is not None and len(labelled) == len(nodes) else nodes
+        is_listed = labelled is not None and len(labelled) == len(nodes)
+        if has_two_orders(graph) and not is_listed and (X is not None or labelled is None):
+            raise InputError(
+                f"The graph's nodes are numbers that came in the order {some_of(nodes)}, so rows "
+                "with no ids may be in that order, or by number. Give X and y the ids as their "
+                "index, or list the ids in row order: Graph.from_edges(edges, nodes=ids)."
+            )
+        rows = labelled if labelled is not None and is_listed else nodes
         if X is not None and not rows.equals(nodes):
             raise InputError(
                 "X has no ids, and y lists the graph's nodes in another order than the graph does, "
@@ -56,7 +63,8 @@ def in_order_of(graph: Graph, X: Any, y: Any) -> tuple[Graph, Any]:
     if labelled is not None:
         y = with_blanks(y.set_axis(labelled), rows).set_axis(rows if own is None else own)
     if rows.equals(nodes):
-        return graph, y
+        # The order is settled now, also for arrays that later meet the fitted model's graph.
+        return graph_holding(built) if has_two_orders(graph) else graph, y
     order, placement = nodes.get_indexer(rows), built.graph.placement
     reordered = MatrixGraph.of(built.graph.weights[order][:, order])
     if isinstance(placement, ByFeatures):

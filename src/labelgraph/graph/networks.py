@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,17 @@ import scipy.sparse as sp
 
 from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_pandas, some_of
+from labelgraph._core.frames import as_pandas, counted, is_shuffled_count, only_counts, some_of
 from labelgraph._core.parameters import check_count
 from labelgraph.graph.edges import Edges
+from labelgraph.graph.precomputed import with_columns_as_rows
+from labelgraph.tables.cells import PLAIN, Marks, as_numbers, text_of
 
 Network = tuple[Any, np.ndarray | None]
 
+END_NAMES = (("source", "target"), ("from", "to"), ("src", "dst"))
+_WEIGHT_NAMES = ("weight", "weights", "w")
+LAYOUT = "An edge list has the columns source, target and perhaps weight."
 # Row numbers this many times larger than the count of edges are ids, whatever their type.
 _MOST_ROWS_PER_EDGE = 1000
 
@@ -34,6 +40,12 @@ def as_ids(ids: Any, what: str) -> pd.Index:
             "an id of its own."
         )
     return index
+
+
+def count_out_of_order(nodes: np.ndarray) -> bool:
+    """Whether ids are the numbers from 0 or from 1 on, perhaps as text, and out of order."""
+    numbers = pd.Index(as_numbers(pd.Series(nodes)))
+    return is_shuffled_count(numbers) or is_shuffled_count(numbers - 1)
 
 
 def from_networkx(network: Any) -> Network:
@@ -55,47 +67,88 @@ def from_adjacency(frame: pd.DataFrame) -> Network:
             "Graph.from_edges."
         )
     rows, columns = as_ids(frame.index, "The index"), as_ids(frame.columns, "The header")
-    # A header that was read from a file is text, even where the index became numbers.
-    order = columns.astype(str).get_indexer(rows.astype(str))
-    if (order >= 0).all():
-        return frame.iloc[:, order], rows.to_numpy(copy=True)
-    unnamed = pd.RangeIndex(len(rows))
-    if rows.equals(unnamed) or columns.equals(unnamed):
-        return frame, (columns if rows.equals(unnamed) else rows).to_numpy(copy=True)
-    raise InputError(
-        f"The adjacency frame has no column for {some_of(rows[order < 0])}. Give its columns the "
-        "same ids as its index."
-    )
+    return with_columns_as_rows(frame), (columns if only_counts(rows) else rows).to_numpy(copy=True)
 
 
-def from_edges(edges: Any, nodes: Any) -> Network:
-    source, target, weights = _columns_of(edges)
-    ends = pd.concat([source, target], ignore_index=True)
-    if ends.hasnans:
-        raise InputError(
-            f"Edge {np.argmax(source.isna() | target.isna())} has a missing end. Give it both a "
-            "source and a target, or leave it out."
-        )
-    ids = None
+def from_edges(edges: pd.DataFrame, nodes: Any) -> Network:
+    """The network of the table that `checked_edges` gives."""
+    ends, ids = pd.concat([edges.iloc[:, 0], edges.iloc[:, 1]]), None
     if isinstance(nodes, Integral) or (nodes is None and _are_whole(ends)):
         n_rows, rows = _numbered_rows(ends, nodes)
     else:
         if nodes is None:
-            nodes = pd.unique(np.column_stack([source, target]).ravel())
+            nodes = pd.unique(edges.iloc[:, :2].to_numpy().ravel())
         elif np.ndim(nodes) == 0 and not hasattr(nodes, "__len__"):
             raise InputError(f"nodes must be a count, or the ids in row order; got {nodes!r}.")
         index = as_ids(nodes, "nodes")
         n_rows, rows, ids = len(index), index.get_indexer(ends), index.to_numpy(copy=True)
-        if (rows < 0).any():
+        if len(unknown := ends[rows < 0].sort_index()):
             raise InputError(
-                f"The edges name {some_of(ends[rows < 0])}, but nodes does not. It has ids such as "
-                f"{some_of(index[:1])}. Spell the ids alike in both, or leave those edges out."
+                f"{edges.index.name} {unknown.index[0]}: the edges name {some_of(unknown)}, but "
+                f"{index.name or 'nodes'} does not. It has ids such as {some_of(index[:1])}. Spell "
+                f"the ids alike in both, or leave out {counted(unknown.index.nunique(), 'edge')}."
             )
+    weights = edges.iloc[:, 2].to_numpy() if edges.shape[1] == 3 else np.ones(len(edges))
     # The first entry of an edge is the one that counts.
     order = np.argsort(-weights, kind="stable")
     first, second = rows.reshape(2, -1)[:, order]
     kept, values = Edges.of_pairs(n_rows, first, second, weights[order])
     return sp.csr_array(kept.matrix(values)), ids
+
+
+def checked_edges(frame: pd.DataFrame, marks: Marks = PLAIN) -> pd.DataFrame:
+    """The columns of the two ends, and of the weights as numbers if there are any.
+
+    Errors name an edge by the frame's index, such as "Line" 3.
+    """
+    edges = frame.iloc[:, _find_columns(frame, marks)].infer_objects()
+    place = edges.index.name
+    if (is_open := edges.iloc[:, :2].isna().any(axis=1)).any():
+        raise InputError(
+            f"{place} {is_open.idxmax()} has a missing end. Give it both a source and a target, or "
+            "leave it out."
+        )
+    if edges.shape[1] == 3:
+        cells = edges.iloc[:, 2]
+        weights = as_numbers(cells, marks).astype(float)
+        if len(bad := cells[~(weights >= 0)]):
+            raise InputError(
+                f"{place} {bad.index[0]}, column {str(cells.name)!r}: {text_of(bad.iloc[0])!r} "
+                "is not a weight, which is a number of at least 0.",
+                flags="If the numbers have commas, set --decimal or --thousands.",
+            )
+        edges.isetitem(2, weights)
+    return edges
+
+
+def _find_columns(frame: pd.DataFrame, marks: Marks) -> list[int]:
+    """The positions of the source, the target and perhaps the weight."""
+    names = [str(name).strip().casefold() for name in frame]
+    # Headings that only count the columns, as R's V1, V2 and V3 do, say nothing about them.
+    is_unnamed = len({name.rstrip(digits) for name in names}) == 1
+    if len(names) in (2, 3) and is_unnamed:
+        return list(range(len(names)))
+    # Of only two columns, w is an end, as in (v, w).
+    weight_names = _WEIGHT_NAMES if len(names) > 2 else ("weight",)
+    weight = [name for name in weight_names if name in names][:1]
+    rest = [name for name in names if name not in weight]
+    ends = next((pair for pair in END_NAMES if set(pair) <= set(rest)), rest)
+    if len(ends) != 2 or any(names.count(name) > 1 for name in [*ends, *weight]):
+        raise InputError(
+            f"The edges have the shape {frame.shape}, and the columns {some_of(list(frame))}. "
+            f"{LAYOUT}",
+            "Give them those names.",
+            flags="Name them so on its first line, with no title above.",
+        )
+    if len(names) == 3 and not weight:
+        (third,) = (at for at, name in enumerate(names) if name not in ends)
+        # Equal weights give the same fit as none.
+        if pd.Series(as_numbers(frame.iloc[:, third], marks)).nunique() > 1:
+            raise InputError(
+                f"Are the numbers in the column {frame.columns[third]!r} weights? If they are, "
+                "rename it to 'weight'. If they are not, drop it."
+            )
+    return [names.index(name) for name in [*ends, *weight]]
 
 
 def _are_whole(ends: pd.Series) -> bool:
@@ -124,8 +177,10 @@ def _numbered_rows(ends: pd.Series, count: Any) -> tuple[int, np.ndarray]:
     return int(count), ends.to_numpy(np.int64)
 
 
-def _frame_of(edges: Any) -> pd.DataFrame:
-    """A row for each edge, from an array, a list, or one of networkx's views."""
+def frame_of(edges: Any) -> pd.DataFrame:
+    """A row for each edge, from a frame, an array, a list, or one of networkx's views."""
+    if isinstance(edges := as_pandas(edges), pd.DataFrame):
+        return edges.reset_index(drop=True)
     if hasattr(edges, "number_of_edges"):
         raise InputError("This is a network, not a list of its edges. Use Graph(network).")
     view = type(edges).__name__
@@ -138,7 +193,7 @@ def _frame_of(edges: Any) -> pd.DataFrame:
         if rows.shape == (2, 3) and rows.dtype.kind in "iu":
             raise InputError(
                 "An array of shape (2, 3) may be three edges, or two with weights. For three "
-                "edges, pass its transpose. For two with weights, pass them as a list."
+                "edges, pass its transpose. For two with weights, pass it as floats."
             )
         # PyTorch Geometric has a row of sources and a row of targets.
         is_wide = rows.ndim == 2 and len(rows) in (2, 3) and rows.shape[1] > 3
@@ -166,34 +221,3 @@ def _are_keys(edges: pd.DataFrame) -> bool:
     if edges[2].dtype.kind != "i" or edges.iloc[0, 2] != 0:
         return False
     return bool((edges.groupby([0, 1], sort=False).cumcount() == edges[2]).all())
-
-
-def _columns_of(edges: Any) -> tuple[pd.Series, pd.Series, np.ndarray]:
-    """The sources, the targets and the checked weights."""
-    if not isinstance(edges := as_pandas(edges), pd.DataFrame):
-        edges = _frame_of(edges)
-    named = edges.rename(columns=lambda name: str(name).strip().lower())
-    if {"source", "target"} <= set(named):
-        edges = named[[name for name in ("source", "target", "weight") if name in named]]
-        if named.shape[1] == 3 and "weight" not in named:
-            other = named.drop(columns=["source", "target"]).iloc[:, 0]
-            if other.dtype.kind in "iuf":
-                raise InputError(
-                    f"Are the numbers in the column {other.name!r} weights? If they are, rename it "
-                    "to 'weight'. If they are not, drop it."
-                )
-    if edges.shape[1] not in (2, 3):
-        raise InputError(
-            "edges must have a row for each edge, and the columns source, target and perhaps "
-            f"weight; got shape {edges.shape}."
-        )
-    edges = edges.reset_index(drop=True).infer_objects()
-    weights = np.ones(len(edges))
-    if edges.shape[1] == 3:
-        weights = pd.to_numeric(edges.iloc[:, 2], errors="coerce").to_numpy(float, na_value=np.nan)
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        at = int(np.argmax(bad))
-        raise InputError(
-            f"Edge {at} has the weight {edges.iloc[at, 2]}; weights must be numbers of at least 0."
-        )
-    return edges.iloc[:, 0], edges.iloc[:, 1], weights

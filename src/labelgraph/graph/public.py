@@ -25,7 +25,9 @@ class Graph:
     the graph, and `labelgraph.save` stores it.
 
     If the graph has `nodes` and X or y has an index of the same ids, rows are matched by id, and
-    results follow the order of that index. A Series y may also list only the labelled ids.
+    results follow the order of that index. A Series y may also list only the labelled ids. Nodes
+    such as "0", "1", ... or 1, 2, ... that merely came in another order are not matched to an
+    array, since it could be in their order or by number.
 
     Parameters
     ----------
@@ -60,15 +62,16 @@ class Graph:
     _built: BuiltGraph
 
     def __init__(self, weights: Any) -> None:
-        nodes, networkx = None, sys.modules.get("networkx")
+        networkx = sys.modules.get("networkx")
         if isinstance(weights, Graph):
-            vars(self)["_built"] = result_of(weights)
-            return
-        if networkx is not None and isinstance(weights, networkx.Graph):
-            weights, nodes = networks.from_networkx(weights)
+            graph = weights
+        elif networkx is not None and isinstance(weights, networkx.Graph):
+            graph = _graph_of(*networks.from_networkx(weights), is_in_order=False)
         elif isinstance(weights := as_pandas(weights), pd.DataFrame):
-            weights, nodes = networks.from_adjacency(weights)
-        vars(self)["_built"] = _built_from(weights, nodes)
+            graph = _graph_of(*networks.from_adjacency(weights))
+        else:
+            graph = _graph_of(weights, None)
+        vars(self).update(vars(graph))
 
     @classmethod
     def from_edges(cls, edges: Any, nodes: Any = None) -> "Graph":
@@ -78,9 +81,10 @@ class Graph:
         ----------
         edges : array-like of shape (n_edges, 2), or DataFrame
             The two ends of each edge, and perhaps its weight in a third column. A frame's columns
-            source, target and weight are found by name if it has them. An array of shape
-            (2, n_edges) and networkx's views of edges work too. An edge that is listed more than
-            once, in either direction, gets its largest weight.
+            are found by name: source and target (or from and to, or src and dst), and weight. Ends
+            may have any names if no other column could be one, but weights must be named so. An
+            array of shape (2, n_edges) and networkx's views of edges work too. An edge that is
+            listed more than once, in either direction, gets its largest weight.
         nodes : int or array-like, optional
             The number of rows, if the ends are row numbers, or else the rows' ids in row order. By
             default integers are row numbers, and other ids are rows in order of first appearance.
@@ -98,7 +102,9 @@ class Graph:
         >>> lg.Harmonic(graph).fit(None, [0, -1, -1, 1]).transduction_
         array([0, 0, 1, 1])
         """
-        return graph_holding(_built_from(*networks.from_edges(edges, nodes)))
+        edges = networks.checked_edges(networks.frame_of(edges).rename_axis("Edge"))
+        weights, ids = networks.from_edges(edges, nodes)
+        return _graph_of(weights, ids, is_in_order=nodes is not None)
 
     @property
     def weights(self) -> sp.csr_array:
@@ -119,7 +125,7 @@ class Graph:
         raise AttributeError("A Graph cannot be changed. Make a new one with Graph(weights).")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_built": self._built}
+        return {"_built": self._built, "_has_two_orders": has_two_orders(self)}
 
     def __sklearn_clone__(self) -> "Graph":
         return self
@@ -131,9 +137,19 @@ class Graph:
         return self._built
 
 
-def _built_from(weights: Any, nodes: np.ndarray | None) -> BuiltGraph:
+def _graph_of(weights: Any, nodes: np.ndarray | None, is_in_order: bool = True) -> Graph:
+    """`is_in_order` says that the user chose the order of the nodes."""
     with using_threads(None):
-        return BuiltGraph(MatrixGraph.of(check_matrix(weights, "precomputed")), nodes=nodes)
+        built = BuiltGraph(MatrixGraph.of(check_matrix(weights, "precomputed")), nodes=nodes)
+    graph = graph_holding(built)
+    if nodes is not None and not is_in_order:
+        vars(graph)["_has_two_orders"] = networks.count_out_of_order(nodes)
+    return graph
+
+
+def has_two_orders(graph: Graph) -> bool:
+    """Whether the nodes are numbers in an order that nobody chose."""
+    return vars(graph).get("_has_two_orders", False)
 
 
 def graph_holding(built: BuiltGraph) -> Graph:

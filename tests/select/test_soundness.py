@@ -219,3 +219,34 @@ def test_poisson_leaves_a_class_of_few_labels_its_own_component(digits):
     y = draw_labels(truth, per_class=60, random_state=0)
     y[np.flatnonzero(y == digits[0])[3:]] = -1
     assert right(lg.Poisson().fit(X, y), truth, y < 0) > 0.95
+
+
+def test_a_description_of_a_small_class_does_not_take_the_rows_that_match_none():
+    rng = np.random.default_rng(0)
+    filler = ["a", "an", "it", "to", "of", "we", "you", "they", "here", "there", "now", "then"]
+    topics = [
+        ["parcel", "late", "courier", "box", "depot", "van", "doorstep", "stamp"],
+        ["refund", "charge", "invoice"],
+        ["password", "login", "locked"],
+    ]
+    truth = np.repeat([0, 1, 2], [190, 10, 10])
+    texts = [" ".join([*rng.choice(filler, 5), *rng.choice(topics[one], 2)]) for one in truth]
+    said = {0: "parcel late", 1: "refund charge", 2: "password login"}
+    model = lg.GraphClassifier().fit(texts, None, descriptions=said)
+    assert right(model, truth, slice(None)) > 0.9
+
+
+@pytest.mark.parametrize("n_misleading", [4, 15])
+def test_misleading_descriptions_beside_one_label_a_class_cost_little(n_misleading):
+    rng, truth = np.random.default_rng(0), np.arange(1000) % 40
+    centers = rng.normal(size=(40, 24))
+    X, y = (
+        centers[truth] + rng.normal(0, 0.7, (1000, 24)),
+        np.where(np.arange(1000) < 40, truth, -1),
+    )
+    centers[:n_misleading] = np.roll(centers[:n_misleading], 1, axis=0)
+    alone, described = (
+        right(lg.GraphClassifier(effort="low").fit(X, y, descriptions=said), truth, y < 0)
+        for said in (None, dict(enumerate(centers)))
+    )
+    assert described > alone - 0.01

@@ -19,7 +19,12 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._core.labels import Labels, with_classes
+from labelgraph._core.targets import Targets
 from labelgraph._core.validation import Table
+from labelgraph.graph.row_graph import RowGraph
+from labelgraph.inference.method import Task
+from labelgraph.inference.poisson import PoissonMethod
+from labelgraph.linalg.system import Solver
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.tables.descriptions import Descriptions
@@ -41,10 +46,22 @@ _SAMPLE_ROWS = 20_000
 _PER_CLASS, _IN_ALL = 5, 100
 # They are spread over this share of the rows that it wins, the clearest.
 _CLEAR_SHARE = 0.8
+# A stand-in matches its description at least this share as well as the class's best rows do.
+_LEAST_MATCH = 0.3
 # From so many labels on, a class gets none.
 _ENOUGH_LABELS = 5
 # Descriptions count in full if they get this far from chance towards predicting every label.
 _FULL_TRUST = 0.4
+# The labels dispute a description if they give its class at most this share of its rows.
+_AGREED_SHARE = 0.2
+# Apt names of classes were disputed at most about this often, and names of one word more often.
+_MOST_DISPUTED = 0.22
+# A label that lies among another class wins few rows: less than this share of the mean.
+_STRAY_SIZE = 0.8
+# A description is plausible if its class is among the labels' first few on this share of its rows.
+_NEAR_RANKS, _NEAR_SHARE = 3, 0.3
+# Only the order of the labels' scores is used.
+_SOLVER = Solver(tol=1e-4)
 
 
 class _Rows:
@@ -84,9 +101,10 @@ class Guesses:
 
     descriptions: Descriptions
     codes: np.ndarray
-    # For each description, the rows that it wins, the clearest first. One that wins none has the
-    # row that it comes nearest to winning, and one that says nothing has no row.
+    # For each description, the rows that it wins and fits, the clearest first. One that wins none
+    # has the row that it comes nearest to winning, and one that says nothing has no row.
     ranked: list[np.ndarray]
+    graph: RowGraph
 
     @classmethod
     def of(
@@ -108,9 +126,11 @@ class Guesses:
         codes, clearness = scores.argmax(axis=1), by_blocks(lambda p: _leads(scores[p]), n_rows)
         order = np.lexsort((-clearness[np.arange(n_rows), codes], codes))
         ranked = np.split(order, np.cumsum(np.bincount(codes, minlength=len(is_blank)))[:-1])
+        matches = basis.smoothed(_above_the_others(told, sample, chances, 0), 2)
         for at, won in enumerate(ranked):
-            ranked[at] = won[:0] if is_blank[at] else won if len(won) else _best(clearness[:, at])
-        return cls(descriptions, codes, ranked)
+            clear = won[_fit_well(matches[won, at])] if len(won) else _best(clearness[:, at])
+            ranked[at] = won[:0] if is_blank[at] else clear
+        return cls(descriptions, codes, ranked, basis.graph)
 
     def agreement(self, labels: Labels) -> tuple[int, int]:
         """How many labels the descriptions predict, and how many are of a described class."""
@@ -122,9 +142,10 @@ class Guesses:
         """The labels and the stand-ins. A class's stand-ins are one group, held out together."""
         places, codes = with_classes(labels, self.descriptions.classes)[1], labels.codes.copy()
         counts = self._counts(labels, labels.counts[places])
+        ranked = self._checked(labels, places, counts)
         # Those with the fewest rows to choose from go first.
-        for at in np.argsort([*map(len, self.ranked)], kind="stable"):
-            rows = self.ranked[at][codes[self.ranked[at]] < 0]
+        for at in np.argsort([*map(len, ranked)], kind="stable"):
+            rows = ranked[at][codes[ranked[at]] < 0]
             count = min(counts[at], int(np.ceil(_CLEAR_SHARE * len(rows))))
             ranks = np.arange(count) * max(1, _CLEAR_SHARE * len(rows) / max(count, 1))
             codes[rows[ranks.astype(int)]] = places[at]
@@ -139,6 +160,38 @@ class Guesses:
                 "one of those rows."
             )
         return taught if len(taught.indices) > len(labels.indices) else labels
+
+    def _checked(self, labels: Labels, places: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+        """`ranked`, checked against what the labels alone predict.
+
+        A dispute means a misleading description or a stray label. A few disputes are mostly stray
+        labels, which is where descriptions help most. With more, the labels decide every row.
+        """
+        ranked, tested = list(self.ranked), np.flatnonzero(counts * labels.counts[places])
+        if len(tested) == 0:
+            return ranked
+        scores = PoissonMethod(_SOLVER).solve(Task(self.graph, Targets.of(labels))).scores
+        sizes = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
+        # For each of a description's rows, how many classes the labels put before its own.
+        behind = {
+            at: (scores[ranked[at]] > scores[ranked[at], places[at], None]).sum(axis=1)
+            for at in tested
+        }
+        disputed = {
+            at for at, ranks in behind.items() if np.sum(ranks == 0) <= _AGREED_SHARE * len(ranks)
+        }
+        are_doubted = len(disputed) > max(1, _MOST_DISPUTED * len(tested))
+        for at, ranks in behind.items():
+            is_stray = sizes[places[at]] < _STRAY_SIZE * sizes.mean()
+            is_plausible = np.sum(ranks < _NEAR_RANKS) > _NEAR_SHARE * len(ranks)
+            if at in disputed and (are_doubted or not (is_stray or is_plausible)):
+                # With fewer stand-ins than its rivals, the class would lose rows to them.
+                nearest = np.argsort(-scores[:, places[at]], kind="stable")
+                count = min(int(np.ceil(counts[at] / _CLEAR_SHARE)), max(len(ranks), _PER_CLASS))
+                ranked[at] = nearest[labels.unlabeled[nearest]][:count]
+            elif are_doubted:
+                ranked[at] = ranked[at][ranks == 0]
+        return ranked
 
     def _counts(self, labels: Labels, n_labels: np.ndarray) -> np.ndarray:
         """Fewer stand-ins as a class's labels arrive, and as the labels contradict descriptions."""
@@ -177,6 +230,12 @@ def _chances(scores: np.ndarray) -> np.ndarray:
 def _leads(scores: np.ndarray) -> np.ndarray:
     """Mostly the logarithm of the chance, and a little the score itself."""
     return scores - logsumexp(_with_no_class(scores), axis=1, keepdims=True) / (_SHARPNESS + 1)
+
+
+def _fit_well(matches: np.ndarray) -> np.ndarray:
+    """A small class also wins many rows that match no description. They must not stand for it."""
+    best = np.sort(matches)[-_PER_CLASS:].mean()
+    return matches >= min(_LEAST_MATCH * best, best)
 
 
 def _best(values: np.ndarray) -> np.ndarray:

@@ -99,3 +99,5 @@ benchmarks-quick: data
 	$(BIN)/asv machine --yes
 	LABELGRAPH_BENCH_QUICK=1 $(BIN)/asv run --quick --show-stderr --launch-method forkserver \
 		-E existing:$(BIN)/python
+# Once more in the environment that asv builds for a commit, as `asv continuous` does.
+	LABELGRAPH_BENCH_QUICK=1 $(BIN)/asv run --quick --show-stderr --dry-run --bench Stages.time_solve 'HEAD^!'

@@ -12,6 +12,7 @@ import pytest
 
 import labelgraph as lg
 from labelgraph._core.atomic import replacing
+from labelgraph.cli.main import run
 from labelgraph.storage import checkpoint
 from tests.samples import blobs
 
@@ -61,6 +62,38 @@ def test_bound_threads_keep_all_their_cores(first, variables, cores):
     lines = printed(program, **variables).splitlines()
     assert lines[0] == f"{cores} {cores}"
     assert f"threads: {len(cores)}" in lines
+
+
+def test_the_first_number_of_a_list_caps_the_threads(monkeypatch, capsys):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1,4")
+    run(["info"])
+    assert "OMP_NUM_THREADS 1\n" in capsys.readouterr().out
+
+
+@on_linux
+def test_a_full_disk_under_a_workbook_gives_one_line(tmp_path):
+    import resource
+
+    (tmp_path / "in.csv").write_text("a,kind\n1,ant\n2,\n3,\n8,\n9,bee\n")
+    line = "-m labelgraph fit in.csv --label kind --method Harmonic --output o.xlsx --quiet"
+    done = subprocess.run(
+        [sys.executable, "-B", *line.split()],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+    )
+    assert done.returncode == 1
+    assert done.stderr == "labelgraph: error: o.xlsx: could not be written (File too large)\n"
+
+
+@pytest.mark.parametrize("package", ["python_calamine", "openpyxl"])
+def test_the_extra_with_a_missing_package_is_named(package, monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / "in.xlsx").touch()
+    assert run(["fit", "in.xlsx", "--label", "kind", "--output", "o.xlsx"]) == 2
+    assert f"package {package}. Install labelgraph's 'io' extra" in capsys.readouterr().err
 
 
 @on_linux

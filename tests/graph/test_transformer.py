@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -92,3 +93,12 @@ def test_scanpy_builds_the_graph_that_it_would_itself():
 def test_it_is_saved_and_loaded(tmp_path):
     lg.save(fitted := lg.NeighborsTransformer(metric="cosine").fit(X), tmp_path / "model")
     assert_same_rows(lg.load(tmp_path / "model").transform(NEW), fitted.transform(NEW))
+
+
+def test_rows_of_zeros_are_at_cosine_distance_1():
+    rows = np.random.default_rng(0).random((8, 3))
+    rows[:3] = 0
+    transformer = lg.NeighborsTransformer(7, metric="cosine")
+    assert_allclose(transformer.fit_transform(rows).toarray(), cosine_distances(rows), atol=1e-12)
+    found = transformer.transform(rows[:4]).toarray()
+    assert_allclose(found, cosine_distances(rows[:4], rows), atol=1e-12)

@@ -91,6 +91,16 @@ def test_a_cut_off_or_damaged_file_is_named(saved):
             lg.load(saved)
 
 
+@pytest.mark.parametrize("shift", [-1000, 1000])
+def test_positions_outside_the_table_are_refused(saved, shift):
+    def shifted(name, content):
+        array = np.load(io.BytesIO(content)) if name.endswith(".npy") else np.empty(0)
+        return npy(array + shift) if array.ndim == 2 and array.dtype.kind == "i" else content
+
+    with pytest.raises(ValueError, match="neighbors points outside its table"):
+        lg.load(rewritten(saved, shifted))
+
+
 def test_a_later_format_asks_for_an_upgrade(saved):
     def later(name, content):
         return json.dumps(json.loads(content) | {"version": 99}) if "json" in name else content

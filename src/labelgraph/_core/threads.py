@@ -41,7 +41,6 @@ class _Process:
         self.lock = threading.Lock()
         self.calls = 0
         self.limiter: Any = None
-        self.is_forked = False
 
     def __enter__(self) -> None:
         with self.lock:
@@ -56,7 +55,6 @@ class _Process:
                 self.limiter.restore_original_limits()
 
     def forked(self) -> None:
-        self.is_forked = True
         self.lock = threading.Lock()
 
 
@@ -69,20 +67,29 @@ def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _own_variable(name: str) -> str:
+    """A variable's value, unless a local Dask cluster wrote it here for its workers."""
+    value = os.environ.get(name, "")
+    if "distributed" in sys.modules:
+        import dask.config
+        import psutil
+
+        written = dask.config.get("distributed.nanny.pre-spawn-environ")
+        if written.keys() <= os.environ.keys() and value == str(written.get(name)):
+            return psutil.Process().environ().get(name, "")  # as the process started
+    return value
+
+
 def thread_limits() -> dict[str, int]:
     """The cores of this process, and each variable that caps its threads."""
-    caps = {name: os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")}
-    # A local Dask cluster writes both of these into its parent, meaning them for its workers.
-    is_marked = "distributed" in sys.modules and "MALLOC_TRIM_THRESHOLD_" in os.environ
-    if is_marked and caps["OMP_NUM_THREADS"] == "1":
-        import psutil  # Dask needs it too; it reads the variables that the process started with
-
-        caps["OMP_NUM_THREADS"] = psutil.Process().environ().get("OMP_NUM_THREADS", "")
     with unpinned():
-        cores = cpu_count()
-    return {"cores": cores} | {
-        name: int(cap) for name, cap in caps.items() if cap.isdigit() and int(cap)
-    }
+        limits = {"cores": cpu_count()}
+    for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
+        # OpenMP takes a list, with a number for each level of nested loops.
+        outermost = _own_variable(name).partition(",")[0].strip()
+        if outermost.isdigit() and int(outermost):
+            limits[name] = int(outermost)
+    return limits
 
 
 def available_threads() -> int:
@@ -94,25 +101,19 @@ def n_threads() -> int:
     return _allowed.get() or available_threads()
 
 
-@cache
-def _is_forked(pid: int) -> bool:
-    """The system is asked, since the fork may have come before this package was imported.
-
-    `pid` is this process, so that a child never inherits the cached answer of its parent.
-    """
-    status = Path("/proc/self/stat")
-    if not status.exists():
-        return _process.is_forked
-    return bool(int(status.read_bytes().rpartition(b")")[2].split()[_FLAGS_FIELD]) & _FORKED_FLAG)
+def _is_forked() -> bool:
+    """Linux is asked, since the fork may have come before this package was imported."""
+    fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    return bool(int(fields[_FLAGS_FIELD]) & _FORKED_FLAG)
 
 
 @contextmanager
 def _safe_after_a_fork() -> Iterator[None]:
-    """OpenMP's threads do not survive a fork, and the child would wait for them for ever.
+    """The threads of GCC's OpenMP do not survive a fork, and the child would wait for ever.
 
     Any library may have started them, so in a forked process OpenMP's loops run on one thread.
     """
-    levels = swap_parallel_levels(0) if _is_forked(os.getpid()) else None
+    levels = swap_parallel_levels(0) if sys.platform == "linux" and _is_forked() else None
     try:
         yield
     finally:

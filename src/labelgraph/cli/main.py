@@ -1,10 +1,12 @@
 """Parses the arguments, and turns what happens into an exit status and at most one line."""
 
 import argparse
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib.metadata import requires
 from typing import Any, NoReturn
 
 import labelgraph
@@ -23,11 +25,6 @@ _COMMANDS = {
     "graph": graph,
     "sweep": sweep,
     "info": info,
-}
-_EXTRAS = {
-    "io": ("openpyxl", "python_calamine", "anndata"),
-    "plot": ("matplotlib",),
-    "cluster": ("dask", "distributed"),
 }
 _EPILOG = """examples:
   labelgraph fit mail.csv --label topic --output predictions.csv --model mail.lgz
@@ -78,7 +75,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     stopped = f"labelgraph: stopped by a signal; {_what_a_stop_leaves(options)}\n"
     exit_on((signal.SIGTERM, signal.SIGUSR1), STOPPED, stopped.encode())
+    sys.unraisablehook = _show_unless_a_write_failed
     return _execute(options)
+
+
+def _show_unless_a_write_failed(unraisable: Any) -> None:
+    """A workbook that could not be written fails again when it is freed, after the error's line."""
+    if not isinstance(unraisable.exc_value, OSError):
+        sys.__unraisablehook__(unraisable)
 
 
 def _what_a_stop_leaves(options: argparse.Namespace) -> str:
@@ -96,6 +100,13 @@ def run(arguments: Sequence[str] | None) -> int:
     return _execute(_parser().parse_args(arguments))
 
 
+def _extra_with(package: str) -> str | None:
+    """The first of labelgraph's extras that installs a package."""
+    line = rf'(?m)^{package.replace("_", "[-_]")}(?![\w-]).*extra == "(\w+)"'
+    found = re.search(line, "\n".join(requires("labelgraph") or ()))
+    return found[1] if found else None
+
+
 def _execute(options: argparse.Namespace) -> int:
     options.notes = {}
     try:
@@ -108,12 +119,12 @@ def _execute(options: argparse.Namespace) -> int:
         return _fail(INTERRUPTED, "interrupted")
     except MemoryError as error:
         return _fail(1, f"out of memory. Use fewer rows or columns, or more memory. {error}")
-    except ImportError as error:
-        for extra, packages in _EXTRAS.items():
-            if missing := [package for package in packages if package in str(error)]:
-                advice = f"Install labelgraph's '{extra}' extra: pip install 'labelgraph[{extra}]'"
-                return _fail(BAD_INPUT, f"This needs the package {missing[0]}. {advice}")
-        raise
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        if not (extra := _extra_with(package)):
+            raise
+        advice = f"Install labelgraph's '{extra}' extra: pip install 'labelgraph[{extra}]'"
+        return _fail(BAD_INPUT, f"This needs the package {package}. {advice}")
     except OSError as error:
         named = isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)
         named |= isinstance(error, NotADirectoryError | FileExistsError)

@@ -16,7 +16,7 @@ from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.search.auto import SEARCHES, Neighbors, find_neighbors, query_neighbors
-from labelgraph.graph.space import METRICS
+from labelgraph.graph.space import METRICS, Space
 from labelgraph.graph.weights import Kernel
 from labelgraph.storage.records import stored
 
@@ -124,8 +124,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         lists = result_of(self.fit(X))
         n, count = len(lists.found.ids), self._count(len(lists.found.ids))
         ids = np.column_stack([np.arange(n, dtype=np.int32), lists.found.ids[:, : count - 1]])
-        squared = np.column_stack([np.zeros(n), lists.found.squared[:, : count - 1]])
-        return self._matrix(ids, squared)
+        distances = _distances(lists.placement.space, lists.found.squared[:, : count - 1])
+        return self._matrix(ids, np.column_stack([np.zeros(n), distances]))
 
     @on_one_fit
     @with_shared_entries
@@ -156,7 +156,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
             placement.check_unchanged(np.empty(0, int))
             ids, squared = query_neighbors(placement.index, space, queries, self._count(space.n))
             placement.check_unchanged(ids.ravel())
-        return self._matrix(ids, squared)
+        return self._matrix(ids, _distances(queries, squared))
 
     def _check_parameters(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
@@ -186,11 +186,14 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         placement = ByFeatures(job.table, metric, found.index, Kernel(1.0), found.ids.shape[1])
         return NeighborLists(placement.knowing(space=space), found)
 
-    def _matrix(self, ids: np.ndarray, squared: np.ndarray) -> sp.csr_matrix:
-        placement = result_of(self).placement
-        if self.mode == "connectivity":
-            values = np.ones(ids.shape)
-        else:
-            values = squared / 2 if placement.metric.kind == "cosine" else np.sqrt(squared)
+    def _matrix(self, ids: np.ndarray, distances: np.ndarray) -> sp.csr_matrix:
+        values = np.ones(ids.shape) if self.mode == "connectivity" else distances
         # A matrix rather than an array, as scikit-learn gives and its consumers expect.
-        return sp.csr_matrix(distance_matrix(ids, values, placement.space.n))
+        return sp.csr_matrix(distance_matrix(ids, values, result_of(self).placement.space.n))
+
+
+def _distances(queries: Space, squared: np.ndarray) -> np.ndarray:
+    if queries.metric == "euclidean":
+        return np.sqrt(squared)
+    # As in scikit-learn, a row of zeros has a cosine of 0 with any row, even another of zeros.
+    return np.where(queries.empty_rows()[:, None], 1.0, squared / 2)

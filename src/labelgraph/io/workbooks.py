@@ -60,7 +60,7 @@ def read_sheet(path: Path, name: str | None, note: Note) -> pd.DataFrame:
     with _opened(path) as book:
         title = _chosen_sheet(book, name, path, note)
         faulty = _faulty_cells(path, title)
-        sheet = book.get_sheet_by_name(title)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
         rows, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
     corners = [(len(rows), len(rows[0]) if rows else 0), *((r + 1, c + 1) for r, c in faulty)]
     cells = np.full(np.max(corners, axis=0), None)

@@ -106,5 +106,7 @@ def _check_arrays(tag: str, fields: dict[str, Any], sizes: Sizes) -> None:
         for name, size in zip(form.shape, array.shape, strict=True):
             _agree(sizes, name, size, where)
     for where, array, form in arrays:
-        if form.below and array.size and array.max() >= sizes[form.below]:
+        if form.least is None or not array.size:
+            continue
+        if array.min() < form.least or (form.below and array.max() >= sizes[form.below]):
             raise ValueError(f"{where} points outside its table")

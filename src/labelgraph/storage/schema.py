@@ -13,19 +13,20 @@ FORMAT_VERSION = 3
 
 @dataclass(frozen=True)
 class Array:
-    """A dense or sparse array, or None. If it holds positions, they are less than `below`."""
+    """A dense or sparse array, or None. Positions are at least `least`, and less than `below`."""
 
     kinds: str
     shape: tuple[str, ...]
     below: str | None = None
+    least: int | None = None
 
 
 def numbers(*shape: str) -> Array:
     return Array("fiub", shape)
 
 
-def positions(*shape: str, below: str | None = None) -> Array:
-    return Array("iu", shape, below)
+def positions(*shape: str, below: str | None = None, least: int = 0) -> Array:
+    return Array("iu", shape, below, least)
 
 
 def names(*shape: str) -> Array:
@@ -64,7 +65,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "table_encoder": {"parameters": VALUE, "encoding": VALUE},
     "graph": {"built": VALUE},
     "source": {"encoding": VALUE, "ids": VALUE, "rows": VALUE, "label": VALUE},
-    "labels": {"classes": names("C"), "codes": positions("N", below="C")},
+    "labels": {"classes": names("C"), "codes": positions("N", below="C", least=-1)},
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},
     "encoding": dict.fromkeys(
@@ -148,7 +149,8 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "tree_index": {},
     "joined_index": {"parts": VALUE, "sizes": VALUE},
     "sparse_index": {"budget": VALUE, "n_candidates": VALUE},
-    "descent_index": {"graph": positions("n", "width", below="n"), "seed": VALUE},
+    # pynndescent writes -1 where it found too few candidates.
+    "descent_index": {"graph": positions("n", "width", below="n", least=-1), "seed": VALUE},
     "cell_index": {
         "frame": VALUE,
         "partition": VALUE,

@@ -250,3 +250,10 @@ def test_misleading_descriptions_beside_one_label_a_class_cost_little(n_misleadi
         for said in (None, dict(enumerate(centers)))
     )
     assert described > alone - 0.01
+
+
+def test_a_wild_row_does_not_drown_the_descriptions():
+    X, truth = load_wine(return_X_y=True)
+    said = {one: X[truth == one].mean(axis=0) for one in range(3)}
+    model = lg.GraphClassifier().fit(np.vstack([X, np.full(13, 1e9)]), None, descriptions=said)
+    assert np.mean(model.transduction_[:-1] == truth) > 0.88

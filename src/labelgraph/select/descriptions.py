@@ -25,7 +25,7 @@ from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.method import Task
 from labelgraph.inference.poisson import PoissonMethod
 from labelgraph.linalg.system import Solver
-from labelgraph.select.axes import by_blocks
+from labelgraph.select.axes import by_blocks, sample_of
 from labelgraph.select.basis import Basis
 from labelgraph.tables.descriptions import Descriptions
 
@@ -75,7 +75,14 @@ class _Rows:
         self._scale = scale if columns is None else scale[columns]
         self._by_direction = sp.issparse(table) or len(self._scale) >= _EMBEDDING_COLUMNS
         self.sample = slice(None, None, 1 + table.shape[0] // _SAMPLE_ROWS)
-        self._some = self.points(table[self.sample])
+        # A wild row is drawn in to the range of the others, or it would set every scale.
+        bulk = None if self._by_direction else self.points(sample_of(table))
+        self._range = None if bulk is None else (bulk.min(axis=0), bulk.max(axis=0))
+        self._some = self._at(self.sample)
+
+    def _at(self, part: slice) -> Table:
+        points = self.points(self._table[part])
+        return points if self._range is None else np.clip(points, *self._range)
 
     def points(self, rows: Table) -> Table:
         rows = (rows if self._columns is None else rows[:, self._columns]).astype(float)
@@ -87,7 +94,7 @@ class _Rows:
 
     def nearness(self, centers: Table) -> np.ndarray:
         def of_block(part: slice) -> np.ndarray:
-            points = self.points(self._table[part])
+            points = self._at(part)
             if self._by_direction:
                 return safe_sparse_dot(points, centers.T, dense_output=True)
             return -cdist(points, centers)

@@ -24,6 +24,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import checking_input
 from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index, column_names
 from labelgraph._core.lazy import uncached
+from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import seed_of
 from labelgraph._core.progress import reporting
 from labelgraph._core.row_index import index_of
@@ -33,14 +34,14 @@ from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
 from labelgraph.tables import frames
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
-from labelgraph.tables.encoding import Encoding
+from labelgraph.tables.encoding import Encoding, NewRows
 from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
 
 Model = TypeVar("Model", bound="Estimator")
 Call = TypeVar("Call", bound=Callable)
 
 # These change how a fit runs, not what it finds, so a checkpoint outlives a change of them.
-_INCIDENTAL = ("n_jobs", "verbose")
+_INCIDENTAL = ("n_jobs", "verbose", "unlike_rows")
 _BY_NAME: dict[str, type[Estimator]] = {}
 
 
@@ -129,6 +130,7 @@ class Estimator(BaseEstimator):
         """
         return self._fit_on(lambda: self._read(as_pandas(X), as_labels(y)), checkpoint)
 
+    @one_at_a_time
     def _fit_on(self, read: Callable[[], Job], checkpoint: str | os.PathLike | None) -> Self:
         previous = self.__dict__
         self.__dict__ = uncached(self) | {"_before_the_fit": previous}
@@ -190,7 +192,7 @@ class Estimator(BaseEstimator):
         refuse_edge_list(X, y, n_rows)
         # First, since the features may take minutes.
         labels = (read_labels or self._read_labels)(y, n_rows)
-        X, inputs = X if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
+        X, inputs = (X.table, X.inputs) if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
         table, encoding = self._features(X, inputs, check, labels)
         self._inputs = inputs = replace(inputs, encoding=encoding)
         if inputs.encoding is None:
@@ -251,18 +253,21 @@ class Estimator(BaseEstimator):
         with checking_input():
             validate_data(self, X if named else table, reset=reset, skip_check_array=True)
 
-    def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> Table:
+    def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> NewRows:
         """The features of new rows, made as the fit's were, with columns matched by name."""
         inputs, X = self._inputs, as_pandas(X)
         if is_anndata(X):
             X = features_of(X, inputs.layer)
-        is_encoded = False
+        is_encoded, as_read = False, None
         if is_prepared := isinstance(X, Prepared):
+            # A model of format 1 was given features, and knows nothing of the cells behind them.
+            as_read = None if inputs.encoding is None else X.as_read
             is_encoded = X.inputs.encoding is not None
             outcomes = partial(getattr, self, "transduction_", None)
             X = inputs.matched(X.table, X.inputs.names, self._fitted_rows, outcomes)
         if inputs.encoding is not None and not is_encoded:
-            return check(frames.apply_to_frame(inputs.encoding, X))
+            as_read = frames.apply_to_frame(inputs.encoding, X)
+            return self._as_new_rows(check(as_read.table), as_read)
         if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
             # Columns that do not match explain a bad value better than the value does.
             self._check_columns(X := inputs.in_order(X), X, reset=False)
@@ -275,8 +280,14 @@ class Estimator(BaseEstimator):
         if takes_gaps and inputs.encoding is None:
             table = frames.with_new_gaps(table, self._fitted_rows())
         if takes_gaps and frames.has_gaps(table):
+            as_read = NewRows(table, frames.gaps_of(table))
             table = frames.without_gaps(table, self._fitted_rows())
-        return table
+        return self._as_new_rows(table, as_read)
+
+    def _as_new_rows(self, table: Table, as_read: NewRows | None) -> NewRows:
+        must_be_alike = getattr(self, "unlike_rows", None) != "flag"
+        rows = as_read or NewRows(table)
+        return rows._replace(table=table, names=self._inputs.names, must_be_alike=must_be_alike)
 
     def _fitted_rows(self) -> Table | None:
         placement = getattr(result_of(self), "placement", None)
@@ -291,7 +302,7 @@ class Estimator(BaseEstimator):
         encoding = self._inputs.encoding
         return shares if shares is None or encoding is None else encoding.by_column(shares)
 
-    def __labelgraph_rows__(self, X: Any) -> Table:
+    def __labelgraph_rows__(self, X: Any) -> NewRows:
         return self._check_new_rows(X, result_of(self).placement.check)
 
     def __labelgraph_inputs__(self) -> Inputs:
@@ -328,7 +339,7 @@ def inputs_of(model: Estimator) -> Inputs:
     return model.__labelgraph_inputs__()
 
 
-def new_rows_of(model: Estimator, X: Any) -> Table:
+def new_rows_of(model: Estimator, X: Any) -> NewRows:
     """A user's new rows as the checked features that a fitted model's placement takes."""
     return model.__labelgraph_rows__(X)
 

@@ -142,7 +142,7 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
             "graph='precomputed', with the graph's weights as X."
         )
     with using_threads(estimator.n_jobs):
-        fitted, hidden = fit.table, new_rows_of(estimator, X)
+        fitted, hidden = fit.table, new_rows_of(estimator, X).table
     if not fit.placement.takes_features:
         rows = sp.block_array([[fitted, hidden.T], [hidden, None]], format="csr")
     elif sp.issparse(fitted) or sp.issparse(hidden):

@@ -55,13 +55,12 @@ def test_every_part_is_read_as_the_sample_was():
     assert_array_equal(out["prediction"], TRUTH)
 
 
-def test_how_far_rows_are_accepted_is_one_bar_for_all_files():
+def test_rows_outside_the_sample_are_judged_as_new_rows():
     write_folder(NUMBERS.assign(kind=np.where(np.arange(1200) % 8, None, TRUTH)))
     _, out = label(lg.GraphClassifier(effort="low"))
     assert out["accepted"][out["labeled"]].all()
     assert not out["accepted"][out["far_from_labels"] & ~out["labeled"]].any()
-    others = out[~out["labeled"] & ~out["far_from_labels"]].sort_values("confidence")
-    assert others["accepted"].is_monotonic_increasing
+    others = out[~out["labeled"] & ~out["far_from_labels"]]
     assert others["accepted"].mean() > 0.9
     assert (out["prediction"] == TRUTH).mean() > 0.98
 

@@ -55,7 +55,7 @@ def test_a_checkpoint_resumes(tmp_path, capsys):
 def test_every_kind_of_record_is_in_a_frozen_file():
     """A new tag needs a new file here, so that later releases are held to it."""
     frozen = set()
-    for path in FIXTURES.parent.glob("format_[23]/**/*.lgz"):
+    for path in FIXTURES.parent.glob("format_[234]/**/*.lgz"):
         manifest = zipfile.ZipFile(path).read("manifest.json").decode()
         frozen.update(re.findall(r'"record":\s*\[\s*"(\w+)"', manifest))
     assert set(RECORDS) - frozen == set()

@@ -73,7 +73,7 @@ def test_added_rows_are_labelled_saved_and_added_to(graph, tmp_path):
 
 def test_a_new_class_among_the_new_rows_is_suggested_and_learned():
     X, _, y = blobs()
-    model = low().fit(X, y)
+    model = low().fit(X, y).set_params(unlike_rows="flag")
     with pytest.warns(lg.UnreachedWarning):
         model.add_rows(np.random.default_rng(0).normal(40, 1, (60, 5)))
     assert model.far_from_labels_[400:].all()
@@ -81,6 +81,7 @@ def test_a_new_class_among_the_new_rows_is_suggested_and_learned():
     y = np.pad(y, (0, 60), constant_values=-1)
     y[picks[picks >= 400]] = 9
     assert (model.update(y).transduction_[400:] == 9).all()
+    assert model.far_from_labels_[400:].mean() < 0.2
 
 
 @pytest.mark.parametrize("make", [low, lg.Harmonic])
@@ -174,15 +175,17 @@ def test_the_regressor_takes_rows(tmp_path):
 
 
 @pytest.mark.parametrize("model", [lg.Harmonic(), lg.GraphRegressor(effort="low")], ids=repr)
-def test_threads_that_add_rows_lose_none(model):
+def test_threads_that_add_rows_and_labels_lose_none(model):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(640, 3))).rename(index="r{}".format)
-    model.fit(X[:600], (X[0][:600] > 0).astype(float).where(np.arange(600) < 40))
+    y = (X[0] > 0).astype(float)
+    model.fit(X[:600], y[:40])
     start = threading.Barrier(4)
 
     def add(first):
         start.wait()
-        model.add_rows(X[first : first + 10])
+        model.add_rows(X[first : first + 10]).update(y[:60])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, range(600, 640, 10)))
     assert sorted(pickle.loads(pickle.dumps(model)).results().index) == sorted(X.index)
+    np.testing.assert_allclose(model.transduction_[:60], y[:60], atol=1e-6)

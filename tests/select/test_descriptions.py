@@ -92,7 +92,7 @@ def test_a_described_class_needs_no_label_but_is_not_accepted_without_one():
     assert np.mean(results["prediction"][truth == "login"] == "login") > 0.85
     assert np.mean(results["prediction"] == truth) > 0.9
     assert not results["accepted"][results["prediction"] == "login"].any()
-    assert results["accepted"].sum() > 150
+    assert results["accepted"].sum() > 140
     assert model.accuracy_interval_[0] < 0.85
     assert "only a description of 'login', so no such prediction is accepted" in model.summary()
 

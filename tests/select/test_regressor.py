@@ -76,11 +76,11 @@ def test_unlike_columns_that_are_known_on_different_rows(table):
 
 def test_tags_stay_between_0_and_1_and_soft_labels_sum_to_1(table):
     X = table[0]
-    tags = lg.GraphRegressor().fit(X, hidden(X[:, :2] > 0, 60)).predict(5 * X)
+    tags = lg.GraphRegressor(unlike_rows="flag").fit(X, hidden(X[:, :2] > 0, 60)).predict(5 * X)
     assert 0 <= tags.min() < 0.001 < 0.999 < tags.max() <= 1
     assert np.mean((tags > 0.5) == (X[:, :2] > 0)) > 0.85
     soft = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(axis=1, keepdims=True)
-    shares = lg.GraphRegressor().fit(X, hidden(soft, 60)).predict(5 * X)
+    shares = lg.GraphRegressor(unlike_rows="flag").fit(X, hidden(soft, 60)).predict(5 * X)
     assert shares.min() >= 0
     assert_allclose(shares.sum(axis=1), 1)
 

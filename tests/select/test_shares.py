@@ -80,3 +80,46 @@ def test_added_rows_of_other_shares_widen_the_interval():
 def test_with_every_label_the_shares_are_exact():
     shares = lg.GraphClassifier(effort="low").fit(X[:200], TRUTH[:200]).class_shares()
     np.testing.assert_allclose(shares.T, [np.bincount(TRUTH[:200]) / 200] * 3)
+
+
+def sought_out(seed):
+    """A class of 6% that the features show weakly, and that has 30% of the labels."""
+    rng = np.random.default_rng(seed)
+    truth = (rng.random(3000) < 0.06).astype(int)
+    rows = np.r_[np.flatnonzero(truth == 1)[:60], np.flatnonzero(truth == 0)[:140]]
+    y = np.where(np.isin(np.arange(3000), rows), truth, -1)
+    return rng.normal(size=(3000, 5)) + truth[:, None] * [1, 0.5, 0, 0, 0], y, truth
+
+
+@pytest.mark.parametrize("prior", [None, [0.94, 0.06]])
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_that_were_sought_out_give_no_wrong_interval(seed, prior):
+    rows, y, truth = sought_out(seed)
+    model = lg.GraphClassifier(effort="low", class_prior=prior).fit(rows, y)
+    try:
+        assert holds(model.class_shares(), np.bincount(truth) / len(truth)).all()
+    except ValueError as refusal:
+        assert "look chosen" in str(refusal)
+
+
+def test_a_known_prior_corrects_the_precision():
+    rows, y, truth = sought_out(0)
+    model = lg.GraphClassifier(effort="low", class_prior=[0.94, 0.06]).fit(rows, y)
+    is_common = (model.transduction_ == 0) & (y < 0)
+    precision = model.class_report()["precision"][0]
+    assert precision == pytest.approx(np.mean(truth[is_common] == 0), abs=0.03)
+
+
+def test_rows_that_are_added_where_few_labels_are_count_against_the_estimate():
+    y = with_random(np.full(len(X), -1), 80, 0, np.where(TRUTH == 3, -1, TRUTH))
+    model = lg.GraphClassifier(effort="low").fit(X, y)
+    low = model.accuracy_interval_[0]
+    alike, _ = make_blobs([700, 300, 150, 50], centers=CENTERS, random_state=1)
+    assert model.add_rows(alike).accuracy_interval_[0] > low - 0.05
+    assert holds(model.class_shares(), SHARES[:3])[1:].all()
+    model = lg.GraphClassifier(effort="low").fit(X, y)
+    more, classes = make_blobs([100, 100, 100, 900], centers=CENTERS, random_state=1)
+    accuracy = np.mean(model.add_rows(more).transduction_ == [*TRUTH, *classes])
+    assert model.accuracy_interval_[0] < accuracy < low
+    with pytest.raises(ValueError, match="added later"):
+        model.class_shares()

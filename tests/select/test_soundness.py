@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_digits, load_iris, load_wine, make_moons
 
 import labelgraph as lg
 from labelgraph.model_selection import draw_labels
@@ -49,7 +49,6 @@ def table(kind):
 @pytest.mark.parametrize("estimator", [lg.GraphClassifier, lg.GraphRegressor])
 @pytest.mark.parametrize("others", ["none", "a few sentinels", "most rows, far away"])
 def test_fitted_rows_get_the_scores_of_new_rows_a_hair_away(estimator, others):
-    # The classes are linear, so models of the features, which are continuous, carry the blend.
     rng = np.random.default_rng(0)
     X = rng.normal(size=(120, 6))
     values = X @ np.arange(6) + np.sin(X[:, 0])
@@ -66,7 +65,7 @@ def test_fitted_rows_get_the_scores_of_new_rows_a_hair_away(estimator, others):
     else:
         model = estimator().fit(X, np.where(is_known, values > 0, -1))
         gaps = model.predict_proba(near) - model.label_distributions_[60:120]
-    assert np.abs(gaps).mean() < 0.03
+    assert np.abs(gaps).max() < 0.01
 
 
 @pytest.mark.parametrize("kind", ["narrow", "wide", "sparse", "counts"])
@@ -257,3 +256,12 @@ def test_a_wild_row_does_not_drown_the_descriptions():
     said = {one: X[truth == one].mean(axis=0) for one in range(3)}
     model = lg.GraphClassifier().fit(np.vstack([X, np.full(13, 1e9)]), None, descriptions=said)
     assert np.mean(model.transduction_[:-1] == truth) > 0.88
+
+
+def test_votes_of_a_graph_are_the_same_a_hair_away():
+    X, truth = make_moons(600, noise=0.15, random_state=0)
+    y = draw_labels(truth, per_class=8, random_state=0)
+    model = lg.GraphClassifier().fit(X, y)
+    assert model.candidates_.query("n_neighbors > 0")["weight"].sum() > 0.5
+    gaps = model.predict_proba(X[y < 0] + 1e-9) - model.label_distributions_[y < 0]
+    assert np.abs(gaps).max() < 1e-4

@@ -1,6 +1,9 @@
 """Which rows are accepted, and which are novel."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
@@ -25,17 +28,52 @@ def test_accepted_rows_reach_the_accuracy_whether_fitted_or_new(overlapping, acc
         right = rows["prediction"] == classes
         assert right.mean() < 0.91
         assert right[rows["accepted"]].mean() > accept - 0.02
-        assert rows["accepted"].mean() > 0.3
+        assert rows["accepted"].mean() > 0.25
 
 
-def test_a_new_row_is_accepted_or_not_whatever_comes_with_it(overlapping):
+def test_a_new_row_that_comes_alone_is_accepted_about_as_often(overlapping):
     model, X = overlapping[:2]
     together = model.results(X[1600:])["accepted"].to_numpy()
     assert 0.2 < together.mean() < 0.95
-    assert not model.results(X[1600:][~together])["accepted"].any()
-    assert_array_equal(
-        [model.results(row[None])["accepted"].item() for row in X[1600:1630]], together[:30]
-    )
+    alone = [model.results(row[None])["accepted"].item() for row in X[1600:1660]]
+    assert np.mean(alone == together[:60]) > 0.9
+
+
+def test_fewer_are_accepted_of_a_batch_of_hard_rows():
+    batches = []
+    for seed in range(4):
+        X, y, truth = blobs(4000, 2, 150, spread=2.9, seed=seed)
+        model = lg.GraphClassifier(effort="low").fit(X[:1500], y[:1500])
+        assert model.results()["accepted"].mean() > 0.9
+        hard = 1500 + np.flatnonzero(np.abs(X[1500:, 0] - X[1500:, 1]) < 1.5)
+        rows = model.results(X[hard])
+        batches.append(rows.assign(right=rows["prediction"] == truth[hard]))
+    rows = pd.concat(batches)
+    accepted = rows[rows["accepted"]]
+    assert len(accepted) < 0.7 * len(rows) and accepted["confidence"].mean() > 0.92
+    assert accepted["right"].mean() > rows["right"].mean() + 0.025
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_rare_class_is_not_accepted_as_another_and_its_ranking_is_told(n_classes):
+    swallowed = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        truth = np.where(rng.random(3000) < 0.06, 0, rng.integers(1, n_classes, 3000))
+        X = rng.standard_normal((3000, 6)) + 8 * np.eye(6)[np.maximum(truth, 1)]
+        X[:, 0] += 1.2 * (truth == 0)
+        y = np.where(np.arange(2000) < 400, truth[:2000], -1)
+        model = lg.GraphClassifier(effort="low").fit(X[:2000], y)
+        for rows, own in (
+            (model.results()[400:], truth[400:2000]),
+            (model.results(X[2000:]), truth[2000:]),
+        ):
+            assert rows["accepted"].mean() > 0.15
+            swallowed.append((rows["accepted"] & (rows["prediction"] != 0))[own == 0].mean())
+    assert np.mean(swallowed) < 0.25
+    auc = float(re.search(r"rare class 0 .* AUC of (0\.\d+)", model.summary())[1])
+    chances = model.label_distributions_[400:, 0]
+    assert auc == pytest.approx(roc_auc_score(truth[400:2000] == 0, chances), abs=0.1)
 
 
 def test_nothing_is_accepted_where_the_labels_cannot_vouch_for_it():

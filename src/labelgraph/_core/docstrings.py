@@ -123,6 +123,12 @@ checkpoint : path, optional
 If the call fails or is interrupted, the model stays as it was. Meanwhile, a call in another thread
 sees either the old fit or the new one.
 
+[unlike_rows]
+unlike_rows : {"refuse", "flag"}, default="refuse"
+    What to do with a batch of 20 or more new rows, most of which are unlike the fitted ones. That
+    usually means that they were prepared in another way, so it is an error. With "flag" they are
+    predicted, and `results` marks them. You can change this on a fitted model, with `set_params`.
+
 [new_rows]
 X : frame, array-like or sparse matrix of shape (n_new_rows, n_features)
     The new rows, in the same form as for `fit`. The columns of a frame are matched by name. If the

@@ -7,7 +7,13 @@ from scipy.special import softmax
 from labelgraph.inference.fit import Fit
 from labelgraph.select.blend import Sharpness, spread_of
 from labelgraph.select.classes import ClassFit
+from labelgraph.trust.arrivals import ranks_among
 from labelgraph.trust.suspicion import suspicion
+
+# A class is rare if it has less than this part of an equal share of the rows.
+_RARE = 1 / 3
+# Fewer labels than this say nothing of how their class is ranked.
+_LEAST_RANKED = 3
 
 
 def suspect_labels(fit: Fit) -> pd.DataFrame:
@@ -33,11 +39,32 @@ def class_report(fit: Fit) -> pd.DataFrame:
     def counted(codes: np.ndarray) -> np.ndarray:
         return np.bincount(codes, minlength=len(labels.classes))
 
-    found, guessed = counted(guesses[guesses == labels.given]), counted(guesses)
+    found, weights = counted(guesses[guesses == labels.given]), np.ones(len(labels.classes))
+    if isinstance(fit, ClassFit):
+        # A class whose labels were sought out has fewer of the rows, and so a lower precision.
+        weights = fit.class_sizes / np.maximum(labels.counts, 1)
+    guessed = np.bincount(guesses, weights[labels.given], len(weights))
     columns = {
         "labels": labels.counts,
         "predictions": counted(fit.distributions.argmax(axis=1)[labels.unlabeled]),
-        "precision": found / np.maximum(guessed, 1),
+        "precision": found * weights / np.where(guessed > 0, guessed, 1),
         "recall": found / np.maximum(labels.counts, 1),
     }
     return pd.DataFrame(columns, pd.Index(labels.classes, name="class"))
+
+
+def rare_classes(fit: ClassFit) -> pd.DataFrame:
+    """How well the held-out labels of each rare class are ranked, the rarest first.
+
+    `auc` is the chance that a row of the class comes before another row. `first_tenth` is the share
+    of the class among the tenth of the rows that are likeliest to have it.
+    """
+    labels, sizes, lines = fit.labels, fit.class_sizes, {}
+    is_rare = (sizes < _RARE / len(sizes)) & (labels.counts >= _LEAST_RANKED) & fit.is_judged
+    for code in sorted(np.flatnonzero(is_rare), key=sizes.__getitem__):
+        own, chances = labels.given == code, fit.held_out[:, code]
+        weights = (sizes / np.maximum(labels.counts, 1))[labels.given]
+        cut = np.quantile(chances, 0.9, weights=weights, method="inverted_cdf")
+        auc = ranks_among(chances[own], chances[~own]).mean()
+        lines[labels.classes.tolist()[code]] = sizes[code], auc, np.mean(chances[own] > cut)
+    return pd.DataFrame.from_dict(lines, "index", columns=["share", "auc", "first_tenth"])

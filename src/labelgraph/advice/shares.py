@@ -13,8 +13,10 @@ from labelgraph.trust.arrivals import ranks_among
 _LEAST_LABELS, _ASKED_LABELS = 30, 100
 # Random labels fail each of the checks with about this chance, or at this many standard errors.
 _BY_CHANCE, _STANDARD_ERRORS = 0.001, 3.3
-# Counts that random labels would match in evenness less often than this may be equal on purpose.
-_MAY_BE_EVEN = 0.1
+# Labels that pass a check with less chance than this may still have been chosen by their classes.
+_MAY_BE_CHOSEN = 0.1
+# Labels do not count if rows that were added elsewhere could move a share by more than this.
+_MOST_DRIFT = 0.05
 # Held-out predictions are not quite those of other rows: their mean rank of confidence may differ
 # by the first of these, and the mean of a class by the second.
 _RANK_SLACK, _MEAN_SLACK = 0.08, 0.003
@@ -63,7 +65,9 @@ class _Evidence:
             or (self.is_comparable and _are_off(self.held_out_ranks[first], _RANK_SLACK))
             or _are_off(self.degree_ranks[sample])
             or self._evenness(sample) < _BY_CHANCE
-            or (self.is_comparable and self._favour_some_classes(sample))
+            or self._fairness(sample) < _BY_CHANCE
+            or self._contradict_the_prior(sample)
+            or self.arrivals.drift(self.fit.graph.walk, self.labels.indices[sample]) > _MOST_DRIFT
             or self._favour_some_groups(sample)
         )
 
@@ -74,12 +78,23 @@ class _Evidence:
             return 1.0
         return chi2.cdf((counts.var() * len(counts) + 0.5) / counts.mean(), len(counts) - 1)
 
-    def _favour_some_classes(self, sample: np.ndarray) -> bool:
+    def _contradict_the_prior(self, sample: np.ndarray) -> bool:
+        if self.fit.prior is None:
+            return False
+        counts = np.bincount(self.labels.given[sample], minlength=len(self.mean))
+        expected = len(sample) * self.fit.class_sizes
+        surprise = np.sum((counts - expected) ** 2 / (expected + 1))
+        return chi2.sf(surprise, len(counts) - 1) < _BY_CHANCE
+
+    def _fairness(self, sample: np.ndarray) -> float:
+        """The chance that the predictions of random labels favour some classes this much."""
+        if not self.is_comparable:
+            return 1.0
         gaps = np.abs(self.fit.held_out[sample].mean(axis=0) - self.mean)
         # The second term keeps one row of a rare class from counting as a great surprise.
         variance = self.variance * (1 / len(sample) + 1 / self.n_open) + 1 / len(sample) ** 2
         surprise = np.sum(np.maximum(gaps - _MEAN_SLACK, 0) ** 2 * (1 - self.mean) / variance)
-        return chi2.sf(surprise, len(gaps) - 1) < _BY_CHANCE
+        return chi2.sf(surprise, len(gaps) - 1)
 
     def _favour_some_groups(self, sample: np.ndarray) -> bool:
         if (groups := self.fit.groups) is None:
@@ -106,8 +121,8 @@ class _Evidence:
         expected = n * (self.mean * (1 - self.mean) - self.variance)
         variance = np.maximum(errors, (errors + expected) / 2) / (n - 2) * (1 / n + 1 / self.n_open)
         margins = t.ppf(0.975, n - 2) * np.sqrt(variance)
-        if self._evenness(sample) < _MAY_BE_EVEN:
-            # Equal labels tell only how each class is predicted, and nothing of its size.
+        if min(self._evenness(sample), self._fairness(sample)) < _MAY_BE_CHOSEN:
+            # Chosen labels tell only how each class is predicted, and nothing of its size.
             margins = (margins + np.abs(gaps) * (1 - weight * response)) / response
         return shares, margins + self._drift(sample, response)
 
@@ -134,8 +149,8 @@ def _too_few(n_random: int, n_labels: int, n_open: int) -> InputError:
     if n_random < n_labels:
         cause = (
             f"{n_labels - n_random:,} of the {n_labels:,} labels look chosen. Labels do not count "
-            "if they were suggested, are equally many for each class, come from a few groups, or "
-            "are unlike the rows that were added later"
+            "if they were suggested, are equally many for each class, come from a few groups, "
+            "contradict the classes' prior, or are unlike the rows that were added later"
         )
     count = min(_ASKED_LABELS, n_open)
     return InputError(

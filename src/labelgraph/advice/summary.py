@@ -9,7 +9,7 @@ import pandas as pd
 
 from labelgraph._core.frames import counted, some_of
 from labelgraph._estimator import inputs_of, result_of
-from labelgraph.advice.labels import class_report, suspect_labels
+from labelgraph.advice.labels import class_report, rare_classes, suspect_labels
 from labelgraph.advice.methods import on_the_methods
 from labelgraph.advice.remedies import IN_PYTHON, Remedies
 from labelgraph.select.classes import ClassFit
@@ -23,6 +23,8 @@ from labelgraph.tables.text import Sentences, Text
 _RECENT_SHARE, _LEAST_GAIN, _FEW_CHANGES = 0.4, 0.01, 0.05
 # More names than this would not be read.
 _LISTED = 5
+# Each rare class takes two sentences.
+_LISTED_RARE = 3
 _CONTENTS = {
     columns.NUMBER: "numbers",
     columns.CATEGORY: "categories",
@@ -69,6 +71,21 @@ def findings(fit: ClassFit, remedies: Remedies) -> list[str]:
     return [*_on_accuracy(fit), *(" ".join(filter(None, step)) for step in steps)]
 
 
+def on_new_rows(results: pd.DataFrame, accept: float) -> Iterator[str]:
+    """What the results of some new rows say."""
+    yield f"Predicted {counted(len(results), 'new row')}."
+    if count := np.count_nonzero(results.get("far_from_labels", 0)):
+        yield (
+            f"{counted(count, 'row is', 'rows are')} unlike the fitted rows or their labels, and "
+            "may be of a new kind. The column 'far_from_labels' marks them."
+        )
+    if "accepted" in results:
+        yield (
+            f"You can accept {results['accepted'].sum():,} of the predictions, and expect "
+            f"{100 * accept:g}% of those to be right. The column 'accepted' marks them."
+        )
+
+
 def on_columns(encoding: Encoding | None) -> Iterator[str]:
     """Count the columns of each kind, name those left out, and name any sentence model."""
     if encoding is None:
@@ -97,18 +114,6 @@ def _for_texts(encoding: Encoding | None, remedies: Remedies) -> Iterator[Step]:
         )
 
 
-def _commonest_class(fit: ClassFit) -> tuple[object, float]:
-    """The class that a blind guess should name, and how often that guess would be right."""
-    labels, shares = fit.labels, fit.labels.frequencies
-    were_chosen = labels.holdout.is_even or len(fit.progress) > 1 or not fit.labels_are_random
-    if fit.prior is not None:
-        shares = fit.prior / fit.prior.sum()
-    elif were_chosen and labels.unlabeled.any():
-        # Labels that are equal on purpose, suggested or in runs say little of the classes' sizes.
-        shares = fit.scores.mean(axis=0)
-    return labels.classes.tolist()[shares.argmax()], float(shares.max())
-
-
 def _why_no_estimate(fit: ClassFit) -> tuple[str, str]:
     """The cause, and what would remove it."""
     few = "To get an estimate, label at least three rows of each class."
@@ -134,7 +139,8 @@ def _why_no_estimate(fit: ClassFit) -> tuple[str, str]:
 
 def _on_accuracy(fit: ClassFit) -> Iterator[str]:
     if fit.is_judged:
-        (low, high), (name, share) = fit.accuracy_interval, _commonest_class(fit)
+        (low, high), sizes = fit.accuracy_interval, fit.class_sizes
+        name, share = fit.labels.classes.tolist()[sizes.argmax()], sizes.max()
         rows = "the unlabelled rows" if fit.labels.unlabeled.any() else "new rows"
         rows = rows if fit.groups is None else "rows of other groups"
         yield (
@@ -144,6 +150,12 @@ def _on_accuracy(fit: ClassFit) -> Iterator[str]:
         yield f"Always guessing the commonest class, {name!r}, would be {share:.1%} right."
         if low <= share:
             yield "The estimate is too uncertain or too low to show that the model does better."
+        for name, share, auc, found in rare_classes(fit).head(_LISTED_RARE).itertuples():
+            yield (
+                f"The rare class {name!r} ({share:.1%} of the rows) is ranked with an AUC of "
+                f"{auc:.2f}, where 0.5 is chance. The tenth of the rows that are likeliest to "
+                f"have it hold about {found:.0%} of it."
+            )
     else:
         yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
     if (guesses := fit.selection.views.guesses) is not None and len(fit.labels.indices):

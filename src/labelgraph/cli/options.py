@@ -110,6 +110,8 @@ def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]
     add_force(add)
     add("--probabilities", action="store_true", help="add a column of each class's probability")
     add_accept(add)
+    about = "if most new rows are unlike the fitted ones, flag them and go on, instead of stopping"
+    add("--flag-unlike", action="store_true", help=about)
     if of_a_fit:
         about = "write the rows to label next as a sheet to fill in: .xlsx, .csv or .tsv"
         add("--suggest", type=Path, metavar="SHEET", help=about)
@@ -213,6 +215,11 @@ def running_settings(options: Namespace) -> dict[str, Any]:
     return {"n_jobs": options.threads, "verbose": int(not options.quiet)}
 
 
+def new_row_settings(options: Namespace, model: Any) -> dict[str, Any]:
+    """A single method does not check new rows."""
+    return {"unlike_rows": "flag"} if options.flag_unlike and hasattr(model, "unlike_rows") else {}
+
+
 def method_settings(options: Namespace) -> dict[str, Any]:
     settings = {name: options.given[flag] for name, flag in _FLAGS.items() if flag in options.given}
     for name, value in options.set:
@@ -223,4 +230,5 @@ def method_settings(options: Namespace) -> dict[str, Any]:
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is set twice, to {settings[name]!r} and {value!r}. Keep one.")
     defaults = {"method": options.method, "random_state": options.seed}
+    defaults |= {"unlike_rows": "flag"} if getattr(options, "flag_unlike", False) else {}
     return defaults | running_settings(options) | settings

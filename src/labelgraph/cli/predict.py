@@ -1,7 +1,8 @@
 """Label new rows with a saved model.
 
 Columns are matched by name, so their order does not matter. Those that the fit did not use are
-ignored. The model is not changed.
+ignored. The command says how many rows are unlike the fitted ones, and stops if most are. The
+model is not changed.
 
 examples:
   labelgraph predict cells.lgz new.csv --output predictions.csv
@@ -25,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
+    from labelgraph.advice.summary import on_new_rows
     from labelgraph.cli import tables
     from labelgraph.cli.findings import results_of
     from labelgraph.cli.outputs import Outputs
@@ -49,8 +51,10 @@ def run(options: Namespace) -> None:
         )
     dataset = tables.read_rows_for(model, source, options)
     outputs.check_rows(dataset, () if classes is None else classes)
-    model.set_params(**shared.running_settings(options))
+    model.set_params(**shared.running_settings(options), **shared.new_row_settings(options, model))
     frame, distributions = results_of(model, dataset.X, options.accept), None
     if classes is not None and (options.probabilities or kind_of(options.output) == ".h5ad"):
         distributions = model.predict_proba(dataset.X)
     outputs.write_rows(dataset, frame, classes, distributions)
+    if not options.quiet:
+        print(*on_new_rows(frame, options.accept), sep="\n")

@@ -48,8 +48,12 @@ def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places:
     if getattr(fit, "groups", None) is not None and dataset.groups is None:
         raise InputError("The model has groups. Name their column with --groups, for the new rows.")
     new = places[len(model.reached_) :]
-    rows = Prepared(new_rows_of(model, dataset.X)[new], Inputs(encoding=inputs_of(model).encoding))
-    model.add_rows(rows, groups=None if dataset.groups is None else dataset.groups[places])
+    found = new_rows_of(model, dataset.X).take(new)
+    rows = Prepared(found.table, Inputs(encoding=inputs_of(model).encoding), found)
+    flagging = shared.new_row_settings(options, model)
+    saved = {name: getattr(model, name) for name in flagging}
+    groups = None if dataset.groups is None else dataset.groups[places]
+    model.set_params(**flagging).add_rows(rows, groups=groups).set_params(**saved)
     if source and source.rows is not None:
         source.rows = dataset.ids[list(source.rows)].iloc[places].reset_index(drop=True)
     shared.note(options, f"The table has {len(new):,} new rows, which are added.")

@@ -53,15 +53,14 @@ class _Labeller:
         results, is_labeled = self._results(None), np.zeros(len(self._numbers), bool)
         is_labeled[kept["labeled"]] = True
         self._keep_labels(results, is_labeled, kept["labels"])
-        # One bar for the whole table, so that how it is cut into files changes nothing.
-        accepted = results.get("accepted", False) & ~is_labeled
-        self._least_accepted = results["confidence"][accepted].min() if accepted.any() else np.inf
         self._fitted = pa.Table.from_pandas(_with_labeled(results, is_labeled))
 
     def _results(self, X: pd.DataFrame | None) -> pd.DataFrame:
         model, request = self._model, self._request
         if not hasattr(model, "classes_"):
-            return model.results(X).reset_index(drop=True)
+            results = model.results(X).reset_index(drop=True)
+            # Only new rows are checked, and so have this column.
+            return results.assign(far_from_labels=results.get("far_from_labels", False))
         results = model.results(X, accept=request.accept).reset_index(drop=True)
         if not request.probabilities:
             return results
@@ -89,9 +88,6 @@ class _Labeller:
         X = columns.frame(rows.select(self._features).take(new))
         X.index = pd.Index(first + new)
         results = _with_labeled(self._results(X), False)
-        if "accepted" in results:
-            is_sure = results["confidence"] >= self._least_accepted
-            results["accepted"] = is_sure & ~results["far_from_labels"]
         both = pa.concat_tables([fitted, pa.Table.from_pandas(results, fitted.schema)])
         return both.take(np.argsort(np.r_[known, new]))
 

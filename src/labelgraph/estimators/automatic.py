@@ -24,6 +24,7 @@ from labelgraph.tables.sentence_model import keeping_embeddings, model_name
 class Automatic(OnGraph):
     graph: Any
     effort: str
+    unlike_rows: str
     text_model: Any
 
     candidates_ = fitted("selection.candidates")
@@ -50,6 +51,7 @@ class Automatic(OnGraph):
                 "out --set graph, or choose a --method such as Harmonic.",
             )
         check_choice("effort", self.effort, EFFORTS)
+        check_choice("unlike_rows", self.unlike_rows, ("refuse", "flag"))
         if self.text_model is not None:
             model_name(self.text_model)
 

@@ -57,6 +57,7 @@ class GraphClassifier(Automatic, AfterTheFit):
         of `classes_`. The distributions are rescaled to match. That helps most where the labels
         have other shares.
     {unlabeled}
+    {unlike_rows}
     {text_model}
     {running}
 
@@ -139,6 +140,7 @@ class GraphClassifier(Automatic, AfterTheFit):
         effort: str = "medium",
         class_prior: Any = None,
         unlabeled: Any = "auto",
+        unlike_rows: str = "refuse",
         text_model: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -148,6 +150,7 @@ class GraphClassifier(Automatic, AfterTheFit):
         self.effort = effort
         self.class_prior = class_prior
         self.unlabeled = unlabeled
+        self.unlike_rows = unlike_rows
         self.text_model = text_model
         self.n_jobs = n_jobs
         self.random_state = random_state

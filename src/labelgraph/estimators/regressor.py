@@ -14,6 +14,7 @@ from labelgraph._core.exceptions import InputError, UnreachedWarning
 from labelgraph._core.frames import as_pandas, by_index_of, find_names
 from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph._core.lazy import uncached
+from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
 from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_of
@@ -25,6 +26,7 @@ from labelgraph.inference.additions import Addition, TakesRows, holding
 from labelgraph.select.additions import Grown
 from labelgraph.select.numbers import ValueFit
 from labelgraph.select.views import Views
+from labelgraph.trust.new_rows import Batch
 
 
 class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
@@ -48,6 +50,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         A number, or several, that stands for an unknown value in y, as NaN always does. With
         "auto" there is none, and a y that seems to have one, such as -999, is refused. With None,
         every number is a true value.
+    {unlike_rows}
     {text_model}
     {running}
 
@@ -100,6 +103,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         *,
         effort: str = "medium",
         unlabeled: Any = "auto",
+        unlike_rows: str = "refuse",
         text_model: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -108,6 +112,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         self.graph = graph
         self.effort = effort
         self.unlabeled = unlabeled
+        self.unlike_rows = unlike_rows
         self.text_model = text_model
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -139,13 +144,15 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     def _with_rows(self, addition: Addition, y: Any) -> ValueFit:
         old: ValueFit = result_of(self)
         known = old.on_all_rows(old.values.values)
-        new = without_markers(_values_like(old.values, y, addition.new.shape[0]), self.unlabeled)
-        grown = Grown.of(old, addition, self.graph)
+        new = without_markers(_values_like(old.values, y, addition.n_new), self.unlabeled)
+        has_values = not np.isnan(new).all()
+        grown = Grown.of(old, addition.with_labels() if has_values else addition, self.graph)
         fit = grown.numbers(old, addition)
-        if grown.is_stale or not np.isnan(new).all():
+        if grown.is_stale or has_values:
             return result_of(holding(self, fit).update(old.values.shaped(np.vstack([known, new]))))
         return fit
 
+    @one_at_a_time
     @with_shared_entries
     def update(self, y: Any) -> Self:
         """Fit the same rows again, with values that were added, changed or removed.
@@ -215,11 +222,16 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         """
         fit: ValueFit = result_of(self)
         check_number("coverage", coverage, "(0, 1)")
-        margins = fit.margins(coverage)
         if X is None:
-            margins = np.where(np.isnan(fit.on_all_rows(fit.values.values)), margins, 0)
-        rows = (fit.predictions, fit.reached) if X is None else self._extended(X)
-        results, index = fit.results(*rows, margins), fit.index if X is None else index_of(X)
+            is_open = np.isnan(fit.on_all_rows(fit.values.values))
+            margins = np.where(is_open, fit.margins(coverage, added := fit.added), 0)
+            results, index = fit.results(fit.predictions, fit.reached, margins, added), fit.index
+        else:
+            predictions, reached, batch = self._extended(X)
+            with self._running():
+                unlikeness = batch.unlikeness()
+            margins = fit.margins(coverage, unlikeness)
+            results, index = fit.results(predictions, reached, margins, unlikeness), index_of(X)
         return results if index is None else results.set_axis(index)
 
     @on_one_fit
@@ -252,12 +264,13 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
             graph = fit.graph or self._views_of(fit).fixed[0].bases[0].graph
             return next_labels.suggest_values(fit, graph, n)
 
-    def _extended(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _extended(self, X: Any, is_scored: bool = False) -> tuple[np.ndarray, np.ndarray, Batch]:
         fit: ValueFit = result_of(self)
         with self._running():
-            predictions, reached = fit.extend(new_rows_of(self, X))
+            rows = new_rows_of(self, X)
+            predictions, reached, batch = fit.extend(rows.however_unlike() if is_scored else rows)
         _warn_unreached(fit, reached, "new rows")
-        return predictions, reached
+        return predictions, reached, batch
 
     @on_one_fit
     @with_shared_entries
@@ -305,8 +318,8 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         >>> model.score(X[:, :3], X[:, 3]) > 0.85
         True
         """
-        predicted = self.predict(X)
-        predicted = predicted.reshape(len(predicted), -1)
+        # However unlike the rows are, their values show how good the predictions are.
+        predicted = self._extended(X, is_scored=True)[0]
         truth = read_values(by_index_of(as_pandas(X), y), len(predicted), self.unlabeled)
         if truth.values.shape[1] != predicted.shape[1]:
             raise InputError(

@@ -105,7 +105,7 @@ class SmallClassifier(ClassifierMixin, Estimator):
                 "fill them in. Add them, or predict with the full model."
             )
         with self._running():
-            table = self._check_new_rows(X)
+            table = self._check_new_rows(X).table
             if table.shape[1] != (width := student.usual_row.shape[1]):
                 raise InputError(
                     f"The new rows have {table.shape[1]} features, but the model takes {width}. "

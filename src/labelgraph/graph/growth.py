@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from labelgraph._core.validation import Table, as_csr
 from labelgraph.graph.builder import nearest
-from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.placement import ByFeatures, Placed
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.search.auto import Neighbors, find_neighbors, query_neighbors
@@ -126,9 +125,7 @@ class Growth:
 
     def placed(self, placement: ByFeatures) -> Placed:
         """The new rows' places among the old ones, by a placement that has this metric."""
-        ids, squared = (one[:, : placement.n_neighbors] for one in self._among_old)
-        shares = placement.kernel.shares(distance_matrix(ids, squared, self.n_old))
-        return Placed(shares, squared[:, 0] == 0, np.sqrt(squared[:, 0]))
+        return placement.among(*(one[:, : placement.n_neighbors] for one in self._among_old))
 
     def placement(self, old: ByFeatures) -> ByFeatures:
         """A placement on all the rows, for one whose graph was not kept."""

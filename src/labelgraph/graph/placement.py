@@ -18,7 +18,7 @@ from labelgraph.graph.metric import Metric
 from labelgraph.graph.precomputed import check_matrix
 from labelgraph.graph.search.auto import query_neighbors
 from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.search.scanner import Index
+from labelgraph.graph.search.scanner import Found, Index
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
 from labelgraph.linalg.walk import csr_parts, row_maxima
@@ -28,6 +28,8 @@ from labelgraph.storage.records import stored
 _CHUNK_ENTRIES = 2**23
 # As many as `KNNGraph` takes by default.
 _LOOKUP_NEIGHBORS = 10
+# A row at a thousandth of the neighbours' distance differs only by rounding, and takes all weight.
+_ROUNDING = 1e-6
 
 
 class Placed(NamedTuple):
@@ -40,6 +42,8 @@ class Placed(NamedTuple):
     is_copy: np.ndarray
     # Each new row's distance to its nearest fitted row, if features placed it.
     nearest: np.ndarray | None = None
+    # Its distance to its neighbours, over the usual length of their own edges.
+    stretch: np.ndarray | None = None
 
 
 class Placement(Protocol):
@@ -53,6 +57,13 @@ class Placement(Protocol):
         """A user's new rows, in the form that `place` takes."""
 
     def place(self, table: Table) -> Placed: ...
+
+
+def _without(own: np.ndarray, ids: np.ndarray, squared: np.ndarray) -> Found:
+    """Lists of neighbours without each row itself or, if it was not found, without the last."""
+    is_dropped = ids == own[:, None]
+    is_dropped[:, -1] |= ~is_dropped.any(axis=1)
+    return ids[~is_dropped].reshape(len(ids), -1), squared[~is_dropped].reshape(len(ids), -1)
 
 
 @stored("by_features")
@@ -100,22 +111,34 @@ class ByFeatures(Lazy):
     def check(self, X: Any) -> Table:
         return check_features(X)
 
-    def place(self, table: Table) -> Placed:
+    def space_of(self, table: Table) -> Space:
+        """Other rows, in the form in which they are compared with these."""
+        return self.space.alike(table) if self.metric.axes is None else self.metric.space(table)
+
+    def place(self, table: Table, own: np.ndarray | None = None) -> Placed:
+        """If the rows are the fitted ones at the positions `own`, each is placed as if new."""
         self.check_unchanged(np.empty(0, int))
-        space, k = self.space, self.n_neighbors
-        k += k == space.n - 1  # a new row has one more row to choose from
-        queries = space.alike(table) if self.metric.axes is None else self.metric.space(table)
-        shares, least = [], []
+        space, queries, k = self.space, self.space_of(table), self.n_neighbors
+        # A new row has one more row to choose from, and a fitted one will find itself.
+        k += own is not None or k == space.n - 1
+        parts = []
         for part in chunks(queries.n, max(1, _CHUNK_ENTRIES // k)):
-            found, squared = query_neighbors(
-                self.index, space, queries.subset(queries.ids()[part]), k
-            )
-            shares.append(self.kernel.shares(distance_matrix(found, squared, space.n)))
-            least.append(squared[:, 0])
-        nearest = np.sqrt(np.concatenate(least))
-        placed = Placed(sp.vstack(shares, format="csr"), nearest == 0, nearest)
+            found = query_neighbors(self.index, space, queries.subset(queries.ids()[part]), k)
+            parts.append(self.among(*(found if own is None else _without(own[part], *found))))
+        shares, *others = zip(*parts, strict=True)
+        placed = Placed(sp.vstack(shares, format="csr"), *map(np.concatenate, others))
         self.check_unchanged(placed.shares.indices)
         return placed
+
+    def among(self, ids: np.ndarray, squared: np.ndarray) -> Placed:
+        """The places of rows that have these nearest fitted rows, at these squared distances."""
+        is_copy, mean = squared[:, 0] == 0, squared.mean(axis=1)
+        squared = np.where(squared < _ROUNDING * mean[:, None], 0, squared)
+        shares = self.kernel.shares(distance_matrix(ids, squared, self.table.shape[0]))
+        widths = self.kernel.widths
+        usual = np.zeros(len(ids)) if widths is None else widths[ids].mean(axis=1)
+        stretch = np.sqrt(mean / np.where(usual > 0, usual, 1))
+        return Placed(shares, is_copy, np.sqrt(squared[:, 0]), stretch)
 
     def in_order(self, order: np.ndarray) -> "ByFeatures":
         """The same for the rows in another order, which the search's index does not know."""

@@ -152,7 +152,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         with self._running():
             self._check_parameters()
             space = placement.space
-            queries = space.alike(self._check_new_rows(X))
+            queries = space.alike(self._check_new_rows(X).table)
             placement.check_unchanged(np.empty(0, int))
             ids, squared = query_neighbors(placement.index, space, queries, self._count(space.n))
             placement.check_unchanged(ids.ravel())

@@ -28,13 +28,14 @@ from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.on_graph import OnGraph
+from labelgraph.tables.encoding import NewRows
 
 
 @dataclass(eq=False)
 class Addition:
     """The `new` rows, and the `table`, `index` and `groups` of all rows."""
 
-    new: Table
+    new: NewRows
     table: Table
     index: pd.Index | None
     groups: np.ndarray | None
@@ -42,8 +43,16 @@ class Addition:
     seed: int
 
     @property
+    def n_new(self) -> int:
+        return self.new.table.shape[0]
+
+    @property
     def row_names(self) -> dict[str, Any] | None:
         return None if self.index is None else as_arrays(self.index)
+
+    def with_labels(self) -> "Addition":
+        """Rows that come with labels teach the model, so they may be of any new kind."""
+        return replace(self, new=self.new.however_unlike())
 
     def growth(self, placement: ByFeatures) -> Growth:
         return Growth(placement, self.table, placement.n_neighbors, self.search, self.seed)
@@ -114,13 +123,14 @@ class TakesRows(OnGraph):
         old.placement.check_unchanged()
         with self._running():
             new = self._check_new_rows(X, old.placement.check)
-            n_old, n_new, rows = len(old.reached), new.shape[0], any_index_of(X)
+            n_old, n_new, rows = len(old.reached), new.table.shape[0], any_index_of(X)
             self._check_size(n_old + n_new)
             y = by_index(rows, y)
             index = _joined_names(old.index, n_old, any_index_of(y) if rows is None else rows)
             groups = _joined_groups(getattr(old, "groups", None), groups, index, rows, n_old, n_new)
             settings = getattr(self._graph, "search", "auto"), seed_of(self.random_state)
-            addition = Addition(new, stacked(old.placement.table, new), index, groups, *settings)
+            table = stacked(old.placement.table, new.table)
+            addition = Addition(new, table, index, groups, *settings)
             return uncached(self) | {"_result": self._with_rows(addition, y)}
 
 

@@ -13,6 +13,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, check_classes, count_labels, encode, read_labels
 from labelgraph._core.lazy import uncached
+from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import (
     as_arrays,
@@ -21,7 +22,7 @@ from labelgraph._core.row_index import (
     read_weights,
     with_row_ids,
 )
-from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit
+from labelgraph._estimator import Job, fitted, on_one_fit
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.inference.additions import Addition, TakesRows, holding
 from labelgraph.inference.fit import Fit, fit_of
@@ -71,9 +72,10 @@ class Classifier(ClassifierMixin, TakesRows):
 
     def _with_rows(self, addition: Addition, y: Any) -> Fit:
         old = fit_of(self).labels
-        labels = _followed_by(old, y, addition.new.shape[0], self.unlabeled)
-        fit, is_stale = self._grown(addition)
-        if is_stale or len(labels.indices) > len(old.indices):
+        labels = _followed_by(old, y, addition.n_new, self.unlabeled)
+        has_labels = len(labels.indices) > len(old.indices)
+        fit, is_stale = self._grown(addition.with_labels() if has_labels else addition)
+        if is_stale or has_labels:
             return fit_of(holding(self, fit).update(labels))
         return fit.finished()
 
@@ -85,6 +87,7 @@ class Classifier(ClassifierMixin, TakesRows):
         fit.row_names = None if job.index is None else as_arrays(job.index)
         return fit.knowing(table=job.table, index=job.index).finished()
 
+    @one_at_a_time
     @with_shared_entries
     def update(self, y: Any) -> Self:
         """Fit the same rows again, with labels that were added, changed or removed.
@@ -156,8 +159,8 @@ class Classifier(ClassifierMixin, TakesRows):
         fit = fit_of(self)
         check_number("accept", accept, "(0, 1)")
         with self._running():
-            table = None if X is None else self._check_new_rows(X, fit.placement.check)
-            results, index = fit.results(table, accept), fit.index if X is None else index_of(X)
+            rows = None if X is None else self._check_new_rows(X, fit.placement.check)
+            results, index = fit.results(rows, accept), fit.index if X is None else index_of(X)
         return results if index is None else results.set_axis(index)
 
     @on_one_fit
@@ -276,14 +279,18 @@ class Classifier(ClassifierMixin, TakesRows):
         >>> lg.Harmonic().fit(X, y).score(X, truth) > 0.9
         True
         """
-        distributions = self.predict_proba(X)
+        fit = fit_of(self)
+        with self._running():
+            # However unlike the rows are, their labels show how good the predictions are.
+            rows = self._check_new_rows(X, fit.placement.check).however_unlike()
+            distributions = fit.predict_rows(rows)[0]
         weights = read_weights(sample_weight, X, y, len(distributions))
-        fit, y = fit_of(self), by_index_of(X, y)
+        y = by_index_of(X, y)
         accuracy = fit.accuracy(distributions, y, self.unlabeled, weights)
         if fit.placement.takes_features:
             known = fit.labels.classes.tolist()
             truth = encode(y, self.unlabeled, known, lambda _: None)
-            refuse_hidden_blanks(truth, self.unlabeled, lambda: [new_rows_of(self, X)], known)
+            refuse_hidden_blanks(truth, self.unlabeled, lambda: [rows.table], known)
         return accuracy
 
     def __sklearn_tags__(self) -> Any:

@@ -72,7 +72,7 @@ class MethodEstimator(Classifier):
 
     def _grown(self, addition: Addition) -> tuple[MethodFit, bool]:
         old: MethodFit = result_of(self)
-        count, n_new = neighbors_asked(old.public_graph, old.graph), addition.new.shape[0]
+        count, n_new = neighbors_asked(old.public_graph, old.graph), addition.n_new
         graph = addition.growth(old.graph.placement).graph(old.graph, count)
         fit = replace(
             old,

@@ -17,6 +17,7 @@ from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.tables.encoding import NewRows
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,7 +56,7 @@ class Fit(Lazy):
     def distributions(self) -> np.ndarray:
         raise NotImplementedError
 
-    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    def extend(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray]:
         """The distributions of checked new rows, and whether any label reaches them."""
         raise NotImplementedError
 
@@ -67,11 +68,11 @@ class Fit(Lazy):
     def index(self) -> pd.Index | None:
         return None if self.row_names is None else row_index.from_arrays(**self.row_names)
 
-    def results(self, table: Table | None, accept: float) -> pd.DataFrame:
-        """A line for each of some checked new rows, or for each fitted row."""
-        if table is None:
+    def results(self, rows: NewRows | None, accept: float) -> pd.DataFrame:
+        """A line for each of some new rows, or for each fitted row."""
+        if rows is None:
             return self.columns(self.distributions, self.reached)
-        return self.columns(*self.predict_rows(table))
+        return self.columns(*self.predict_rows(rows))
 
     def columns(self, distributions: np.ndarray, reached: np.ndarray) -> pd.DataFrame:
         likeliest = self.labels.classes[distributions.argmax(axis=1)]
@@ -105,10 +106,10 @@ class Fit(Lazy):
             )
         return self.placement.table
 
-    def predict_rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    def predict_rows(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray]:
         """`extend`, with a check of the width, and a warning about rows that no label reaches."""
-        self.check_width(table)
-        distributions, reached = self.extend(table)
+        self.check_width(rows.table)
+        distributions, reached = self.extend(rows)
         self.warn_unreached(reached, "new rows")
         return distributions, reached
 

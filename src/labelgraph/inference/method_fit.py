@@ -10,7 +10,6 @@ import numpy as np
 from labelgraph._core.labels import Labels
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import using_threads
-from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
@@ -21,6 +20,7 @@ from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.on_graph import GraphInUse
 from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import NewRows
 
 # Distributions that differ by less than this are the same but for rounding.
 _ROUNDING = 1e-12
@@ -132,8 +132,8 @@ class MethodFit(Fit):
             distributions[self.labels.indices] = self.labels.one_hot
         return distributions
 
-    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        shares = self.placement.place(table).shares
+    def extend(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray]:
+        shares = self.placement.place(rows.table).shares
         if self.anchor_scores is None:
             shares.data *= self.reached[shares.indices]
             evidence = shares @ self.distributions

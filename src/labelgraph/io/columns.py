@@ -13,7 +13,7 @@ from labelgraph.io.files import INDEX, LAYOUT_HINT, SHORTEST_ROW, Dialect, Note
 from labelgraph.io.frames import find_column, unnamed_column
 from labelgraph.tables.cells import Marks, as_text
 from labelgraph.tables.columns import OPTIONS, UNUSED, Reading
-from labelgraph.tables.encoding import Encoding, NoFeaturesError
+from labelgraph.tables.encoding import Encoding, NewRows, NoFeaturesError
 from labelgraph.tables.frames import apply_to_frame, encode_table, kinds_named, with_fields
 from labelgraph.tables.times import DATE_ORDERS
 
@@ -133,7 +133,7 @@ def _refuse_short_rows(frame: pd.DataFrame, names: list[str], reading: Reading) 
         )
 
 
-def features_by(encoding: Encoding, frame: pd.DataFrame, reading: Reading) -> Table:
+def features_by(encoding: Encoding, frame: pd.DataFrame, reading: Reading) -> NewRows:
     """The features of new rows, from the columns that have the names of the fit's."""
     names, flat = [encoding.names[at] for at in encoding.order], with_fields(frame, encoding.names)
     own = [find_column(flat, name, "that the model needs") for name in names]

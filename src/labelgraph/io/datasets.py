@@ -289,14 +289,14 @@ def read_for_model(
         if inputs is None:
             return dataset
         if is_named:
-            table = features_by(encoding := encoding or of_plain_numbers(names or []), frame, how)
+            rows = features_by(encoding := encoding or of_plain_numbers(names or []), frame, how)
         else:
             encoding = encoding or of_plain_numbers(list(range(width or 0)))
             cells = feature_columns(frame, roles)
             advice = "Give it exactly those; name any others with --id or --ignore."
             _check_width(cells.shape[1], len(encoding.names), advice)
-            table = apply_to_frame(encoding, cells.set_axis(range(cells.shape[1]), axis=1), how)
-        dataset.X = Prepared(table, Inputs(encoding=encoding))
+            rows = apply_to_frame(encoding, cells.set_axis(range(cells.shape[1]), axis=1), how)
+        dataset.X = Prepared(rows.table, Inputs(encoding=encoding), rows)
         return dataset
 
 

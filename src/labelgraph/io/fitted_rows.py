@@ -67,7 +67,7 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
     if isinstance(fit.placement, ByFeatures) and dataset.X is not None:
         rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
         rows = np.flatnonzero(order < n_rows)[rows]
-        given = sp.csr_array(new_rows_of(model, dataset.X)[rows], dtype=float)
+        given = sp.csr_array(new_rows_of(model, dataset.X).table[rows], dtype=float)
         held = sp.csr_array(fit.placement.table[order[rows]], dtype=float)
         sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)
         if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():

@@ -47,7 +47,6 @@ def write_h5ad(adata: Any, path: Path) -> None:
         h5py.File(image := io.BytesIO(), "w") as root,
     ):
         anndata.io.write_elem(root, "/", adata)
-        root.attrs["labelgraph"] = "output"  # by which a later command knows its own output
         if adata.raw is None:
             root.pop("raw", None)  # older versions of anndata cannot read a null
     path.write_bytes(image.getbuffer())

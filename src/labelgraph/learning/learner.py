@@ -106,7 +106,7 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
         """
         metric = result_of(self).graph.placement.metric
         with self._running():
-            space = metric.space(self._check_new_rows(X))
+            space = metric.space(self._check_new_rows(X).table)
         rows = space.read(space.ids())
         return sp.csr_matrix(rows) if isinstance(X, sp.spmatrix) else rows
 

@@ -10,12 +10,12 @@ from labelgraph.graph.placement import ByFeatures, Placed
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.additions import Addition, neighbors_asked
 from labelgraph.linalg.walk import reached_from
-from labelgraph.select.classes import ClassFit, as_shares, confidences, estimated
+from labelgraph.select.classes import ClassFit
 from labelgraph.select.numbers import ValueFit
-from labelgraph.select.rivals import as_rivals
 from labelgraph.select.selection import Selection, with_stand_ins
 from labelgraph.select.view import NARROW
 from labelgraph.select.votes import GraphVote
+from labelgraph.trust.new_rows import Batch
 from labelgraph.trust.novelty import closeness
 
 # Once this share of the rows has come since the blend was chosen, it is chosen again. Until then,
@@ -31,6 +31,7 @@ class Grown:
     graph: Any
     placement: ByFeatures
     scores: np.ndarray
+    batch: Batch
 
     @classmethod
     def of(cls, old: ClassFit | ValueFit, addition: Addition, builder: Any) -> "Grown":
@@ -64,9 +65,12 @@ class Grown:
             for one in ensemble.graph_votes
         ]
         graph, placement = grown.get(old.placement), placements[old.placement]
+        batch = old.fitted_rows.check(addition.new, placed[old.placement])
+        added = batch.unlikeness()
         views = replace(
             views,
             table=addition.table,
+            added=added if views.added is None else views.added.followed_by(added),
             given=views.given and graph,
             placement=views.placement and placement,
             graphs={
@@ -77,9 +81,10 @@ class Grown:
             old.selection,
             views=views,
             ensemble=replace(ensemble, graph_votes=votes),
-            n_added=old.selection.n_added + addition.new.shape[0],
+            n_added=old.selection.n_added + addition.n_new,
         )
-        return cls(selection, graph, placement, ensemble.on_new_rows(addition.new, placed))
+        scores = ensemble.on_new_rows(addition.new.table, placed)
+        return cls(selection, graph, placement, scores, batch)
 
     @property
     def is_stale(self) -> bool:
@@ -98,7 +103,7 @@ class Grown:
             public_graph=addition.as_public(old.public_graph, self.graph),
             graph=self.graph,
             placement=self.placement,
-            scores=np.vstack([old.scores, as_shares(self.scores, old.class_factors)]),
+            scores=np.vstack([old.scores, old.blended(self.scores, self.batch)]),
             reached=reached_from(self.graph.components, taught.indices),
             row_names=addition.row_names,
             selection=self.selection,
@@ -106,16 +111,12 @@ class Grown:
             arrivals=old.known_arrivals.with_rows_from(len(old.scores)),
         )
         fit.closeness = closeness(fit.novelty.scores)
-        if old.is_judged:
-            confidence = confidences(labels, fit.held_out, fit.scores)
-            estimate = estimated(fit.reliability, labels, confidence, fit.scores)
-            fit.estimated_accuracy, fit.accuracy_interval = estimate
-        return fit
+        return fit.estimated_again()
 
     def numbers(self, old: ValueFit, addition: Addition) -> ValueFit:
         """With the known values and the blend of the old fit."""
         values = replace(old.values, n_rows=addition.table.shape[0], groups=addition.groups)
-        predictions = as_rivals(values.restored(self.scores), old.rivalry, values)
+        predictions = old.in_units(self.scores, self.batch)
         reached = [
             reached_from(self.graph.components, values.rows[one.rows])
             for one in (values.patterns if self.graph else ())

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
 from labelgraph._core.labels import Labels
 from labelgraph._core.targets import Targets
-from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric
-from labelgraph.graph.placement import ByFeatures, Placed
+from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
 from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
@@ -29,8 +29,11 @@ from labelgraph.select.selection import Selection, as_sampled, with_stand_ins
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import NewRows
+from labelgraph.trust.acceptance import Bar, within_target
 from labelgraph.trust.arrivals import Arrivals
-from labelgraph.trust.novelty import Lengths, Novelty, as_share, closeness, largest
+from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness, sample_of
+from labelgraph.trust.novelty import RAMP, Lengths, Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Reliability
 
 # A class that is this far behind has no chance, and float32 still holds its odds.
@@ -45,6 +48,10 @@ _MOST_FACTOR = 1e4
 _TYPICAL_ROWS = 100
 # The share of its confidence that the farthest row keeps. It is above 0, so the prediction stays.
 _LEAST_TRUST = 0.25
+# The same for a row that says nothing.
+_TRUST_WHEN_EMPTY = 0.01
+# The range of new rows' temperature.
+_TEMPERATURES = 0.25, 4
 _SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
 
 
@@ -108,15 +115,6 @@ class Judging:
         return Reliability.of(judges, held_out[self.judges], shares, usual, self.is_random)
 
 
-class Rows(NamedTuple):
-    """What is known of some rows. `is_given` marks those that have a label, or equal such a row."""
-
-    distributions: np.ndarray
-    reached: np.ndarray
-    novelty: np.ndarray
-    is_given: np.ndarray
-
-
 @stored("class_fit")
 @dataclass(eq=False, kw_only=True)
 class ClassFit(Fit):
@@ -139,6 +137,8 @@ class ClassFit(Fit):
     progress: list[tuple[int, float, float]]
     # None until an update or an addition.
     arrivals: Arrivals | None = None
+    # False in a model of format 3 or earlier, which gives new rows the chances that it gave them.
+    calibrates_new_rows: bool = True
 
     @classmethod
     def of(
@@ -206,16 +206,42 @@ class ClassFit(Fit):
         changed = float(np.mean(before != self.scores.argmax(axis=1)))
         self.progress = [*old.progress, *((*step[:2], changed) for step in self.progress)]
         self.arrivals = old.known_arrivals.then(old.labels, largest(old.scores), self.labels)
+        return self.estimated_again()
+
+    def estimated_again(self) -> "ClassFit":
+        """Allow for added rows, which may lack values, or lie where no label was drawn."""
+        if self._added is None or not self.is_judged:
+            return self
+        blended = self._tempered(self.scores, np.ones(1), self._added.lacks, self.reached)
+        confidence = confidences(self.labels, self.held_out, blended)
+        estimate, (low, high) = estimated(self.reliability, self.labels, confidence, self.scores)
+        drift = self.known_arrivals.drift(self.graph.walk, self.labels.indices)
+        self.estimated_accuracy, self.accuracy_interval = estimate, (max(low - drift, 0), high)
         return self
+
+    @property
+    def class_sizes(self) -> np.ndarray:
+        """Each class's share of the rows, as far as it is known."""
+        labels = self.labels
+        if self.prior is not None:
+            return self.prior / self.prior.sum()
+        # Labels that are equal on purpose, suggested or in runs say little of the classes' sizes.
+        were_chosen = (
+            len(self.progress) != 1 or labels.holdout.is_even or not self.labels_are_random
+        )
+        if were_chosen and labels.unlabeled.any():
+            return self.scores.mean(axis=0)
+        return labels.frequencies
 
     @property
     def known_arrivals(self) -> Arrivals:
         return self.arrivals or Arrivals.at_once(len(self.labels.indices))
 
     def _tempered(
-        self, blended: np.ndarray, closeness: np.ndarray, reached: np.ndarray
+        self, blended: np.ndarray, closeness: np.ndarray, lacks: Any, reached: np.ndarray
     ) -> np.ndarray:
-        trust = (_LEAST_TRUST + (1 - _LEAST_TRUST) * closeness)[:, None]
+        trust = _LEAST_TRUST + (1 - _LEAST_TRUST) * closeness
+        trust = (trust * np.maximum(1 - lacks, _TRUST_WHEN_EMPTY))[:, None]
         distributions = trust * blended
         distributions += (1 - trust) / blended.shape[1]
         if self.fallback is not None:
@@ -224,7 +250,8 @@ class ClassFit(Fit):
 
     @cached_property
     def distributions(self) -> np.ndarray:
-        distributions = self._tempered(self.scores, self.closeness, self.reached)
+        lacks = 0 if self._added is None else self._added.lacks
+        distributions = self._tempered(self.scores, self.closeness, lacks, self.reached)
         distributions[self.labels.indices] = self.labels.one_hot
         return distributions
 
@@ -246,9 +273,20 @@ class ClassFit(Fit):
         descriptions = self.selection.views.descriptions
         return [] if descriptions is None else descriptions.classes
 
+    @cached_property
+    def _added(self) -> Unlikeness | None:
+        added = self.selection.views.added
+        return added and added.of_all(len(self.reached), self.graph, self.labels.indices)
+
+    @property
+    def novelty_scores(self) -> np.ndarray:
+        """They are positive for the rows that are far from the labels, or unlike the first rows."""
+        scores = self.novelty.scores
+        return scores if self._added is None else np.maximum(scores, self._added.distance)
+
     @property
     def far_from_labels(self) -> np.ndarray:
-        return self.novelty.scores > 0
+        return self.novelty_scores > 0
 
     @cached_property
     def grouped_labels(self) -> Labels:
@@ -303,48 +341,90 @@ class ClassFit(Fit):
             self._explaining, Problem(labels.indices, labels.one_hot, labels.given, None, 0), row
         )
 
-    def _placed(self, table: Table) -> tuple[Placed, np.ndarray, np.ndarray, np.ndarray]:
-        """The rows' places, their blended scores, their distributions, and which are reached."""
-        scores, near = self.selection.on_new_rows(table, self.placement)
-        reached = near.shares @ self.reached.astype(float) > 0
-        blended = as_shares(scores, self.class_factors)
-        distributions = self._tempered(blended, near.shares @ self.closeness, reached)
-        distributions[near.is_copy] = near.shares[near.is_copy] @ self.distributions
-        return near, blended, distributions, reached
+    @cached_property
+    def fitted_rows(self) -> FittedRows:
+        return FittedRows(self.placement, self.selection.views.encoding, self.scores)
 
-    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        return self._placed(table)[2:]
+    @cached_property
+    def _temperature(self) -> float:
+        """New rows take the mean of their neighbours' votes, which makes them underconfident.
 
-    def _new_rows(self, table: Table) -> Rows:
-        self.check_width(table)
-        near, blended, distributions, reached = self._placed(table)
-        self.warn_unreached(reached, "new rows")
-        around = near.shares @ self.novelty.surroundings
-        novelty = self.novelty.scored(around, blended, reached, near.nearest)
-        novelty[near.is_copy] = near.shares[near.is_copy] @ self.novelty.scores
-        is_given = near.is_copy & (near.shares @ self.labels.unlabeled.astype(float) == 0)
-        return Rows(distributions, reached, novelty, is_given)
+        So some unlabelled rows are scored as if they were new, and matched to their own results.
+        """
+        rows = np.flatnonzero(self.labels.unlabeled)
+        if not self.calibrates_new_rows or self.features is None or len(rows) < _TYPICAL_ROWS:
+            return 1.0
+        rows = rows[sample_of(len(rows))]
+        scores = self.selection.on_new_rows(self.features[rows], self.placement, rows)[0]
+        offsets = 0 if self.class_factors is None else np.log(self.class_factors)
 
-    def _may_accept(self, distributions: np.ndarray, is_far: np.ndarray) -> np.ndarray:
-        return ~is_far & (self.labels.counts > 0)[distributions.argmax(axis=1)]
+        def loss(temperature: float) -> float:
+            return -np.sum(self.scores[rows] * log_softmax(scores / temperature + offsets, axis=1))
 
-    def _bar(self, accept: float, for_new_rows: bool) -> float:
-        """The least confidence to accept. The fit sets it, so no new row depends on another."""
-        is_open = self.labels.unlabeled & self._may_accept(self.distributions, self.far_from_labels)
-        confidence = self.distributions.max(axis=1)[is_open]
-        if for_new_rows and len(confidence) < _TYPICAL_ROWS:
-            confidence = np.append(confidence, self.held_out.max(axis=1))
-        return self.reliability.bar(confidence, accept) if self.is_judged else np.inf
+        return float(minimize_scalar(loss, bounds=_TEMPERATURES, options={"xatol": 1e-6}).x)
 
-    def results(self, table: Table | None, accept: float) -> pd.DataFrame:
-        if table is None:
-            is_given = ~self.labels.unlabeled
-            rows = Rows(self.distributions, self.reached, self.novelty.scores, is_given)
+    def blended(self, scores: np.ndarray, batch: Batch) -> np.ndarray:
+        """New rows' distributions from the blend's scores, before any loses confidence."""
+        near = batch.placed
+        # A row that lies on a fitted one takes that row's votes, which are not diluted.
+        temperatures = np.where(near.is_copy | (near.nearest == 0), 1, self._temperature)
+        blended = as_shares(scores / temperatures[:, None], self.class_factors)
+        blended[batch.is_same] = near.shares[batch.is_same] @ self.distributions
+        return blended
+
+    def _predicted(self, rows: NewRows) -> tuple[Batch, np.ndarray, np.ndarray, np.ndarray]:
+        """The checked rows, their blended scores, their distributions, and which are reached."""
+        scores, near = self.selection.on_new_rows(rows.table, self.placement)
+        batch = self.fitted_rows.check(rows, near)
+        blended, reached = self.blended(scores, batch), near.shares @ self.reached.astype(float) > 0
+        lacks = batch.lacks if self.calibrates_new_rows else 0
+        distributions = self._tempered(blended, near.shares @ self.closeness, lacks, reached)
+        distributions[batch.is_same] = blended[batch.is_same]
+        return batch, blended, distributions, reached
+
+    def extend(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray]:
+        return self._predicted(rows)[2:]
+
+    def _may_accept(self, distributions: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        return (novelty <= 0) & (self.labels.counts > 0)[distributions.argmax(axis=1)]
+
+    def _is_sure(self, distributions: np.ndarray, accept: float, are_new: bool) -> np.ndarray:
+        """Whether rows pass the bar that the fit sets for this accuracy."""
+        if not self.is_judged:
+            return np.zeros(len(distributions), bool)
+        is_open = self.labels.unlabeled
+        typical = self.distributions[is_open]
+        may_accept = self._may_accept(typical, self.novelty_scores[is_open])
+        if self._added is not None:
+            may_accept &= ~self._added.is_doubtful[is_open]
+        if are_new and np.count_nonzero(may_accept) < _TYPICAL_ROWS:
+            typical = np.vstack([typical, self.held_out])
+            may_accept = np.pad(may_accept, (0, len(self.held_out)), constant_values=True)
+        return Bar.of(self.reliability, typical, may_accept, accept).passes(distributions)
+
+    def results(self, rows: NewRows | None, accept: float) -> pd.DataFrame:
+        if rows is None:
+            distributions, reached, novelty = self.distributions, self.reached, self.novelty_scores
+            is_given, unlikeness, shown = ~self.labels.unlabeled, self._added, novelty
         else:
-            rows = self._new_rows(table)
-        results, is_far = self.columns(rows.distributions, rows.reached), rows.novelty > 0
-        bar = self._bar(accept, for_new_rows=table is not None)
-        is_sure = results["confidence"].to_numpy() >= bar
-        accepted = rows.is_given | is_sure & self._may_accept(rows.distributions, is_far)
-        novelty = as_share(rows.novelty)
-        return results.assign(novelty=novelty, far_from_labels=is_far, accepted=accepted)
+            self.check_width(rows.table)
+            batch, blended, distributions, reached = self._predicted(rows)
+            self.warn_unreached(reached, "new rows")
+            near, unlikeness = batch.placed, batch.unlikeness()
+            around = near.shares @ self.novelty.surroundings
+            novelty = self.novelty.scored(around, blended, reached, near.nearest)
+            novelty[near.is_copy] = near.shares[near.is_copy] @ self.novelty_scores
+            # The fit has flagged its own far rows. A new row beside them is not accepted either,
+            # but it is flagged only if it is among the farthest.
+            shown = np.maximum(novelty - RAMP * ~near.is_copy, unlikeness.distance)
+            is_given = batch.is_same & (near.shares @ self.labels.unlabeled.astype(float) == 0)
+        accepted = self._is_sure(distributions, accept, are_new=rows is not None)
+        accepted &= self._may_accept(distributions, novelty)
+        if unlikeness is not None:
+            accepted &= ~unlikeness.is_doubtful
+        if rows is not None and accepted.any():
+            chances = self.reliability.chances(largest(distributions)[accepted])
+            accepted[accepted] = within_target(chances, accept)
+        return self.columns(distributions, reached).assign(
+            novelty=as_share(shown), far_from_labels=shown > 0, accepted=accepted | is_given
+        )

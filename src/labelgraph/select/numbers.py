@@ -10,7 +10,6 @@ import pandas as pd
 from labelgraph._core import row_index
 from labelgraph._core.known_values import KnownValues
 from labelgraph._core.lazy import Lazy
-from labelgraph._core.validation import Table
 from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.linalg.walk import reached_from
@@ -21,6 +20,8 @@ from labelgraph.select.selection import Selection, as_sampled
 from labelgraph.select.views import Views
 from labelgraph.select.votes import Ensemble, GraphVote
 from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import NewRows
+from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness
 
 
 @stored("value_fit")
@@ -86,22 +87,52 @@ class ValueFit(Lazy):
     def index(self) -> pd.Index | None:
         return None if self.row_names is None else row_index.from_arrays(**self.row_names)
 
-    def extend(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """The predictions of checked new rows, and whether the graph joins them to known values."""
-        scores, (shares, is_copy, _) = self.selection.on_new_rows(table, self.placement)
-        predictions = as_rivals(self.values.restored(scores), self.rivalry, self.values)
-        predictions[is_copy] = shares[is_copy] @ self.predictions
-        return predictions, shares @ self.reached.astype(float) > 0
+    @cached_property
+    def fitted_rows(self) -> FittedRows:
+        return FittedRows(self.placement, self.selection.views.encoding, self.predictions)
 
-    def margins(self, coverage: float) -> np.ndarray:
-        """How far each column's predictions may be off, as in split conformal prediction."""
+    def in_units(self, scores: np.ndarray, batch: Batch) -> np.ndarray:
+        """New rows' predictions, from the blend's scores."""
+        predictions = as_rivals(self.values.restored(scores), self.rivalry, self.values)
+        predictions[batch.is_same] = batch.placed.shares[batch.is_same] @ self.predictions
+        return predictions
+
+    def extend(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray, Batch]:
+        """The predictions of new rows, and whether the graph joins them to known values."""
+        scores, near = self.selection.on_new_rows(rows.table, self.placement)
+        batch = self.fitted_rows.check(rows, near)
+        return self.in_units(scores, batch), near.shares @ self.reached.astype(float) > 0, batch
+
+    @property
+    def added(self) -> Unlikeness | None:
+        """What the check of new rows found, for all the rows, if any were added after the fit."""
+        added = self.selection.views.added
+        return added and added.of_all(self.values.n_rows, self.graph, self.values.rows)
+
+    def _margins(self, predictions: np.ndarray, coverage: float) -> np.ndarray:
+        """How far such predictions of the known values may be off, as in conformal prediction."""
         ranks = np.ceil((self.values.known.sum(axis=0) + 1) * coverage).astype(int)
-        errors = np.nan_to_num(np.abs(self.held_out - self.values.values), nan=np.inf)
+        errors = np.nan_to_num(np.abs(predictions - self.values.values), nan=np.inf)
         errors = np.vstack([np.sort(errors, axis=0), np.full(len(ranks), np.inf)])
         return errors[ranks - 1, np.arange(len(ranks))]
 
+    def margins(self, coverage: float, unlikeness: Unlikeness | None) -> np.ndarray:
+        """A row that says nothing, or is unlike the fitted ones, may be as far off as the mean."""
+        usual = self._margins(self.held_out, coverage)
+        if unlikeness is None:
+            return usual
+        blind = np.maximum(self._margins(self.values.center, coverage), usual)
+        share = np.where(unlikeness.distance > 0, 1, unlikeness.lacks)[:, None]
+        # Both are infinite if too few values are known, and 0 × inf is not a number.
+        extra = np.nan_to_num(blind**2, posinf=0) - np.nan_to_num(usual**2, posinf=0)
+        return np.sqrt(usual**2 + share * extra)
+
     def results(
-        self, predictions: np.ndarray, reached: np.ndarray, margins: np.ndarray
+        self,
+        predictions: np.ndarray,
+        reached: np.ndarray,
+        margins: np.ndarray,
+        unlikeness: Unlikeness | None,
     ) -> pd.DataFrame:
         values = self.values
         bounds = (np.clip(predictions + sign * margins, *values.bounds) for sign in (-1, 1))
@@ -113,7 +144,8 @@ class ValueFit(Lazy):
             for at, ending in enumerate(endings)
             for kind, part in parts.items()
         }
-        return pd.DataFrame(columns | {"reached": reached})
+        flags = {} if unlikeness is None else {"far_from_labels": unlikeness.distance > 0}
+        return pd.DataFrame(columns | {"reached": reached} | flags)
 
     @property
     def transduction(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What the engine leaves behind, for classes and numbers alike."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,10 +27,17 @@ class Selection:
     # The rows that have been added since the blend was chosen.
     n_added: int = 0
 
-    def on_new_rows(self, table: Table, base: Placement) -> tuple[np.ndarray, Placed]:
-        """The blend's scores, and the rows' places by `base`. Each graph is searched once."""
-        placements = {base, *(vote.placement for vote in self.ensemble.graph_votes)}
-        placed = {placement: placement.place(table) for placement in placements}
+    def on_new_rows(
+        self, table: Table, base: Placement, own: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Placed]:
+        """The blend's scores, and the rows' places by `base`. Each graph is searched once.
+
+        Fitted rows, at the positions `own`, are scored as if they were new.
+        """
+        placements: set[Any] = {base, *(vote.placement for vote in self.ensemble.graph_votes)}
+        placed = {
+            one: one.place(table) if own is None else one.place(table, own) for one in placements
+        }
         return self.ensemble.on_new_rows(table, placed), placed[base]
 
 

@@ -31,6 +31,7 @@ from labelgraph.select.view import (
 from labelgraph.storage.records import stored
 from labelgraph.tables.descriptions import Descriptions
 from labelgraph.tables.encoding import Encoding
+from labelgraph.trust.new_rows import Unlikeness
 
 GIVEN, COUNTS, PRINCIPAL = "given", "counts", "principal"
 # The likeliest view is expected to earn this much more of the blend than another.
@@ -51,6 +52,8 @@ class Views(Lazy):
     # Each view's graphs. They are stored, since they are the one slow part.
     graphs: dict[str, list[NeighborGraph]] = field(default_factory=dict)
     descriptions: Descriptions | None = None
+    # What the check of new rows found of the last rows, which were added after the fit.
+    added: Unlikeness | None = None
 
     @property
     def n_rows(self) -> int:

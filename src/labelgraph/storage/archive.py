@@ -15,14 +15,14 @@ import numpy as np
 
 from labelgraph._core.atomic import replacing
 from labelgraph._core.exceptions import InputError
-from labelgraph.storage import format_1, format_2
+from labelgraph.storage import format_1, format_2, format_3
 from labelgraph.storage.records import build
 from labelgraph.storage.schema import FORMAT_VERSION
 from labelgraph.storage.tree import Packer, unpack
 
 _MANIFEST = "manifest.json"
 # Each takes the content of one version to the next.
-_MIGRATIONS = (format_1.migrate, format_2.migrate)
+_MIGRATIONS = (format_1.migrate, format_2.migrate, format_3.migrate)
 # Arrays start on a cache line, so that the kernels can read a mapped one where it lies.
 _ALIGNMENT = 64
 # A zip member's header is 30 bytes, then its name, then extra fields: zip64's takes 20, and the

@@ -1,6 +1,6 @@
 """Between records, which are plain data, and the objects that they stand for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,6 +23,22 @@ class Record:
 
     tag: str
     fields: dict[str, Any]
+
+
+def records_in(content: Any) -> Iterator[Record]:
+    """Each record once, after those that it holds."""
+    seen: set[Record] = set()
+
+    def visit(value: Any) -> Iterator[Record]:
+        if isinstance(value, Record) and value not in seen:
+            seen.add(value)
+            yield from visit(value.fields)
+            yield value
+        elif isinstance(value, list | tuple | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from visit(item)
+
+    return visit(content)
 
 
 def register(

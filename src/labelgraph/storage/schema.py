@@ -8,7 +8,7 @@ in lower case must agree within their record.
 
 from dataclasses import dataclass
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "axes": numbers("words", "axes"),
         "knows_scripts": VALUE,
         "n_texts": VALUE,
+        "unknown_words": numbers("quantiles"),
         "scale": VALUE,
     },
     "sentence_part": {"model": VALUE, "probe": numbers("width"), "lists": VALUE},
@@ -202,6 +203,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "judging": VALUE,
         "progress": VALUE,
         "arrivals": VALUE,
+        "calibrates_new_rows": VALUE,
         "held_out": numbers("L", "C"),
         "estimated_accuracy": VALUE,
         "accuracy_interval": VALUE,
@@ -229,7 +231,9 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "table": numbers("N", "M"),
         **dict.fromkeys(("given", "placement", "encoding", "effort_name", "seed", "graphs"), VALUE),
         "descriptions": VALUE,
+        "added": VALUE,
     },
+    "unlikeness": {"distance": numbers("added"), "lacks": numbers("added")},
     "descriptions": {
         "classes": VALUE,
         "rows": numbers("described", "M"),

@@ -106,7 +106,7 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
         )
     _check_width(widths, table.shape[1] if encoding is None else len(encoding.names))
     rows = np.array(vectors)
-    return check_features(rows if encoding is None else apply_to_frame(encoding, rows)), None
+    return check_features(rows if encoding is None else apply_to_frame(encoding, rows).table), None
 
 
 def _check_width(widths: set[int], width: int) -> None:

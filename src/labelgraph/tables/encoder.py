@@ -192,7 +192,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                [False, False]])
         """
         check_is_fitted(self)
-        return _on_the_rows_of(X, apply_to_frame(self._encoding, X))
+        return _on_the_rows_of(X, apply_to_frame(self._encoding, X).table)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the features' names. Each begins with the name of its column.

@@ -1,10 +1,11 @@
 """A whole table's parts, put together: the stored value behind `TableEncoder`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,27 @@ _LEAST_BLOCK_VARIANCE = 8
 _COLUMNS_AT_ONCE = 16
 # Fewer new rows than this may well be mostly of new categories.
 _MANY_ROWS = 20
+
+
+class NewRows(NamedTuple):
+    """The features of new rows, and how far each of their cells is a gap, from 0 to 1."""
+
+    table: Table
+    gaps: sp.csr_array | None = None
+    # For each column of text, the share of each row's words that are unknown.
+    unknown_words: Mapping[int, np.ndarray] = MappingProxyType({})
+    # The names of the user's columns, if they have any.
+    names: Sequence | None = None
+    # Whether the rows are to be refused if most of them are unlike the fitted ones.
+    must_be_alike: bool = True
+
+    def however_unlike(self) -> "NewRows":
+        return self._replace(must_be_alike=False)
+
+    def take(self, rows: np.ndarray) -> "NewRows":
+        gaps = None if self.gaps is None else self.gaps[rows]
+        words = {at: shares[rows] for at, shares in self.unknown_words.items()}
+        return self._replace(table=self.table[rows], gaps=gaps, unknown_words=words)
 
 
 @stored("unused_part")
@@ -128,23 +150,35 @@ class Encoding(Lazy):
         ]
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
 
-    def apply(self, cells: dict[int, pd.Series], reading: Reading) -> Table:
+    def apply(self, cells: dict[int, pd.Series], reading: Reading) -> NewRows:
         """The features of new rows, from the cells of each column that is in `order`."""
         spellings = self.spellings or [None] * len(self.names)
         found = [
             read_column(cells[at], reading, self.parts[at].kind, spellings[at]) for at in cells
         ]
         values = {at: one.values for at, one in zip(cells, settled(found, reading), strict=True)}
+        n_rows = len(next(iter(cells.values())))
+        gaps = [sp.csc_array((n_rows, 1), dtype="f4")] * len(self.names)
+        unknown_words = {}
         for at, column in values.items():
-            part, name = self.parts[at], self.names[at]
+            part, name, is_gap = self.parts[at], self.names[at], gaps_in(column)
             if isinstance(part, Category) and not part.n_left_out:
-                _tell_of_new_categories(name, part.codes(column) < 0, reading.note)
-            elif isinstance(part, Number) and ~np.isnan(part.median) and (n := count_gaps(column)):
-                rows = counted(n, "row")
+                _tell_of_new_categories(name, is_new := part.codes(column) < 0, reading.note)
+                is_gap |= is_new
+            elif isinstance(part, Number) and ~np.isnan(part.median) and is_gap.any():
+                rows = counted(is_gap.sum(), "row")
                 reading.note(f"Column {name!r} is empty in {rows}, where {part.median:g} is used.")
             elif isinstance(part, Sentences):
                 values[at] = part.vectors(column)
-        return self.features(values)
+            elif isinstance(part, Text):
+                # A text is a gap as far as its unknown terms outnumber the known ones.
+                values[at] = terms = part.terms(column)
+                is_gap = np.maximum(1 - 2 * terms.known_terms(), 0)
+                unknown_words[at] = terms.unknown_words(part.words)
+            if is_gap.any():
+                gaps[at] = sp.csc_array(is_gap[:, None], dtype="f4")
+        every_gap = sp.csr_array(sp.hstack(gaps, format="csc"))
+        return NewRows(self.features(values), every_gap, unknown_words)
 
     def features(self, values: dict[int, np.ndarray]) -> Table:
         parts = [(self.parts[at], values[at]) for at in self.order]
@@ -177,11 +211,13 @@ def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
         note(message)
 
 
-def count_gaps(values: np.ndarray | None) -> int:
-    if values is None:
-        return 0
+def gaps_in(values: np.ndarray) -> np.ndarray:
     gaps = values == "" if values.dtype == object else np.isnan(values)
-    return int(np.count_nonzero(gaps if gaps.ndim == 1 else gaps.any(axis=1)))
+    return gaps if gaps.ndim == 1 else gaps.any(axis=1) | (gaps.shape[1] == 0)
+
+
+def count_gaps(values: np.ndarray | None) -> int:
+    return 0 if values is None else int(np.count_nonzero(gaps_in(values)))
 
 
 class NoFeaturesError(InputError):

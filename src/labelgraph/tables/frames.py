@@ -30,7 +30,7 @@ from labelgraph.tables.columns import (
     usual_unit,
     with_gaps,
 )
-from labelgraph.tables.encoding import Encoding, Unused, encode, of_plain_numbers
+from labelgraph.tables.encoding import Encoding, NewRows, Unused, encode, of_plain_numbers
 from labelgraph.tables.inputs import features_of, is_anndata, refuse_other_names
 from labelgraph.tables.leaks import find_leaks
 from labelgraph.tables.parts import Number, Part
@@ -223,10 +223,10 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
         reading.warn(f"{finding} {advice.format_map(reading.options)}")
 
 
-def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) -> Table:
+def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) -> NewRows:
     """The features of new rows. Columns are found by name if both tables have names."""
     if sp.issparse(X) and encoding.is_of_a_matrix:
-        return _apply_to_sparse(encoding, check_features(X, gaps=True))
+        return NewRows(_apply_to_sparse(encoding, check_features(X, gaps=True)))
     frame, names = with_fields(as_frame(X), set(encoding.names)), encoding.names
     is_counted = column_names(frame) == [*range(frame.shape[1])]
     if is_counted and frame.shape[1] == len(encoding.needed) < len(names):
@@ -329,7 +329,7 @@ def as_numbers(X: Any) -> Any:
     """New rows for a fit on plain numbers, with any that are written as text read as numbers."""
     if not (isinstance(X, pd.DataFrame) and is_table(X)) or _is_numeric(X):
         return X
-    return apply_to_frame(of_plain_numbers(column_names(X) or []), X)
+    return apply_to_frame(of_plain_numbers(column_names(X) or []), X).table
 
 
 def _is_numeric(frame: pd.DataFrame) -> bool:
@@ -352,6 +352,15 @@ def with_new_gaps(table: Table, fitted: Table | None) -> Table:
     for at, values in sentinels_among_features(np.vstack([old, sample])).items():
         is_gap[:, at] = np.isin(table[:, at], np.setdiff1d(values, old[:, at]))
     return np.where(is_gap, np.nan, table) if is_gap.any() else table
+
+
+def gaps_of(table: Table) -> sp.csr_array:
+    if isinstance(table, np.ndarray):
+        return sp.csr_array(np.isnan(table), dtype="f4")
+    gaps = as_csr(table).astype("f4")
+    gaps.data = np.isnan(gaps.data).astype("f4")
+    gaps.eliminate_zeros()
+    return gaps
 
 
 def without_gaps(table: Table, fitted: Table | None) -> Table:

@@ -12,7 +12,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import column_names, find_names, some_of
 from labelgraph._core.validation import Table, check_features
 from labelgraph.storage.records import stored
-from labelgraph.tables.encoding import Encoding
+from labelgraph.tables.encoding import Encoding, NewRows
 from labelgraph.tables.missing import MOST_LOST_SHARE, filled_in, lost_separation
 
 
@@ -111,6 +111,8 @@ class Prepared(NamedTuple):
 
     table: Any
     inputs: Inputs
+    # If they are new rows, what reading their cells found.
+    as_read: NewRows | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

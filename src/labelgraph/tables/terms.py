@@ -6,6 +6,7 @@ Pieces join "refund" to "refunded" and to "refundd". Each distinct word is cut u
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -42,8 +43,22 @@ class Terms:
         words = CountVectorizer(analyzer=lambda text: ["", *split(spelling_key(text))], dtype="f4")
         self._words = sp.csr_array(words.fit_transform(texts))
         terms = CountVectorizer(analyzer=_terms_of, vocabulary=known, dtype="f4")
-        self._spelling = sp.csr_array(terms.fit_transform(words.get_feature_names_out()))
+        self._vocabulary = words.get_feature_names_out()
+        self._spelling = sp.csr_array(terms.fit_transform(self._vocabulary))
         self.names = known or terms.get_feature_names_out().tolist()
+
+    def __len__(self) -> int:
+        return self._words.shape[0]
+
+    def known_terms(self) -> np.ndarray:
+        """The share of each text's terms that are counted. It is 0 for a text with no word."""
+        n_terms = np.array([len(_terms_of(word)) if word else 0 for word in self._vocabulary])
+        return self._words @ self._spelling.sum(axis=1) / np.maximum(self._words @ n_terms, 1)
+
+    def unknown_words(self, known: list[str]) -> np.ndarray:
+        """The share of each text's distinct words that are not `known`."""
+        has, is_known = self._words != 0, pd.Index(self._vocabulary).isin(["", *known])
+        return has @ (1.0 - is_known) / np.maximum(has.sum(axis=1) - 1, 1)
 
     def counts(self) -> Iterator[sp.csr_array]:
         """For a block of texts at a time."""

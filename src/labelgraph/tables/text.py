@@ -26,6 +26,8 @@ _AXES = 100
 _MOST_PROJECTED_WORDS = 50_000
 # Only the commonest pieces are kept. Their weight beside a word was tuned with their length.
 _MOST_PIECES, _PIECE_WEIGHT = 30_000, 0.55
+# These give a rank to within half a percent.
+_QUANTILES = (np.arange(200) + 0.5) / 200
 # A sentence model is known again by its vector for this text. Rounding moves that far less.
 _PROBE, _SAME_VECTOR = np.array(["Where is the parcel that I ordered on 3 May?"], object), 0.05
 
@@ -44,6 +46,8 @@ class Text:
     scale: float = 1.0
     knows_scripts: bool = True
     n_texts: int = 0
+    # Quantiles of the share of a fitted text's words that the other texts would not have taught.
+    unknown_words: np.ndarray | None = None
 
     kind: ClassVar[str] = columns.TEXT
 
@@ -68,6 +72,8 @@ class Text:
         part = cls(
             [terms.names[at] for at in kept], rarity.astype(np.float32), n_texts=len(distinct)
         )
+        taught = [terms.names[at] for at in kept[n_texts[kept] > least]]
+        part.unknown_words = np.quantile(terms.unknown_words(taught), _QUANTILES)
         if variance is not None:
             rows = part._weighted(counts[:, kept] for counts in terms.counts())
             part.axes = randomized_svd(rows, min(_AXES, *rows.shape), random_state=0)[2].T.copy()
@@ -99,9 +105,13 @@ class Text:
             return [f": {word}" for word in self.words]
         return [f"[{at}]" for at in range(self.axes.shape[1])]
 
-    def encode(self, values: np.ndarray) -> Any:
-        split = words_of if self.knows_scripts else _PLAIN_WORD.findall
-        rows = self._weighted(Terms(values, split, self.words).counts())
+    def terms(self, texts: np.ndarray) -> Terms:
+        return Terms(texts, words_of if self.knows_scripts else _PLAIN_WORD.findall, self.words)
+
+    def encode(self, values: np.ndarray | Terms) -> Any:
+        rows = self._weighted(
+            (values if isinstance(values, Terms) else self.terms(values)).counts()
+        )
         return rows if self.axes is None else self.scale * normalize(rows @ self.axes)
 
     def describe(self) -> str:

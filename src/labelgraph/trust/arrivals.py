@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelgraph._core.labels import Labels
+from labelgraph.linalg.walk import Walk
 from labelgraph.storage.records import stored
 
 # So many rows give a rank to within 1%.
 _RANKED_ROWS = 10_000
+# Chance goes further than so many standard errors about once in a thousand times.
+_STANDARD_ERRORS = 3.3
 
 
 def ranks_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -37,6 +40,22 @@ class Arrivals:
 
     def with_rows_from(self, start: int) -> "Arrivals":
         return replace(self, starts=[*self.starts, start])
+
+    def drift(self, walk: Walk, sample: np.ndarray) -> float:
+        """How far a share among all rows may be from that which a sample of them estimates.
+
+        It is 0 if the sample has its due part of each addition, or if the additions mix evenly in
+        the graph. Otherwise the Cauchy-Schwarz inequality bounds it, whatever the share is of.
+        """
+        bounds = [*self.starts, walk.n]
+        due, drawn = np.diff(bounds) / walk.n, np.histogram(sample, bounds)[0] / len(sample)
+        if np.all(np.abs(due - drawn) <= _STANDARD_ERRORS * np.sqrt(due * (1 - due) / len(sample))):
+            return 0.0
+        weights = np.repeat(1 - drawn / due, np.diff(bounds))
+        # The part of the weights' variance that the rows' places explain.
+        explained = np.mean(weights * walk.step(weights[:, None])[:, 0])
+        explained -= _STANDARD_ERRORS * np.mean(weights**2) * np.sqrt(2 / len(walk.indices))
+        return float(min(np.sqrt(max(explained, 0)), np.abs(due - drawn).sum()) / 2)
 
     def then(self, old: Labels, confidence: np.ndarray, new: Labels) -> "Arrivals":
         """After an update from the `old` labels, under which the rows had this `confidence`."""

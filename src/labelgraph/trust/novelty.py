@@ -34,7 +34,7 @@ _THRESHOLD = 2.0
 # So is a row whose nearest row is this many times as far as it is for 99% of the rows.
 _OUTLYING = 2.0
 # A row that is this much further above the threshold is trusted as little as any.
-_RAMP = 1.0
+RAMP = 1.0
 
 
 def largest(distributions: np.ndarray) -> np.ndarray:
@@ -148,4 +148,4 @@ def as_share(scores: np.ndarray) -> np.ndarray:
 
 def closeness(scores: np.ndarray) -> np.ndarray:
     """1 for a row that is not far, falling to 0 for the farthest."""
-    return np.clip(1 - scores / _RAMP, 0, 1)
+    return np.clip(1 - scores / RAMP, 0, 1)

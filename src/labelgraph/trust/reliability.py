@@ -10,7 +10,7 @@ The constants were set on the tuning sets of `benchmarks.panel`.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, log_expit, logit, softmax
+from scipy.special import expit, log_expit, logit, ndtri, softmax
 from scipy.stats import beta
 
 from labelgraph._core.labels import Labels
@@ -23,16 +23,15 @@ _LEARNING_POWER = 0.3
 # Labels that were chosen for being hard are wrong more often than even their confidence says. The
 # odds are raised by this power of how much more confident the unlabelled rows are.
 _SELECTION_POWER = 0.3
-# The accepted rows may miss their target by this share of the errors that it allows, with at most
-# this chance. The curves are not the whole truth: at a target of 95%, these left the accepted rows
-# under 92% less than one time in ten.
-_SLACK, _RISK = 0.6, 0.03
+# The accepted rows may miss their target by this share of the errors that it allows: a target of
+# 95% should give at least 92%.
+_SLACK = 0.6
+# The chance of a wider miss, if the curves were the whole truth.
+_RISK = 0.02
 # Labels of one group are taken to agree in being right or wrong at least this much.
 _LEAST_CORRELATION = 0.1
 # Labels that are plainly no random sample say no more than this many random ones would.
 _WORTH_IF_NOT_RANDOM = 8
-# However many labels were right, this much of one more might have been wrong.
-_UNSEEN_ERROR = 0.15
 # Held-out labels are predicted from each other, so their errors go together. For the interval, each
 # counts as this much of an independent one.
 _WORTH = 0.7
@@ -49,8 +48,8 @@ _LOG_PRIOR = (
 
 
 def _log_odds(confidence: np.ndarray, n_labels: float) -> np.ndarray:
-    """A row for each curve."""
-    doubt = _UNSEEN_ERROR / (n_labels + 2)
+    """A row for each curve. However many labels were right, the next might have been wrong."""
+    doubt = 1 / (n_labels + 2)
     odds = logit(doubt + (1 - 2 * doubt) * confidence)
     return _OFFSET_SPREAD * _OFFSET_STEPS + np.exp(_SLOPE_SPREAD * _SLOPE_STEPS) * odds
 
@@ -106,8 +105,17 @@ class Reliability:
         """Counts of the most confident rows, their expected accuracy, and a cautious one."""
         counts, accuracy = self._leading(np.sort(confidence)[::-1])
         weights = np.broadcast_to(self.posterior[:, None], accuracy.shape)
-        cautious = np.quantile(accuracy, _RISK, axis=0, weights=weights, method="inverted_cdf")
-        return counts, self.posterior @ accuracy, cautious
+        low = np.quantile(accuracy, _RISK, axis=0, weights=weights, method="inverted_cdf")
+        expected = self.posterior @ accuracy
+        # Even under the true curve, a few rows may be unlucky.
+        luck = ndtri(_RISK) * np.sqrt(expected * (1 - expected) / counts)
+        return counts, expected, expected - np.hypot(expected - low, luck)
+
+    def chances(self, confidence: np.ndarray) -> np.ndarray:
+        """How likely a prediction of each confidence is to be right."""
+        grid = np.linspace(0, 1, _RUNS + 1)
+        chances = self.posterior @ expit(_log_odds(grid, self.n_labels) + self.lift)
+        return np.interp(confidence, grid, chances)
 
     def estimate(self, confidence: np.ndarray) -> tuple[float, tuple[float, float]]:
         """The accuracy to expect on these rows, and Jeffreys' 95% interval round it."""
@@ -124,6 +132,9 @@ class Reliability:
         counts, expected, cautious = self.curve(confidence)
         reaches = (expected >= target) & (cautious >= target - _SLACK * (1 - target))
         count = counts[reaches].max(initial=0)
+        if count == len(confidence):
+            # A new row may be less confident than all of these, and still reach the target.
+            return float(min(confidence.min(), target))
         # Rows of equal confidence go together, so that their order cannot matter.
-        refused = np.sort(confidence)[-count - 1] if count < len(confidence) else -1
+        refused = np.sort(confidence)[-count - 1]
         return float(confidence[confidence > refused].min(initial=np.inf))

@@ -1,0 +1,17 @@
+"""The migration from format 3. Nothing in this file may change its meaning."""
+
+from typing import Any
+
+from labelgraph.storage.records import records_in
+
+
+def migrate(content: Any) -> Any:
+    """The content of a file of format 3, with each record changed in place to format 4."""
+    for record in records_in(content):
+        if record.tag == "views":
+            record.fields["added"] = None
+        elif record.tag == "text_part":
+            record.fields["unknown_words"] = None
+        elif record.tag == "class_fit":
+            record.fields["calibrates_new_rows"] = False
+    return content

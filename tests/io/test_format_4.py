@@ -1,0 +1,17 @@
+"""Files of format 4, beside what the code that wrote them found."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import labelgraph as lg
+
+FIXTURES = Path(__file__).parent / "format_4"
+
+
+def test_a_model_remembers_what_it_found_of_its_added_rows():
+    model, found = lg.load(FIXTURES / "added.lgz"), np.load(FIXTURES / "added.npz")
+    assert_allclose(model.predict_proba(found["new"]), found["predicted"], atol=1e-4)
+    assert_allclose(model.results()["confidence"], found["confidence"], atol=1e-6)
+    assert_array_equal(model.results()["far_from_labels"], found["far"])

@@ -58,7 +58,7 @@ def test_an_error_or_a_bare_formula_is_no_label(table, clean, predictions, refus
     assert predictions("in.xlsx --label kind --unlabeled #N/A").equals(clean)
     book.active["B7"] = "#DIV/0!"
     book.save("in.xlsx")
-    assert ": B7 holds #DIV/0!" in refusal(FIT)
+    assert ": B7 holds #DIV/0!" in refusal(f"{FIT} --unlabeled #N/A")
 
 
 def test_a_formula_gives_its_stored_value(table, clean, predictions):

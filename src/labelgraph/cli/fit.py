@@ -80,8 +80,7 @@ def _fit_in_memory(options: Namespace) -> None:
     model = classifier_from(settings | given, (GraphRegressor,))
     if is_numeric := isinstance(model, GraphRegressor):
         outputs.refuse_those_for_classes(len(options.label_columns))
-    else:
-        model.set_params(unlabeled=None)  # the blanks are found before the model sees them
+    tables.leave_blanks_as_read(model, options.unlabeled)
     if options.groups and not isinstance(model, GraphClassifier):
         raise InputError("--groups is for GraphClassifier. Leave it out, or leave out --method.")
     outputs.check_method(model)
@@ -98,8 +97,7 @@ def _fit_in_memory(options: Namespace) -> None:
         more["descriptions"] = read_descriptions(options.descriptions, dialect, tell)
     described = [*more.get("descriptions", ())]
     labelling = Labelling(options, options.label_columns, is_numeric, described=described)
-    dataset = labelling.read_table()
-    y = labelling.gather(dataset)
+    dataset, y = labelling.read_labelled_table()
     outputs.check_rows(dataset, chain(described, y))
 
     X, source = dataset.X, dataset.source

@@ -51,6 +51,7 @@ def _on_dask(options: Namespace, builder: Any) -> tuple[Any, float]:
 def run(options: Namespace) -> None:
     import pandas as pd
 
+    from labelgraph.cli import tables
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cli.labels import Labelling
     from labelgraph.io.graphs import write_graph
@@ -63,10 +64,9 @@ def run(options: Namespace) -> None:
     else:
         learns = hasattr(builder, "unlabeled")
         labelling = Labelling(options, options.label_columns)
-        dataset, y = labelling.read_table(), None
+        dataset, y = labelling.read_labelled_table() if learns else (labelling.read_table(), None)
         if learns:
-            builder.set_params(unlabeled=None)
-            y = labelling.gather(dataset)
+            tables.leave_blanks_as_read(builder, options.unlabeled)
         builder.fit(dataset.features, y, checkpoint=options.checkpoint)
         weights, recall, ids = builder.weights_, builder.recall_, dataset.ids
     with outputs.writing("graph") as file:

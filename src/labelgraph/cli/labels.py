@@ -1,6 +1,7 @@
 """Gathers the labels that a command's options name: a model's, a column's, and those of files."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import counted
+from labelgraph._core.known_values import read_values
 from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
 from labelgraph.cli.options import note
@@ -53,7 +55,18 @@ class Labelling:
         # Sorted, so that the order of the options decides nothing, not even a class's spelling.
         self.files = [LabelFile.read(path, *described) for path in sorted({*self.options.sheets})]
 
-    def read_table(self) -> Dataset:
+    def read_labelled_table(self) -> tuple[Dataset, Any]:
+        """The table of a fit, less the columns that give its labels away, and its y."""
+        y: Any = None
+
+        def targets_of(dataset: Dataset) -> Any:
+            nonlocal y
+            y = self.gather(dataset)
+            return read_values(y, len(y), None) if self.are_numbers else encode(y, None)
+
+        return self.read_table(targets_of), y
+
+    def read_table(self, targets_of: Callable[[Dataset], Any] = lambda _: None) -> Dataset:
         """The table of a fit. No column of labels becomes a feature."""
         options, names = self.options, self.names
         if self.files and not names:
@@ -67,7 +80,12 @@ class Labelling:
         )
         with tables.embedding(options):
             return read_for_fit(
-                options.table, tables.dialect_of(options), roles, options.use, self._tell
+                options.table,
+                tables.dialect_of(options),
+                roles,
+                options.use,
+                self._tell,
+                targets_of,
             )
 
     def gather(
@@ -165,7 +183,7 @@ class Labelling:
         is_plain = file.frame.shape[1] == 1 or LABEL in map(str.casefold, file.frame)
         is_demanded = len(self.names) > 1 or bool(self.options.label and not is_plain)
         cells = file.for_rows_of(dataset, name, is_demanded)
-        if not self.names and dataset.encoding and cells.name in dataset.encoding.names:
+        if not self.names and cells.name in dataset.feature_names:
             raise InputError(
                 f"The labels of {file.path} are in its column {cells.name!r}, which the table has "
                 "too. Give that name to --label, so that the column is not used as a feature."

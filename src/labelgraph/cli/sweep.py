@@ -68,12 +68,12 @@ def run(options: Namespace) -> int:
             )
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
     labelling = Labelling(options, options.label_columns)
-    dataset = labelling.read_table()
+    dataset, y = labelling.read_labelled_table()
     table = sweep(
         options.table if options.table.suffix == ".npy" else dataset.features,
-        labelling.gather(dataset),
+        y,
         folder=options.checkpoint or options.grid.with_suffix(".cells"),
-        unlabeled=None,
+        unlabeled=None if options.unlabeled else [],
         shard=options.shard,
         gather_only=options.gather,
         client=options.scheduler,

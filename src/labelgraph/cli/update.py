@@ -102,8 +102,8 @@ def _update(options: Namespace, outputs: Any) -> None:
     n_old, n_new = (int(pd.notna(np.asarray(labels)).sum()) for labels in (old, y))
     shared.note(options, f"The model had {n_old:,} labels, and now has {n_new:,}.")
 
-    # The blanks have been found, so no value that is left may be taken for one.
-    running = shared.running_settings(options) | ({} if is_numeric else {"unlabeled": None})
+    # The named blanks are gone, so -1 is a class. If none was named, the model looks for one.
+    running: dict = shared.running_settings(options) | {"unlabeled": None if rounds.markers else []}
     own = {name: model.get_params()[name] for name in running}
     start = time.perf_counter()
     model.set_params(**running)

@@ -18,6 +18,8 @@ from sklearn.base import clone, is_classifier
 import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
+from labelgraph._core.known_values import read_values
+from labelgraph._core.label_values import markers_in, seeks_blanks
 from labelgraph._core.labels import encode
 from labelgraph._core.parameters import check_count, seed_of
 from labelgraph._core.progress import reporting, say
@@ -49,8 +51,8 @@ class Job:
     # The columns whose kind the user has named, and anything else that `prepare` depends on.
     named: Sequence[str] = ()
     reading: Any = None
-    # From the sample's features to the X of the fit.
-    prepare: Callable[[pd.DataFrame], Any] = lambda features: features
+    # From the sample's features and its labels to the X of the fit.
+    prepare: Callable[[pd.DataFrame, Any], Any] = lambda features, _: features
     # The marks of a blank among a regressor's targets.
     markers: Sequence[str] = ()
     accept: float = 0.95
@@ -147,7 +149,9 @@ class Job:
     def _fit(self, client: Any, parts: list[Part], columns: Columns, ids: list[str]) -> dict:
         model, n_rows = clone(self.estimator), sum(part.n_rows for part in parts)
         is_numeric = not is_classifier(model)
-        unlabeled = [*self.markers, None] if is_numeric else model.unlabeled
+        is_unnamed = seeks_blanks(unlabeled := model.unlabeled)
+        if is_numeric:
+            unlabeled = [*self.markers, *([] if is_unnamed else markers_in(unlabeled)), None]
         target, seed = Target(self.label, unlabeled, is_numeric), seed_of(model.random_state)
         sample = draw_sample(client, parts, columns, target, self.max_rows, seed)
         numbers, labeled = sample.index.to_numpy(), np.flatnonzero(sample[self.label].notna())
@@ -166,13 +170,15 @@ class Job:
             )
         # Arrow keeps the memory of the batches, which the fit could not use.
         pa.default_memory_pool().release_unused()
-        X = self.prepare(sample)
         if is_numeric:
+            X = self.prepare(sample, read_values(y, len(y), None))
             model.fit(X, y, checkpoint=self.checkpoint)
             labels = np.asarray(y.iloc[labeled], float)
         else:
             # The blanks were found in the whole column, of which a sample may give another idea.
-            model.set_params(unlabeled=None).fit(X, y, checkpoint=self.checkpoint)
+            X = self.prepare(sample, encode(y, None, note=lambda _: None))
+            model.set_params(unlabeled=[] if is_unnamed else None)
+            model.fit(X, y, checkpoint=self.checkpoint)
             model.set_params(unlabeled=unlabeled)
             given = encode(y.iloc[labeled], None, model.classes_, lambda _: None)
             places = pd.Index(model.classes_, dtype=object).get_indexer(

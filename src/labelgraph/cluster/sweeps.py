@@ -14,6 +14,7 @@ import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
 from labelgraph._core.atomic import replacing
+from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
@@ -206,6 +207,7 @@ def sweep(
         source = Path(X).resolve() if isinstance(X, str | os.PathLike) else check_features(X)
         table = _opened(source)
         labels = read_labels(by_index_of(X, y), count_rows(table), unlabeled)
+        refuse_hidden_blanks(labels, unlabeled, lambda: [table])
         claimed = claim_folder(folder, {"data": table, "labels": labels})
         path = claimed.path
         if claimed.version < FORMAT_VERSION:

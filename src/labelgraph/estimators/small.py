@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 
@@ -98,7 +97,7 @@ class SmallClassifier(ClassifierMixin, Estimator):
         student, inputs = result_of(self), inputs_of(self)
         X = features_of(X, inputs.layer) if is_anndata(X) else X
         own = X.inputs.names if isinstance(X, Prepared) else None
-        if own and inputs.names and len(lacking := pd.Index(inputs.names).difference(own)):
+        if own and inputs.names and len(lacking := inputs.needed.difference(own)):
             # With no rows, nothing tells how much is lost with them.
             raise InputError(
                 f"The new rows lack the features {some_of(lacking)}, and a small model cannot "

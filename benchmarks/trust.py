@@ -148,8 +148,9 @@ def accepted(options: Namespace) -> str:
         "Rows, against hindsight": draws["accepted"] / draws["hindsight"],
     }
     table = scores.spreads(100 * pd.DataFrame(ratios))
-    missed = 100 * (fits["accepted right"] < 0.92 * fits["accepted"])
-    table["Fits with an error over 8%"] = scores.means(missed).map("{:.0f}".format)
+    for most in (8, 15):
+        missed = 100 * (fits["accepted right"] < (1 - most / 100) * fits["accepted"])
+        table[f"Fits with an error over {most}%"] = scores.means(missed).map("{:.0f}".format)
     return markdown(table, "Labels")
 
 

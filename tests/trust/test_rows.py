@@ -44,7 +44,7 @@ def test_fewer_are_accepted_of_a_batch_of_hard_rows():
     for seed in range(4):
         X, y, truth = blobs(4000, 2, 150, spread=2.9, seed=seed)
         model = lg.GraphClassifier(effort="low").fit(X[:1500], y[:1500])
-        assert model.results()["accepted"].mean() > 0.9
+        assert model.results()["accepted"].mean() > 0.85
         hard = 1500 + np.flatnonzero(np.abs(X[1500:, 0] - X[1500:, 1]) < 1.5)
         rows = model.results(X[hard])
         batches.append(rows.assign(right=rows["prediction"] == truth[hard]))

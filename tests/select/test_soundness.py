@@ -8,6 +8,8 @@ from sklearn.datasets import load_digits, load_iris, load_wine, make_moons
 import labelgraph as lg
 from labelgraph.model_selection import draw_labels
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*reached by no label")
+
 
 def right(model, truth, rows):
     return np.mean((model.transduction_ == truth)[rows])

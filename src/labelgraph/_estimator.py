@@ -17,12 +17,11 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import checking_input
-from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index, column_names
+from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index
 from labelgraph._core.lazy import uncached
 from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import seed_of
@@ -32,10 +31,9 @@ from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows, refuse_edge_list
 from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
-from labelgraph.tables import frames
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
-from labelgraph.tables.encoding import Encoding, NewRows
-from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
+from labelgraph.tables.encoding import NewRows
+from labelgraph.tables.reader import Needs, TableReader
 
 Model = TypeVar("Model", bound="Estimator")
 Call = TypeVar("Call", bound=Callable)
@@ -96,7 +94,7 @@ class Estimator(BaseEstimator):
     verbose: int | None
     n_features_in_: int
     _result: Any
-    _inputs = Inputs()
+    _inputs = TableReader()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -184,7 +182,6 @@ class Estimator(BaseEstimator):
         read_labels: Callable[[Any, int], Any] | None = None,
     ) -> Job:
         rows, index = any_index_of(X), index_of(X)
-        X = features_of(X, None) if is_anndata(X) else X
         self._check_size(n_rows := count_rows(X))
         if self.__sklearn_tags__().target_tags.required:
             # Rows with no index of their own follow y, and so take its names.
@@ -192,31 +189,17 @@ class Estimator(BaseEstimator):
         refuse_edge_list(X, y, n_rows)
         # First, since the features may take minutes.
         labels = (read_labels or self._read_labels)(y, n_rows)
-        X, inputs = (X.table, X.inputs) if isinstance(X, Prepared) else (X, Inputs(column_names(X)))
-        table, encoding = self._features(X, inputs, check, labels)
-        self._inputs = inputs = replace(inputs, encoding=encoding)
-        if inputs.encoding is None:
-            self._check_columns(X, table, reset=True)
-        else:
-            names = inputs.encoding.names
-            is_named = all(isinstance(name, str) for name in names)
-            header = pd.DataFrame(columns=names if is_named else range(len(names)))
-            self._check_columns(header, table, reset=True)
-        features = inputs.encoding.feature_names() if inputs.encoding else inputs.names
-        return Job(table, labels, index=index, names=features)
+        table, self._inputs = TableReader.fit(X, labels, self._needs(check))
+        return Job(table, labels, index=index, names=self._inputs.feature_names)
 
-    def _features(
-        self, X: Any, inputs: Inputs, check: Callable[[Any], Table], labels: Any
-    ) -> tuple[Table, Encoding | None]:
-        if inputs.encoding is not None:
-            return check(X), inputs.encoding
-        text_model = getattr(self, "text_model", None)
-        if check is check_features and frames.is_table(X):
-            return frames.features_for_fit(X, text_model, labels)
-        table = check_features(X, gaps=True) if self._encodes_tables else check(X)
-        if (labels is None or self._takes_matrix_as_it_is) and not frames.has_gaps(table):
-            return table, None
-        return frames.features_of_matrix(table, text_model, labels, inputs.names)
+    def _needs(self, check: Callable[[Any], Table]) -> Needs:
+        return Needs(
+            self,
+            check,
+            takes_gaps=self._encodes_tables,
+            keeps_matrix=self._takes_matrix_as_it_is,
+            text_model=getattr(self, "text_model", None),
+        )
 
     @property
     def _takes_matrix_as_it_is(self) -> bool:
@@ -248,46 +231,11 @@ class Estimator(BaseEstimator):
         with using_threads(self.n_jobs), reporting(self.verbose):
             yield
 
-    def _check_columns(self, X: Any, table: Table, *, reset: bool) -> None:
-        named = isinstance(X, pd.DataFrame)
-        with checking_input():
-            validate_data(self, X if named else table, reset=reset, skip_check_array=True)
-
     def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> NewRows:
         """The features of new rows, made as the fit's were, with columns matched by name."""
-        inputs, X = self._inputs, as_pandas(X)
-        if is_anndata(X):
-            X = features_of(X, inputs.layer)
-        is_encoded, as_read = False, None
-        if is_prepared := isinstance(X, Prepared):
-            # A model of format 1 was given features, and knows nothing of the cells behind them.
-            as_read = None if inputs.encoding is None else X.as_read
-            is_encoded = X.inputs.encoding is not None
-            outcomes = partial(getattr, self, "transduction_", None)
-            X = inputs.matched(X.table, X.inputs.names, self._fitted_rows, outcomes)
-        if inputs.encoding is not None and not is_encoded:
-            as_read = frames.apply_to_frame(inputs.encoding, X)
-            return self._as_new_rows(check(as_read.table), as_read)
-        if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
-            # Columns that do not match explain a bad value better than the value does.
-            self._check_columns(X := inputs.in_order(X), X, reset=False)
-        is_table = (is_named or is_encoded) and self._fitted_rows() is not None
-        takes_gaps = self._encodes_tables or is_table
-        X = frames.as_numbers(X) if is_table else X
-        table = check_features(X, gaps=True) if takes_gaps else check(X)
-        if not (is_named or is_prepared):
-            self._check_columns(X, table, reset=False)
-        if takes_gaps and inputs.encoding is None:
-            table = frames.with_new_gaps(table, self._fitted_rows())
-        if takes_gaps and frames.has_gaps(table):
-            as_read = NewRows(table, frames.gaps_of(table))
-            table = frames.without_gaps(table, self._fitted_rows())
-        return self._as_new_rows(table, as_read)
-
-    def _as_new_rows(self, table: Table, as_read: NewRows | None) -> NewRows:
-        must_be_alike = getattr(self, "unlike_rows", None) != "flag"
-        rows = as_read or NewRows(table)
-        return rows._replace(table=table, names=self._inputs.names, must_be_alike=must_be_alike)
+        outcomes = partial(getattr, self, "transduction_", None)
+        rows = self._inputs.transform(X, self._needs(check), self._fitted_rows(), outcomes)
+        return rows.however_unlike() if getattr(self, "unlike_rows", None) == "flag" else rows
 
     def _fitted_rows(self) -> Table | None:
         placement = getattr(result_of(self), "placement", None)
@@ -305,7 +253,7 @@ class Estimator(BaseEstimator):
     def __labelgraph_rows__(self, X: Any) -> NewRows:
         return self._check_new_rows(X, result_of(self).placement.check)
 
-    def __labelgraph_inputs__(self) -> Inputs:
+    def __labelgraph_inputs__(self) -> TableReader:
         check_is_fitted(self)
         return self._inputs
 
@@ -334,7 +282,7 @@ def result_of(model: Any) -> Any:
     return model.__labelgraph_result__()
 
 
-def inputs_of(model: Estimator) -> Inputs:
+def inputs_of(model: Estimator) -> TableReader:
     """What a fitted estimator remembers of the columns of X."""
     return model.__labelgraph_inputs__()
 
@@ -353,10 +301,10 @@ def with_result(
     result: Any,
     n_features: int,
     names: np.ndarray | None,
-    inputs: Inputs | None = None,
+    inputs: TableReader | None = None,
 ) -> Model:
     """Make an unfitted estimator the holder of a result that was computed or loaded elsewhere."""
-    inputs = inputs or Inputs(None if names is None else names.tolist())
+    inputs = inputs or TableReader(None if names is None else names.tolist())
     model.__dict__.update(_result=result, n_features_in_=n_features, _inputs=inputs)
     if names is not None:
         model.feature_names_in_ = names
@@ -402,7 +350,7 @@ def _rebuilt(
     parameters: dict[str, Any],
     n_features: int,
     feature_names: Any,
-    inputs: Inputs | None,
+    inputs: TableReader | None,
     result: Any,
 ) -> Estimator:
     """Through the constructor, so that a parameter added since the save gets its default."""

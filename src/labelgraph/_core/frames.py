@@ -1,6 +1,5 @@
 """The one place where a frame or a column of any library is read, and matched to others by name."""
 
-from collections import defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,10 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 
 # Enough names to show a pattern, such as lost leading zeros.
 _NAMES_SHOWN = 3
+# Values for more than this share of the first rows are more likely all of them, less a few that
+# were lost: to a header, say, which shifts the rest.
+_MOST_FIRST_ROWS = 0.9
 
 
 def as_pandas(data: Any) -> Any:
@@ -75,14 +78,6 @@ def column_names(X: Any) -> list | None:
     return list(map(as_name, X.columns)) if isinstance(X, pd.DataFrame) else None
 
 
-def find_names(own: list, wanted: list) -> np.ndarray:
-    """Where each wanted name is among some others, or -1. Repeated names count in their order."""
-    places: dict[Any, deque[int]] = defaultdict(deque)
-    for at, name in enumerate(own):
-        places[name].append(at)
-    return np.array([places[name].popleft() if places[name] else -1 for name in wanted], int)
-
-
 def in_order_of_names(values: Any, names: list | None, what: str) -> Any:
     """A parameter that has a value for each name, such as each class, in the order of the names.
 
@@ -137,14 +132,17 @@ def by_index(rows: pd.Index | None, values: Any, what: str = "y") -> Any:
         return values
     is_as_long = len(own) == len(rows)
     if only_counts(own) and not (is_as_long and is_shuffled_count(rows)):
-        return values
-    by_position = f" If {what} is in the order of the rows, pass {what}.to_numpy()." * is_as_long
-    is_shared = own.to_flat_index().isin(rows.to_flat_index())
-    if not (is_shared.all() or rows.to_flat_index().isin(own.to_flat_index()).all()):
+        # As of `y.head()`, whose rows are the same by index and by position.
+        is_head = len(own) <= _MOST_FIRST_ROWS * len(rows) and rows[: len(own)].equals(own)
+        return with_blanks(values, rows) if is_head else values
+    by_position = f" If {what} is in the order of the rows, pass {what}.to_numpy()."
+    by_position = by_position if is_as_long else ""
+    found = align(own, rows)
+    if found.is_unknown.any() and align(rows, own).is_unknown.any():
         raise InputError(
-            f"The index of {what} has {some_of(own[~is_shared].to_flat_index())}, but that of X "
-            f"does not: it has ids such as {some_of(rows[:1].to_flat_index())}. Give both the "
-            f"same ids.{by_position}"
+            f"The index of {what} has {some_of(own[found.is_unknown].to_flat_index())}, but that "
+            f"of X does not: it has ids such as {some_of(rows[:1].to_flat_index())}. Give both "
+            f"the same ids.{by_position}"
         )
     for name, index in (("X", rows), (what, own)):
         if index.has_duplicates:

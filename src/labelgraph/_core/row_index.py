@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import (
     any_index_of,
@@ -108,7 +109,7 @@ def for_an_update(y: Any, index: pd.Index | None, n_rows: int, labelled: np.ndar
     ordered = by_index(index, y)
     if len(ordered) == len(index) > len(y):
         known = index[labelled]
-        if len(left_out := known[~known.isin(y.index)]):
+        if len(left_out := known[align(y.index, known).is_missing]):
             raise InputError(
                 f"y leaves out the labelled rows {some_of(left_out.to_flat_index())}. Pass the "
                 "old labels with the new ones; to remove a label, give its row None or NaN."

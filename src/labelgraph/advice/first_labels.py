@@ -21,6 +21,7 @@ from labelgraph.select.axes import sample_of
 from labelgraph.select.metrics import plain_metrics
 from labelgraph.select.view import NARROW
 from labelgraph.tables.frames import features_for_fit
+from labelgraph.tables.reader import features_of, is_anndata
 
 # A sample this large holds ten rows of a group that is a two-thousandth of the data.
 _SAMPLE_ROWS = 20_000
@@ -70,6 +71,7 @@ def suggest_first_labels(
     with using_threads(n_jobs):
         if isinstance(X, Graph):
             return _on_graph(result_of(X).graph, n, seed)
+        X = features_of(X, None).table if is_anndata(X) else X
         return on_features(features_for_fit(as_pandas(X), text_model)[0], n, seed)
 
 

@@ -53,7 +53,7 @@ def _refuse_other_options(options: Namespace) -> None:
 def _prepare(options: Namespace, features: Any, targets: Any = None) -> Any:
     from labelgraph.cli.tables import dialect_of, embedding
     from labelgraph.io.columns import Roles, learn_features, reading_of
-    from labelgraph.tables.inputs import Inputs, Prepared
+    from labelgraph.tables.reader import Prepared, TableReader
 
     roles = Roles(categorical=options.categorical, numeric=options.numeric, text=options.text)
     roles = replace(roles, text_model=options.text_model)
@@ -64,7 +64,7 @@ def _prepare(options: Namespace, features: Any, targets: Any = None) -> Any:
     table, encoding = learned
     if encoding.changes_nothing and not roles.numeric:
         return features
-    return Prepared(table, Inputs(encoding.names, encoding))
+    return Prepared(table, TableReader(encoding.names, encoding))
 
 
 def run(options: Namespace) -> None:

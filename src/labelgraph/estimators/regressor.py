@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from labelgraph._core.alignment import align
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, UnreachedWarning
-from labelgraph._core.frames import as_pandas, by_index_of, find_names
+from labelgraph._core.frames import as_pandas, by_index_of
 from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph._core.lazy import uncached
 from labelgraph._core.locks import one_at_a_time
@@ -327,7 +328,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
                 "Give a column for each target of the fit."
             )
         names = result_of(self).values.names
-        if names and truth.names and (order := find_names(names, truth.names)).min() >= 0:
+        if names and truth.names and (order := align(names, truth.names).positions).min() >= 0:
             predicted = predicted[:, order]
         scores, given = [], read_weights(sample_weight, X, y, len(predicted))
         for column, known in enumerate(truth.known.T):
@@ -367,7 +368,7 @@ def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:
             f"target; got {values.shape}."
         )
     if names and old.names and len(names) > 1:
-        if (order := find_names(names, old.names)).min() < 0:
+        if (order := align(names, old.names).positions).min() < 0:
             raise InputError(f"y must have the targets {old.names}; got {names}.")
         return values[:, order]
     return values

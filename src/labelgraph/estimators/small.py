@@ -21,7 +21,7 @@ from labelgraph.select.anonymity import Crowd, anonymous, rounded
 from labelgraph.select.axes import sample_of
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.student import Student
-from labelgraph.tables.inputs import Inputs, Prepared, features_of, is_anndata
+from labelgraph.tables.reader import Prepared, TableReader, features_of, is_anndata
 
 # It learns from a sample of at most about so many values, which take 1 GB.
 _MOST_VALUES = 2**28
@@ -137,7 +137,7 @@ class SmallClassifier(ClassifierMixin, Estimator):
         return result_of(self).classes[likeliest]
 
 
-def _untrained(fit: ClassFit, table: Table, inputs: Inputs, crowd: Crowd) -> Student:
+def _untrained(fit: ClassFit, table: Table, inputs: TableReader, crowd: Crowd) -> Student:
     if len(columns := np.flatnonzero(crowd.shares(table))) == 0:
         raise InputError(
             f"No word, category or feature is shared by {crowd.least} rows of several people, so a "
@@ -156,7 +156,7 @@ def _untrained(fit: ClassFit, table: Table, inputs: Inputs, crowd: Crowd) -> Stu
     return Student.network(classes, sample, metric, columns, is_even=inputs.are_weighed or is_raw)
 
 
-def distilled(fit: ClassFit, inputs: Inputs, seed: int) -> tuple[Student, Inputs]:
+def distilled(fit: ClassFit, inputs: TableReader, seed: int) -> tuple[Student, TableReader]:
     """A student of the fit, and how it is to read a table."""
     if (table := fit.features) is None:
         raise InputError(

@@ -7,8 +7,9 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.utils import check_array
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError, checking_input
-from labelgraph._core.frames import as_pandas, find_names, some_of
+from labelgraph._core.frames import as_pandas, some_of
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import as_csr, canonical, check_values, count_rows, locate
 from labelgraph._kernels.adjacency import is_clean
@@ -71,7 +72,7 @@ def with_columns_as_rows(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame) or X.shape[0] != X.shape[1]:
         return X
     # A header that was read from a file is text, even where the index became numbers.
-    order = find_names(list(map(str, X.columns)), list(map(str, X.index)))
+    order = align(list(map(str, X.columns)), list(map(str, X.index))).positions
     is_counted = any(axis.equals(pd.RangeIndex(len(X))) for axis in X.axes)
     if (order == np.arange(len(X))).all() or (order < 0).all():
         return X

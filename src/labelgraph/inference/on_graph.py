@@ -18,8 +18,7 @@ from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix, with_columns_as_rows
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph, RowGraph
-from labelgraph.tables.inputs import Inputs
-from labelgraph.tables.leaks import refuse_new_leaks
+from labelgraph.tables.reader import TableReader
 
 
 class GraphInUse(NamedTuple):
@@ -67,7 +66,7 @@ class OnGraph(Estimator):
         known = old.classes.tolist() if isinstance(old, Labels) else ()
         refuse_hidden_blanks(new, self.unlabeled, lambda: _places(given, table), known)
         if table is not None:
-            refuse_new_leaks(table, new, old, self._inputs)
+            self._inputs.refuse_new_leaks(table, new, old)
 
     @property
     def _takes_matrix_as_it_is(self) -> bool:
@@ -97,10 +96,10 @@ class OnGraph(Estimator):
             return replace(job, graph=graph, index=graph.nodes if job.index is None else job.index)
         self.n_features_in_ = built.graph.placement.n_columns
         self.__dict__.pop("feature_names_in_", None)
-        self._inputs = Inputs()
+        self._inputs = TableReader()
         if built.feature_names is not None:
             self.feature_names_in_ = built.feature_names
-            self._inputs = Inputs(built.feature_names.tolist())
+            self._inputs = TableReader(built.feature_names.tolist())
         index = index_of(y) if built.nodes is None else graph.nodes
         return Job(None, self._read_labels(y, n_rows), graph=graph, index=index)
 

@@ -27,7 +27,7 @@ from labelgraph.tables.cells import as_text
 from labelgraph.tables.columns import NUMBER, Reading, faulty_cell, settled
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
 from labelgraph.tables.frames import apply_to_frame
-from labelgraph.tables.inputs import Inputs, Prepared, features_of
+from labelgraph.tables.reader import Prepared, TableReader, features_of
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
 _MATRICES = (".npy", ".npz", ".h5ad", *SVMLIGHT)
@@ -242,7 +242,7 @@ def read_for_fit(
             if dataset.encoding.changes_nothing and not roles.numeric:
                 dataset.X = pd.DataFrame(table, columns=names, copy=False)
             else:
-                dataset.X = Prepared(table, Inputs(names, dataset.encoding))
+                dataset.X = Prepared(table, TableReader(names, dataset.encoding))
         return dataset
 
 
@@ -254,14 +254,14 @@ def read_for_model(
     note: Note,
     *,
     source: Source | None,
-    inputs: Inputs | None,
+    inputs: TableReader | None,
     width: int | None,
 ) -> Dataset:
     """Rows for a model that has these `inputs` and `width` columns, or that takes no features.
 
     Columns are matched by name if both the model and the file have names, else by position.
     """
-    source, known = source or Source(None, [], None, None), inputs or Inputs()
+    source, known = source or Source(None, [], None, None), inputs or TableReader()
     encoding = known.encoding or source.encoding
     names = encoding.names if known.names is None and encoding else known.names
     is_named = names is not None and all(isinstance(name, str) for name in names)
@@ -296,7 +296,7 @@ def read_for_model(
             advice = "Give it exactly those; name any others with --id or --ignore."
             _check_width(cells.shape[1], len(encoding.names), advice)
             rows = apply_to_frame(encoding, cells.set_axis(range(cells.shape[1]), axis=1), how)
-        dataset.X = Prepared(rows.table, Inputs(encoding=encoding), rows)
+        dataset.X = Prepared(rows.table, TableReader(encoding=encoding), rows)
         return dataset
 
 
@@ -309,16 +309,16 @@ def _check_width(count: int, width: int | None, advice: str) -> None:
 
 
 def _for_model(
-    matrix: Any, own: list | None, names: list | None, inputs: Inputs, width: int | None
+    matrix: Any, own: list | None, names: list | None, inputs: TableReader, width: int | None
 ) -> Any:
     """A matrix as a model takes it: by the names of its columns, if it has `own` ones."""
     encoding = inputs.encoding
     if encoding and any(part.kind != NUMBER for part in encoding.parts):
         # A matrix cannot hold categories or text, so it must hold their features.
-        return Prepared(matrix, Inputs(encoding=encoding))
+        return Prepared(matrix, TableReader(encoding=encoding))
     if own is None:
         _check_width(matrix.shape[1], width, "Give it the same columns as the fit had.")
     if inputs.names is None:
         # Models of format 1 keep the names of their genes in their source.
-        return Prepared(Inputs(names).matched(matrix, own), Inputs())
-    return Prepared(matrix, Inputs(own))
+        return Prepared(TableReader(names).matched(matrix, own), TableReader())
+    return Prepared(matrix, TableReader(own))

@@ -15,7 +15,7 @@ from labelgraph._core.frames import some_of
 from labelgraph._core.parameters import check_choice, check_number
 from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.graph.precomputed import PRECOMPUTED
-from labelgraph.tables.inputs import features_of
+from labelgraph.tables.reader import features_of
 
 # The names under which scanpy and its relatives keep each kind of graph.
 _DISTANCES = re.compile(r"(?i)distance|(^|[\W_])dists?($|[\W_])")

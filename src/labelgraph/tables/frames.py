@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import as_name, as_pandas, column_names, counted, find_names, some_of
+from labelgraph._core.frames import as_name, as_pandas, column_names, counted, some_of
 from labelgraph._core.sentinels import sentinels_among_features
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
@@ -31,7 +32,6 @@ from labelgraph.tables.columns import (
     with_gaps,
 )
 from labelgraph.tables.encoding import Encoding, NewRows, Unused, encode, of_plain_numbers
-from labelgraph.tables.inputs import features_of, is_anndata, refuse_other_names
 from labelgraph.tables.leaks import find_leaks
 from labelgraph.tables.parts import Number, Part
 from labelgraph.tables.times import may_be_serial_dates
@@ -231,7 +231,7 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
     is_counted = column_names(frame) == [*range(frame.shape[1])]
     if is_counted and frame.shape[1] == len(encoding.needed) < len(names):
         X = frame = frame.set_axis([names[at] for at in encoding.needed], axis=1)
-    found = find_names(column_names(frame) or [], names)
+    found = align(column_names(frame) or [], names).positions
     if missing := [names[at] for at in encoding.order if found[at] < 0]:
         refuse_other_names(column_names(frame) or [], names, missing)
         found = np.arange(len(names))
@@ -245,6 +245,18 @@ def apply_to_frame(encoding: Encoding, X: Any, reading: Reading = _IN_PYTHON) ->
         )
     cells = {at: frame.iloc[:, found[at]].rename(names[at]) for at in encoding.order}
     return encoding.apply(cells, reading)
+
+
+def refuse_other_names(own: list, fitted: list, missing: Any) -> None:
+    """Columns go by position only if those of one table are merely counted."""
+    is_text = all(isinstance(name, str) for name in own)
+    if not (own == [*range(len(own))] or (is_text and fitted == [*range(len(fitted))])):
+        raise InputError(
+            "",
+            f"X has no column {some_of(missing)}, which the fit used. Add or rename it.",
+            flags=f"The table has no column {some_of(missing)}, which the fit used. Add or rename "
+            "it.",
+        )
 
 
 def _apply_to_sparse(encoding: Encoding, table: Any) -> Table:
@@ -268,7 +280,6 @@ def features_for_fit(
 ) -> tuple[Table, Encoding | None]:
     """The features of any table, and their encoding unless the table is all plain numbers."""
     reading = Reading(text_model=text_model)
-    X = features_of(X, None).table if is_anndata(X) else X
     if isinstance(X, pd.DataFrame) and not _is_numeric(X):
         X = X.infer_objects()
     if not is_table(X):

@@ -13,15 +13,12 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import gammaln
 
-from labelgraph._core.exceptions import InputError
-from labelgraph._core.frames import some_of
 from labelgraph._core.known_values import KnownValues
 from labelgraph._core.labels import Labels
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
 from labelgraph.tables.cells import MISSING_WORDS, as_numbers, as_text
 from labelgraph.tables.columns import LeftOut
-from labelgraph.tables.inputs import Inputs
 
 # The sample has so many labelled rows and so many others, and is read so many columns at a time.
 _SAMPLED_ROWS, _COLUMNS_AT_ONCE = 500, 1024
@@ -83,20 +80,11 @@ def find_leaks(X: Any, targets: Labels | KnownValues | None) -> dict[int, LeftOu
     return leaks if len(leaks) < X.shape[1] or isinstance(X, pd.DataFrame) else {}
 
 
-def refuse_new_leaks(table: Table, new: Any, old: Any, inputs: Inputs) -> None:
-    """Stop an update whose labelled rows are just those that some column was filled in for.
-
-    The graphs that an update keeps were built with that column.
-    """
+def find_new_leaks(table: Table, new: Any, old: Any) -> list[int]:
+    """The features that were filled in for just the rows that an update has labelled."""
     if not (found := find_leaks(table, _as_one_class(new)).keys()):
-        return
-    if features := sorted(found - find_leaks(table, _as_one_class(old)).keys()):
-        columns = inputs.encoding.sources[features] if inputs.encoding else features
-        names = some_of([inputs.names[at] if inputs.names else at for at in columns])
-        raise InputError(
-            f"With these labels, column {names} {LeftOut.LABELLED_ONLY.value}. Fit again, which "
-            "leaves it out; an update cannot."
-        )
+        return []
+    return sorted(found - find_leaks(table, _as_one_class(old)).keys())
 
 
 def _as_one_class(targets: Labels | KnownValues) -> Labels:

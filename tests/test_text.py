@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -115,6 +117,16 @@ def folder(peer, tmp_path):
     return tmp_path / "model"
 
 
+def change(path, **settings):
+    content = json.dumps(json.loads(path.read_text()) | settings)
+    path.unlink()  # in the hub's cache it is a link
+    path.write_text(content)
+
+
+def embed(text_model, texts=TEXTS):
+    return lg.TableEncoder(text_model=text_model, text=[0]).fit_transform(texts)
+
+
 def in_a_new_process(code, **environment):
     code = (
         f"import labelgraph as lg\ntry:\n    {code}\nexcept ValueError as error: exit(str(error))"
@@ -175,15 +187,17 @@ def test_a_saved_model_refuses_another_sentence_model_and_runs_no_code(folder, t
     lg.save(lg.TableEncoder(text_model=folder).fit(TEXTS), saved := tmp_path / "encoder.lgz")
 
     def complaint():
-        # Another model pushes this one out of the memory.
-        lg.TableEncoder(text_model=MODEL).fit(TEXTS)
         with pytest.raises(ValueError, match="The sentence model") as caught:
             lg.load(saved).transform(TEXTS[:1])
         return str(caught.value)
 
-    pooling, modules = folder / "1_Pooling/config.json", folder / "modules.json"
-    pooling.write_text(json.dumps(json.loads(pooling.read_text()) | {"pooling_mode": "cls"}))
+    change(folder / "tokenizer_config.json", model_max_length=200)
     assert "has changed since the fit" in complaint()
+    change(folder / "tokenizer_config.json", model_max_length=256)
+    lg.load(saved).transform(TEXTS[:1])
+    change(folder / "1_Pooling/config.json", pooling_mode="cls")
+    assert "has changed since the fit" in complaint()
+    modules = folder / "modules.json"
     (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Own: ...")
     first, *others = json.loads(modules.read_text())
     modules.write_text(json.dumps([first | {"type": "own.Own"}, *others]))
@@ -191,6 +205,83 @@ def test_a_saved_model_refuses_another_sentence_model_and_runs_no_code(folder, t
     assert not (tmp_path / "ran").exists()
     shutil.rmtree(folder)
     assert f"{str(folder)!r} was not found" in complaint()
+
+
+@pytest.mark.text
+def test_a_long_text_is_the_mean_of_its_pieces(peer):
+    first, second, third = ("dog " * 200, "bus " * 200, "tree " * 200)
+    found = embed(MODEL, [first + second + third, "dog " * 254 * 99 + "bus " * 254, "cut \ud83d"])
+    mean = peer.encode([first, second, third]).mean(axis=0)
+    assert_allclose(found[0], mean / np.linalg.norm(mean), atol=1e-5)
+    mean = [15, 1] @ peer.encode(["dog " * 254, "bus " * 254])
+    assert_allclose(found[1], mean / np.linalg.norm(mean), atol=1e-5)
+    assert_allclose(found[2], peer.encode("cut ?"), atol=1e-5)
+
+
+@pytest.mark.text
+def test_a_model_of_format_3_embeds_as_it_did(peer):
+    texts = [*TEXTS[:3], "dog " * 300 + "bus " * 300]
+    encoder = lg.load(Path(__file__).parent / "io/format_3/sentences.lgz")
+    found = encoder.transform(pd.DataFrame({"remark": texts}))
+    assert_allclose(found, peer.encode(texts), atol=1e-5)
+
+
+@pytest.mark.text
+def test_a_folder_that_lacks_what_its_model_uses_is_refused(folder):
+    from safetensors.numpy import load_file, save_file
+
+    weights, expected = load_file(path := folder / "model.safetensors"), embed(folder)
+
+    def save_without(part):
+        path.unlink()
+        save_file({key: one for key, one in weights.items() if part not in key}, path)
+
+    save_without("layer.3.attention.self.key.weight")
+    with pytest.raises(ValueError, match="lacks some of its weights"):
+        embed(folder)
+    save_without("pooler")  # no sentence model uses BERT's own
+    assert_allclose(embed(folder), expected, atol=1e-6)
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(ValueError, match="lacks its vocabulary"):
+        embed(folder)
+
+
+@pytest.mark.text
+def test_a_changed_folder_is_used_by_a_new_fit_and_refused_by_a_checkpoint(folder, tmp_path):
+    model, before = lg.GraphClassifier(effort="low", text_model=folder), embed(folder)
+    model.fit(TEXTS, TRUTH, checkpoint=tmp_path / "kept")
+    change(folder / "1_Pooling/config.json", pooling_mode="max")
+    assert np.abs(embed(folder) - before).max() > 0.01
+    with pytest.raises(ValueError, match="has changed since the fit"):
+        model.fit(TEXTS, TRUTH, checkpoint=tmp_path / "kept")
+
+
+@pytest.mark.text
+def test_a_saved_model_keeps_its_revision_and_a_cached_one_asks_no_hub(peer, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    lg.save(lg.TableEncoder(text_model=MODEL).fit(TEXTS), saved := tmp_path / "encoder.lgz")
+    old = Path(hf_hub_download(MODEL, "modules.json", local_files_only=True)).parent
+    cache = shutil.copytree(old.parents[1], tmp_path / old.parents[1].name, symlinks=True)
+    new = shutil.copytree(old, cache / "snapshots" / ("1" * 40))
+    change(new / "1_Pooling/config.json", pooling_mode_mean_tokens=False, pooling_mode_cls_token=1)
+    (cache / "refs/main").write_text(new.name)
+    fresh = f"lg.TableEncoder(text_model={MODEL.partition('/')[2]!r}).fit({TEXTS!r})"
+    code = f"print([e.transform(['A dog'])[0].tolist() for e in (lg.load('{saved}'), {fresh})])"
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        address = f"http://127.0.0.1:{hub.getsockname()[1]}"
+        variables = {
+            "HF_ENDPOINT": address,
+            "HF_HUB_ETAG_TIMEOUT": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+        done = in_a_new_process(code, HF_HUB_CACHE=str(tmp_path), **variables)
+        hub.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            hub.accept()
+    kept, newest = json.loads(done.stdout)
+    assert_allclose(kept, peer.encode("A dog"), atol=1e-5)
+    assert np.abs(np.subtract(newest, kept)).max() > 0.01
 
 
 @pytest.mark.text

@@ -121,6 +121,12 @@ def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator
         yield
 
 
+def begun_before(version: int) -> bool:
+    """Whether a checkpoint is in use that was begun in a format older than this one."""
+    folder = _current.get()
+    return folder is not None and folder.version < version
+
+
 def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:
     digest = fingerprint([*folder.digests, stage, about()])
     return replace(folder, stages=(*folder.stages, stage), digests=(digest,))

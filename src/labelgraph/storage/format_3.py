@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelgraph.storage.records import records_in
+from labelgraph.storage.records import Record, records_in
 
 
 def migrate(content: Any) -> Any:
@@ -14,4 +14,8 @@ def migrate(content: Any) -> Any:
             record.fields["unknown_words"] = None
         elif record.tag == "class_fit":
             record.fields["calibrates_new_rows"] = False
+        elif record.tag == "sentence_part":
+            name, probes = record.fields.pop("model"), record.fields.pop("probe")[None]
+            model = {"name": name, "revision": None, "window": None, "probes": probes}
+            record.fields["source"] = Record("sentence_model", model)
     return content

@@ -84,7 +84,11 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "unknown_words": numbers("quantiles"),
         "scale": VALUE,
     },
-    "sentence_part": {"model": VALUE, "probe": numbers("width"), "lists": VALUE},
+    "sentence_part": {"source": VALUE, "lists": VALUE},
+    "sentence_model": {
+        **dict.fromkeys(("name", "revision", "window"), VALUE),
+        "probes": numbers("texts", "width"),
+    },
     "unused_part": {"reason": VALUE},
     # Graphs.
     "built_graph": {

@@ -3,25 +3,42 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.progress import say, track
 from labelgraph._core.threads import chunks, n_threads
-from labelgraph.storage.checkpoint import checkpointing, remember
+from labelgraph.storage.checkpoint import begun_before, checkpointing, remember
+from labelgraph.storage.records import stored
 
 SUGGESTED = "sentence-transformers/all-MiniLM-L6-v2"
 # Texts for each step of the progress bar, and for each file of a checkpoint.
 _STEP_TEXTS = 1024
-# Earlier versions run the code that they find in a model's folder, even if told not to.
-_FIRST_SAFE_VERSION = 6
+# A longer text is represented by this many of its pieces, which bounds the time that it takes.
+_MOST_PIECES = 16
+# A model is known by its vectors for these. The last two differ only to a model with a vocabulary.
+# Saved models hold the vectors, so these texts must not change.
+_PROBES = [
+    "Where is the parcel that I ordered on 3 May?",
+    "Die Zellen teilten sich nach 48 h nicht mehr. 请尽快退款。Спасибо!",
+    "URGENT: the Court of Appeal overturned the ruling, and shares in the bank fell by 12%. " * 8,
+    "1 cat",
+    "2 dog",
+]
+# Rounding moves a vector less than the first of these on one machine, and the second between two.
+_SAME_RUN, _SAME_MODEL = 1e-4, 0.05
+# Before 6, sentence-transformers runs the code in a model's folder, even if told not to.
+_LEAST_VERSIONS = {"sentence_transformers": (6, 0), "transformers": (5, 4)}
 _LIBRARIES = ("sentence_transformers", "transformers", "huggingface_hub")
 
 
@@ -38,6 +55,89 @@ def model_name(text_model: Any) -> str:
 def keeping_embeddings(checkpoint: str | os.PathLike | None) -> AbstractContextManager:
     """They are named by their texts and their model, so they outlive a change of the labels."""
     return checkpointing(checkpoint and Path(checkpoint, "embeddings"))
+
+
+@stored("sentence_model")
+@dataclass(eq=False)
+class SentenceModel:
+    """What a fit remembers of its model: where to find it, and what it computes.
+
+    `revision` is a commit on the hub. A text of more than `window` tokens is read in pieces or,
+    if that is None, cut off wherever the model does so.
+    """
+
+    name: str
+    revision: str | None
+    window: int | None
+    probes: np.ndarray
+
+    @classmethod
+    def named(cls, name: str) -> "SentenceModel":
+        """The model that has this name now or, in a checkpoint, had it when that was begun."""
+
+        def identify() -> SentenceModel:
+            model, probes = _loaded(name, None, _stamps(name))
+            # The embeddings in older checkpoints are of texts that were cut off.
+            window = None if begun_before(4) else _window(model)
+            return cls(name, _cached_revision(name, None), window, probes)
+
+        return remember("model", identify, partial(str, name))
+
+    def _load(self) -> Any:
+        _check_versions(self.name)
+        # Where the cache's newest revision is the wanted one, it may be in memory already.
+        revision = None if self.revision == _cached_revision(self.name, None) else self.revision
+        model, probes = _loaded(self.name, revision, _stamps(self.name))
+        is_cut_alike = self.window in (None, _window(model))
+        if not (is_cut_alike and _agree(self.probes, probes[: len(self.probes)], _SAME_MODEL)):
+            raise InputError(
+                f"The sentence model {self.name!r} has changed since the fit. Restore the one "
+                "that the fit used, or fit again, with a new checkpoint if it had one."
+            )
+        return model
+
+    def embed(self, texts: np.ndarray) -> np.ndarray:
+        """A vector of length 1 for each text, or NaN for an empty one. Equal texts share work."""
+        model = self._load()
+        # Texts of like length need little padding. In this order, that of the rows changes nothing.
+        distinct = sorted({*texts} - {""}, key=lambda text: (len(text), text))
+        steps = [distinct[part] for part in chunks(len(distinct), _STEP_TEXTS)]
+        found = [
+            remember(
+                "texts", partial(_run, model, some, self.window), partial(list, (self.name, some))
+            )
+            for some in track(steps, "embedding the texts")
+        ]
+        gap = np.full((1, self.probes.shape[1]), np.nan, np.float32)
+        return np.vstack([*found, gap])[pd.Index(distinct, dtype=object).get_indexer(texts)]
+
+
+def embedded(name: str, texts: np.ndarray) -> np.ndarray:
+    return SentenceModel.named(name).embed(texts)
+
+
+def _agree(first: np.ndarray, second: np.ndarray, distance: float) -> bool:
+    return first.shape == second.shape and np.linalg.norm(first - second, axis=-1).max() <= distance
+
+
+def _stamps(name: str) -> tuple:
+    """Changes with any file of a model's folder, so that a model in memory is never stale."""
+    files = sorted(filter(Path.is_file, Path(name).rglob("*"))) if os.path.isdir(name) else []
+    return tuple((file, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
+
+
+def _cached_revision(name: str, revision: str | None) -> str | None:
+    """The commit of a model that sentence-transformers has fetched before, or None."""
+    if os.path.isabs(name):
+        return None
+    find = partial(import_module("huggingface_hub").try_to_load_from_cache, revision=revision)
+    for repository in (name, f"sentence-transformers/{name}"):
+        # transformers alone fetches no modules.json, nor notes that a model has none.
+        with suppress(ValueError):
+            if (modules := find(repository, "modules.json")) is not None:
+                file = modules if isinstance(modules, str) else find(repository, "config.json")
+                return Path(file).parent.name if isinstance(file, str) else None
+    return None
 
 
 @contextmanager
@@ -59,24 +159,47 @@ def _no_bar(make: Any, args: tuple, kwargs: dict) -> Any:
     return make(*args, **kwargs | {"disable": True})
 
 
-@lru_cache(maxsize=1)
-def _loaded(name: str) -> Any:
-    try:
-        library = import_module("sentence_transformers")
-    except ImportError:
-        library = None
-    if library is None or int(library.__version__.partition(".")[0]) < _FIRST_SAFE_VERSION:
+def _check_versions(name: str) -> None:
+    for library, least in _LEAST_VERSIONS.items():
+        with suppress(ImportError):
+            if tuple(map(int, import_module(library).__version__.split(".")[:2])) >= least:
+                continue
         raise InputError(
-            f"The sentence model {name!r} needs sentence-transformers {_FIRST_SAFE_VERSION} or "
-            "later: pip install 'labelgraph[text]'."
+            f"The sentence model {name!r} needs {library} {least[0]}.{least[1]} or later: "
+            "pip install 'labelgraph[text]'."
         )
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, revision: str | None, stamps: tuple) -> tuple[Any, np.ndarray]:
+    """A model, and its vectors for the probes. `stamps` only keeps the cache fresh."""
+    _check_versions(name)
     say(f"loading the sentence model {name}", important=True)
+    with _quietly(import_module("transformers")):
+        # With no network, the hub's client retries for minutes. A download that broke off goes on.
+        if _cached_revision(name, revision):
+            with suppress(InputError):
+                return _whole_model(name, revision, is_local=True)
+        return _whole_model(name, revision, is_local=os.path.isabs(name))
+
+
+def _whole_model(name: str, revision: str | None, is_local: bool) -> tuple[Any, np.ndarray]:
+    library = import_module("sentence_transformers")
+    load = partial(library.SentenceTransformer, name, revision=revision, trust_remote_code=False)
     try:
-        with _quietly(import_module("transformers")):
-            return library.SentenceTransformer(name, trust_remote_code=False)
+        # Missing weights are drawn at random, with only a line in a log. So two loads differ.
+        first = _run(load(local_files_only=is_local), _PROBES)
+        probes = _run(model := load(local_files_only=True), _PROBES)
     except Exception as error:
         # The hub's client, the tokenizers and torch each have errors of their own.
         raise InputError(f"The sentence model {name!r} {_trouble(name, error)}") from error
+    if not _agree(first, probes, _SAME_RUN):
+        lacking = "some of its weights, so its vectors are random"
+    elif _agree(probes[-2], probes[-1], _SAME_RUN):
+        lacking = "its vocabulary, so all words look alike to it"
+    else:
+        return model, probes
+    raise InputError(f"The sentence model {name!r} lacks {lacking}. Copy or save it again, whole.")
 
 
 def _trouble(name: str, error: Exception) -> str:
@@ -93,25 +216,38 @@ def _trouble(name: str, error: Exception) -> str:
     )
 
 
-def _run(name: str, texts: list[str]) -> np.ndarray:
-    model, torch = _loaded(name), import_module("torch")
+def _window(model: Any) -> int | None:
+    """The tokens of a text that the model reads at once, or None if it has no such limit."""
+    if model.transformers_model is None:
+        return None
+    return int(model.max_seq_length - model.tokenizer.num_special_tokens_to_add())
+
+
+def _pieces(model: Any, text: str, window: int | None) -> list[str]:
+    """A text in equal pieces that the model reads whole. Of too many, evenly spaced ones."""
+    # A tokenizer refuses half an emoji, which a text that was cut off may end with.
+    text = (data := text.encode(errors="replace")).decode()
+    # A token is at least a byte long, so most texts need no count.
+    if window is None or len(data) < window:
+        return [text]
+    tokens = model.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    if len(tokens) <= window:
+        return [text]
+    parts = np.array_split(tokens, -(-len(tokens) // window))
+    kept = np.linspace(0, len(parts) - 1, min(len(parts), _MOST_PIECES)).round().astype(int)
+    return [model.tokenizer.decode(parts[at].tolist()) for at in kept]
+
+
+def _run(model: Any, texts: list[str], window: int | None = None) -> np.ndarray:
+    """For each text, the mean of the vectors of its pieces, at length 1."""
+    pieces, torch = [_pieces(model, text, window) for text in texts], import_module("torch")
     before = torch.get_num_threads()
     torch.set_num_threads(n_threads())
     try:
-        vectors = model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        vectors = model.encode(
+            [*chain.from_iterable(pieces)], normalize_embeddings=True, show_progress_bar=False
+        )
     finally:
         torch.set_num_threads(before)
-    return np.asarray(vectors, np.float32)
-
-
-def embedded(name: str, texts: np.ndarray) -> np.ndarray:
-    """A vector of length 1 for each text, or NaN for an empty one. Equal texts share the work."""
-    # Texts of like length need little padding. In this order, that of the rows changes nothing.
-    distinct = sorted({*texts} - {""}, key=lambda text: (len(text), text))
-    steps = [distinct[part] for part in chunks(len(distinct), _STEP_TEXTS)]
-    found = [
-        remember("texts", partial(_run, name, some), partial(list, (name, some)))
-        for some in track(steps, "embedding the texts")
-    ]
-    gap = np.full((1, found[0].shape[1] if found else 0), np.nan, np.float32)
-    return np.vstack([*found, gap])[pd.Index(distinct, dtype=object).get_indexer(texts)]
+    starts = np.cumsum([0, *map(len, pieces[:-1])])
+    return normalize(np.add.reduceat(np.asarray(vectors, np.float32), starts))

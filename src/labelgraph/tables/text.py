@@ -10,11 +10,10 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from labelgraph._core.exceptions import InputError
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.parts import Vector
-from labelgraph.tables.sentence_model import embedded
+from labelgraph.tables.sentence_model import SentenceModel
 from labelgraph.tables.terms import Terms, are_pieces, drop_light_pieces
 from labelgraph.tables.words import words_of
 
@@ -28,8 +27,6 @@ _MOST_PROJECTED_WORDS = 50_000
 _MOST_PIECES, _PIECE_WEIGHT = 30_000, 0.55
 # These give a rank to within half a percent.
 _QUANTILES = (np.arange(200) + 0.5) / 200
-# A sentence model is known again by its vector for this text. Rounding moves that far less.
-_PROBE, _SAME_VECTOR = np.array(["Where is the parcel that I ordered on 3 May?"], object), 0.05
 
 
 @stored("text_part")
@@ -126,24 +123,21 @@ class Text:
 class Sentences:
     """A sentence model's `vectors` of the texts, which are then encoded as any list of numbers."""
 
-    model: str
-    probe: np.ndarray
+    source: SentenceModel
     lists: Vector
 
     kind: ClassVar[str] = columns.TEXT
 
     @classmethod
     def of(cls, model: str, vectors: np.ndarray, variance: float | None) -> "Sentences":
-        return cls(model, embedded(model, _PROBE)[0], Vector.of(vectors, variance))
+        return cls(SentenceModel.named(model), Vector.of(vectors, variance))
+
+    @property
+    def model(self) -> str:
+        return self.source.name
 
     def vectors(self, texts: np.ndarray) -> np.ndarray:
-        now = embedded(self.model, _PROBE)[0]
-        if now.shape != self.probe.shape or np.linalg.norm(now - self.probe) > _SAME_VECTOR:
-            raise InputError(
-                f"The sentence model {self.model!r} has changed since the fit. Restore the one "
-                "that the fit used, or fit again."
-            )
-        return embedded(self.model, texts)
+        return self.source.embed(texts)
 
     def suffixes(self) -> list[str]:
         return self.lists.suffixes()
@@ -152,4 +146,4 @@ class Sentences:
         return self.lists.encode(values).astype(np.float32, copy=False)
 
     def describe(self) -> str:
-        return f"{len(self.probe):,} numbers from the sentence model {self.model}"
+        return f"{len(self.lists.means):,} numbers from the sentence model {self.model}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
@@ -15,3 +16,9 @@ def test_a_model_remembers_what_it_found_of_its_added_rows():
     assert_allclose(model.predict_proba(found["new"]), found["predicted"], atol=1e-4)
     assert_allclose(model.results()["confidence"], found["confidence"], atol=1e-6)
     assert_array_equal(model.results()["far_from_labels"], found["far"])
+
+
+@pytest.mark.text
+def test_a_sentence_model_embeds_as_it_did():
+    encoder, found = lg.load(FIXTURES / "sentences.lgz"), np.load(FIXTURES / "sentences.npz")
+    assert_allclose(encoder.transform(found["new"].tolist()), found["embedded"], atol=1e-4)

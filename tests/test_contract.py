@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
@@ -162,3 +163,12 @@ def test_a_refit_forgets_and_a_failed_one_keeps_the_old_model(kind):
 def test_a_bad_parameter_is_named(model, name):
     with pytest.raises(ValueError, match=f"{name} must"):
         model.fit(*blobs()[:2])
+
+
+@each(CLASSIFIERS)
+def test_a_warning_points_at_the_callers_line(kind):
+    X, y, _ = blobs()
+    table = pd.DataFrame(X).add_prefix("x").assign(id=np.arange(len(X)))
+    with pytest.warns(UserWarning, match="'id'") as caught:
+        make_pipeline(kind()).fit(table, y)
+    assert {one.filename for one in caught} == {__file__}

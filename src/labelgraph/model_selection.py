@@ -1,7 +1,7 @@
 """Honest model selection with few labels: folds hide labels, but keep the rows in the graph."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
 from labelgraph._core.label_values import AUTO
 from labelgraph._core.labels import Labels, count_labels, encode, read_labels
-from labelgraph._core.parameters import check_count, check_number, seed_of
+from labelgraph._core.parameters import check_count, check_number, seed_of, with_parameters
 from labelgraph._core.progress import track
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import count_rows
@@ -31,6 +31,7 @@ __all__ = ["LabelKFold", "StabilityCurve", "draw_labels", "hidden_label_scorer",
 
 
 @with_shared_entries
+@with_parameters
 class LabelKFold(BaseCrossValidator):
     """Split the labelled rows into folds, and keep every unlabelled row in every training set.
 
@@ -56,12 +57,10 @@ class LabelKFold(BaseCrossValidator):
     [5, 5, 5]
     """
 
-    def __init__(
-        self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Any = None
-    ) -> None:
-        self.n_splits = n_splits
-        self.unlabeled = unlabeled
-        self.random_state = random_state
+    n_splits: int = 5
+    _: KW_ONLY
+    unlabeled: Any = "auto"
+    random_state: Any = None
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Give the number of folds.

@@ -1,9 +1,22 @@
 """The errors and warnings that labelgraph gives, beside scikit-learn's ConvergenceWarning."""
 
+import inspect
 import shlex
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+# The packages whose frames can lie between a user's call and a warning of ours.
+_INSIDE = {"labelgraph", "sklearn", "contextlib", "functools"}
+
+
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
+    """Give a warning that points at the user's line, however deep the call has gone."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _INSIDE:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class UnreachedWarning(UserWarning):

@@ -1,7 +1,6 @@
 """Reads a user's labels, once, into codes."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ import scipy.sparse as sp
 from sklearn.utils import column_or_1d
 
 from labelgraph._core import limits
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.holdout import Holdout
 from labelgraph._core.label_values import Reading, Tally, spelling_of
@@ -134,10 +133,6 @@ def refuse_ids(n_values: int) -> None:
         limits.refuse_above(limits.MAX_CLASSES, n_values, "classes", advice)
 
 
-def _warn(text: str) -> None:
-    warnings.warn(text, stacklevel=2)
-
-
 def factorized(column: Any) -> tuple[np.ndarray, Any]:
     """As pandas does it, but an empty list is a blank, and a list of one label is that label."""
     with suppress(TypeError, NotImplementedError):
@@ -194,7 +189,7 @@ def encode(
     y: Any,
     unlabeled: Any,
     known: Any = (),
-    note: Callable[[str], None] = _warn,
+    note: Callable[[str], None] = warn,
     *,
     doubting: bool = False,
 ) -> Labels:

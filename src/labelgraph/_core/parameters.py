@@ -2,12 +2,21 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
 
 from labelgraph._core.exceptions import InputError
+
+Kind = TypeVar("Kind", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(estimator: Kind) -> Kind:
+    """Give an estimator a constructor that takes its annotated fields, and only stores them."""
+    return cast("Kind", dataclass(estimator, eq=False, repr=False))
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:

@@ -2,11 +2,11 @@
 
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
+from labelgraph._core.exceptions import warn
 from labelgraph._core.progress import track
 from labelgraph._core.threads import available_threads
 
@@ -68,11 +68,10 @@ def _watch_workers(client: Any, done: threading.Event) -> None:
     while not done.wait(_PATIENCE):
         has_workers = bool(client.nthreads())
         if had_workers and not has_workers and not done.is_set():
-            warnings.warn(
+            warn(
                 f"The Dask scheduler at {client.scheduler.address} has no workers. "
                 "The work waits until one joins.",
                 RuntimeWarning,
-                stacklevel=1,
             )
         had_workers = has_workers
 

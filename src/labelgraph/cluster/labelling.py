@@ -16,7 +16,7 @@ import pyarrow as pa
 from sklearn.base import clone, is_classifier
 
 import labelgraph
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import some_of
 from labelgraph._core.known_values import read_values
 from labelgraph._core.label_values import markers_in, seeks_blanks
@@ -209,7 +209,7 @@ def _label_parts(
     results.finish(run, len(parts))
     for kind, messages in warned.items():
         more = f" {len(messages) - 1:,} more parts have such a warning." * (len(messages) > 1)
-        warnings.warn(min(messages) + more, kind, stacklevel=4)
+        warn(min(messages) + more, kind)
 
 
 def label(

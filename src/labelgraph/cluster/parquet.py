@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import some_of
 from labelgraph._core.progress import track
 from labelgraph.io.files import PARQUET, kind_of
@@ -124,10 +123,9 @@ def files_in(source: Path) -> list[Path]:
     paths = sorted((path for path in _visible(source) if path.stat().st_size), key=str)
     if others := [path for path in paths if not _is_parquet(path)]:
         names = some_of([str(path.relative_to(source)) for path in others])
-        warnings.warn(
+        warn(
             f"In {source}, {names} is not Parquet, and is skipped. If it holds rows of the table, "
-            "convert it to Parquet.",
-            stacklevel=2,
+            "convert it to Parquet."
         )
     return sorted({*paths} - {*others}, key=str)
 

@@ -1,7 +1,6 @@
 """The rows that a fit sees of a table in parts: all that have a label, and some of every part."""
 
 import shlex
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from labelgraph._core.exceptions import InputError, InputWarning
+from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
 from labelgraph._core.label_values import Reading, Tally
 from labelgraph._core.labels import refuse_ids
@@ -130,12 +129,11 @@ def row_counters(sample: pd.DataFrame, n_rows: int, spared: set[str]) -> list[st
                 closed_up[at] = np.floor(cells.rank().to_numpy(float) * density)
     names = [sample.columns[at] for at in find_ids(list(sample), closed_up)]
     if names:
-        warnings.warn(
+        warn(
             InputWarning(
                 f"Column {some_of(names)} looks like row ids, and is left out.",
                 "To copy it to the output, name it in id=.",
                 flags="To copy it to the output, name it with --id.",
-            ),
-            stacklevel=2,
+            )
         )
     return names

@@ -1,8 +1,7 @@
 """GraphClassifier: chooses the graph and the method, and says how far to trust the result."""
 
 import os
-import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.labels import Labels, read_labels
-from labelgraph._core.parameters import check_count
+from labelgraph._core.parameters import check_count, with_parameters
 from labelgraph._core.row_index import with_row_ids
 from labelgraph._estimator import Job, fitted, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
@@ -31,6 +30,7 @@ from labelgraph.select.views import Views
 from labelgraph.tables.descriptions import Descriptions, checked
 
 
+@with_parameters
 class GraphClassifier(Automatic, AfterTheFit):
     """Predict the class of every row from a few labels, and say how far to trust the result.
 
@@ -122,6 +122,17 @@ class GraphClassifier(Automatic, AfterTheFit):
     ['prediction', 'confidence', 'reached', 'novelty', 'far_from_labels', 'accepted']
     """
 
+    graph: Any = None
+    _: KW_ONLY
+    effort: str = "medium"
+    class_prior: Any = None
+    unlabeled: Any = "auto"
+    unlike_rows: str = "refuse"
+    text_model: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
+
     estimated_accuracy_ = fitted("estimated_accuracy")
     accuracy_interval_ = fitted("accuracy_interval")
     far_from_labels_ = fitted("far_from_labels")
@@ -132,29 +143,6 @@ class GraphClassifier(Automatic, AfterTheFit):
     def feature_importances_(self) -> np.ndarray | None:
         learned = result_of(self).learned
         return self._by_column(learned and learned.importances)
-
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        effort: str = "medium",
-        class_prior: Any = None,
-        unlabeled: Any = "auto",
-        unlike_rows: str = "refuse",
-        text_model: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.effort = effort
-        self.class_prior = class_prior
-        self.unlabeled = unlabeled
-        self.unlike_rows = unlike_rows
-        self.text_model = text_model
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     @with_shared_entries
     def fit(
@@ -267,10 +255,9 @@ class GraphClassifier(Automatic, AfterTheFit):
         """
         fit: ClassFit = result_of(self)
         if exact:
-            warnings.warn(
+            warn(
                 "GraphClassifier holds out several labels at a time, so the result is not exact "
-                "leave-one-out. Leave out exact=True, or use a single method such as Harmonic.",
-                stacklevel=2,
+                "leave-one-out. Leave out exact=True, or use a single method such as Harmonic."
             )
         steadiness = stability(fit.distributions[fit.labels.unlabeled])
         scores = fit.held_out.copy()

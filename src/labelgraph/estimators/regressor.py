@@ -1,7 +1,6 @@
 """GraphRegressor: numeric targets from a few known values, with an error that was held out."""
 
-import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,12 @@ from sklearn.metrics import r2_score
 
 from labelgraph._core.alignment import align
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError, UnreachedWarning
+from labelgraph._core.exceptions import InputError, UnreachedWarning, warn
 from labelgraph._core.frames import as_pandas, by_index_of
 from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph._core.lazy import uncached
 from labelgraph._core.locks import one_at_a_time
-from labelgraph._core.parameters import check_count, check_number
+from labelgraph._core.parameters import check_count, check_number, with_parameters
 from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
 from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
@@ -30,6 +29,7 @@ from labelgraph.select.views import Views
 from labelgraph.trust.new_rows import Batch
 
 
+@with_parameters
 class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     """Predict numbers for all rows from those of a few: one target or many, tags, or soft labels.
 
@@ -93,31 +93,20 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     True
     """
 
+    graph: Any = None
+    _: KW_ONLY
+    effort: str = "medium"
+    unlabeled: Any = "auto"
+    unlike_rows: str = "refuse"
+    text_model: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
+
     transduction_ = fitted("transduction")
     estimated_error_ = fitted("estimated_error")
     held_out_ = fitted("held_out_on_all_rows")
     reached_ = fitted("reached")
-
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        effort: str = "medium",
-        unlabeled: Any = "auto",
-        unlike_rows: str = "refuse",
-        text_model: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.effort = effort
-        self.unlabeled = unlabeled
-        self.unlike_rows = unlike_rows
-        self.text_model = text_model
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _count_labels(self, y: Any) -> int:
         return len(numeric_columns(y)[0])
@@ -377,9 +366,8 @@ def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:
 def _warn_unreached(fit: ValueFit, reached: np.ndarray, rows: str) -> None:
     """A row that has features gets the votes of the models, wherever it lies in the graph."""
     if not fit.placement.takes_features and (count := np.count_nonzero(~reached)):
-        warnings.warn(
+        warn(
             f"{count} of {len(reached)} {rows} have no path in the graph to a known value of some "
             "target, and get only its typical value. Measure some rows where 'reached' is false.",
             UnreachedWarning,
-            stacklevel=4,
         )

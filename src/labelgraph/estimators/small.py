@@ -1,7 +1,6 @@
 """The small classifier that `distill` gives. It keeps nothing that is particular to a few rows."""
 
-import warnings
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,9 @@ import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import some_of
+from labelgraph._core.parameters import with_parameters
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Estimator, fitted, inputs_of, on_one_fit, result_of
 from labelgraph.graph.metric import CountMetric, Metric
@@ -31,6 +31,7 @@ _MANY_COLUMNS = 64
 _MOST_LOSS = 0.03
 
 
+@with_parameters
 class SmallClassifier(ClassifierMixin, Estimator):
     """A classifier that holds no row. `GraphClassifier.distill` makes it.
 
@@ -53,15 +54,13 @@ class SmallClassifier(ClassifierMixin, Estimator):
     True
     """
 
+    _: KW_ONLY
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
+
     classes_ = fitted("classes")
     agreement_ = fitted("agreement")
-
-    def __init__(
-        self, *, n_jobs: int | None = None, random_state: Any = None, verbose: int | None = None
-    ) -> None:
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _check_parameters(self) -> None:
         raise InputError("A small model cannot be fitted. Fit GraphClassifier, and call distill().")
@@ -182,10 +181,9 @@ def distilled(fit: ClassFit, inputs: TableReader, seed: int) -> tuple[Student, T
     chosen = student.distributions(table).argmax(axis=1)
     student.agreement = float(np.mean(chosen == targets.argmax(axis=1)))
     if np.mean(targets.max(axis=1) - targets[np.arange(len(chosen)), chosen]) > _MOST_LOSS:
-        warnings.warn(
+        warn(
             f"The small model agrees with the full one on only {student.agreement:.0%} of the "
             "rows. The classes may depend on rare words or categories, or on the edges of a given "
-            "graph, which it does not keep. If that is too few, predict with the full model.",
-            stacklevel=4,
+            "graph, which it does not keep. If that is too few, predict with the full model."
         )
     return student, inputs

@@ -1,18 +1,20 @@
 """The fixed k-nearest-neighbour graph."""
 
+from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from labelgraph._core.frames import in_order_of_names
-from labelgraph._core.parameters import positive_vector
+from labelgraph._core.parameters import positive_vector, with_parameters
 from labelgraph._estimator import Job, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.weights import LOCAL_SHARPNESS
 
 
+@with_parameters
 class KNNGraph(GraphBuilder):
     """A symmetric graph that joins each row to its nearest neighbours.
 
@@ -54,26 +56,15 @@ class KNNGraph(GraphBuilder):
     [1, 0, 1]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int | None = 10,
-        *,
-        kernel: str = "local",
-        bandwidth: Any = None,
-        metric: str = "euclidean",
-        search: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.bandwidth = bandwidth
-        self.metric = metric
-        self.search = search
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_neighbors: int | None = 10
+    _: KW_ONLY
+    kernel: str = "local"
+    bandwidth: Any = None
+    metric: str = "euclidean"
+    search: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _fit(self, job: Job) -> BuiltGraph:
         scale, sharpness = np.ones(job.table.shape[1]), None

@@ -1,6 +1,6 @@
 """The neighbour search, for libraries that take a graph of neighbours from scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.parameters import check_choice, check_count
+from labelgraph._core.parameters import check_choice, check_count, with_parameters
 from labelgraph._estimator import Estimator, Job, fitted, on_one_fit, result_of
 from labelgraph.graph.builder import refuse_too_many_neighbors
 from labelgraph.graph.edges import distance_matrix
@@ -30,6 +30,7 @@ class NeighborLists:
     found: Neighbors
 
 
+@with_parameters
 class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Turns rows into a sparse matrix of their nearest fitted rows.
 
@@ -76,28 +77,18 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
            [0., 2., 0.]])
     """
 
+    n_neighbors: int = 5
+    _: KW_ONLY
+    mode: str = "distance"
+    metric: str = "euclidean"
+    search: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
+
     n_samples_fit_ = fitted("placement.space.n")
     recall_ = fitted("found.recall")
     _n_features_out = fitted("placement.space.n")
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        mode: str = "distance",
-        metric: str = "euclidean",
-        search: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.mode = mode
-        self.metric = metric
-        self.search = search
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     @with_shared_entries
     def fit_transform(self, X: Any, y: Any = None) -> sp.csr_matrix:

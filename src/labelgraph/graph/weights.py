@@ -1,11 +1,11 @@
 """The two kernels, from squared lengths to log-weights, and their derivatives."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.exceptions import warn
 from labelgraph.graph.edges import Edges
 from labelgraph.linalg.walk import row_maxima
 from labelgraph.storage.records import stored
@@ -93,9 +93,8 @@ def weight_matrix(edges: Edges, log_weights: np.ndarray) -> sp.csr_array:
     lift = np.maximum(0, shift - _LOG_RANGE - best)
     edge_lift = np.maximum(lift[edges.first], lift[edges.second])
     if np.minimum(lift[edges.first], lift[edges.second]).any():
-        warnings.warn(
+        warn(
             "The bandwidth is so small that some weights underflow to zero. They were raised, to "
-            "keep their rows connected. To avoid that, use a larger bandwidth or kernel='local'.",
-            stacklevel=2,
+            "keep their rows connected. To avoid that, use a larger bandwidth or kernel='local'."
         )
     return edges.matrix(np.exp(np.maximum(log_weights - shift + edge_lift, -700)))

@@ -1,6 +1,5 @@
 """`add_rows`, as far as it is the same for every model: the rows, their names and their groups."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError, InputWarning
+from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import (
     any_index_of,
     as_labels,
@@ -180,14 +179,13 @@ def _joined_groups(
             raise InputError("The model was fitted without groups. To use groups, fit it again.")
         return None
     if given is None:
-        warnings.warn(
+        warn(
             InputWarning(
                 "The model was fitted with groups, and each new row is now a group of its own. If "
                 "new rows share a group, their labels will make the estimate look too good.",
                 "Pass their groups as groups=.",
                 flags="Name the column of their groups with --groups.",
-            ),
-            stacklevel=6,
+            )
         )
         given = np.arange(n_new)
     if len(given) == n_old + n_new:

@@ -1,13 +1,13 @@
 """Anchor graph regularisation (Liu, He and Chang; AGR)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from labelgraph._core import limits
-from labelgraph._core.parameters import check_choice, check_count, check_number
+from labelgraph._core.parameters import check_choice, check_count, check_number, with_parameters
 from labelgraph._core.threads import chunks
 from labelgraph._estimator import Job
 from labelgraph.graph.anchors import Anchors
@@ -74,6 +74,7 @@ class AnchorMethod(Method):
         return Folds(held_out, None, lambda: np.maximum(memberships @ mean, 0), True)
 
 
+@with_parameters
 class AnchorGraph(MethodEstimator):
     """Anchor graph regularisation: each row mixes the scores of its nearest k-means centres.
 
@@ -110,30 +111,17 @@ class AnchorGraph(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        n_anchors: int | None = None,
-        *,
-        n_nearest: int = 3,
-        gamma: float = 0.01,
-        metric: str = "euclidean",
-        decision: str = "auto",
-        class_prior: Any = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.n_anchors = n_anchors
-        self.n_nearest = n_nearest
-        self.gamma = gamma
-        self.metric = metric
-        self.decision = decision
-        self.class_prior = class_prior
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    n_anchors: int | None = None
+    _: KW_ONLY
+    n_nearest: int = 3
+    gamma: float = 0.01
+    metric: str = "euclidean"
+    decision: str = "auto"
+    class_prior: Any = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> AnchorMethod:
         check_count("n_anchors", self.n_anchors, optional=True)

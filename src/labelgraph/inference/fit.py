@@ -1,6 +1,5 @@
 """The typed result of a classifier's fit, which plots, files, advice and the command line read."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core import row_index
-from labelgraph._core.exceptions import InputError, UnreachedWarning
+from labelgraph._core.exceptions import InputError, UnreachedWarning, warn
 from labelgraph._core.labels import Labels, encode, read_labels
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
@@ -126,11 +125,10 @@ class Fit(Lazy):
 
     def warn_unreached(self, reached: np.ndarray, rows: str, hint: str = "") -> None:
         if count := np.count_nonzero(~reached):
-            warnings.warn(
+            warn(
                 f"{count} of {len(reached)} {rows} are reached by no label, and get only "
                 f"{self.for_unreached_rows}.{hint}",
                 UnreachedWarning,
-                stacklevel=6,
             )
 
     def of_the_rows_of(self, earlier: "Fit") -> Self:

@@ -1,12 +1,12 @@
 """The harmonic solution (Gaussian random fields) and its leave-one-out by Sherman–Morrison."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.parameters import check_number
+from labelgraph._core.parameters import check_number, with_parameters
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
 from labelgraph.inference.method import Folds, Solution, Task
@@ -146,6 +146,7 @@ class HarmonicMethod(GatedMethod):
         return Folds(release.held_out[:, : targets.width], masses, mean, probes.exact)
 
 
+@with_parameters
 class Harmonic(MethodEstimator):
     """Gaussian random fields: each unlabelled row's scores are the mean of its neighbours'.
 
@@ -184,36 +185,20 @@ class Harmonic(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        epsilon: float = 1e-6,
-        decision: str = "auto",
-        class_prior: Any = None,
-        importance: str | None = None,
-        importance_threshold: float | None = 0.15,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.epsilon = epsilon
-        self.decision = decision
-        self.class_prior = class_prior
-        self.importance = importance
-        self.importance_threshold = importance_threshold
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    epsilon: float = 1e-6
+    decision: str = "auto"
+    class_prior: Any = None
+    importance: str | None = None
+    importance_threshold: float | None = 0.15
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> HarmonicMethod:
         check_number("epsilon", self.epsilon, "[0, 1)")

@@ -1,11 +1,11 @@
 """Vertex importance (Oh and Yang): its gate, and the loop round its kernel."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from labelgraph._core.exceptions import warn
 from labelgraph._core.parameters import check_choice, check_number
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import importance as kernel
@@ -85,12 +85,11 @@ class GatedMethod(Method):
             still_waiting = int(np.sum(~scores.any(axis=1)))
             least, waiting = (2 * sweeps if still_waiting < waiting else least), still_waiting
         if change >= self.solver.tol:
-            warnings.warn(
+            warn(
                 f"The iteration with importance={criterion!r} cycles or ran out of steps: after "
                 f"{sweeps} steps the residual is {change:.2g}, above tol={self.solver.tol:g}, so "
                 "the scores may be inexact. Raise max_iter or tol, or try another importance.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         all_scores, importance = np.zeros((walk.n, scores.shape[1])), np.ones(walk.n)
         all_scores[order], importance[order] = scores, kernel.importance(criterion, scores, active)

@@ -1,6 +1,6 @@
 """Regression with a graph Matérn kernel, or iterated Laplacian (Zhou and Belkin)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from labelgraph._core import limits
 from labelgraph._core.labels import Labels
-from labelgraph._core.parameters import check_count, check_number
+from labelgraph._core.parameters import check_count, check_number, with_parameters
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
 from labelgraph.inference.estimator import MethodEstimator
@@ -197,6 +197,7 @@ class MaternMethod(Method):
         return Folds(fit.held_out.copy(), None, mean, True)
 
 
+@with_parameters
 class Matern(MethodEstimator):
     """Regression with the kernel (N + τI)^-p of the normalised Laplacian N.
 
@@ -235,36 +236,20 @@ class Matern(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        power: int = 2,
-        tau: float = 0.01,
-        noise: float = 0.01,
-        decision: str = "argmax",
-        class_prior: Any = None,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.power = power
-        self.tau = tau
-        self.noise = noise
-        self.decision = decision
-        self.class_prior = class_prior
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    power: int = 2
+    tau: float = 0.01
+    noise: float = 0.01
+    decision: str = "argmax"
+    class_prior: Any = None
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> MaternMethod:
         check_count("power", self.power)

@@ -1,11 +1,11 @@
 """Measure propagation (Subramanya and Bilmes)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from labelgraph._core.parameters import check_number
+from labelgraph._core.parameters import check_number, with_parameters
 from labelgraph._core.progress import track
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Method, Solution, Task, lean_faint_rows
@@ -71,6 +71,7 @@ class MeasureMethod(Method):
         return Solution((1 + p) / c, sweeps, change, evidence)
 
 
+@with_parameters
 class MeasurePropagation(MethodEstimator):
     """Measure propagation: minimises divergences between neighbours' distributions.
 
@@ -108,34 +109,19 @@ class MeasurePropagation(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        mu: float = 0.05,
-        nu: float = 0.01,
-        alpha: float = 1.0,
-        decision: str = "argmax",
-        class_prior: Any = None,
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.mu = mu
-        self.nu = nu
-        self.alpha = alpha
-        self.decision = decision
-        self.class_prior = class_prior
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    mu: float = 0.05
+    nu: float = 0.01
+    alpha: float = 1.0
+    decision: str = "argmax"
+    class_prior: Any = None
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> MeasureMethod:
         check_number("mu", self.mu, "(0, inf)")

@@ -1,12 +1,12 @@
 """The result of one method on one graph, under one decision rule."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from labelgraph._core.exceptions import warn
 from labelgraph._core.labels import Labels
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import using_threads
@@ -51,7 +51,7 @@ class MethodFit(Fit):
         method = method_of(settings)
         solution, gate = task.solution(method), Gate.of(task)
         if solution.caveat:
-            warnings.warn(solution.caveat, stacklevel=5)
+            warn(solution.caveat)
         evidence = Evidence.of(method, task, solution)
         fit = cls(
             labels=labels,

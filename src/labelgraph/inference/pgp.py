@@ -1,11 +1,11 @@
 """Probabilistic graph-based pointwise smoothness (Fang, Chang and Lauw; PGP)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from labelgraph._core.parameters import check_number
+from labelgraph._core.parameters import check_number, with_parameters
 from labelgraph._core.targets import Targets
 from labelgraph._kernels.importance import importance as importance_of
 from labelgraph.inference.estimator import MethodEstimator
@@ -118,6 +118,7 @@ class PGPMethod(GatedMethod):
         return Folds(held_totals * factors, masses, mean, probes.exact, doubtful)
 
 
+@with_parameters
 class PGP(MethodEstimator):
     """Probabilistic pointwise smoothness: one Markov chain for each class.
 
@@ -156,36 +157,20 @@ class PGP(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        alpha: float = 0.2,
-        decision: str = "argmax",
-        class_prior: Any = None,
-        importance: str | None = None,
-        importance_threshold: float | None = 0.15,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.alpha = alpha
-        self.decision = decision
-        self.class_prior = class_prior
-        self.importance = importance
-        self.importance_threshold = importance_threshold
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    alpha: float = 0.2
+    decision: str = "argmax"
+    class_prior: Any = None
+    importance: str | None = None
+    importance_threshold: float | None = 0.15
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> PGPMethod:
         check_number("alpha", self.alpha, "(0, 1)")

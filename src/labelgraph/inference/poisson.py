@@ -1,12 +1,13 @@
 """Poisson learning (Calder, Cook, Thorpe and Slepčev)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.parameters import with_parameters
 from labelgraph._core.targets import Targets
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
@@ -113,6 +114,7 @@ class PoissonMethod(Method):
         )
 
 
+@with_parameters
 class Poisson(MethodEstimator):
     """Poisson learning: labels are sources and sinks, not fixed values.
 
@@ -145,30 +147,17 @@ class Poisson(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        decision: str = "auto",
-        class_prior: Any = None,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.decision = decision
-        self.class_prior = class_prior
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    decision: str = "auto"
+    class_prior: Any = None
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> PoissonMethod:
         return PoissonMethod(Solver(self.solver, self.tol, self.max_iter))

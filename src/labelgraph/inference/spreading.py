@@ -1,11 +1,11 @@
 """Label spreading (Zhou et al.'s local and global consistency; LS)."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from labelgraph._core.parameters import check_number
+from labelgraph._core.parameters import check_number, with_parameters
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
 from labelgraph.inference.method import Folds, Solution, Task
@@ -72,6 +72,7 @@ class SpreadingMethod(GatedMethod):
         return Folds(held_out, masses, lambda: mean, probes.exact, faint)
 
 
+@with_parameters
 class Spreading(MethodEstimator):
     """Label spreading: F = (1-α)(I - αS)⁻¹Y, with S = D^-½ W D^-½.
 
@@ -110,36 +111,20 @@ class Spreading(MethodEstimator):
     True
     """
 
-    def __init__(
-        self,
-        graph: Any = None,
-        *,
-        alpha: float = 0.9,
-        decision: str = "auto",
-        class_prior: Any = None,
-        importance: str | None = None,
-        importance_threshold: float | None = 0.15,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        max_iter: int | None = None,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.graph = graph
-        self.alpha = alpha
-        self.decision = decision
-        self.class_prior = class_prior
-        self.importance = importance
-        self.importance_threshold = importance_threshold
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    graph: Any = None
+    _: KW_ONLY
+    alpha: float = 0.9
+    decision: str = "auto"
+    class_prior: Any = None
+    importance: str | None = None
+    importance_threshold: float | None = 0.15
+    solver: str = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _method(self) -> SpreadingMethod:
         check_number("alpha", self.alpha, "(0, 1)")

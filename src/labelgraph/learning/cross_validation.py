@@ -1,12 +1,13 @@
 """One bandwidth for all features, chosen by cross-validation."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from labelgraph._core.labels import Labels
-from labelgraph._core.parameters import check_count, positive_vector
+from labelgraph._core.parameters import check_count, positive_vector, with_parameters
 from labelgraph._core.progress import track
 from labelgraph._core.targets import Targets
 from labelgraph.graph.builder import connect
@@ -21,6 +22,7 @@ from labelgraph.storage.checkpoint import remember
 _FACTORS = 2.0 ** np.arange(-3, 4)
 
 
+@with_parameters
 class BandwidthCV(Learner):
     """A graph with one bandwidth for all features, chosen by cross-validation.
 
@@ -60,34 +62,19 @@ class BandwidthCV(Learner):
     3
     """
 
-    def __init__(
-        self,
-        bandwidths: Any = None,
-        *,
-        cv: int = 5,
-        epsilon: float = 1e-3,
-        n_neighbors: int | None = 10,
-        kernel: str = "gaussian",
-        metric: str = "euclidean",
-        search: str = "auto",
-        max_unlabeled: int | None = 3000,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.bandwidths = bandwidths
-        self.cv = cv
-        self.epsilon = epsilon
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.metric = metric
-        self.search = search
-        self.max_unlabeled = max_unlabeled
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    bandwidths: Any = None
+    _: KW_ONLY
+    cv: int = 5
+    epsilon: float = 1e-3
+    n_neighbors: int | None = 10
+    kernel: str = "gaussian"
+    metric: str = "euclidean"
+    search: str = "auto"
+    max_unlabeled: int | None = 3000
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -1,10 +1,11 @@
 """The three learners that follow a gradient: RobustHL, LOOHL and MinEnt."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
 from labelgraph._core.labels import Labels
-from labelgraph._core.parameters import check_choice, check_number
+from labelgraph._core.parameters import check_choice, check_number, with_parameters
 from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.learner import GradientLearner, problem_for
@@ -12,6 +13,7 @@ from labelgraph.learning.objectives import LOSSES, Entropy, Robust
 from labelgraph.learning.optimizer import Problem
 
 
+@with_parameters
 class RobustHL(GradientLearner):
     """A graph whose metric is learned, for low leave-one-out loss and stable predictions.
 
@@ -42,46 +44,25 @@ class RobustHL(GradientLearner):
     True
     """
 
-    def __init__(
-        self,
-        gamma: float = 0.9,
-        epsilon: float = 1e-3,
-        *,
-        loss: str = "squared",
-        n_neighbors: int | None = 10,
-        kernel: str = "local",
-        metric: str = "euclidean",
-        search: str = "auto",
-        bandwidth: Any = None,
-        penalty: float = 0.05,
-        penalty_on: str = "log",
-        reduction: str = "mean",
-        n_rounds: int = 4,
-        max_iter: int = 6,
-        max_unlabeled: int | None = 3000,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.gamma = gamma
-        self.epsilon = epsilon
-        self.loss = loss
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.metric = metric
-        self.search = search
-        self.bandwidth = bandwidth
-        self.penalty = penalty
-        self.penalty_on = penalty_on
-        self.reduction = reduction
-        self.n_rounds = n_rounds
-        self.max_iter = max_iter
-        self.max_unlabeled = max_unlabeled
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    gamma: float = 0.9
+    epsilon: float = 1e-3
+    _: KW_ONLY
+    loss: str = "squared"
+    n_neighbors: int | None = 10
+    kernel: str = "local"
+    metric: str = "euclidean"
+    search: str = "auto"
+    bandwidth: Any = None
+    penalty: float = 0.05
+    penalty_on: str = "log"
+    reduction: str = "mean"
+    n_rounds: int = 4
+    max_iter: int = 6
+    max_unlabeled: int | None = 3000
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -92,6 +73,7 @@ class RobustHL(GradientLearner):
         return _robust(self, n_labeled, n_unlabeled)
 
 
+@with_parameters
 class LOOHL(GradientLearner):
     """A graph whose metric is learned by the leave-one-out loss alone.
 
@@ -120,44 +102,24 @@ class LOOHL(GradientLearner):
     True
     """
 
-    def __init__(
-        self,
-        epsilon: float = 1e-3,
-        *,
-        loss: str = "squared",
-        n_neighbors: int | None = 10,
-        kernel: str = "local",
-        metric: str = "euclidean",
-        search: str = "auto",
-        bandwidth: Any = None,
-        penalty: float = 0.05,
-        penalty_on: str = "log",
-        reduction: str = "mean",
-        n_rounds: int = 4,
-        max_iter: int = 6,
-        max_unlabeled: int | None = 3000,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.loss = loss
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.metric = metric
-        self.search = search
-        self.bandwidth = bandwidth
-        self.penalty = penalty
-        self.penalty_on = penalty_on
-        self.reduction = reduction
-        self.n_rounds = n_rounds
-        self.max_iter = max_iter
-        self.max_unlabeled = max_unlabeled
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    epsilon: float = 1e-3
+    _: KW_ONLY
+    loss: str = "squared"
+    n_neighbors: int | None = 10
+    kernel: str = "local"
+    metric: str = "euclidean"
+    search: str = "auto"
+    bandwidth: Any = None
+    penalty: float = 0.05
+    penalty_on: str = "log"
+    reduction: str = "mean"
+    n_rounds: int = 4
+    max_iter: int = 6
+    max_unlabeled: int | None = 3000
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -167,6 +129,7 @@ class LOOHL(GradientLearner):
         return Robust(1 / n_labeled, 0, self.loss, self.epsilon)
 
 
+@with_parameters
 class MinEnt(GradientLearner):
     """A graph whose metric is learned to make the unlabelled rows' scores confident.
 
@@ -193,42 +156,23 @@ class MinEnt(GradientLearner):
     True
     """
 
-    def __init__(
-        self,
-        epsilon: float = 1e-3,
-        *,
-        n_neighbors: int | None = 10,
-        kernel: str = "local",
-        metric: str = "euclidean",
-        search: str = "auto",
-        bandwidth: Any = None,
-        penalty: float = 0.05,
-        penalty_on: str = "log",
-        reduction: str = "mean",
-        n_rounds: int = 4,
-        max_iter: int = 6,
-        max_unlabeled: int | None = 3000,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.n_neighbors = n_neighbors
-        self.kernel = kernel
-        self.metric = metric
-        self.search = search
-        self.bandwidth = bandwidth
-        self.penalty = penalty
-        self.penalty_on = penalty_on
-        self.reduction = reduction
-        self.n_rounds = n_rounds
-        self.max_iter = max_iter
-        self.max_unlabeled = max_unlabeled
-        self.unlabeled = unlabeled
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    epsilon: float = 1e-3
+    _: KW_ONLY
+    n_neighbors: int | None = 10
+    kernel: str = "local"
+    metric: str = "euclidean"
+    search: str = "auto"
+    bandwidth: Any = None
+    penalty: float = 0.05
+    penalty_on: str = "log"
+    reduction: str = "mean"
+    n_rounds: int = 4
+    max_iter: int = 6
+    max_unlabeled: int | None = 3000
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
         return Entropy(1 / n_unlabeled, self.epsilon)

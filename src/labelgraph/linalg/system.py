@@ -4,7 +4,6 @@ One residual judges every solver: ‖b - (I - damping·P) x‖₂ / ‖b‖₂, 
 system is row-normalised, so a row of tiny degree counts as much as any other.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
+from labelgraph._core.exceptions import warn
 from labelgraph._core.parameters import check_choice, check_count, check_number
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.krylov import Krylov
@@ -46,11 +46,10 @@ class Solver:
 
 
 def warn_unconverged(what: str, steps: int, residual: float, tol: float) -> None:
-    warnings.warn(
+    warn(
         f"{what} did not converge: after {steps} steps the residual is {residual:.2g}, above "
         f"tol={tol:g}, so the scores may be inexact. Raise max_iter or tol.",
         ConvergenceWarning,
-        stacklevel=2,
     )
 
 

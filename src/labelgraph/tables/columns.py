@@ -1,7 +1,6 @@
 """Reads a column: as its kind, or as a doubt that the user must settle. No value is skipped."""
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph.tables import cells as parse
 from labelgraph.tables import times
 from labelgraph.tables.cells import PLAIN, UNCALCULATED, FaultyCell, Marks
@@ -111,7 +110,7 @@ class Reading:
     row_word: str = "Row"
     options: Mapping[str, str] = field(default_factory=OPTIONS.copy)
     note: Note = lambda _: None
-    warn: Note = lambda message: warnings.warn(message, stacklevel=5)
+    warn: Note = warn
     # The name or the folder of the sentence model that embeds the columns of text, if any.
     text_model: Any = None
 

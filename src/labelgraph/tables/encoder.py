@@ -1,5 +1,6 @@
 """`TableEncoder`, the public transformer round an `Encoding`."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.parameters import with_parameters
 from labelgraph._core.validation import Table
 from labelgraph.storage.records import register
 from labelgraph.tables.columns import Reading
@@ -48,6 +50,7 @@ def _on_the_rows_of(X: Any, table: Table) -> Table:
 
 
 @with_shared_entries
+@with_parameters
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Turn a table of numbers, categories, dates, text and empty values into numeric features.
 
@@ -99,22 +102,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['age', 'age is missing', 'town=oslo', 'town=rome']
     """
 
-    _encoding: Encoding
-
-    def __init__(
-        self,
-        *,
-        numeric: Any = None,
-        categorical: Any = None,
-        text: Any = None,
-        ignore: Any = None,
-        text_model: Any = None,
-    ) -> None:
-        self.numeric = numeric
-        self.categorical = categorical
-        self.text = text
-        self.ignore = ignore
-        self.text_model = text_model
+    _: KW_ONLY
+    numeric: Any = None
+    categorical: Any = None
+    text: Any = None
+    ignore: Any = None
+    text_model: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide what each column holds, and learn its medians, categories or words.

@@ -1,6 +1,5 @@
 """A whole table's parts, put together: the stored value behind `TableEncoder`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import counted
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
@@ -206,7 +205,7 @@ def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
     rows = counted(is_new.sum(), "row")
     message = f"In {rows}, column {name!r} has a category that the fit did not see."
     if len(is_new) >= _MANY_ROWS and is_new.mean() > 0.5:
-        warnings.warn(f"{message} Check that it is spelled as in the fit.", stacklevel=2)
+        warn(f"{message} Check that it is spelled as in the fit.")
     elif is_new.any():
         note(message)
 

@@ -1,6 +1,5 @@
 """The one reader of X. It is learned at the fit, and reads new rows alike."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from labelgraph._core.alignment import align
-from labelgraph._core.exceptions import InputError, checking_input
+from labelgraph._core.exceptions import InputError, checking_input, warn
 from labelgraph._core.frames import as_pandas, column_names, some_of
 from labelgraph._core.validation import Table, check_features
 from labelgraph.storage.records import stored
@@ -178,10 +177,9 @@ class TableReader:
                 f"predicted classes: {some_of(markers)}. Fit the model again on the features that "
                 "both have."
             )
-        warnings.warn(
+        warn(
             f"{lack}, which are filled in from the fitted rows: {some_of(wanted[missing])}. To "
-            "avoid that, fit the model again on the features that both have.",
-            stacklevel=4,
+            "avoid that, fit the model again on the features that both have."
         )
         return filled_in(table, rows, missing)
 

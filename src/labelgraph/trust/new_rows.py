@@ -6,7 +6,6 @@ and so do the new rows around it. A row says less if it lacks columns that expla
 The constants were set on the tuning sets of `benchmarks.panel`.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtri
 from sklearn.preprocessing import normalize
 
-from labelgraph._core.exceptions import InputError, InputWarning
+from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
 from labelgraph._core.validation import Table
 from labelgraph.graph.placement import Placed
@@ -232,11 +231,10 @@ class Batch:
 
 
 def _warn_of_gaps(rows: str) -> None:
-    warnings.warn(
+    warn(
         InputWarning(
             f"{rows} lack much of what the model goes by: values are missing, zero or all alike, "
             "or words and categories are unknown. Their predictions are uncertain. Fill in the "
             "values, or fit again on the columns that these rows have."
-        ),
-        stacklevel=2,
+        )
     )

@@ -5,7 +5,6 @@ unlabelled row. Copies, and labels that came in runs, are much nearer. They are 
 into groups that are held out together, until the two distances match.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +12,7 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
-from labelgraph._core.exceptions import InputWarning
+from labelgraph._core.exceptions import InputWarning, warn
 from labelgraph._core.labels import Labels
 from labelgraph.graph.search.auto import query_neighbors, search_rows
 from labelgraph.graph.space import Space
@@ -59,7 +58,7 @@ def _warn(consequence: str) -> None:
     )
     advice = "Label some random rows or, if the rows come in groups such as patients, {}."
     in_python, flags = map(advice.format, ("pass groups= to fit", "name their column in --groups"))
-    warnings.warn(InputWarning(cause, in_python, flags=flags), stacklevel=6)
+    warn(InputWarning(cause, in_python, flags=flags))
 
 
 def _linked(labels: Labels, neighbors: np.ndarray, is_near: np.ndarray) -> Labels:

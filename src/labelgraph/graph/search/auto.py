@@ -1,11 +1,10 @@
 """Chooses a search, runs it, and reports its recall."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-from labelgraph._core.exceptions import LowRecallWarning
+from labelgraph._core.exceptions import LowRecallWarning, warn
 from labelgraph.graph.search import cells, descent, joint, sparse
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.queries import checked_query
@@ -61,12 +60,11 @@ def find_neighbors(space: Space, k: int, search: str, seed: int) -> Neighbors:
 
 def warn_if_low(recall: float) -> None:
     if recall < LOW_RECALL:
-        warnings.warn(
+        warn(
             f"The neighbour search found only {recall:.0%} of the true neighbours of a "
             "sample of the rows, so predictions may be less accurate. The graph's setting "
             "search='exact' finds them all, but its time grows as the square of the rows.",
             LowRecallWarning,
-            stacklevel=3,
         )
 
 

@@ -1,10 +1,8 @@
 """Queries for new rows. An index was tuned on the fitted rows, so its recall is measured again."""
 
-import warnings
-
 import numpy as np
 
-from labelgraph._core.exceptions import LowRecallWarning
+from labelgraph._core.exceptions import LowRecallWarning, warn
 from labelgraph.graph.search.exact import ExactIndex
 from labelgraph.graph.search.recall import LOW_RECALL, is_near
 from labelgraph.graph.search.scanner import Found, Index
@@ -35,11 +33,10 @@ def checked_query(index: Index, space: Space, queries: Space, k: int) -> Found:
         values_per_row = space.table.size / space.table.shape[0]  # of a sparse table, size is nnz
         if queries.n * space.n * values_per_row <= _AFFORDABLE_WORK:
             return ExactIndex().query(space, queries, queries.ids(), k)
-        warnings.warn(
+        warn(
             f"The neighbour search found only {recall:.0%} of the true neighbours of a sample of "
             "the new rows, so their predictions may be less accurate. To find them all, fit the "
             "model with the graph's setting search='exact'.",
             LowRecallWarning,
-            stacklevel=2,
         )
     return found if tried is index else tried.query(space, queries, queries.ids(), k)

@@ -58,6 +58,12 @@ def test_the_map_needs_no_features_and_shows_a_sample(kind, monkeypatch):
         plot.history(model)
 
 
+def test_a_regressor_has_no_metric_to_draw():
+    model = lg.GraphRegressor(effort="low").fit(X, np.where(Y < 0, np.nan, X.sum(axis=1)))
+    with pytest.raises(ValueError, match="learned no metric"):
+        plot.feature_importances(model)
+
+
 def test_confusion_and_calibration_are_those_of_leave_one_out():
     model = lg.Harmonic().fit(X, Y)
     folds = model.leave_one_out()

@@ -14,7 +14,7 @@ from labelgraph._estimator import inputs_of, result_of
 from labelgraph.graph import layout
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.metric import LearnedMetric
-from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.graph.row_graph import BuiltGraph, NeighborGraph
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.select.classes import ClassFit
 
@@ -54,7 +54,8 @@ def _short(name: Any) -> str:
 
 
 def _learned(model: Any) -> LearnedMetric:
-    if (learned := result_of(model).learned) is None:
+    fit = result_of(model)
+    if not isinstance(fit, Fit | BuiltGraph) or (learned := fit.learned) is None:
         raise InputError(
             "This model has learned no metric. To get one, fit a method such as "
             "Harmonic(RobustHL())."
@@ -79,17 +80,17 @@ def feature_importances(model: Any, *, top: int = 20, ax: Axes | None = None) ->
     {example_iris}
     >>> ax = lg.plot.feature_importances(lg.RobustHL().fit(X, y))
     """
-    shares = _learned(model).importances
-    if encoding := inputs_of(model).encoding:
-        shares = encoding.by_column(shares)
-    names = getattr(model, "feature_names_in_", None)
+    shares, inputs = _learned(model).importances, inputs_of(model)
+    names = inputs.names or range(len(shares))
+    if encoding := inputs.encoding:
+        shares, names = encoding.by_column(shares), encoding.names
     order = np.argsort(-shares, kind="stable")[:top]
     title = "Feature importances"
     if len(shares) > top:
         title += f" (the other {len(shares) - top:,} have {1 - shares[order].sum():.0%})"
     ax = _axes(ax, title=title, xlabel="share in the learned distance between rows")
     ax.barh(range(len(order)), shares[order])
-    ticks = [f"feature {d}" if names is None else _short(names[d]) for d in order]
+    ticks = [_short(names[d]) if isinstance(names[d], str) else f"feature {d}" for d in order]
     ax.set_yticks(range(len(order)), ticks, fontsize="small", **_PLAIN)
     ax.set_ylim(len(order) - 0.4, -0.6)
     return ax
@@ -174,14 +175,14 @@ def confusion_matrix(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> ax = lg.plot.confusion_matrix(lg.Harmonic().fit(X, y))
     """
     fit = fit_of(model)
-    count = len(model.classes_)
+    count = len(fit.labels.classes)
     counts = np.zeros((count, count), int)
     np.add.at(counts, (fit.labels.given, fit.held_out.argmax(axis=1)), 1)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     ax = _axes(ax, title="Predictions of held-out labels", xlabel="prediction", ylabel="label")
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     shown = np.arange(0, count, -(-count // _NAMED_CLASSES))
-    names = [_short(name) for name in model.classes_[shown]]
+    names = [_short(name) for name in fit.labels.classes[shown]]
     slant: dict[str, Any] = (
         {"rotation": 45, "ha": "right"} if len(shown) * max(map(len, names)) > 30 else {}
     )
@@ -309,7 +310,7 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
     >>> ax = lg.plot.prediction_map(lg.Harmonic().fit(X, y))
     """
     fit = fit_of(model)
-    n, labelled = len(model.reached_), fit.labels.indices
+    n, labelled, classes = len(fit.reached), fit.labels.indices, fit.labels.classes
     rng = np.random.default_rng(0)
     limit = _LAID_OUT_ROWS if coordinates is None else _MAP_ROWS
     ringed = rng.permutation(labelled)[:200]
@@ -320,34 +321,23 @@ def prediction_map(model: Any, *, coordinates: Any = None, ax: Axes | None = Non
             f"coordinates must have shape {(n, 2)}, a point for each fitted row; got "
             f"{np.shape(coordinates)}."
         )
-    points = _coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]
+    x, y = (_coordinates(fit, rows) if coordinates is None else np.asarray(coordinates)[rows]).T
 
-    codes = model.label_distributions_[rows].argmax(axis=1)
-    named = np.argsort(-np.bincount(codes, minlength=len(model.classes_)), kind="stable")
+    codes = fit.distributions[rows].argmax(axis=1)
+    named = np.argsort(-np.bincount(codes, minlength=len(classes)), kind="stable")
     named = np.sort(named[:_NAMED_CLASSES])
-    palette = np.full((len(model.classes_), 4), 0.8)
+    palette = np.full((len(classes), 4), 0.8)
     palette[named] = colormaps["tab10" if len(named) <= 10 else "tab20"](np.arange(len(named)))
-    colors = np.where(model.reached_[rows, None], palette[codes], (0, 0, 0, 1))
+    colors = np.where(fit.reached[rows, None], palette[codes], (0, 0, 0, 1))
     ax, cut = _axes(ax, title="Predictions (ringed: labelled)"), len(rows) - len(ringed)
     size = float(np.clip(20_000 / len(rows), 2, 16))
-    ax.scatter(
-        points[:cut, 0],
-        points[:cut, 1],
-        s=size,
-        c=colors[:cut],
-        alpha=0.7,
-        linewidths=0,
-        rasterized=True,
-    )
-    ax.scatter(
-        points[cut:, 0], points[cut:, 1], s=26, c=colors[cut:], edgecolors="black", linewidths=0.7
-    )
-    entries = [("o", palette[code], _short(model.classes_[code])) for code in named]
-    entries += [("o", np.zeros(3), "joined to no label")] * (not model.reached_.all())
+    ax.scatter(x[:cut], y[:cut], s=size, c=colors[:cut], alpha=0.7, linewidths=0, rasterized=True)
+    ax.scatter(x[cut:], y[cut:], s=26, c=colors[cut:], edgecolors="black", linewidths=0.7)
+    entries = [("o", palette[code], _short(classes[code])) for code in named]
+    if not fit.reached.all():
+        entries.append(("o", np.zeros(3), "joined to no label"))
     if isinstance(fit, ClassFit) and (is_far := fit.far_from_labels[rows]).any():
-        ax.scatter(
-            points[is_far, 0], points[is_far, 1], s=size, c="black", marker="x", linewidths=0.5
-        )
+        ax.scatter(x[is_far], y[is_far], s=size, c="black", marker="x", linewidths=0.5)
         entries.append(("x", np.zeros(3), "far from labels"))
     handles = [Line2D([], [], marker=mark, linestyle="", color=color) for mark, color, _ in entries]
     place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "labelspacing": 0.25}

@@ -1,7 +1,10 @@
 """`report` and `info`, on models from the command line, from Python and from earlier releases."""
 
 import json
+import re
+import shutil
 import stat
+from contextlib import chdir
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,18 +20,20 @@ from labelgraph.io.settings import BUILDERS, classifiers
 from tests.samples import blobs
 
 FROZEN = Path(__file__).parents[1] / "io"
-FIT = "fit in.csv --label kind --id tag --ignore secret --output out.csv --model m.lgz"
+FIT = "fit in.csv --label kind --id tag --ignore secret --output out.csv"
 LOW = "--set effort=low"
 
 
-@pytest.fixture(autouse=True)
-def _small_maps(monkeypatch):
-    monkeypatch.setattr(plot, "_LAID_OUT_ROWS", 5)
+@pytest.fixture(scope="module", autouse=True)
+def _small_maps():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plot, "_LAID_OUT_ROWS", 5)
+        yield
 
 
-@pytest.fixture
-def animals(command):
-    """The first row is an ant that is labelled as a bee."""
+@pytest.fixture(scope="module")
+def fits(tmp_path_factory):
+    """A table, and a folder with its fits. The first row is an ant that is labelled as a bee."""
     X, _, truth = blobs(150, 3, 5, n_features=2, spread=9)
     order = np.argsort(truth != 0, kind="stable")
     X, truth = X[order], np.array(["ant", "bee", "cow"])[truth[order]]
@@ -37,8 +42,19 @@ def animals(command):
     frame = frame.assign(secret=[f"private-{at}" for at in range(150)])
     frame["kind"] = np.where(np.random.default_rng(0).random(150) < 0.4, truth, "")
     frame.loc[0, "kind"] = "bee"
-    frame.to_csv("in.csv", index=False)
-    return frame
+    with chdir(folder := tmp_path_factory.mktemp("fits")):
+        frame.to_csv("in.csv", index=False)
+        outputs = "--model auto.lgz --report fit.html --summary s.json --distill small.lgz"
+        assert run(f"{FIT} {LOW} {outputs}".split()) == 0
+        assert run(f"{FIT} --method Harmonic --model m.lgz".split()) == 0
+    return frame, folder
+
+
+@pytest.fixture
+def animals(fits, command):
+    """The table. The test gets its own copy of the folder, where `m.lgz` is a quick method."""
+    shutil.copytree(fits[1], ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("out.csv"))
+    return fits[0]
 
 
 def listed(title, path="m.html"):
@@ -47,18 +63,41 @@ def listed(title, path="m.html"):
     start = page.index("<table>", page.index(f"{title}</h2>"))
     head, *rows = ElementTree.fromstring(page[start : page.index("</table>", start) + 8])
 
+    def text(element):
+        return "".join(element.itertext()).strip()
+
     def content(entry):
-        pairs = [["".join(part.itertext()) for part in pair] for pair in entry.findall("div/span")]
-        return dict(pairs) if pairs else "".join(entry.itertext())
+        return dict(map(text, pair) for pair in entry.findall("div/span")) or text(entry)
 
     return pd.DataFrame([[*map(content, row)] for row in rows], columns=[*map(content, head)])
 
 
+def figures(path="m.html"):
+    """The main figures, by their titles. They and a picture come before any section."""
+    opening = Path(path).read_text().partition("<section>")[0]
+    assert opening.count("<img") == 1
+    return dict(re.findall(r"<span>(.*?)</span> <b>(.*?)</b>", opening))
+
+
+def test_the_page_opens_with_the_figures_of_the_summary(animals):
+    summary, model = json.loads(Path("s.json").read_text()), lg.load("auto.lgz")
+    is_open = (animals["kind"] == "").to_numpy()
+    assert summary["n_accepted"] == model.results()["accepted"][is_open].sum()
+    assert figures("fit.html") == {
+        "Estimated accuracy": f"{model.estimated_accuracy_:.1%}",
+        "Without a model": f"{animals['kind'][~is_open].value_counts(normalize=True).max():.1%}",
+        "Rows to accept": str(summary["n_accepted"]),
+        "Labels to check": str(sum(model.suspect_labels()["suspicion"] > 0.5)),
+    }
+    page = Path("fit.html").read_text()
+    links = re.findall(r'<a href="#(.*?)">(.*?)</a>', page)
+    assert links == re.findall(r'<h2 id="(.*?)">(.*?)</h2>', page) != []
+
+
 def test_the_report_shows_a_wrong_label_with_its_id_and_values(animals, succeed):
-    succeed(f"{FIT} {LOW} --report fit.html --summary s.json")
     shuffled = animals.sample(frac=1, random_state=0, ignore_index=True)
     shuffled.to_csv("shuffled.csv", index=False)
-    succeed("report m.lgz")
+    succeed("report auto.lgz --output m.html")
     succeed("report m.lgz --output with.html shuffled.csv")
     moved = shuffled.index[shuffled["tag"] == "0000"][0] + 1
     for path, row, soil in ("fit", 1, "Clay"), ("m", 1, "clay"), ("with", moved, "Clay"):
@@ -75,15 +114,17 @@ def test_the_report_shows_a_wrong_label_with_its_id_and_values(animals, succeed)
     assert mistake in summary["confusions"]
     shares = listed("their shares").set_index("Class")["Share"].to_dict()
     assert shares == {one["class"]: f"{one['share']:.1%}" for one in summary["shares"]}
-    succeed("report m.lgz in.csv --show secret")
-    assert listed("Labels to check")["Values"][0]["secret"] == "private-0"
-    for table in ("", "in.csv"):
-        succeed(f"report m.lgz {table} --ignore Soil")
-        assert list(listed("Labels to check")["Values"][0]) == ["width", "height"]
+
+
+def test_columns_are_hidden_and_shown_as_asked(animals, succeed):
+    succeed("report m.lgz --ignore Soil")
+    assert list(listed("Labels to check")["Values"][0]) == ["width", "height"]
+    succeed("report m.lgz in.csv --ignore Soil --show secret")
+    values = listed("Labels to check")["Values"][0]
+    assert (list(values), values["secret"]) == (["secret", "width", "height"], "private-0")
 
 
 def test_the_table_is_matched_as_for_an_update(animals, succeed, refusal):
-    succeed(f"{FIT} --method Harmonic")
     pd.concat([animals[:1].assign(tag="new"), animals]).to_csv("grown.csv", index=False)
     assert "leaves out 1 of" in succeed("report m.lgz grown.csv")
     assert listed("Labels to check").loc[0, ["Row", "tag"]].tolist() == ["2", "0000"]
@@ -93,7 +134,6 @@ def test_the_table_is_matched_as_for_an_update(animals, succeed, refusal):
 
 
 def test_the_report_is_an_output_like_any_other(animals, succeed, refusal):
-    succeed(f"{FIT} --method Harmonic")
     for private, public in ("m.lgz", "in.csv"), ("in.csv", "m.lgz"):
         Path(private).chmod(0o600)
         Path(public).chmod(0o644)
@@ -142,6 +182,33 @@ def test_a_regressor_lists_the_value_that_it_misses_most(animals, succeed):
     succeed(f"{FIT} {LOW} --method GraphRegressor --report m.html")
     assert listed("Values to check").loc[0, ["tag", "Given value"]].tolist() == ["0004", "500"]
     assert (listed("Rows to label next")["Row"].astype(int) % 2 == 0).all()
+    assert figures()["Without a model"] == f"{size.std(ddof=0):.4g}"
+    assert figures()["Rows predicted"] == "75"
+
+
+def test_a_page_with_several_targets_names_each(animals, succeed):
+    known = animals[["width", "height"]].where(animals["kind"] != "").add_prefix("<i>")
+    model = lg.GraphRegressor(effort="low").fit(animals[["width", "height"]], known)
+    lg.save(model, "m.lgz")
+    succeed("report m.lgz")
+    assert listed("Targets")["Target"].tolist() == ["<i>width", "<i>height"]
+    assert "Predicted <i>height" in listed("Rows to label next")
+    r2 = 1 - ((known - model.held_out_) ** 2).mean() / known.var(ddof=0)
+    assert figures()["Lowest R²"] == f"{r2.min():.2f}"
+
+
+def test_no_name_sends_a_control_character_to_the_terminal(table, command, capsys):
+    code = "\x1b[2J\x9b\a\u202e"
+    frame = table.assign(kind=table["kind"].replace({"ant": f"ant{code}"}), same=1)
+    frame = frame.assign(key=[f"{code}{at}" for at in frame.index], size=frame["width"][::2])
+    frame.add_prefix(code).to_csv("in.csv", index=False)
+    for label, other, method in ("kind", "size", "Classifier"), ("size", "kind", "Regressor"):
+        fit = f"fit in.csv {LOW} --method Graph{method} --output out.csv --model m.lgz".split()
+        roles = "--label", code + label, "--ignore", code + other, "--id", f"{code}key"
+        assert run([*fit, *roles]) == run(["info", "m.lgz"]) == 0
+        text = "".join(capsys.readouterr()) + lg.load("m.lgz").summary()
+        assert repr(code + label)[1:-1] in text
+        assert text.replace("\n", "").isprintable()
 
 
 def test_info_describes_a_model_or_the_installation(animals, succeed, refusal, capsys):
@@ -149,8 +216,7 @@ def test_info_describes_a_model_or_the_installation(animals, succeed, refusal, c
         assert run(["info", *path]) == 0
         return capsys.readouterr().out
 
-    succeed(f"{FIT} {LOW} --distill small.lgz")
-    text, model = info("m.lgz"), lg.load("m.lgz")
+    text, model = info("auto.lgz"), lg.load("auto.lgz")
     for fact in ("GraphClassifier", "effort='low'", "'ant', 'bee', 'cow'", "'tag'", "'soil'"):
         assert fact in text
     assert f"{model.estimated_accuracy_:.1%}" in text

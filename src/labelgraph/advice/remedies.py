@@ -47,3 +47,8 @@ FOR_A_FOLDER = replace(
     check_labels="`labelgraph report OUTPUT/_model.lgz --output report.html` lists them.",
     give_groups="",
 )
+# The report lists the rows itself.
+_BELOW = "The rows are listed below."
+ON_THE_PAGE = replace(
+    ON_THE_COMMAND_LINE, label_more=_BELOW, measure_more=_BELOW, check_labels=_BELOW
+)

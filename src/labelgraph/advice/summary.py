@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.frames import counted, some_of
-from labelgraph._estimator import inputs_of, result_of
-from labelgraph.advice.labels import class_report, rare_classes, suspect_labels
+from labelgraph.advice.findings import FitFindings
+from labelgraph.advice.labels import rare_classes
 from labelgraph.advice.methods import on_the_methods
 from labelgraph.advice.remedies import IN_PYTHON, Remedies
+from labelgraph.inference.method_fit import MethodFit
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.numbers import ValueFit
 from labelgraph.tables import columns
@@ -34,41 +35,54 @@ _CONTENTS = {
     columns.VECTOR: "lists of numbers",
 }
 
-# A finding, and then what to do about it. Each is a line.
-Step = tuple[str, ...]
+# A finding, and then what to do about it. Each is a line, and the second may be empty.
+Step = tuple[str, str]
+
+
+class Summary(NamedTuple):
+    """The sentences of each paragraph. A terminal gets them as text, and the report as HTML."""
+
+    given: list[str]
+    quality: list[str]
+    steps: list[Step]
+    methods: list[str]
+
+    @classmethod
+    def of(cls, found: FitFindings, remedies: Remedies) -> "Summary":
+        fit, encoding = found.fit, found.encoding
+        given = [f"{found.n_rows:,} {remedies.rows}, {_sizes(found)}.", *_on_columns(encoding)]
+        unreached = _for_unreached_rows(found, remedies)
+        if isinstance(fit, MethodFit):
+            return cls(given, [_on_leave_one_out(fit)], [*unreached], [])
+        if isinstance(fit, ClassFit):
+            quality = [*_on_accuracy(found, fit), *_on_accepted_rows(found, fit, remedies)]
+            first, last = [*_for_labels(found, fit, remedies)], _for_more_labels(fit, remedies)
+        else:
+            quality = [*_on_errors(found.targets, remedies)]
+            first, last = [], _for_more_values(fit, remedies)
+        steps = [*first, *unreached, *_for_texts(encoding, remedies), *last]
+        return cls(given, quality, steps, on_the_methods(fit.selection.candidates))
+
+    def __str__(self) -> str:
+        steps = ["What to do next:"] if self.steps else []
+        for finding, remedy in self.steps:
+            steps += [f"- {finding}", f"  {remedy}"] if remedy else [f"- {finding}"]
+        paragraphs = filter(None, [self.given, self.quality, steps, self.methods])
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs)
 
 
 def summary_of(model: Any, remedies: Remedies = IN_PYTHON, accept: float = 0.95) -> str:
-    """The summary of a fitted `GraphClassifier` or `GraphRegressor`."""
-    fit, encoding = result_of(model), inputs_of(model).encoding
-    if isinstance(fit, ClassFit):
-        labels = fit.labels
-        sizes = f"{counted(len(labels.indices), 'label')}, {len(labels.classes):,} classes"
-        quality = [*_on_accuracy(fit), *_on_accepted_rows(fit, remedies, accept)]
-        steps = [*_for_labels(fit, remedies), *_for_sampling(fit, remedies), *_for_classes(fit)]
-        steps += _for_rows(fit, remedies)
-        last = _for_more_labels(fit, remedies)
-    else:
-        n_targets = fit.predictions.shape[1]
-        sizes = f"{len(fit.values.rows):,} with known values, {counted(n_targets, 'target')}"
-        quality, steps = _on_errors(fit, remedies), [*_for_unreached_rows(fit, remedies)]
-        last = _for_more_values(fit, remedies)
-    steps += [*_for_texts(encoding, remedies), *last]
-    paragraphs = [
-        [f"{len(fit.reached):,} {remedies.rows}, {sizes}.", *on_columns(encoding)],
-        quality,
-        ["What to do next:", *("- " + "\n  ".join(filter(None, step)) for step in steps)],
-        on_the_methods(fit.selection.candidates),
-    ]
-    if not steps:
-        del paragraphs[2]
-    return "\n\n".join(map("\n".join, paragraphs))
+    return str(Summary.of(FitFindings(model, accept), remedies))
 
 
-def findings(fit: ClassFit, remedies: Remedies) -> list[str]:
-    """The estimated accuracy, and then whatever else bears on trusting the result as a whole."""
-    steps = [*_for_sampling(fit, remedies), *_for_classes(fit), *_for_more_labels(fit, remedies)]
-    return [*_on_accuracy(fit), *(" ".join(filter(None, step)) for step in steps)]
+def printable(line: str) -> str:
+    """Control characters are spelled out, since a name that holds some could steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)
+
+
+def rounded(value: float) -> str:
+    """A value in a target's units, with no exponent unless it is huge or tiny."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def on_new_rows(results: pd.DataFrame, accept: float) -> Iterator[str]:
@@ -86,7 +100,15 @@ def on_new_rows(results: pd.DataFrame, accept: float) -> Iterator[str]:
         )
 
 
-def on_columns(encoding: Encoding | None) -> Iterator[str]:
+def _sizes(found: FitFindings) -> str:
+    if isinstance(fit := found.fit, ValueFit):
+        return (
+            f"{len(fit.values.rows):,} with known values, {counted(len(found.targets), 'target')}"
+        )
+    return f"{counted(found.n_labels, 'label')}, {len(fit.labels.classes):,} classes"
+
+
+def _on_columns(encoding: Encoding | None) -> Iterator[str]:
     """Count the columns of each kind, name those left out, and name any sentence model."""
     if encoding is None:
         return
@@ -137,10 +159,18 @@ def _why_no_estimate(fit: ClassFit) -> tuple[str, str]:
     return "most classes have only one label, so none can be held out as a test", few
 
 
-def _on_accuracy(fit: ClassFit) -> Iterator[str]:
+def _on_leave_one_out(fit: MethodFit) -> str:
+    if not fit.is_judged:
+        return "The accuracy cannot be estimated, because most classes have only one label."
+    return (
+        f"When each label is held out in turn, {fit.estimated_accuracy:.0%} are predicted "
+        "correctly. That is optimistic if these labels were used to choose the settings."
+    )
+
+
+def _on_accuracy(found: FitFindings, fit: ClassFit) -> Iterator[str]:
     if fit.is_judged:
-        (low, high), sizes = fit.accuracy_interval, fit.class_sizes
-        name, share = fit.labels.classes.tolist()[sizes.argmax()], sizes.max()
+        (low, high), (name, share) = fit.accuracy_interval, found.commonest
         rows = "the unlabelled rows" if fit.labels.unlabeled.any() else "new rows"
         rows = rows if fit.groups is None else "rows of other groups"
         yield (
@@ -150,11 +180,11 @@ def _on_accuracy(fit: ClassFit) -> Iterator[str]:
         yield f"Always guessing the commonest class, {name!r}, would be {share:.1%} right."
         if low <= share:
             yield "The estimate is too uncertain or too low to show that the model does better."
-        for name, share, auc, found in rare_classes(fit).head(_LISTED_RARE).itertuples():
+        for name, share, auc, held in rare_classes(fit).head(_LISTED_RARE).itertuples():
             yield (
                 f"The rare class {name!r} ({share:.1%} of the rows) is ranked with an AUC of "
                 f"{auc:.2f}, where 0.5 is chance. The tenth of the rows that are likeliest to "
-                f"have it hold about {found:.0%} of it."
+                f"have it hold about {held:.0%} of it."
             )
     else:
         yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
@@ -164,14 +194,14 @@ def _on_accuracy(fit: ClassFit) -> Iterator[str]:
             yield f"The descriptions alone get {hits:,} of {counted(count, 'label')} right."
 
 
-def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Iterator[str]:
-    if not fit.labels.unlabeled.any():
+def _on_accepted_rows(found: FitFindings, fit: ClassFit, remedies: Remedies) -> Iterator[str]:
+    if found.unlabelled.empty:
         return
-    accepted, target = fit.results(None, accept)["accepted"][fit.labels.unlabeled], 100 * accept
-    if accepted.any():
+    predictions, target = counted(len(found.unlabelled), "prediction"), 100 * found.accept
+    if found.n_accepted:
         yield (
-            f"You can accept {accepted.sum():,} of the {counted(len(accepted), 'prediction')}, and "
-            f"expect {target:g}% of those to be right."
+            f"You can accept {found.n_accepted:,} of the {predictions}, and expect {target:g}% of "
+            "those to be right."
         )
         yield f"The column 'accepted' of {remedies.output} marks them."
     elif not fit.is_judged:
@@ -182,22 +212,27 @@ def _on_accepted_rows(fit: ClassFit, remedies: Remedies, accept: float) -> Itera
             yield "Label some random rows too: suggested ones say little about the confident rows."
 
 
-def _for_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
-    if fit.is_judged and (count := np.count_nonzero(suspect_labels(fit)["suspicion"] > 0.5)):
+def _for_labels(found: FitFindings, fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
+    """What is amiss with the labels: wrong ones, chosen ones, and classes or rows that lack any."""
+    if fit.is_judged and (count := len(found.suspects)):
         yield f"{counted(count, 'label looks', 'labels look')} wrong.", remedies.check_labels
-
-
-def _for_sampling(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
     if not fit.labels_are_random:
         yield (
             "The labelled rows are not a random sample, so any estimate is rough. Label some "
             "random rows.",
             remedies.give_groups,
         )
+    yield from _for_classes(found.classes, fit)
+    if n_far := np.count_nonzero(fit.far_from_labels & fit.reached):
+        known = "labelled rows" if found.n_labels else "described classes"
+        rows = counted(n_far, "row is", "rows are")
+        yield (
+            f"{rows} unlike the {known}. Such a row may be unusual, or of a new class.",
+            f"Label some rows where 'far_from_labels' is true in {remedies.output}.",
+        )
 
 
-def _for_classes(fit: ClassFit) -> Iterator[Step]:
-    report = class_report(fit)
+def _for_classes(report: pd.DataFrame, fit: ClassFit) -> Iterator[Step]:
     unused = (report["predictions"] == 0) & fit.labels.unlabeled.any()
     missed = (report["recall"] == 0) & (report["labels"] > 1) & ~unused & fit.is_judged
     # With no label at all, the line on the accuracy has said this.
@@ -210,31 +245,18 @@ def _for_classes(fit: ClassFit) -> Iterator[Step]:
     for is_meant, finding in findings:
         if is_meant.any():
             which = "that class" if is_meant.sum() == 1 else "those classes"
-            names = some_of(report.index[is_meant], _LISTED)
+            names = some_of(report["class"][is_meant], _LISTED)
             yield finding.format(names), f"Label more rows of {which}."
 
 
-def _for_rows(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
-    if count := np.count_nonzero(fit.far_from_labels & fit.reached):
-        known = "labelled rows" if len(fit.labels.indices) else "described classes"
-        rows = counted(count, "row is", "rows are")
+def _for_unreached_rows(found: FitFindings, remedies: Remedies) -> Iterator[Step]:
+    if found.n_unreached:
+        rows = counted(found.n_unreached, "row")
+        known, verb = ("label", "Label") if found.has_classes else ("known value", "Measure")
+        uses_features = found.fit.placement.takes_features and not found.is_single_method
+        basis = "rests on the features alone" if uses_features else "is a blind guess"
         yield (
-            f"{rows} unlike the {known}. Such a row may be unusual, or of a new class.",
-            f"Label some rows where 'far_from_labels' is true in {remedies.output}.",
-        )
-    yield from _for_unreached_rows(fit, remedies)
-
-
-def _for_unreached_rows(fit: ClassFit | ValueFit, remedies: Remedies) -> Iterator[Step]:
-    if count := np.count_nonzero(~fit.reached):
-        known, verb = (
-            ("label", "Label") if isinstance(fit, ClassFit) else ("known value", "Measure")
-        )
-        basis = (
-            "rests on the features alone" if fit.placement.takes_features else "is a blind guess"
-        )
-        yield (
-            f"The graph joins {counted(count, 'row')} to no {known}. Such a prediction {basis}.",
+            f"The graph joins {rows} to no {known}. Such a prediction {basis}.",
             f"{verb} some rows where 'reached' is false in {remedies.output}.",
         )
 
@@ -264,20 +286,15 @@ def _for_more_labels(fit: ClassFit, remedies: Remedies) -> Iterator[Step]:
         yield f"More labels have stopped helping: {change}.", "You can stop labelling."
 
 
-def _on_errors(fit: ValueFit, remedies: Remedies) -> list[str]:
-    values, count = fit.values, fit.predictions.shape[1]
-    names = values.names or (["y"] if values.is_flat else [f"column {at}" for at in range(count)])
-    targets = pd.DataFrame({"name": names, "spread": values.spread, "error": fit.relative_errors})
-    worst = f", for the {_LISTED} hardest targets" if count > _LISTED else ""
-    return [
-        f"Estimated error of a prediction (root mean square){worst}:",
-        *(
-            f"  {name}: {error * spread:.5g}, against {spread:.5g} for always guessing the mean "
-            f"(R² {1 - error**2:.2f})"
-            for name, spread, error in targets.nlargest(_LISTED, "error").itertuples(index=False)
-        ),
-        f"Each prediction has an interval in {remedies.output}, from 'low' to 'high'.",
-    ]
+def _on_errors(targets: pd.DataFrame, remedies: Remedies) -> Iterator[str]:
+    worst = f", for the {_LISTED} hardest targets" if len(targets) > _LISTED else ""
+    yield f"Estimated error of a prediction (root mean square){worst}:"
+    for one in targets.nsmallest(_LISTED, "r2").itertuples():
+        yield (
+            f"  {one.target}: {rounded(one.error)}, against {rounded(one.spread)} for always "
+            f"guessing the mean (R² {one.r2:.2f})"
+        )
+    yield f"Each prediction has an interval in {remedies.output}, from 'low' to 'high'."
 
 
 def _for_more_values(fit: ValueFit, remedies: Remedies) -> Iterator[Step]:

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    print(*(_of_model(options.model) if options.model else _of_installation()), sep="\n")
+    print(*(_of_file(options.model) if options.model else _of_installation()), sep="\n")
 
 
 def _of_installation() -> Iterator[str]:
@@ -42,18 +42,13 @@ def _of_installation() -> Iterator[str]:
         yield f"{package}: {version(package)}"
 
 
-def _names(names: Any) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(repr(str(name)) for name in names[:_NAMED]) + more
-
-
 def _size_of(weights: Any) -> str:
     return f"It has {weights.shape[0]:,} rows and {weights.nnz // 2:,} edges."
 
 
-def _of_model(path: Path) -> Iterator[str]:
-    from labelgraph._estimator import inputs_of, result_of
-    from labelgraph.cli.findings import Findings
+def _of_file(path: Path) -> Iterator[str]:
+    from labelgraph.advice.summary import printable
+    from labelgraph.graph.public import Graph
     from labelgraph.io.datasets import read_sparse
     from labelgraph.io.graphs import is_graph
     from labelgraph.io.models import kind_of_model, load_any
@@ -64,7 +59,7 @@ def _of_model(path: Path) -> Iterator[str]:
         return
     model, source, _ = load_any(path)
     yield f"The file holds {kind_of_model(model)}."
-    if not hasattr(model, "get_params"):
+    if isinstance(model, Graph):
         yield _size_of(model.weights)
         return
     defaults = type(model)().get_params(deep=False)
@@ -73,32 +68,41 @@ def _of_model(path: Path) -> Iterator[str]:
         for name, value in model.get_params(deep=False).items()
         if name not in ("n_jobs", "verbose", "unlabeled") and repr(value) != repr(defaults[name])
     ]
-    yield f"Settings: {', '.join(settings) or 'the defaults'}"
-    if not hasattr(model, "n_features_in_") and not hasattr(model, "transduction_"):
-        return
-    predicts = hasattr(model, "predict")
-    inputs = inputs_of(model) if predicts else None
-    encoding = (inputs and inputs.encoding) or (source and source.encoding)
-    names = encoding.names if encoding else getattr(model, "feature_names_in_", None)
-    names = inputs.names if inputs and names is None else names
-    placement = getattr(result_of(model), "placement", None) if predicts else None
-    if placement and not placement.takes_features:
+    yield printable(f"Settings: {', '.join(settings) or 'the defaults'}")
+    if model.__sklearn_is_fitted__():
+        yield from _of_fit(model, source)
+
+
+def _of_fit(model: Any, source: Any) -> Iterator[str]:
+    from labelgraph._core.frames import some_of
+    from labelgraph._estimator import inputs_of, result_of
+    from labelgraph.cli.findings import Findings
+    from labelgraph.inference.fit import Fit
+    from labelgraph.select.numbers import ValueFit
+    from labelgraph.select.student import Student
+    from labelgraph.tables.encoding import Encoding
+    from labelgraph.tables.reader import TableReader
+
+    fit = result_of(model)
+    inputs = TableReader(encoding=fit) if isinstance(fit, Encoding) else inputs_of(model)
+    encoding = inputs.encoding or (source and source.encoding)
+    if isinstance(fit, Fit | ValueFit) and not fit.placement.takes_features:
         yield "It was fitted on a given graph, and reads no features."
-    elif names is not None:
-        yield f"Columns that it reads: {_names(names)}"
-    elif getattr(model, "n_features_in_", None):
+    elif names := encoding.names if encoding else inputs.names:
+        yield f"Columns that it reads: {some_of(names, _NAMED)}"
+    else:
         yield f"Columns that it reads: {model.n_features_in_:,}, with no names"
-    if inputs and inputs.layer:
+    if inputs.layer:
         yield f"Entry of AnnData: {inputs.layer!r}"
     if source and source.ids:
-        yield f"Columns of ids: {_names(source.ids)}"
+        yield f"Columns of ids: {some_of(source.ids, _NAMED)}"
     if source and source.label:
         yield f"Column of labels: {source.label!r}"
-    if predicts and hasattr(model, "classes_"):
-        yield f"Classes: {_names(model.classes_)}"
-    if hasattr(model, "agreement_"):
-        yield f"It agrees with the full model on {model.agreement_:.1%} of that model's rows."
-    elif predicts:
+    if isinstance(fit, Fit | Student):
+        yield f"Classes: {some_of(model.classes_, _NAMED)}"
+    if isinstance(fit, Student):
+        yield f"It agrees with the full model on {fit.agreement:.1%} of that model's rows."
+    if isinstance(fit, Fit | ValueFit):
         if source and source.may_be_a_folder:
             yield "If it labelled a folder, the counts below are those of the sample that it holds."
         advice = "`labelgraph report MODEL TABLE` lists the labels to check."

@@ -57,7 +57,8 @@ def run(options: Namespace) -> None:
     options.output = options.output or options.model.with_suffix(".html")
     outputs = Destinations(options)
     model.set_params(**shared.running_settings(options))
-    rows = Rows(model, source, np.arange(n_rows := len(model.reached_)), None, options.ignore)
+    findings = Findings(model, options.accept, rounds.skipped)
+    rows = Rows(model, source, np.arange(n_rows := findings.n_rows), None, options.ignore)
     if options.table:
         dataset = tables.read_fitted_rows(model, source, options)
         places = np.argsort(find_fitted_rows(model, source, dataset))[:n_rows]
@@ -66,12 +67,8 @@ def run(options: Namespace) -> None:
         if n_new := dataset.n_rows - n_rows:
             message = f"The report leaves out {n_new:,} of the table's rows, which the model lacks."
             shared.note(options, f"{message} `labelgraph update` adds them.")
-    findings, named = (
-        Findings(model, options.accept, rounds.skipped),
-        options.table or options.model,
-    )
     with using_threads(options.threads), reporting(not options.quiet):
-        page = render(findings, rows, named.name, options.notes)
+        page = render(findings, rows, (options.table or options.model).name, options.notes)
     with outputs.writing("report") as file:
         file.write_text(page, encoding="utf-8")
     if not options.quiet:

@@ -3,14 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import labelgraph
-from labelgraph._estimator import inputs_of
-from labelgraph.cli.findings import LISTED, Findings
+from labelgraph.advice.findings import LISTED
+from labelgraph.cli.findings import Findings
 from labelgraph.cli.rows import Rows
-from labelgraph.inference.fit import fit_of
+from labelgraph.inference.method_fit import MethodFit
+from labelgraph.io.fitted_rows import labels_of
+from labelgraph.select.classes import ClassFit
+from labelgraph.select.numbers import ValueFit
 
 
 def _records(frame: pd.DataFrame) -> list[dict]:
@@ -19,23 +21,27 @@ def _records(frame: pd.DataFrame) -> list[dict]:
 
 
 def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) -> dict[str, Any]:
-    model, unlabelled = findings.model, findings.unlabelled
+    model, fit = findings.model, findings.fit
     summary = {
         "version": labelgraph.__version__,
         "input": options.table.name,
         "method": type(model).__name__,
-        "n_rows": len(findings.results),
+        "n_rows": findings.n_rows,
         "n_features": getattr(model, "n_features_in_", None),
         "n_labels": findings.n_labels,
-        "n_unreached": int(np.count_nonzero(~model.reached_)),
+        "n_unreached": findings.n_unreached,
         "seconds": seconds,
     }
-    if findings.has_classes:
+    if isinstance(fit, ValueFit):
+        targets = findings.targets.set_axis(labels_of(model)[0])
+        summary["known"] = targets["known"].to_dict()
+        summary["estimated_error"] = targets["error"].to_dict()
+    else:
         shares = findings.shares
         summary |= {
             "recall": getattr(model.graph_, "recall_", None),
-            "estimated_accuracy": fit_of(model).estimated_accuracy if findings.n_labels else None,
-            "accuracy_interval": getattr(model, "accuracy_interval_", None),
+            "estimated_accuracy": fit.estimated_accuracy if findings.n_labels else None,
+            "accuracy_interval": fit.accuracy_interval if isinstance(fit, ClassFit) else None,
             "classes": findings.classes,
             "confusions": findings.confusions,
             "shares": None if isinstance(shares, str) else shares,
@@ -43,21 +49,17 @@ def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) 
             "suspect_labels": rows.located(findings.suspects.head(LISTED)),
             "label_next": rows.located(findings.suggestions),
         }
-    else:
-        targets = findings.targets.set_index("target")
-        summary["known"] = targets["known"].to_dict()
-        summary["estimated_error"] = targets["error"].to_dict()
-    if encoding := inputs_of(model).encoding:
-        summary["columns"] = encoding.report()
-    if "accepted" in unlabelled:
+    if findings.encoding:
+        summary["columns"] = findings.encoding.report()
+    if isinstance(fit, ClassFit):
         summary |= {
             "accept": findings.accept,
-            "n_accepted": int(unlabelled["accepted"].sum()),
-            "n_far_from_labels": int(unlabelled["far_from_labels"].sum()),
-            "novel_rows": rows.located(findings.novel),
+            "n_accepted": findings.n_accepted,
+            "n_far_from_labels": len(findings.novel),
+            "novel_rows": rows.located(findings.novel.head(LISTED)),
         }
-    if not findings.is_single_method:
-        summary["candidates"] = model.candidates_.query("weight > 0")
+    if not isinstance(fit, MethodFit):
+        summary["candidates"] = fit.selection.candidates.query("weight > 0")
     return {
         name: _records(value) if isinstance(value, pd.DataFrame) else value
         for name, value in summary.items()

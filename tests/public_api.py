@@ -9,6 +9,16 @@ from sklearn.datasets import make_blobs
 import labelgraph as lg
 from labelgraph.cli import main
 
+# Attributes and parameters that were taken out, each with an upgrade step in the changelog.
+REMOVED = {
+    "GraphClassifier": ("n_iter_", "residual_", "importance_"),
+    "GraphClassifier.leave_one_out": ("exact",),
+}
+
+
+def is_removed(owner, name):
+    return name in REMOVED.get(owner.removeprefix("labelgraph."), ())
+
 
 def public_objects():
     """Every public function, class and method, by its dotted name."""

@@ -99,9 +99,10 @@ def test_the_diagnostics(kind):
     model = kind().fit(X, y)
     result = model.leave_one_out()
     assert model.scores_.shape == (200, 3)
-    assert model.n_iter_ >= 1
-    assert model.residual_ <= getattr(model, "tol", 1e-5)
-    assert_array_equal(model.importance_, 1)
+    if kind is not lg.GraphClassifier:
+        assert model.n_iter_ >= 1
+        assert model.residual_ <= getattr(model, "tol", 1e-5)
+        assert_array_equal(model.importance_, 1)
     assert result.scores.shape == (12, 3)
     assert result.accuracy > 0.8
     assert 0 < result.stability <= 1

@@ -29,6 +29,7 @@ def test_names_and_parameters(release):
     for name, released in release["parameters"].items():
         found = public_api.parameters(today[name])
         released = [[p, kind, CORRECTED.get((name, p), default)] for p, kind, default in released]
+        released = [one for one in released if not public_api.is_removed(name, one[0])]
         for one in released:
             if one[0] == "unlabeled" and [*one[:2], "'auto'"] in found:
                 one[2] = "'auto'"  # -1 hid a class of that name
@@ -52,4 +53,5 @@ def test_fitted_attributes(release):
     X, _, y = blobs(60, 2, 10)
     for name, attributes in release["attributes"].items():
         model = getattr(lg, name)().fit(X, y)
-        assert [one for one in attributes if not hasattr(model, one)] == [], name
+        missing = [one for one in attributes if not hasattr(model, one)]
+        assert [one for one in missing if not public_api.is_removed(name, one)] == [], name

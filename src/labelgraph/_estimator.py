@@ -250,20 +250,6 @@ class Estimator(BaseEstimator):
         encoding = self._inputs.encoding
         return shares if shares is None or encoding is None else encoding.by_column(shares)
 
-    def __labelgraph_rows__(self, X: Any) -> NewRows:
-        return self._check_new_rows(X, result_of(self).placement.check)
-
-    def __labelgraph_inputs__(self) -> TableReader:
-        check_is_fitted(self)
-        return self._inputs
-
-    def __labelgraph_result__(self) -> Any:
-        check_is_fitted(self)
-        return self._result
-
-    def __labelgraph_check__(self) -> None:
-        self._check_parameters()
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
 
@@ -279,21 +265,24 @@ class Estimator(BaseEstimator):
 
 def result_of(model: Any) -> Any:
     """What a fitted estimator, or a `Graph`, holds. An unfitted one raises `NotFittedError`."""
-    return model.__labelgraph_result__()
+    if "_result" not in vars(model):
+        check_is_fitted(model)
+    return model._result
 
 
 def inputs_of(model: Estimator) -> TableReader:
     """What a fitted estimator remembers of the columns of X."""
-    return model.__labelgraph_inputs__()
+    check_is_fitted(model)
+    return model._inputs
 
 
 def new_rows_of(model: Estimator, X: Any) -> NewRows:
     """A user's new rows as the checked features that a fitted model's placement takes."""
-    return model.__labelgraph_rows__(X)
+    return model._check_new_rows(X, result_of(model).placement.check)
 
 
 def check_parameters(model: Estimator) -> None:
-    model.__labelgraph_check__()
+    model._check_parameters()
 
 
 def with_result(

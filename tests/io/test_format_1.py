@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import cosine_distances
 
 import labelgraph as lg
 from labelgraph.inference.fit import fit_of
+from tests.public_api import is_removed
 
 FIXTURES = Path(__file__).parent / "format_1"
 FITS = dict(np.load(FIXTURES / "fits.npz"))
@@ -39,6 +40,8 @@ def test_a_model_opens_whole_and_predicts_as_it_did(name, saved_again, tmp_path)
     )
     assert_allclose(fit_of(model).held_out, recorded["held_out"], atol=1e-5)
     for attribute in ("label_distributions_", "scores_", "reached_", "importance_"):
+        if is_removed(type(model).__name__, attribute):
+            continue
         assert_allclose(getattr(model, attribute), FITS[f"{name}.{attribute}"], atol=1e-12)
     if f"{name}.weights_" in FITS:
         assert_allclose(model.graph_.weights_.toarray(), FITS[f"{name}.weights_"], rtol=1e-9)

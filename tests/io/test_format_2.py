@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import labelgraph as lg
+from tests.public_api import is_removed
 
 FIXTURES = Path(__file__).parent / "format_2"
 NAMES = sorted(path.stem for path in FIXTURES.glob("*.lgz"))
@@ -34,6 +35,8 @@ def test_a_model_opens_whole_and_predicts_as_it_did(name, mmap):
     predict = model.predict if isinstance(model, lg.GraphRegressor) else model.predict_proba
     assert_allclose(predict(found["new"]), found["predicted"], atol=1e-5)
     for attribute in (key for key in found if key.endswith("_")):
+        if is_removed(type(model).__name__, attribute):
+            continue
         assert_allclose(getattr(model, attribute), found[attribute], atol=1e-6, err_msg=attribute)
     assert type(clone(model)) is type(model)
 

@@ -114,12 +114,8 @@ def test_its_graph_shows_how_the_features_were_scaled(unlike_scales):
     assert_allclose(again.weights_.toarray(), model.graph_.weights_.toarray())
 
 
-def test_it_says_that_its_folds_cannot_be_exact(unlike_scales):
-    model = unlike_scales[0]
-    with pytest.warns(UserWarning, match="not exact"):
-        folds = model.leave_one_out(exact=True)
-    assert not folds.exact
-    assert_array_equal(folds.scores, model.leave_one_out().scores)
+def test_it_says_that_its_folds_are_not_exact(unlike_scales):
+    assert not unlike_scales[0].leave_one_out().exact
 
 
 @pytest.mark.parametrize("per_class", [1, 25, 500])

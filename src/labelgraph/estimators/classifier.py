@@ -9,21 +9,25 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError, warn
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.labels import Labels, read_labels
-from labelgraph._core.parameters import check_count, with_parameters
+from labelgraph._core.parameters import check_count, seed_of, with_parameters
 from labelgraph._core.row_index import with_row_ids
-from labelgraph._estimator import Job, fitted, on_one_fit, result_of
+from labelgraph._estimator import Job, fitted, inputs_of, on_one_fit, result_of, with_result
 from labelgraph.advice import next_labels, summary
 from labelgraph.advice.labels import class_report, suspect_labels
-from labelgraph.estimators.after_the_fit import AfterTheFit
+from labelgraph.advice.shares import class_shares
 from labelgraph.estimators.automatic import Automatic
+from labelgraph.estimators.small import SmallClassifier, distilled
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.public import graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
+from labelgraph.inference.additions import Addition
+from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
-from labelgraph.inference.on_graph import is_precomputed
+from labelgraph.inference.predictor import is_precomputed
+from labelgraph.select.additions import Grown
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.view import NARROW
 from labelgraph.select.views import Views
@@ -31,7 +35,7 @@ from labelgraph.tables.descriptions import Descriptions, checked
 
 
 @with_parameters
-class GraphClassifier(Automatic, AfterTheFit):
+class GraphClassifier(Automatic, Classifier):
     """Predict the class of every row from a few labels, and say how far to trust the result.
 
     This is the classifier to start with. It tries several ways to compare rows, such as by their
@@ -98,12 +102,6 @@ class GraphClassifier(Automatic, AfterTheFit):
         The combination's distributions, before the given labels are put back, and before rows that
         are far from the labels lose confidence.
     {smoothness}
-    n_iter_ : int
-        Always 1. This and the next two attributes are here because every classifier has them.
-    residual_ : float
-        Always 0.
-    importance_ : ndarray of shape (n_rows,)
-        All ones.
     {columns}
 
     References
@@ -199,7 +197,7 @@ class GraphClassifier(Automatic, AfterTheFit):
 
         return self._fit_on(read, checkpoint)
 
-    def _classify(self, job: Job) -> ClassFit:
+    def _result_for(self, job: Job) -> ClassFit:
         views, given = self._views(job)
         return self._chosen(views, job.labels, given and given.public)
 
@@ -227,17 +225,11 @@ class GraphClassifier(Automatic, AfterTheFit):
         return self._with_own_columns(builder, built)
 
     @with_shared_entries
-    def leave_one_out(self, exact: bool | None = None) -> LeaveOneOut:
+    def leave_one_out(self) -> LeaveOneOut:
         """Give the prediction for each labelled row that was made without its label.
 
         Use this in place of scikit-learn's `cross_val_predict`, which renumbers y when it is asked
         for probabilities, and so can turn the marker -1 into a class.
-
-        Parameters
-        ----------
-        exact : bool, optional
-            Every classifier takes this parameter. This one holds out several labels at a time, so
-            its result is never exact, and True gives a warning that says so.
 
         Returns
         -------
@@ -254,11 +246,6 @@ class GraphClassifier(Automatic, AfterTheFit):
         (15, 3)
         """
         fit: ClassFit = result_of(self)
-        if exact:
-            warn(
-                "GraphClassifier holds out several labels at a time, so the result is not exact "
-                "leave-one-out. Leave out exact=True, or use a single method such as Harmonic."
-            )
         steadiness = stability(fit.distributions[fit.labels.unlabeled])
         scores = fit.held_out.copy()
         return LeaveOneOut.of(fit.labels, scores, scores.argmax(axis=1), steadiness, exact=False)
@@ -354,3 +341,81 @@ class GraphClassifier(Automatic, AfterTheFit):
         """
         with self._running():
             return summary.summary_of(self)
+
+    def _grown(self, addition: Addition) -> tuple[ClassFit, bool]:
+        grown = Grown.of(result_of(self), addition, self._graph)
+        return grown.classes(result_of(self), addition), grown.is_stale
+
+    @on_one_fit
+    @with_shared_entries
+    def class_shares(self) -> pd.DataFrame:
+        """Estimate each class's share of all the fitted rows.
+
+        Simply counting the predictions would favour the large classes. So the count is corrected by
+        the errors that the model makes on held-out labels. That needs at least 30 labels of rows
+        that were picked at random. Labels that were suggested, or that look chosen in some other
+        way, are not used for it.
+
+        Returns
+        -------
+        DataFrame
+            For each class, its `share`, and a 95% interval from `low` to `high`.
+
+        Raises
+        ------
+        ValueError
+            If too few labels are of random rows. The message says how many more to label. Give
+            those to `update`, since a new fit could not tell them from the others.
+
+        References
+        ----------
+        A. N. Angelopoulos, S. Bates, C. Fannjiang, M. I. Jordan and T. Zrnic, "Prediction-Powered
+        Inference", Science 382, 2023.
+
+        Examples
+        --------
+        >>> import labelgraph as lg
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> X, truth = load_breast_cancer(return_X_y=True)
+        >>> y = [label if row % 5 == 0 else None for row, label in enumerate(truth)]
+        >>> shares = lg.GraphClassifier(effort="low").fit(X, y).class_shares()
+        >>> bool(shares["low"][1] < truth.mean() < shares["high"][1])
+        True
+        """
+        with self._running():
+            return class_shares(result_of(self))
+
+    @on_one_fit
+    @with_shared_entries
+    def distill(self) -> SmallClassifier:
+        """Train a small classifier on this one's predictions, to deploy or to share.
+
+        A fitted `GraphClassifier` holds all of its rows. The small classifier holds no row and no
+        id. It keeps a word or a category only if many rows have it, and they are of more than one
+        of the fit's `groups`. It does hold the names of the classes and of the columns that it
+        reads, and their rounded medians and their spreads. It gives no formal guarantee of privacy.
+        A warning says if it is much less accurate than this model.
+
+        Returns
+        -------
+        classifier
+            It has `predict`, `predict_proba` and `score` for the same input, and `classes_`. Its
+            `agreement_` is the share of the fitted rows on which it agrees with this model. `save`
+            stores it.
+
+        Examples
+        --------
+        {example_iris}
+        >>> small = lg.GraphClassifier(effort="low").fit(X, y).distill()
+        >>> small.predict([[5.0, 3.4, 1.5, 0.3]])
+        array([0])
+        """
+        with self._running():
+            student, inputs = distilled(
+                result_of(self), inputs_of(self), seed_of(self.random_state)
+            )
+        small = SmallClassifier(n_jobs=self.n_jobs, verbose=self.verbose)
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and inputs.encoding is not None:
+            names = np.array(inputs.encoding.names, object)
+        return with_result(small, student, self.n_features_in_, names, inputs)

@@ -10,27 +10,23 @@ from sklearn.metrics import r2_score
 
 from labelgraph._core.alignment import align
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.exceptions import InputError, UnreachedWarning, warn
+from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_pandas, by_index_of
 from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
-from labelgraph._core.lazy import uncached
-from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import check_count, check_number, with_parameters
-from labelgraph._core.row_index import as_arrays, for_an_update, index_of, read_weights
+from labelgraph._core.row_index import index_of, read_weights
 from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
 from labelgraph.estimators.automatic import Automatic
 from labelgraph.graph.knn import KNNGraph
-from labelgraph.graph.placement import check_rows_unchanged
-from labelgraph.inference.additions import Addition, TakesRows, holding
+from labelgraph.inference.additions import Addition, holding
 from labelgraph.select.additions import Grown
 from labelgraph.select.numbers import ValueFit
 from labelgraph.select.views import Views
-from labelgraph.trust.new_rows import Batch
 
 
 @with_parameters
-class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
+class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
     """Predict numbers for all rows from those of a few: one target or many, tags, or soft labels.
 
     It tries methods that spread the known values over a graph of similar rows, and also ridge
@@ -114,11 +110,16 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
     def _read_labels(self, y: Any, n_rows: int) -> KnownValues:
         return read_values(y, n_rows, self.unlabeled)
 
-    def _fit(self, job: Job) -> ValueFit:
-        names = None if job.index is None else as_arrays(job.index)
-        fit = ValueFit.of(self._views(job)[0], job.labels, names)
-        _warn_unreached(fit, fit.reached, "rows")
-        return fit
+    def _result_for(self, job: Job) -> ValueFit:
+        return ValueFit.of(self._views(job)[0], job.labels)
+
+    def _with_labels(self, y: Any) -> ValueFit:
+        old: ValueFit = result_of(self)
+        values = read_values(y, old.n_rows, self.unlabeled)
+        self._check_update(values, old.values)
+        if values.names is None and values.values.shape[1] == old.values.values.shape[1]:
+            values.names = old.values.names
+        return ValueFit.of(self._views_of(old), replace(values, groups=old.groups))
 
     def _views_of(self, fit: ValueFit) -> Views:
         views = fit.selection.views
@@ -142,7 +143,6 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
             return result_of(holding(self, fit).update(old.values.shaped(np.vstack([known, new]))))
         return fit
 
-    @one_at_a_time
     @with_shared_entries
     def update(self, y: Any) -> Self:
         """Fit the same rows again, with values that were added, changed or removed.
@@ -168,21 +168,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         >>> float(model.update(widths).transduction_[70])
         1.8
         """
-        old: ValueFit = result_of(self)
-        check_rows_unchanged(old, old.values.rows)
-        with self._running():
-            n_rows = old.values.n_rows
-            y = for_an_update(y, old.index, n_rows, old.values.rows)
-            values = read_values(y, n_rows, self.unlabeled)
-            self._check_update(values, old.values)
-            if values.names is None and values.values.shape[1] == old.values.values.shape[1]:
-                values.names = old.values.names
-            fit = ValueFit.of(
-                self._views_of(old), replace(values, groups=old.groups), old.row_names
-            )
-        _warn_unreached(fit, fit.reached, "rows")
-        self.__dict__ = uncached(self) | {"_result": fit}
-        return self
+        return self._update(y)
 
     @on_one_fit
     @with_shared_entries
@@ -217,8 +203,8 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
             margins = np.where(is_open, fit.margins(coverage, added := fit.added), 0)
             results, index = fit.results(fit.predictions, fit.reached, margins, added), fit.index
         else:
-            predictions, reached, batch = self._extended(X)
             with self._running():
+                predictions, reached, batch = fit.extend(new_rows_of(self, X))
                 unlikeness = batch.unlikeness()
             margins = fit.margins(coverage, unlikeness)
             results, index = fit.results(predictions, reached, margins, unlikeness), index_of(X)
@@ -254,14 +240,6 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
             graph = fit.graph or self._views_of(fit).fixed[0].bases[0].graph
             return next_labels.suggest_values(fit, graph, n)
 
-    def _extended(self, X: Any, is_scored: bool = False) -> tuple[np.ndarray, np.ndarray, Batch]:
-        fit: ValueFit = result_of(self)
-        with self._running():
-            rows = new_rows_of(self, X)
-            predictions, reached, batch = fit.extend(rows.however_unlike() if is_scored else rows)
-        _warn_unreached(fit, reached, "new rows")
-        return predictions, reached, batch
-
     @on_one_fit
     @with_shared_entries
     def predict(self, X: Any) -> np.ndarray:
@@ -282,7 +260,9 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         >>> bool(model.predict([[5.0, 3.4, 1.45]])[0] < 0.5)
         True
         """
-        return result_of(self).values.shaped(self._extended(X)[0])
+        fit: ValueFit = result_of(self)
+        with self._running():
+            return fit.values.shaped(fit.extend(new_rows_of(self, X))[0])
 
     @on_one_fit
     @with_shared_entries
@@ -308,8 +288,9 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic, TakesRows):
         >>> model.score(X[:, :3], X[:, 3]) > 0.85
         True
         """
-        # However unlike the rows are, their values show how good the predictions are.
-        predicted = self._extended(X, is_scored=True)[0]
+        with self._running():
+            # However unlike the rows are, their values show how good the predictions are.
+            predicted = result_of(self).extend(new_rows_of(self, X).however_unlike())[0]
         truth = read_values(by_index_of(as_pandas(X), y), len(predicted), self.unlabeled)
         if truth.values.shape[1] != predicted.shape[1]:
             raise InputError(
@@ -361,13 +342,3 @@ def _values_like(old: KnownValues, y: Any, n_rows: int) -> np.ndarray:
             raise InputError(f"y must have the targets {old.names}; got {names}.")
         return values[:, order]
     return values
-
-
-def _warn_unreached(fit: ValueFit, reached: np.ndarray, rows: str) -> None:
-    """A row that has features gets the votes of the models, wherever it lies in the graph."""
-    if not fit.placement.takes_features and (count := np.count_nonzero(~reached)):
-        warn(
-            f"{count} of {len(reached)} {rows} have no path in the graph to a known value of some "
-            "target, and get only its typical value. Measure some rows where 'reached' is false.",
-            UnreachedWarning,
-        )

@@ -59,7 +59,7 @@ class Graph:
     array(['left', 'left', 'right'], dtype=object)
     """
 
-    _built: BuiltGraph
+    _result: BuiltGraph
 
     def __init__(self, weights: Any) -> None:
         networkx = sys.modules.get("networkx")
@@ -109,32 +109,29 @@ class Graph:
     @property
     def weights(self) -> sp.csr_array:
         with using_threads(None):
-            return read_only(self._built.graph.weights)
+            return read_only(self._result.graph.weights)
 
     weights_ = weights
 
     @property
     def nodes(self) -> pd.Index | None:
-        ids = self._built.nodes
+        ids = self._result.nodes
         return None if ids is None else pd.Index(ids, tupleize_cols=False, copy=True)
 
     def __repr__(self) -> str:
-        return f"<Graph of {self._built.graph.n:,} rows>"
+        return f"<Graph of {self._result.graph.n:,} rows>"
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Graph cannot be changed. Make a new one with Graph(weights).")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_built": self._built, "_has_two_orders": has_two_orders(self)}
+        return {"_result": self._result, "_has_two_orders": has_two_orders(self)}
 
     def __sklearn_clone__(self) -> "Graph":
         return self
 
     def __deepcopy__(self, memo: dict) -> "Graph":
         return self
-
-    def __labelgraph_result__(self) -> BuiltGraph:
-        return self._built
 
 
 def _graph_of(weights: Any, nodes: np.ndarray | None, is_in_order: bool = True) -> Graph:
@@ -154,7 +151,7 @@ def has_two_orders(graph: Graph) -> bool:
 
 def graph_holding(built: BuiltGraph) -> Graph:
     graph = Graph.__new__(Graph)
-    vars(graph)["_built"] = built
+    vars(graph)["_result"] = built
     return graph
 
 

@@ -1,32 +1,24 @@
-"""`add_rows`, as far as it is the same for every model: the rows, their names and their groups."""
+"""Rows that are added to a fit, with their names and their groups."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import (
-    any_index_of,
-    as_labels,
-    as_pandas,
-    by_index,
     only_counts,
     some_of,
 )
 from labelgraph._core.lazy import uncached
-from labelgraph._core.locks import one_at_a_time
-from labelgraph._core.parameters import seed_of
 from labelgraph._core.row_index import as_arrays, read_groups
 from labelgraph._core.validation import Table
-from labelgraph._estimator import Model, on_one_fit, result_of, snapshot
-from labelgraph.graph.growth import Growth, stacked
+from labelgraph._estimator import Model, result_of, snapshot
+from labelgraph.graph.growth import Growth
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import NeighborGraph
-from labelgraph.inference.on_graph import OnGraph
 from labelgraph.tables.encoding import NewRows
 
 
@@ -75,64 +67,6 @@ def neighbors_asked(builder: Any, graph: NeighborGraph) -> int | None:
     return getattr(builder, "n_neighbors", graph.neighbors.shape[1])
 
 
-class TakesRows(OnGraph):
-    def _with_rows(self, addition: Addition, y: Any) -> Any:
-        """The result on all the rows. y has the new rows' labels in their order, or is None."""
-        raise NotImplementedError
-
-    @one_at_a_time
-    @with_shared_entries
-    def add_rows(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Add rows after the fitted ones, without searching again for the old rows' neighbours.
-
-        They can then be labelled and suggested like any other. Columns are encoded and compared as
-        in the fit, so a word or a category that the fit did not see is ignored.
-
-        {all_or_nothing}
-
-        Parameters
-        ----------
-        X : frame, array-like or sparse matrix of shape (n_new_rows, n_features)
-            The new rows, as for `predict`. If the fitted rows have ids, these need new ids.
-        y : array-like of shape (n_new_rows,), optional
-            Their labels, as for `fit`. By default they are all unlabelled.
-        groups : array-like of shape (n_new_rows,) or (n_rows + n_new_rows,), optional
-            For a model that was fitted with groups. Those of the new rows alone are taken to be
-            new groups. If a new row belongs to an old group, give the groups of all the rows.
-
-        Returns
-        -------
-        self
-            The grown model.
-
-        Examples
-        --------
-        {example_iris}
-        >>> model = lg.Harmonic().fit(X[::2], y[::2])
-        >>> model.add_rows(X[1::2], y[1::2]).transduction_.shape
-        (150,)
-        """
-        self.__dict__ = self._state_with(as_pandas(X), as_labels(y), groups)
-        return self
-
-    @on_one_fit
-    def _state_with(self, X: Any, y: Any, groups: Any) -> dict[str, Any]:
-        old = result_of(self)
-        refuse_other_graphs(old)
-        old.placement.check_unchanged()
-        with self._running():
-            new = self._check_new_rows(X, old.placement.check)
-            n_old, n_new, rows = len(old.reached), new.table.shape[0], any_index_of(X)
-            self._check_size(n_old + n_new)
-            y = by_index(rows, y)
-            index = _joined_names(old.index, n_old, any_index_of(y) if rows is None else rows)
-            groups = _joined_groups(getattr(old, "groups", None), groups, index, rows, n_old, n_new)
-            settings = getattr(self._graph, "search", "auto"), seed_of(self.random_state)
-            table = stacked(old.placement.table, new.table)
-            addition = Addition(new, table, index, groups, *settings)
-            return uncached(self) | {"_result": self._with_rows(addition, y)}
-
-
 def refuse_other_graphs(fit: Any) -> None:
     is_built = isinstance(fit.graph, NeighborGraph) and fit.placement is fit.graph.placement
     if not (is_built or (fit.graph is None and isinstance(fit.placement, ByFeatures))):
@@ -144,7 +78,7 @@ def refuse_other_graphs(fit: Any) -> None:
         )
 
 
-def _joined_names(old: pd.Index | None, n_old: int, new: pd.Index | None) -> pd.Index | None:
+def joined_names(old: pd.Index | None, n_old: int, new: pd.Index | None) -> pd.Index | None:
     is_unnamed = new is None or only_counts(new)
     if old is None and is_unnamed:
         return None
@@ -166,7 +100,7 @@ def _joined_names(old: pd.Index | None, n_old: int, new: pd.Index | None) -> pd.
     return None if only_counts(names) else names
 
 
-def _joined_groups(
+def joined_groups(
     old: np.ndarray | None,
     given: Any,
     index: pd.Index | None,

@@ -14,7 +14,7 @@ from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.space import METRICS, Space
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
-from labelgraph.inference.on_graph import GraphInUse
+from labelgraph.inference.predictor import GraphInUse
 
 # Keeps the system solvable where some anchors are joined to no label.
 _RIDGE = 1e-6

@@ -12,21 +12,16 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
 from labelgraph._core.labels import Labels, check_classes, count_labels, encode, read_labels
-from labelgraph._core.lazy import uncached
-from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import (
-    as_arrays,
-    for_an_update,
     index_of,
     read_weights,
     with_row_ids,
 )
-from labelgraph._estimator import Job, fitted, on_one_fit
-from labelgraph.graph.placement import check_rows_unchanged
-from labelgraph.inference.additions import Addition, TakesRows, holding
+from labelgraph._estimator import fitted, on_one_fit
+from labelgraph.inference.additions import Addition, holding
 from labelgraph.inference.fit import Fit, fit_of
-from labelgraph.inference.on_graph import is_precomputed
+from labelgraph.inference.predictor import Predictor, is_precomputed
 
 
 def _followed_by(old: Labels, y: Any, n_new: int, unlabeled: Any) -> Labels:
@@ -45,7 +40,7 @@ def _followed_by(old: Labels, y: Any, n_new: int, unlabeled: Any) -> Labels:
     return labels
 
 
-class Classifier(ClassifierMixin, TakesRows):
+class Classifier(ClassifierMixin, Predictor):
     unlabeled: Any
 
     classes_ = fitted("labels.classes")
@@ -54,14 +49,8 @@ class Classifier(ClassifierMixin, TakesRows):
     scores_ = fitted("scores")
     reached_ = fitted("reached")
     graph_ = fitted("public_graph")
-    n_iter_ = fitted("n_iter")
-    residual_ = fitted("residual")
     nonsmoothness_ = fitted("nonsmoothness")
     nonsmoothness_edges_ = fitted("nonsmoothness_edges")
-    importance_ = fitted("row_importance")
-
-    def _classify(self, job: Job) -> Fit:
-        raise NotImplementedError
 
     def _updated(self, labels: Labels) -> Fit:
         raise NotImplementedError
@@ -82,12 +71,12 @@ class Classifier(ClassifierMixin, TakesRows):
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)
 
-    def _fit(self, job: Job) -> Fit:
-        fit = self._classify(job)
-        fit.row_names = None if job.index is None else as_arrays(job.index)
-        return fit.knowing(table=job.table, index=job.index).finished()
+    def _with_labels(self, y: Any) -> Fit:
+        old = fit_of(self)
+        labels = read_labels(y, old.n_rows, self.unlabeled, old.labels.classes, old.described)
+        self._check_update(labels, old.labels)
+        return self._updated(labels)
 
-    @one_at_a_time
     @with_shared_entries
     def update(self, y: Any) -> Self:
         """Fit the same rows again, with labels that were added, changed or removed.
@@ -114,17 +103,7 @@ class Classifier(ClassifierMixin, TakesRows):
         >>> int(model.update(y).transduction_[70])
         1
         """
-        old = fit_of(self)
-        check_rows_unchanged(old, old.labels.indices)
-        with self._running():
-            y = for_an_update(y, old.index, len(old.reached), old.labels.indices)
-            labels = read_labels(
-                y, len(old.reached), self.unlabeled, old.labels.classes, old.described
-            )
-            self._check_update(labels, old.labels)
-            fit = self._updated(labels).of_the_rows_of(old).finished()
-        self.__dict__ = uncached(self) | {"_result": fit}
-        return self
+        return self._update(y)
 
     @on_one_fit
     @with_shared_entries

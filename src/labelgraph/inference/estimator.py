@@ -20,21 +20,21 @@ from labelgraph.inference.decision import CAP_ONLY, RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.method_fit import MethodFit
-from labelgraph.inference.on_graph import is_precomputed
+from labelgraph.inference.predictor import is_precomputed
 
 
 class MethodEstimator(Classifier):
     decision: str
     class_prior: Any
 
+    n_iter_ = fitted("n_iter")
+    residual_ = fitted("residual")
+    importance_ = fitted("row_importance")
     importance_used_ = fitted("importance_used")
 
     def _method(self) -> Method:
         """The method that the parameters describe. Making it checks them."""
         raise NotImplementedError
-
-    def __labelgraph_method__(self) -> Method:
-        return self._method()
 
     def _check_parameters(self) -> None:
         check_choice("decision", self.decision, RULES)
@@ -51,7 +51,7 @@ class MethodEstimator(Classifier):
                 "LOOHL, MinEnt or BandwidthCV, or give a graph of your own with --graph FILE.",
             )
 
-    def _classify(self, job: Job) -> MethodFit:
+    def _result_for(self, job: Job) -> MethodFit:
         prior = read_prior(self.class_prior, job.labels.classes)
         is_balanced = self.decision == "auto" and prior is None and self._method().has_equal_masses
         decision = Decision(CAP_ONLY if is_balanced else self.decision, prior)

@@ -7,33 +7,23 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from labelgraph._core import row_index
 from labelgraph._core.exceptions import InputError, UnreachedWarning, warn
 from labelgraph._core.labels import Labels, encode, read_labels
-from labelgraph._core.lazy import Lazy
-from labelgraph._core.validation import Table
-from labelgraph._estimator import result_of
+from labelgraph._estimator import Estimator, result_of
 from labelgraph.graph.metric import LearnedMetric
-from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.row_graph import NeighborGraph
+from labelgraph.inference.result import Result
 from labelgraph.tables.encoding import NewRows
 
 
 @dataclass(eq=False, kw_only=True)
-class Fit(Lazy):
+class Fit(Result):
     labels: Labels
-    # What the user sees as `graph_`, and the graph or the anchors behind it.
+    # What the user sees as `graph_`.
     public_graph: Any
-    graph: Any
-    placement: Placement
     scores: np.ndarray
-    reached: np.ndarray
-    n_iter: int
-    residual: float
     nonsmoothness: float
     nonsmoothness_edges: int
-    # The rows' names, as `row_index.as_arrays` gives them, if they have any.
-    row_names: dict[str, Any] | None = None
 
     if TYPE_CHECKING:
         # Each kind of fit has these, either as fields or computed on first use.
@@ -63,10 +53,6 @@ class Fit(Lazy):
         """Each label's part in a fitted row's scores."""
         raise NotImplementedError
 
-    @cached_property
-    def index(self) -> pd.Index | None:
-        return None if self.row_names is None else row_index.from_arrays(**self.row_names)
-
     def results(self, rows: NewRows | None, accept: float) -> pd.DataFrame:
         """A line for each of some new rows, or for each fitted row."""
         if rows is None:
@@ -88,22 +74,8 @@ class Fit(Lazy):
         return []
 
     @property
-    def row_importance(self) -> np.ndarray:
-        return np.ones(len(self.reached))
-
-    @property
-    def features(self) -> Table | None:
-        """The rows' features, if they have any."""
-        return self.placement.table if isinstance(self.placement, ByFeatures) else None
-
-    @cached_property
-    def table(self) -> Table:
-        """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
-        if not isinstance(self.placement, ByFeatures):
-            raise InputError(
-                "This needs the rows of the fit, which the saved model does not hold. Fit it again."
-            )
-        return self.placement.table
+    def known_rows(self) -> np.ndarray:
+        return self.labels.indices
 
     def predict_rows(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray]:
         """`extend`, with a check of the width, and a warning about rows that no label reaches."""
@@ -111,13 +83,6 @@ class Fit(Lazy):
         distributions, reached = self.extend(rows)
         self.warn_unreached(reached, "new rows")
         return distributions, reached
-
-    def check_width(self, table: Table) -> None:
-        if table.shape[1] != self.placement.n_columns:
-            raise InputError(
-                f"X has {table.shape[1]} features, but the model is expecting "
-                f"{self.placement.n_columns} features as input. Give the columns of the fit."
-            )
 
     @property
     def for_unreached_rows(self) -> str:
@@ -130,12 +95,6 @@ class Fit(Lazy):
                 f"{self.for_unreached_rows}.{hint}",
                 UnreachedWarning,
             )
-
-    def of_the_rows_of(self, earlier: "Fit") -> Self:
-        """Take over what an earlier fit of the same rows knew of them."""
-        self.row_names = earlier.row_names
-        known = vars(earlier)
-        return self.knowing(**{name: known[name] for name in ("table", "index") if name in known})
 
     def finished(self) -> Self:
         """Compute the distributions now, so that a fit that has returned has done all its work."""
@@ -166,7 +125,7 @@ class Fit(Lazy):
 
 def fit_of(model: Any) -> Fit:
     """The result of a fitted classifier."""
-    fit = result_of(model) if hasattr(model, "__labelgraph_result__") else None
+    fit = result_of(model) if isinstance(model, Estimator) else None
     if not isinstance(fit, Fit):
         raise InputError(f"Expected a fitted labelgraph classifier; got {type(model).__name__}.")
     return fit

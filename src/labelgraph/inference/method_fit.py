@@ -18,7 +18,7 @@ from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
 from labelgraph.inference.method import Method, Task
-from labelgraph.inference.on_graph import GraphInUse
+from labelgraph.inference.predictor import GraphInUse
 from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 
@@ -28,7 +28,7 @@ _ROUNDING = 1e-12
 
 def method_of(estimator: Any) -> Method:
     """The plain method that an estimator's parameters describe."""
-    return estimator.__labelgraph_method__()
+    return estimator._method()  # noqa: SLF001
 
 
 @stored("method_fit")
@@ -36,6 +36,8 @@ def method_of(estimator: Any) -> Method:
 class MethodFit(Fit):
     # An unfitted copy of the estimator, so that a later `set_params` cannot change the folds.
     settings: Any
+    n_iter: int
+    residual: float
     decision: Decision
     class_factors: np.ndarray
     # The rows whose scores are too faint to give their distributions. The others' follow from them.
@@ -108,7 +110,7 @@ class MethodFit(Fit):
 
     @property
     def row_importance(self) -> np.ndarray:
-        return super().row_importance if self.importance is None else self.importance
+        return np.ones(self.n_rows) if self.importance is None else self.importance
 
     @property
     def _caps(self) -> np.ndarray:

@@ -125,8 +125,7 @@ class ClassFit(Fit):
     closeness: np.ndarray
     # The distribution of rows that no label reaches, or None if their features speak for them.
     fallback: np.ndarray | None
-    # As the user gave them.
-    groups: np.ndarray | None
+    # The classes' shares, as the user gave them.
     prior: np.ndarray | None
     held_out: np.ndarray
     estimated_accuracy: float
@@ -180,8 +179,6 @@ class ClassFit(Fit):
             placement=placement,
             scores=scores,
             reached=reached_from(graph.components, taught.indices),
-            n_iter=1,
-            residual=0.0,
             nonsmoothness=gate.nonsmoothness,
             nonsmoothness_edges=gate.n_edges,
             selection=Selection(

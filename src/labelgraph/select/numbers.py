@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from labelgraph._core import row_index
+from labelgraph._core.exceptions import UnreachedWarning, warn
 from labelgraph._core.known_values import KnownValues
-from labelgraph._core.lazy import Lazy
-from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import RowGraph
+from labelgraph.inference.result import Result
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select import road
 from labelgraph.select.problem import Problem
@@ -25,25 +24,20 @@ from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness
 
 
 @stored("value_fit")
-@dataclass(eq=False)
-class ValueFit(Lazy):
+@dataclass(eq=False, kw_only=True)
+class ValueFit(Result):
     """The blend gives standardised values. `predictions` and `held_out` are in the user's units."""
 
     values: KnownValues
     selection: Selection
     # A regressor of format 2 did not store its graph.
     graph: RowGraph | None
-    placement: Placement
     rivalry: float | None
     predictions: np.ndarray
-    reached: np.ndarray
     held_out: np.ndarray
-    # As the user gave them.
-    groups: np.ndarray | None
-    row_names: dict[str, Any] | None
 
     @classmethod
-    def of(cls, views: Views, values: KnownValues, row_names: dict[str, Any] | None) -> "ValueFit":
+    def of(cls, views: Views, values: KnownValues) -> "ValueFit":
         """Columns that are known on the same rows go down the road together."""
         units = as_sampled(views, values.as_labels()).labels.holdout.units
         scores = np.empty((values.n_rows, values.values.shape[1]))
@@ -80,12 +74,25 @@ class ValueFit(Lazy):
             reached=np.all(reached, axis=0),
             held_out=np.where(values.known, held_out, np.nan),
             groups=values.groups,
-            row_names=row_names,
         )
 
-    @cached_property
-    def index(self) -> pd.Index | None:
-        return None if self.row_names is None else row_index.from_arrays(**self.row_names)
+    @property
+    def known_rows(self) -> np.ndarray:
+        return self.values.rows
+
+    def finished(self) -> Self:
+        self._warn_unreached(self.reached, "rows")
+        return self
+
+    def _warn_unreached(self, reached: np.ndarray, rows: str) -> None:
+        """A row that has features gets the votes of the models, wherever it lies in the graph."""
+        if not self.placement.takes_features and (count := np.count_nonzero(~reached)):
+            warn(
+                f"{count} of {len(reached)} {rows} have no path in the graph to a known value of "
+                "some target, and get only its typical value. Measure some rows where 'reached' is "
+                "false.",
+                UnreachedWarning,
+            )
 
     @cached_property
     def fitted_rows(self) -> FittedRows:
@@ -101,7 +108,9 @@ class ValueFit(Lazy):
         """The predictions of new rows, and whether the graph joins them to known values."""
         scores, near = self.selection.on_new_rows(rows.table, self.placement)
         batch = self.fitted_rows.check(rows, near)
-        return self.in_units(scores, batch), near.shares @ self.reached.astype(float) > 0, batch
+        reached = near.shares @ self.reached.astype(float) > 0
+        self._warn_unreached(reached, "new rows")
+        return self.in_units(scores, batch), reached, batch
 
     @property
     def added(self) -> Unlikeness | None:

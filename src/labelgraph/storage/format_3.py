@@ -14,6 +14,7 @@ def migrate(content: Any) -> Any:
             record.fields["unknown_words"] = None
         elif record.tag == "class_fit":
             record.fields["calibrates_new_rows"] = False
+            del record.fields["n_iter"], record.fields["residual"]
         elif record.tag == "sentence_part":
             name, probes = record.fields.pop("model"), record.fields.pop("probe")[None]
             model = {"name": name, "revision": None, "window": None, "probes": probes}

@@ -45,8 +45,6 @@ _CLASSIFICATION: dict[str, Array | str] = {
     "placement": VALUE,
     "scores": numbers("N", "C"),
     "reached": numbers("N"),
-    "n_iter": VALUE,
-    "residual": VALUE,
     "nonsmoothness": VALUE,
     "nonsmoothness_edges": VALUE,
     "row_names": VALUE,
@@ -185,6 +183,8 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     # What a method found.
     "method_fit": {
         **_CLASSIFICATION,
+        "n_iter": VALUE,
+        "residual": VALUE,
         "settings": UNRELATED,
         "decision": VALUE,
         "class_factors": numbers("C"),

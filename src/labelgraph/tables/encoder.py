@@ -233,9 +233,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise AttributeError("The columns of the fit had no names.")
         return np.array(self._encoding.names, dtype=object)
 
-    def __labelgraph_result__(self) -> Encoding | None:
-        return vars(self).get("_encoding")
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_encoding" in vars(self)
 
@@ -255,6 +252,6 @@ def encoder_holding(encoding: Encoding | None, parameters: dict | None = None) -
 register(
     "table_encoder",
     TableEncoder,
-    lambda one: {"parameters": one.get_params(), "encoding": one.__labelgraph_result__()},
+    lambda one: {"parameters": one.get_params(), "encoding": vars(one).get("_encoding")},
     encoder_holding,
 )

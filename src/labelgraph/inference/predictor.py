@@ -1,23 +1,41 @@
-"""The `graph` parameter of classifiers and the regressor, and how it shapes their input."""
+"""The base of the classifiers and the regressor: their graph, their fit, updates and added rows."""
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from labelgraph._core.blanks import places_on_a_graph, refuse_hidden_blanks
+from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import (
+    any_index_of,
+    as_labels,
+    as_pandas,
+    by_index,
+)
 from labelgraph._core.known_values import KnownValues
 from labelgraph._core.labels import Labels, count_labels
-from labelgraph._core.row_index import index_of
+from labelgraph._core.lazy import uncached
+from labelgraph._core.locks import one_at_a_time
+from labelgraph._core.parameters import seed_of
+from labelgraph._core.row_index import as_arrays, for_an_update, index_of
 from labelgraph._core.validation import Table, check_features, count_rows
-from labelgraph._estimator import Estimator, Job, result_of
+from labelgraph._estimator import Estimator, Job, on_one_fit, result_of
 from labelgraph.graph.builder import GraphBuilder
+from labelgraph.graph.growth import stacked
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.matching import in_order_of, placement_for
-from labelgraph.graph.placement import ByFeatures, Placement
+from labelgraph.graph.placement import ByFeatures, Placement, check_rows_unchanged
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix, with_columns_as_rows
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph, RowGraph
+from labelgraph.inference.additions import (
+    Addition,
+    joined_groups,
+    joined_names,
+    refuse_other_graphs,
+)
+from labelgraph.inference.result import Result
 from labelgraph.tables.reader import TableReader
 
 
@@ -38,7 +56,7 @@ def _places(graph: RowGraph | None, table: Table | None) -> list[Table]:
     return nodes if table is None else [*nodes, table]
 
 
-class OnGraph(Estimator):
+class Predictor(Estimator):
     unlabeled: Any
 
     @property
@@ -114,3 +132,81 @@ class OnGraph(Estimator):
             public = self._fit_part(KNNGraph() if self._graph is None else self._graph, job)
         graph = result_of(public).graph
         return GraphInUse(public, graph, graph.placement)
+
+    def _result_for(self, job: Job) -> Result:
+        raise NotImplementedError
+
+    def _with_labels(self, y: Any) -> Result:
+        """The result on the fitted rows. y has all their labels, in their order."""
+        raise NotImplementedError
+
+    def _fit(self, job: Job) -> Result:
+        fit = self._result_for(job)
+        fit.row_names = None if job.index is None else as_arrays(job.index)
+        return fit.knowing(table=job.table, index=job.index).finished()
+
+    @one_at_a_time
+    def _update(self, y: Any) -> Self:
+        old: Result = result_of(self)
+        check_rows_unchanged(old, old.known_rows)
+        with self._running():
+            y = for_an_update(y, old.index, old.n_rows, old.known_rows)
+            fit = self._with_labels(y).of_the_rows_of(old).finished()
+        self.__dict__ = uncached(self) | {"_result": fit}
+        return self
+
+    def _with_rows(self, addition: Addition, y: Any) -> Any:
+        """The result on all the rows. y has the new rows' labels in their order, or is None."""
+        raise NotImplementedError
+
+    @one_at_a_time
+    @with_shared_entries
+    def add_rows(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Add rows after the fitted ones, without searching again for the old rows' neighbours.
+
+        They can then be labelled and suggested like any other. Columns are encoded and compared as
+        in the fit, so a word or a category that the fit did not see is ignored.
+
+        {all_or_nothing}
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_new_rows, n_features)
+            The new rows, as for `predict`. If the fitted rows have ids, these need new ids.
+        y : array-like of shape (n_new_rows,), optional
+            Their labels, as for `fit`. By default they are all unlabelled.
+        groups : array-like of shape (n_new_rows,) or (n_rows + n_new_rows,), optional
+            For a model that was fitted with groups. Those of the new rows alone are taken to be
+            new groups. If a new row belongs to an old group, give the groups of all the rows.
+
+        Returns
+        -------
+        self
+            The grown model.
+
+        Examples
+        --------
+        {example_iris}
+        >>> model = lg.Harmonic().fit(X[::2], y[::2])
+        >>> model.add_rows(X[1::2], y[1::2]).transduction_.shape
+        (150,)
+        """
+        self.__dict__ = self._state_with(as_pandas(X), as_labels(y), groups)
+        return self
+
+    @on_one_fit
+    def _state_with(self, X: Any, y: Any, groups: Any) -> dict[str, Any]:
+        old = result_of(self)
+        refuse_other_graphs(old)
+        old.placement.check_unchanged()
+        with self._running():
+            new = self._check_new_rows(X, old.placement.check)
+            n_old, n_new, rows = old.n_rows, new.table.shape[0], any_index_of(X)
+            self._check_size(n_old + n_new)
+            y = by_index(rows, y)
+            index = joined_names(old.index, n_old, any_index_of(y) if rows is None else rows)
+            groups = joined_groups(old.groups, groups, index, rows, n_old, n_new)
+            settings = getattr(self._graph, "search", "auto"), seed_of(self.random_state)
+            table = stacked(old.placement.table, new.table)
+            addition = Addition(new, table, index, groups, *settings)
+            return uncached(self) | {"_result": self._with_rows(addition, y)}

@@ -85,7 +85,7 @@ def test_numbers_as_names_are_names_too(tmp_path):
 def test_a_missing_column_is_named_in_every_container():
     model = lg.Harmonic().fit(pl.from_pandas(FRAME), Y)
     for contain in CONTAINERS.values():
-        with pytest.raises(ValueError, match="now missing:\n- c"):
+        with pytest.raises(ValueError, match="no column 'c'"):
             model.predict(contain(FRAME.rename(columns={"c": "e"})))
 
 

@@ -13,6 +13,7 @@ from benchmarks.runner import timed
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.tables.fitting import learn_features
 
 K = 10
 # Recall is measured on this many rows.
@@ -62,7 +63,8 @@ def read_csv(megabytes: float, who: str) -> dict:
         if who == "pandas.read_csv":
             return {"seconds": timed(lambda: pd.read_csv(path), 3)[0], "note": "to a frame"}
         dialect, roles = Dialect("," if "--sep" in who else None), Roles("label", ["id"])
-        seconds, _ = timed(lambda: read_for_fit(path, dialect, roles, None, print), 3)
+        given = path, dialect, roles, None, print
+        seconds, _ = timed(lambda: learn_features(read_for_fit(*given).X), 3)
         return {"seconds": seconds, "note": "to checked features"}
 
 

@@ -7,6 +7,7 @@ from benchmarks import written
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.tables.fitting import learn_features
 
 from . import QUICK
 
@@ -40,7 +41,7 @@ class ReadCsv:
 
     def time_read(self, folder: str, n_columns: int) -> None:
         path = Path(folder, f"{n_columns}.csv")
-        read_for_fit(path, Dialect(), Roles("label", ["id"]), None, print)
+        learn_features(read_for_fit(path, Dialect(), Roles("label", ["id"]), None, print).X)
 
     def peakmem_read(self, folder: str, n_columns: int) -> None:
         self.time_read(folder, n_columns)

@@ -278,7 +278,8 @@ def inputs_of(model: Estimator) -> TableReader:
 
 def new_rows_of(model: Estimator, X: Any) -> NewRows:
     """A user's new rows as the checked features that a fitted model's placement takes."""
-    return model._check_new_rows(X, result_of(model).placement.check)
+    placement = getattr(result_of(model), "placement", None)
+    return model._check_new_rows(X, placement.check if placement else check_features)
 
 
 def check_parameters(model: Estimator) -> None:

@@ -4,6 +4,7 @@ import csv
 import errno
 import gzip
 from pathlib import Path
+from types import SimpleNamespace
 
 import anndata
 import h5py
@@ -21,6 +22,7 @@ from labelgraph.io import delimited
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.tables.fitting import learn_features
 from labelgraph.tables.parts import Category
 
 FIT = "fit in.csv --label kind --output out.csv"
@@ -39,7 +41,10 @@ def read(tmp_path):
     def call(text, roles=None, **dialect):
         call.notes, path = [], tmp_path / "in.csv"
         path.write_text(text, encoding="utf-8")
-        return read_for_fit(path, Dialect(**dialect), roles or Roles(), None, call.notes.append)
+        found = read_for_fit(path, Dialect(**dialect), roles or Roles(), None, call.notes.append)
+        features, encoding = learn_features(found.X)
+        X = pd.DataFrame(features, columns=encoding.feature_names())
+        return SimpleNamespace(**vars(found) | {"X": X, "features": features})
 
     return call
 
@@ -196,7 +201,7 @@ def test_the_index_of_a_parquet_file_names_its_rows(table, clean, predictions, d
 
 def test_spellings_of_a_category_are_one(read):
     found = read("town\nSão Paulo\nsa\u0303o  paulo\nRome\n", Roles(categorical=["town"]))
-    assert found.encoding.feature_names() == ["town=rome", "town=são paulo"]
+    assert list(found.X) == ["town=rome", "town=são paulo"]
     assert_array_equal(found.features, [[0, 1], [0, 1], [1, 0]])
     assert "one category" in read.notes[0]
     assert_array_equal(read("town\nOslo\nOslo.\nRome\n").features, [[1, 0], [1, 0], [0, 1]])

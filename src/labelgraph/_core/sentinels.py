@@ -16,6 +16,14 @@ _MANY_VALUES = 10
 _MOST_SENTINELS, _LIKE_SIZE = 3, 1.5
 # The largest values of a long tail are seldom equal on so many rows.
 _LEAST_ROWS = 3
+# Sentinels are sought among so many values, which takes a hundredth of a second, and so many rows.
+_SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 2**19, 200
+
+
+def sampled_rows(n_rows: int, n_columns: int) -> np.ndarray:
+    """The rows of a table among which to seek its sentinels."""
+    count = min(n_rows, max(_SAMPLED_VALUES // n_columns, _LEAST_SAMPLED_ROWS))
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
 
 
 def find_sentinels(values: np.ndarray) -> dict[int, list[float]]:

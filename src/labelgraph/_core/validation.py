@@ -22,7 +22,9 @@ def count_rows(X: Any) -> int:
             "X is a network, not a table. Give it as the graph, as in "
             "GraphClassifier(Graph(network)).fit(None, y)."
         )
-    shape = X.shape if hasattr(X, "shape") else np.shape(np.asarray(X, dtype=object))
+    # The items of a list may differ in length, and it then has no shape.
+    is_list = isinstance(X, list | tuple) and not hasattr(X, "shape")
+    shape = (len(X),) if is_list else np.shape(X)
     if not shape:
         raise InputError(
             "X must be a table, such as an array or a frame, with one row per item; got "

@@ -8,7 +8,6 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from labelgraph._core.docstrings import with_shared_entries
-from labelgraph._core.frames import as_pandas
 from labelgraph._core.parameters import check_count, seed_of
 from labelgraph._core.threads import thread_pools, using_threads
 from labelgraph._core.validation import Table
@@ -20,8 +19,8 @@ from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.select.axes import sample_of
 from labelgraph.select.metrics import plain_metrics
 from labelgraph.select.view import NARROW
-from labelgraph.tables.frames import features_for_fit
-from labelgraph.tables.reader import features_of, is_anndata
+from labelgraph.tables.fitting import learn_features
+from labelgraph.tables.inputs import GivenTable
 
 # A sample this large holds ten rows of a group that is a two-thousandth of the data.
 _SAMPLE_ROWS = 20_000
@@ -71,8 +70,7 @@ def suggest_first_labels(
     with using_threads(n_jobs):
         if isinstance(X, Graph):
             return _on_graph(result_of(X).graph, n, seed)
-        X = features_of(X, None).table if is_anndata(X) else X
-        return on_features(features_for_fit(as_pandas(X), text_model)[0], n, seed)
+        return on_features(learn_features(GivenTable.of(X).with_text_model(text_model))[0], n, seed)
 
 
 def _sample(n_rows: int, count: int, seed: int) -> np.ndarray:

@@ -71,6 +71,7 @@ def _fit_in_memory(options: Namespace) -> None:
     from labelgraph.io.graphs import read_graph
     from labelgraph.io.models import save_with_source
     from labelgraph.io.settings import classifier_from
+    from labelgraph.tables.encoding import NoFeaturesError
 
     outputs = Outputs(options)
     settings, tell = shared.method_settings(options), partial(shared.note, options)
@@ -104,7 +105,7 @@ def _fit_in_memory(options: Namespace) -> None:
     if options.graph:
         if X is not None:
             tell(f"Only the graph in {options.graph} is used, and not the table's features.")
-        X, source.encoding = read_graph(options.graph, dataset), None
+        X = read_graph(options.graph, dataset)
     elif options.edges:
         if dataset.cells.shape[1] and not dataset.ids.shape[1]:
             raise InputError("--edges names the rows by their ids; name their column with --id.")
@@ -119,7 +120,13 @@ def _fit_in_memory(options: Namespace) -> None:
         more["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
     start = time.perf_counter()
-    model.fit(X, y, checkpoint=options.checkpoint, **more)
+    try:
+        model.fit(X, y, checkpoint=options.checkpoint, **more)
+    except NoFeaturesError:
+        if not options.edges:
+            raise
+        # The other columns only name the rows, and the edges make up for that.
+        model.fit(None, y, checkpoint=options.checkpoint, **more)
     seconds = time.perf_counter() - start
     # The model goes first, so that no output that fails can lose the fit.
     if options.model:

@@ -1,7 +1,6 @@
 """`fit` for a folder of Parquet files, which no process holds whole."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -50,21 +49,12 @@ def _refuse_other_options(options: Namespace) -> None:
                 raise InputError(f"{path} lies within {folder}. Name a place outside it.")
 
 
-def _prepare(options: Namespace, features: Any, targets: Any = None) -> Any:
-    from labelgraph.cli.tables import dialect_of, embedding
-    from labelgraph.io.columns import Roles, learn_features, reading_of
-    from labelgraph.tables.reader import Prepared, TableReader
+def _prepare(options: Namespace, features: Any) -> Any:
+    from labelgraph.cli.tables import dialect_of, roles_of
+    from labelgraph.io.columns import given_for_fit, reading_of
 
-    roles = Roles(categorical=options.categorical, numeric=options.numeric, text=options.text)
-    roles = replace(roles, text_model=options.text_model)
     reading = reading_of(dialect_of(options), partial(shared.note, options))
-    with embedding(options):
-        learned = learn_features(features, roles, reading, targets)
-    assert learned is not None
-    table, encoding = learned
-    if encoding.changes_nothing and not roles.numeric:
-        return features
-    return Prepared(table, TableReader(encoding.names, encoding))
+    return given_for_fit(features, roles_of(options), reading)
 
 
 def run(options: Namespace) -> None:

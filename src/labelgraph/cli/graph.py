@@ -67,7 +67,7 @@ def run(options: Namespace) -> None:
         dataset, y = labelling.read_labelled_table() if learns else (labelling.read_table(), None)
         if learns:
             tables.leave_blanks_as_read(builder, options.unlabeled)
-        builder.fit(dataset.features, y, checkpoint=options.checkpoint)
+        builder.fit(dataset.X, y, checkpoint=options.checkpoint)
         weights, recall, ids = builder.weights_, builder.recall_, dataset.ids
     with outputs.writing("graph") as file:
         write_graph(weights, ids, file)

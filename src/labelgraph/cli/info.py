@@ -49,8 +49,8 @@ def _size_of(weights: Any) -> str:
 def _of_file(path: Path) -> Iterator[str]:
     from labelgraph.advice.summary import printable
     from labelgraph.graph.public import Graph
-    from labelgraph.io.datasets import read_sparse
     from labelgraph.io.graphs import is_graph
+    from labelgraph.io.matrix_files import read_sparse
     from labelgraph.io.models import kind_of_model, load_any
 
     if is_graph(path):
@@ -85,7 +85,7 @@ def _of_fit(model: Any, source: Any) -> Iterator[str]:
 
     fit = result_of(model)
     inputs = TableReader(encoding=fit) if isinstance(fit, Encoding) else inputs_of(model)
-    encoding = inputs.encoding or (source and source.encoding)
+    encoding = inputs.encoding
     if isinstance(fit, Fit | ValueFit) and not fit.placement.takes_features:
         yield "It was fitted on a given graph, and reads no features."
     elif names := encoding.names if encoding else inputs.names:
@@ -103,7 +103,7 @@ def _of_fit(model: Any, source: Any) -> Iterator[str]:
     if isinstance(fit, Student):
         yield f"It agrees with the full model on {fit.agreement:.1%} of that model's rows."
     if isinstance(fit, Fit | ValueFit):
-        if source and source.may_be_a_folder:
+        if source and source.is_of_a_folder:
             yield "If it labelled a folder, the counts below are those of the sample that it holds."
         advice = "`labelgraph report MODEL TABLE` lists the labels to check."
         yield f"\n{Findings(model).overview(check_labels=advice)}"

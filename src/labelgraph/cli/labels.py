@@ -1,7 +1,6 @@
 """Gathers the labels that a command's options name: a model's, a column's, and those of files."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,14 +11,14 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import counted
-from labelgraph._core.known_values import read_values
 from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
 from labelgraph.cli.options import note
 from labelgraph.io import label_text
-from labelgraph.io.datasets import SVMLIGHT, Dataset, read_for_fit, reading
-from labelgraph.io.files import kind_of
+from labelgraph.io.datasets import Dataset, read_for_fit
+from labelgraph.io.files import kind_of, reading
 from labelgraph.io.label_files import LabelFile
+from labelgraph.io.matrix_files import SVMLIGHT
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.sheets import KEY, LABEL
 from labelgraph.tables.cells import Marks, as_text
@@ -56,17 +55,11 @@ class Labelling:
         self.files = [LabelFile.read(path, *described) for path in sorted({*self.options.sheets})]
 
     def read_labelled_table(self) -> tuple[Dataset, Any]:
-        """The table of a fit, less the columns that give its labels away, and its y."""
-        y: Any = None
+        """The table of a fit, and its y."""
+        dataset = self.read_table()
+        return dataset, self.gather(dataset)
 
-        def targets_of(dataset: Dataset) -> Any:
-            nonlocal y
-            y = self.gather(dataset)
-            return read_values(y, len(y), None) if self.are_numbers else encode(y, None)
-
-        return self.read_table(targets_of), y
-
-    def read_table(self, targets_of: Callable[[Dataset], Any] = lambda _: None) -> Dataset:
+    def read_table(self) -> Dataset:
         """The table of a fit. No column of labels becomes a feature."""
         options, names = self.options, self.names
         if self.files and not names:
@@ -78,15 +71,8 @@ class Labelling:
             other_labels=names[1:],
             has_label_file=bool(self.files),
         )
-        with tables.embedding(options):
-            return read_for_fit(
-                options.table,
-                tables.dialect_of(options),
-                roles,
-                options.use,
-                self._tell,
-                targets_of,
-            )
+        dialect = tables.dialect_of(options)
+        return read_for_fit(options.table, dialect, roles, options.use, self._tell)
 
     def gather(
         self, dataset: Dataset, old: np.ndarray | None = None, order: np.ndarray | None = None

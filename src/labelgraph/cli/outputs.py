@@ -112,7 +112,7 @@ class Outputs(Destinations):
             self.write_rows(dataset, frame, None, None)
         if options.distill:
             # Of the table, it keeps only the names of the columns of ids.
-            source = Source(None, list(dataset.ids), None, None)
+            source = Source(list(dataset.ids))
             with self.writing("distill") as file:
                 save_with_source(model.distill(), file, source)
         if options.summary:

@@ -42,13 +42,13 @@ def run(options: Namespace) -> None:
     from labelgraph.cli.page import render
     from labelgraph.cli.rows import Rows
     from labelgraph.io.fitted_rows import find_fitted_rows
-    from labelgraph.io.frames import find_column
     from labelgraph.io.models import load_with_rows
+    from labelgraph.io.table_files import find_column
 
     if options.table is None and (options.show or options.id):
         raise InputError("--show and --id name columns of the table. Give the table after MODEL.")
     model, source, rounds = load_with_rows(options.model)
-    if options.table and options.table.is_dir() and source and source.may_be_a_folder:
+    if options.table and options.table.is_dir() and source and source.is_of_a_folder:
         raise InputError(
             f"The model holds only a sample of a folder's rows, so {options.table} cannot be "
             "matched to it. Leave out the folder; the report then shows the sample's ids and "

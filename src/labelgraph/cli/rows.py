@@ -14,7 +14,7 @@ from labelgraph.io.held_values import Values, held_values, is_among, readable_co
 from labelgraph.io.results import with_ids
 from labelgraph.tables.cells import as_text
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
-from labelgraph.tables.frames import with_fields
+from labelgraph.tables.inputs import with_fields
 
 
 @dataclass(eq=False)
@@ -50,8 +50,8 @@ class Rows:
     def values(self, rows: np.ndarray) -> list[Values]:
         """The rows' own values if the table is at hand, and else what the model holds of them."""
         inputs, fit, dataset = inputs_of(self.model), result_of(self.model), self.dataset
-        encoding = inputs.encoding or (self.source.encoding if self.source else None)
-        columns = self._columns_of_the_fit(encoding or (dataset.encoding if dataset else None))
+        encoding = inputs.encoding
+        columns = self._columns_of_the_fit(encoding)
         obs = [*dataset.cells] if dataset and dataset.adata is not None else []
         shown = [name for name in (*obs, *columns) if not is_among(name, self.hidden)]
         own = self._from_the_table(rows, [*self.extra, *shown])

@@ -42,7 +42,7 @@ def run(options: Namespace) -> None:
     count = min(options.count, dataset.n_rows)
     with reporting(not options.quiet):
         rows = suggest_first_labels(
-            dataset.features, count, n_jobs=options.threads, random_state=options.seed
+            dataset.X, count, n_jobs=options.threads, random_state=options.seed
         )
     sheet = sheets.sheet_of(dataset, rows, None)
     with outputs.writing("sheet") as file:

@@ -19,6 +19,7 @@ import tomllib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.cli import options as shared
@@ -47,11 +48,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from labelgraph._core.labels import encode
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.tables import embedding
     from labelgraph.cluster.sweeps import cells_of, sweep
     from labelgraph.io import results
-    from labelgraph.io.datasets import reading
+    from labelgraph.io.files import reading
+    from labelgraph.tables.fitting import learn_features
 
     outputs = Destinations(options)
     if options.output is None and options.shard is None:
@@ -69,8 +73,12 @@ def run(options: Namespace) -> int:
         cells_of(plan["grid"], plan.setdefault("n_draws", 1))
     labelling = Labelling(options, options.label_columns)
     dataset, y = labelling.read_labelled_table()
+    X: Any = options.table
+    if options.table.suffix != ".npy":
+        with embedding(options):
+            X = learn_features(dataset.X, encode(y, None))[0]
     table = sweep(
-        options.table if options.table.suffix == ".npy" else dataset.features,
+        X,
         y,
         folder=options.checkpoint or options.grid.with_suffix(".cells"),
         unlabeled=None if options.unlabeled else [],

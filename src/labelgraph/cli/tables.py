@@ -12,12 +12,11 @@ from sklearn.base import is_regressor
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.progress import reporting
 from labelgraph._core.threads import using_threads
-from labelgraph._estimator import inputs_of, result_of
+from labelgraph._estimator import inputs_of, new_rows_of, result_of
 from labelgraph.cli.options import note
 from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import Dataset, Source, read_for_model
 from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
-from labelgraph.tables.sentence_model import keeping_embeddings
 
 
 def dialect_of(options: Namespace) -> Dialect:
@@ -44,6 +43,7 @@ def roles_of(options: Namespace) -> Roles:
         *named,
         impute=options.impute,
         text_model=options.text_model,
+        checkpoint=getattr(options, "checkpoint", None),
         groups=getattr(options, "groups", None),
         has_graph=bool(getattr(options, "edges", None) or getattr(options, "graph", None)),
     )
@@ -59,10 +59,8 @@ def leave_blanks_as_read(model: Any, markers: Sequence[str] | None) -> None:
 
 @contextmanager
 def embedding(options: Namespace) -> Iterator[None]:
-    """Round the reading of a table, whose text may go through a sentence model."""
-    checkpoint = getattr(options, "checkpoint", None) if options.text_model else None
-    kept = keeping_embeddings(checkpoint)
-    with using_threads(options.threads), reporting(not options.quiet), kept:
+    """Round the making of features outside a fit, which may take a sentence model long."""
+    with using_threads(options.threads), reporting(not options.quiet):
         yield
 
 
@@ -71,9 +69,14 @@ def read_rows_for(
 ) -> Dataset:
     """The table, with its features made as those of a saved model were."""
     described = dialect_of(options), roles_of(options), options.use, partial(note, options)
-    inputs, width = (inputs_of(model), model.n_features_in_) if with_features else (None, None)
-    with embedding(options):
-        return read_for_model(options.table, *described, source=source, inputs=inputs, width=width)
+    reader, width = (inputs_of(model), model.n_features_in_) if with_features else (None, None)
+    dataset = read_for_model(
+        options.table, *described, source=source or Source(), reader=reader, width=width
+    )
+    if with_features:
+        with embedding(options):
+            dataset.X = new_rows_of(model, dataset.X)
+    return dataset
 
 
 def read_fitted_rows(model: Any, source: Source | None, options: Namespace) -> Dataset:

@@ -40,16 +40,14 @@ def run(options: Namespace) -> None:
 def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places: Any) -> None:
     """The model's row i is to be the table's `places[i]`."""
     from labelgraph._core.exceptions import InputError
-    from labelgraph._estimator import inputs_of, new_rows_of, result_of
+    from labelgraph._estimator import result_of
     from labelgraph.inference.additions import refuse_other_graphs
-    from labelgraph.tables.reader import Prepared, TableReader
 
     refuse_other_graphs(fit := result_of(model))
     if getattr(fit, "groups", None) is not None and dataset.groups is None:
         raise InputError("The model has groups. Name their column with --groups, for the new rows.")
     new = places[len(model.reached_) :]
-    found = new_rows_of(model, dataset.X).take(new)
-    rows = Prepared(found.table, TableReader(encoding=inputs_of(model).encoding), found)
+    rows = dataset.X.take(new)
     flagging = shared.new_row_settings(options, model)
     saved = {name: getattr(model, name) for name in flagging}
     groups = None if dataset.groups is None else dataset.groups[places]

@@ -18,7 +18,6 @@ from sklearn.base import clone, is_classifier
 import labelgraph
 from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import some_of
-from labelgraph._core.known_values import read_values
 from labelgraph._core.label_values import markers_in, seeks_blanks
 from labelgraph._core.labels import encode
 from labelgraph._core.parameters import check_count, seed_of
@@ -51,8 +50,8 @@ class Job:
     # The columns whose kind the user has named, and anything else that `prepare` depends on.
     named: Sequence[str] = ()
     reading: Any = None
-    # From the sample's features and its labels to the X of the fit.
-    prepare: Callable[[pd.DataFrame, Any], Any] = lambda features, _: features
+    # From the sample's features to the X of the fit.
+    prepare: Callable[[pd.DataFrame], Any] = lambda features: features
     # The marks of a blank among a regressor's targets.
     markers: Sequence[str] = ()
     accept: float = 0.95
@@ -171,12 +170,12 @@ class Job:
         # Arrow keeps the memory of the batches, which the fit could not use.
         pa.default_memory_pool().release_unused()
         if is_numeric:
-            X = self.prepare(sample, read_values(y, len(y), None))
+            X = self.prepare(sample)
             model.fit(X, y, checkpoint=self.checkpoint)
             labels = np.asarray(y.iloc[labeled], float)
         else:
             # The blanks were found in the whole column, of which a sample may give another idea.
-            X = self.prepare(sample, encode(y, None, note=lambda _: None))
+            X = self.prepare(sample)
             model.set_params(unlabeled=[] if is_unnamed else None)
             model.fit(X, y, checkpoint=self.checkpoint)
             model.set_params(unlabeled=unlabeled)
@@ -186,7 +185,7 @@ class Job:
             )
             labels = places[given.codes]
         kept = {"numbers": numbers, "features": list(sample), "labeled": labeled, "labels": labels}
-        return {"model": model, "schema": Source(None, ids, None, self.label), "cluster": kept}
+        return {"model": model, "schema": Source(ids, None, self.label, True), "cluster": kept}
 
 
 def _label_parts(

@@ -9,10 +9,9 @@ from sklearn.base import ClassifierMixin
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, warn
-from labelgraph._core.frames import some_of
 from labelgraph._core.parameters import with_parameters
 from labelgraph._core.validation import Table
-from labelgraph._estimator import Estimator, fitted, inputs_of, on_one_fit, result_of
+from labelgraph._estimator import Estimator, fitted, on_one_fit, result_of
 from labelgraph.graph.metric import CountMetric, Metric
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.row_graph import NeighborGraph
@@ -21,7 +20,7 @@ from labelgraph.select.anonymity import Crowd, anonymous, rounded
 from labelgraph.select.axes import sample_of
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.student import Student
-from labelgraph.tables.reader import Prepared, TableReader, features_of, is_anndata
+from labelgraph.tables.reader import TableReader
 
 # It learns from a sample of at most about so many values, which take 1 GB.
 _MOST_VALUES = 2**28
@@ -93,15 +92,7 @@ class SmallClassifier(ClassifierMixin, Estimator):
         >>> lg.GraphClassifier(effort="low").fit(X, y).distill().predict_proba(X[:2]).shape
         (2, 3)
         """
-        student, inputs = result_of(self), inputs_of(self)
-        X = features_of(X, inputs.layer) if is_anndata(X) else X
-        own = X.inputs.names if isinstance(X, Prepared) else None
-        if own and inputs.names and len(lacking := inputs.needed.difference(own)):
-            # With no rows, nothing tells how much is lost with them.
-            raise InputError(
-                f"The new rows lack the features {some_of(lacking)}, and a small model cannot "
-                "fill them in. Add them, or predict with the full model."
-            )
+        student = result_of(self)
         with self._running():
             table = self._check_new_rows(X).table
             if table.shape[1] != (width := student.usual_row.shape[1]):

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
 
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
-from labelgraph._core.validation import Table
 from labelgraph.io.files import INDEX, LAYOUT_HINT, SHORTEST_ROW, Dialect, Note
-from labelgraph.io.frames import find_column, unnamed_column
+from labelgraph.io.table_files import find_column, unnamed_column
 from labelgraph.tables.cells import Marks, as_text
 from labelgraph.tables.columns import OPTIONS, UNUSED, Reading
-from labelgraph.tables.encoding import Encoding, NewRows, NoFeaturesError
-from labelgraph.tables.frames import apply_to_frame, encode_table, kinds_named, with_fields
+from labelgraph.tables.encoding import NoFeaturesError
+from labelgraph.tables.inputs import GivenTable, kinds_named, with_fields
+from labelgraph.tables.reader import TableReader
 from labelgraph.tables.times import DATE_ORDERS
 
 _FLAGS = {name: f"--{name}" for name in OPTIONS} | {
@@ -41,6 +41,8 @@ class Roles:
     # A regressor's further targets. Where the table has them, they are no features.
     other_labels: Sequence[str] = ()
     text_model: str | None = None
+    # The folder that keeps the embeddings of that model.
+    checkpoint: Path | None = None
 
     @property
     def features(self) -> set[str]:
@@ -105,21 +107,55 @@ def feature_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     return frame[[name for name in frame if name not in others]]
 
 
-def learn_features(
-    frame: pd.DataFrame, roles: Roles, reading: Reading, targets: Any = None
-) -> tuple[Table, Encoding] | None:
-    """The features and how they were made, or None if a graph makes up for their lack."""
+def given_for_fit(
+    frame: pd.DataFrame, roles: Roles, reading: Reading, path: Path | None = None
+) -> GivenTable | None:
+    """The X of a fit, from a file's frame or a folder's sample. None if a graph is to serve alone.
+
+    The estimator learns the features, and leaves out the columns that give its labels away.
+    """
     kinds = {n: kind for n, kind in kinds_named(vars(roles), reading).items() if kind != UNUSED}
     features = feature_columns(frame, roles)
     _refuse_short_rows(frame, [name for name in features if name not in roles.categorical], reading)
-    try:
-        if features.columns.empty:
-            raise NoFeaturesError("The table has no feature column.", LAYOUT_HINT)
-        return encode_table(features, kinds, replace(reading, text_model=roles.text_model), targets)
-    except NoFeaturesError:
+    if features.columns.empty:
         if roles.has_graph:
             return None
-        raise
+        raise NoFeaturesError("The table has no feature column.", LAYOUT_HINT)
+    reading = replace(reading, text_model=roles.text_model)
+    checkpoint = roles.checkpoint if roles.text_model else None
+    return GivenTable(features, kinds, reading, path=path, checkpoint=checkpoint)
+
+
+def given_for_model(
+    frame: pd.DataFrame,
+    roles: Roles,
+    reading: Reading,
+    path: Path,
+    reader: TableReader,
+    width: int | None,
+) -> GivenTable:
+    """New rows for a model that has this `reader` and `width` columns, from a file or a part.
+
+    Columns are found by name, in any case, if the fit had names. Otherwise they go by position.
+    """
+    if reader.names and all(isinstance(name, str) for name in reader.names):
+        used = reader.encoding.order if reader.encoding else range(len(reader.names))
+        names, flat = [reader.names[at] for at in used], with_fields(frame, {*reader.names})
+        own = [find_column(flat, name, "that the model needs") for name in names]
+        _refuse_short_rows(frame, own, reading)
+        return GivenTable(flat[own].set_axis(names, axis=1), reading=reading, path=path)
+    cells = feature_columns(frame, roles)
+    advice = "Give it exactly those; name any others with --id or --ignore."
+    check_width(cells.shape[1], width, advice)
+    return GivenTable(cells.set_axis(range(cells.shape[1]), axis=1), reading=reading, path=path)
+
+
+def check_width(count: int, width: int | None, advice: str) -> None:
+    if count != width:
+        raise InputError(
+            f"It has {count:,} columns of features, but the model takes {width:,}, which are "
+            f"matched by position. {advice}"
+        )
 
 
 def _refuse_short_rows(frame: pd.DataFrame, names: list[str], reading: Reading) -> None:
@@ -131,11 +167,3 @@ def _refuse_short_rows(frame: pd.DataFrame, names: list[str], reading: Reading) 
             f"{lacking[0]!r}. Correct the line or, if only empty values were left off its end, "
             "set --impute."
         )
-
-
-def features_by(encoding: Encoding, frame: pd.DataFrame, reading: Reading) -> NewRows:
-    """The features of new rows, from the columns that have the names of the fit's."""
-    names, flat = [encoding.names[at] for at in encoding.order], with_fields(frame, encoding.names)
-    own = [find_column(flat, name, "that the model needs") for name in names]
-    _refuse_short_rows(frame, own, reading)
-    return apply_to_frame(encoding, flat[own].set_axis(names, axis=1), reading)

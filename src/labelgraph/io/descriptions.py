@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.datasets import reading
-from labelgraph.io.files import Dialect, Note
-from labelgraph.io.frames import find_column, read_frame
+from labelgraph.io.files import Dialect, Note, reading
 from labelgraph.io.label_text import classes_in
+from labelgraph.io.table_files import find_column, read_frame
 from labelgraph.tables.cells import as_text
 
 

@@ -12,9 +12,8 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.graph.networks import END_NAMES, LAYOUT, as_ids, checked_edges, frame_of, from_edges
 from labelgraph.graph.public import Graph
-from labelgraph.io.datasets import reading
-from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
-from labelgraph.io.frames import read_frame
+from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text, reading
+from labelgraph.io.table_files import read_frame
 from labelgraph.io.workbooks import read_sheet
 from labelgraph.tables.cells import Marks, as_text
 

@@ -1,10 +1,14 @@
 """What a file's name and the user's options say about how to read it."""
 
 import codecs
+import errno
 import gzip
+import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +29,8 @@ LAYOUT_HINT = (
 
 # Text has none of these bytes at its start, unless it is UTF-16 with a byte-order mark.
 _BINARY, _HEAD_BYTES = re.compile(rb"[\x01-\x08]|\0\0\0\0"), 4096
+# What the libraries raise on bytes that are not what they expect. Bad XML is a SyntaxError.
+_DAMAGE = (ValueError, EOFError, LookupError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,19 @@ def kind_of(path: Path) -> str:
 
 def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in the errors of the libraries that read it."""
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            # The system failed, which says nothing about the file's content.
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+        cause = error.with_flags if isinstance(error, InputError) else str(error)
+        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
 
 
 def read_text(path: Path, dialect: Dialect) -> str:

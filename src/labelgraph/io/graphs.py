@@ -10,7 +10,9 @@ import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
-from labelgraph.io.datasets import Dataset, read_sparse, reading
+from labelgraph.io.datasets import Dataset
+from labelgraph.io.files import reading
+from labelgraph.io.matrix_files import read_sparse
 
 ROWS = "labelgraph_rows"
 

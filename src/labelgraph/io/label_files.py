@@ -10,11 +10,11 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
-from labelgraph.io.datasets import Dataset, numbered, reading
-from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text
-from labelgraph.io.frames import find_column, read_frame, unnamed_column
+from labelgraph.io.datasets import Dataset, numbered
+from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text, reading
 from labelgraph.io.matching import matched
 from labelgraph.io.sheets import GUESS, KEY, LABEL, ROW, headings_of
+from labelgraph.io.table_files import find_column, read_frame, unnamed_column
 from labelgraph.io.workbooks import read_sheet, sheet_names
 from labelgraph.tables.cells import as_text
 

@@ -15,7 +15,7 @@ from labelgraph._core.frames import some_of
 from labelgraph._core.parameters import check_choice, check_number
 from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.graph.precomputed import PRECOMPUTED
-from labelgraph.tables.reader import features_of
+from labelgraph.tables.inputs import from_anndata
 
 # The names under which scanpy and its relatives keep each kind of graph.
 _DISTANCES = re.compile(r"(?i)distance|(^|[\W_])dists?($|[\W_])")
@@ -139,7 +139,7 @@ def annotate(
             f"graph says how to read an entry of obsp, but use is {use!r}. Leave graph out."
         )
     else:
-        X = features_of(adata, use)
+        X = from_anndata(adata, use)
     model.fit(X, adata.obs[label], **{} if groups is None else {"groups": adata.obs[groups]})
     results = model.results(accept=accept)
     add_results(adata, results, model.label_distributions_, model.classes_, key)

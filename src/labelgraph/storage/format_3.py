@@ -19,4 +19,21 @@ def migrate(content: Any) -> Any:
             name, probes = record.fields.pop("model"), record.fields.pop("probe")[None]
             model = {"name": name, "revision": None, "window": None, "probes": probes}
             record.fields["source"] = Record("sentence_model", model)
+    if isinstance(content, dict) and content.get("schema") is not None:
+        _move_encoding(content["schema"].fields, content["model"])
     return content
+
+
+def _move_encoding(source: dict[str, Any], model: Record) -> None:
+    """A command's file held its table's encoding beside the model, and in format 1 only there."""
+    encoding, inputs = source.pop("encoding"), model.fields["inputs"]
+    # Only the fit of a folder remembered a label's column and nothing else.
+    source["is_of_a_folder"] = encoding is source["rows"] is None and source["label"] is not None
+    if encoding is None or (inputs and inputs.fields["encoding"]):
+        return
+    is_plain = all(part.tag == "number_part" for part in encoding.fields["parts"])
+    names, encoding = encoding.fields["names"], None if is_plain else encoding
+    model.fields["inputs"] = Record("inputs", {"names": names, "encoding": encoding, "layer": None})
+    for record in records_in(model):
+        if record.tag == "views":
+            record.fields["encoding"] = encoding

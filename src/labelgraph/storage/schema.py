@@ -62,7 +62,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     },
     "table_encoder": {"parameters": VALUE, "encoding": VALUE},
     "graph": {"built": VALUE},
-    "source": {"encoding": VALUE, "ids": VALUE, "rows": VALUE, "label": VALUE},
+    "source": dict.fromkeys(("ids", "rows", "label", "is_of_a_folder"), VALUE),
     "labels": {"classes": names("C"), "codes": positions("N", below="C", least=-1)},
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},

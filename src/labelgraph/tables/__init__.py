@@ -1,6 +1,7 @@
 """From a table of numbers, categories, dates, text and gaps to features.
 
-`cells`, `times` and `words` parse cells, `columns` decides what a column holds, and `frames` reads
-a whole table, for Python and the command line alike. `parts` turns one column into features,
-`encoding` puts the parts together, and `encoder` is the public transformer.
+`reader` is what an estimator holds, for Python, files and folders alike. `inputs` has X as it is
+given, and `fitting` learns its `encoding`, which is one of the `parts` for each column. `columns`
+decides what a column holds, `cells`, `times` and `words` parse cells, and `encoder` is the public
+transformer.
 """

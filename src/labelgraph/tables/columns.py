@@ -301,6 +301,20 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
     return _read_as(CATEGORY, cells, reading, None)
 
 
+def is_text_when_alone(cells: pd.Series, column: Column, reading: Reading) -> bool:
+    """Whether words that seem to be ids or categories are text, if no other column is used.
+
+    With a sentence model, nothing else can be meant. Without, words that seldom repeat can only be
+    compared by their letters. Codes, which have digits, cannot be compared at all.
+    """
+    if column.kind != CATEGORY and column.left_out is not LeftOut.IDS:
+        return False
+    distinct = (words := parse.words_in(cells)).drop_duplicates()
+    is_varied = len(distinct) >= FEW_VALUES and 2 * len(distinct) > len(words)
+    are_words = is_varied and distinct.str.contains(r"\d").mean() < 0.5
+    return are_words or reading.text_model is not None
+
+
 def _kind_of_numbers(texts: pd.Series, marks: Marks) -> str | None:
     """The kind, if most of some texts are numbers in another form."""
     if np.mean([parse.as_list(t) is not None or bool(_CUT_LIST.fullmatch(t)) for t in texts]) > 0.5:

@@ -14,7 +14,7 @@ from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.storage.records import stored
 from labelgraph.tables.columns import TEXT, VECTOR
 from labelgraph.tables.encoding import Encoding
-from labelgraph.tables.frames import apply_to_frame
+from labelgraph.tables.inputs import GivenTable
 from labelgraph.tables.text import Sentences
 
 Said = dict[Any, list]
@@ -106,7 +106,8 @@ def _of_vectors(vectors: list, table: Table, encoding: Encoding | None) -> tuple
         )
     _check_width(widths, table.shape[1] if encoding is None else len(encoding.names))
     rows = np.array(vectors)
-    return check_features(rows if encoding is None else apply_to_frame(encoding, rows).table), None
+    features = rows if encoding is None else encoding.transform(GivenTable(rows)).table
+    return check_features(features), None
 
 
 def _check_width(widths: set[int], width: int) -> None:

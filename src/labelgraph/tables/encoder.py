@@ -15,7 +15,8 @@ from labelgraph._core.validation import Table
 from labelgraph.storage.records import register
 from labelgraph.tables.columns import Reading
 from labelgraph.tables.encoding import Encoding
-from labelgraph.tables.frames import apply_to_frame, encode_table, kinds_named
+from labelgraph.tables.fitting import learn_encoding
+from labelgraph.tables.inputs import GivenTable, kinds_named
 
 
 class Features(np.ndarray):
@@ -159,7 +160,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Any) -> Table:
         reading = Reading(text_model=self.text_model)
-        table, self._encoding = encode_table(X, kinds_named(self.get_params()), reading)
+        kinds = kinds_named(self.get_params(), reading)
+        table, self._result = learn_encoding(GivenTable(GivenTable.of(X).cells, kinds, reading))
         return table
 
     def transform(self, X: Any) -> Table:
@@ -185,7 +187,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                [False, False]])
         """
         check_is_fitted(self)
-        return _on_the_rows_of(X, apply_to_frame(self._encoding, X).table)
+        return _on_the_rows_of(X, self._result.transform(GivenTable.of(X)).table)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Give the features' names. Each begins with the name of its column.
@@ -217,24 +219,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
         if len(names) != self.n_features_in_:
             raise InputError(f"input_features should have length equal to {self.n_features_in_}.")
-        return np.array(self._encoding.feature_names(names), dtype=object)
+        return np.array(self._result.feature_names(names), dtype=object)
 
     @property
     def columns_(self) -> pd.DataFrame:
-        return self._encoding.report()
+        return self._result.report()
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._encoding.names)
+        return len(self._result.names)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        if not all(isinstance(name, str) for name in self._encoding.names):
+        if not all(isinstance(name, str) for name in self._result.names):
             raise AttributeError("The columns of the fit had no names.")
-        return np.array(self._encoding.names, dtype=object)
+        return np.array(self._result.names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_encoding" in vars(self)
+        return "_result" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -245,13 +247,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 def encoder_holding(encoding: Encoding | None, parameters: dict | None = None) -> TableEncoder:
     encoder = TableEncoder(**parameters or {})
     if encoding is not None:
-        encoder.__dict__.update(_encoding=encoding)
+        encoder.__dict__.update(_result=encoding)
     return encoder
 
 
 register(
     "table_encoder",
     TableEncoder,
-    lambda one: {"parameters": one.get_params(), "encoding": vars(one).get("_encoding")},
+    lambda one: {"parameters": one.get_params(), "encoding": vars(one).get("_result")},
     encoder_holding,
 )

@@ -11,10 +11,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError, warn
-from labelgraph._core.frames import counted
+from labelgraph._core.frames import column_names, counted
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
-from labelgraph._core.validation import Table
+from labelgraph._core.validation import Table, check_features
 from labelgraph.storage.records import stored
 from labelgraph.tables.columns import (
     CATEGORY,
@@ -33,6 +33,8 @@ from labelgraph.tables.columns import (
     sentinels_in,
     settled,
 )
+from labelgraph.tables.inputs import GivenTable, as_frame, find_columns, is_numeric, with_fields
+from labelgraph.tables.missing import without_gaps
 from labelgraph.tables.parts import Category, Date, Number, Part, Vector
 from labelgraph.tables.sentence_model import embedded, model_name
 from labelgraph.tables.text import Sentences, Text
@@ -49,7 +51,10 @@ _MANY_ROWS = 20
 
 
 class NewRows(NamedTuple):
-    """The features of new rows, and how far each of their cells is a gap, from 0 to 1."""
+    """The features of new rows, and how far each of their cells is a gap, from 0 to 1.
+
+    The model that made them takes them as X, so that rows which are used twice are read once.
+    """
 
     table: Table
     gaps: sp.csr_array | None = None
@@ -59,6 +64,10 @@ class NewRows(NamedTuple):
     names: Sequence | None = None
     # Whether the rows are to be refused if most of them are unlike the fitted ones.
     must_be_alike: bool = True
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.table.shape
 
     def however_unlike(self) -> "NewRows":
         return self._replace(must_be_alike=False)
@@ -149,7 +158,50 @@ class Encoding(Lazy):
         ]
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
 
-    def apply(self, cells: dict[int, pd.Series], reading: Reading) -> NewRows:
+    def transform(self, given: GivenTable) -> NewRows:
+        """The features of new rows. Columns are found by name if both tables have names."""
+        if sp.issparse(given.cells) and self.is_of_a_matrix:
+            return NewRows(self._of_sparse(check_features(given.cells, gaps=True)))
+        frame = with_fields(as_frame(given.cells), set(self.names))
+        is_counted = column_names(frame) == [*range(frame.shape[1])]
+        if is_counted and (frame.shape[1] == len(self.needed) or not given.is_frame):
+            found = None
+        else:
+            found = find_columns(frame, self.names, self.order)
+        if found is None:
+            found = self._by_position(frame.shape[1])
+        cells = {at: frame.iloc[:, found[at]].rename(self.names[at]) for at in self.order}
+        return self._of_cells(cells, given.reading)
+
+    def _by_position(self, width: int) -> np.ndarray:
+        """Each column's place in a table that has all the columns, or just the needed ones."""
+        if width not in (len(self.names), len(self.needed)):
+            raise InputError(
+                f"X has {width} features, but TableEncoder is expecting {len(self.names)} features "
+                "as input.",
+                flags="The columns have no names, so they are matched by position. Give the same "
+                "columns as the fit had, and leave out any others with --ignore.",
+            )
+        places = np.arange(len(self.names))
+        return places if width == len(self.names) else np.searchsorted(self.needed, places)
+
+    def _of_sparse(self, table: Any) -> Table:
+        """The needed columns. In sparse rows, a gap is a zero."""
+        table = without_gaps(table[:, self._by_position(table.shape[1])[self.needed]], None)
+        spellings = np.array(self.spellings, object)[self.needed]
+        for spelling in set(spellings) - {None}:
+            is_sentinel = np.isin(table.data, np.array(sentinels_in(spelling), table.dtype))
+            table.data[is_sentinel & (spellings == spelling)[table.indices]] = 0
+        return table
+
+    def are_features(self, cells: Any) -> bool:
+        """Whether a matrix holds features already: it cannot hold categories, dates or text."""
+        width = cells.shape[-1] if isinstance(cells, np.ndarray) or sp.issparse(cells) else None
+        if width != len(self.sources) or width in (len(self.names), len(self.needed)):
+            return False
+        return is_numeric(cells) and any(self.parts[at].kind != NUMBER for at in self.order)
+
+    def _of_cells(self, cells: dict[int, pd.Series], reading: Reading) -> NewRows:
         """The features of new rows, from the cells of each column that is in `order`."""
         spellings = self.spellings or [None] * len(self.names)
         found = [

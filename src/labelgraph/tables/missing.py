@@ -1,10 +1,11 @@
-"""New rows that lack some of the fit's features, as a query lacks genes of its reference."""
+"""What a matrix lacks: some values, or whole features, as a query lacks genes of its reference."""
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from labelgraph._core.validation import Table
+from labelgraph._core.sentinels import sampled_rows, sentinels_among_features
+from labelgraph._core.validation import Table, as_csr
 
 # New rows may lack this share of the features, and of what tells any two classes apart.
 MOST_LOST_SHARE = 0.25
@@ -15,14 +16,55 @@ _MOST_CLASSES, _ROWS_OF_A_CLASS = 100, 500
 _CHANCE = 3
 
 
-def lost_separation(rows: Table, outcomes: np.ndarray | None, missing: np.ndarray) -> np.ndarray:
+def has_gaps(table: Table) -> bool:
+    values = table if isinstance(table, np.ndarray) else table.data
+    return values.dtype.kind == "f" and values.size > 0 and bool(np.isnan(values.min()))
+
+
+def with_new_gaps(table: Table, fitted: Table | None) -> Table:
+    """New rows of plain numbers, with NaN for any sentinel that they bring and the fit lacked."""
+    if not (isinstance(table, np.ndarray) and isinstance(fitted, np.ndarray)):
+        return table
+    if not sentinels_among_features(sample := table[sampled_rows(*table.shape)]):
+        return table
+    # Beside the fitted rows, the largest values of a small batch may be ordinary.
+    old, is_gap = fitted[sampled_rows(*fitted.shape)], np.zeros(table.shape, bool)
+    for at, values in sentinels_among_features(np.vstack([old, sample])).items():
+        is_gap[:, at] = np.isin(table[:, at], np.setdiff1d(values, old[:, at]))
+    return np.where(is_gap, np.nan, table) if is_gap.any() else table
+
+
+def gaps_of(table: Table) -> sp.csr_array:
+    if isinstance(table, np.ndarray):
+        return sp.csr_array(np.isnan(table), dtype="f4")
+    gaps = as_csr(table).astype("f4")
+    gaps.data = np.isnan(gaps.data).astype("f4")
+    gaps.eliminate_zeros()
+    return gaps
+
+
+def without_gaps(table: Table, fitted: Table | None) -> Table:
+    """The table with the medians of the fitted rows in its gaps. In sparse rows, a gap is 0."""
+    if not has_gaps(table):
+        return table
+    if not isinstance(table, np.ndarray):
+        filled = as_csr(table).copy()
+        filled.data[np.isnan(filled.data)] = 0
+        return filled
+    gaps, filled = np.isnan(table), table.copy()
+    for at in np.flatnonzero(gaps.any(axis=0)):
+        filled[gaps[:, at], at] = np.median(fitted[:, at]) if isinstance(fitted, np.ndarray) else 0
+    return filled
+
+
+def lost_separation(rows: Table, outcomes: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """Each missing feature's share of the distance between the two classes that lose the most.
 
     The distance is the squared one between their means, in standard deviations. Where the outcomes
     are quantities, the classes are the rows above and below the median.
     """
     worst = np.zeros(len(missing))
-    for outcome in () if outcomes is None else np.reshape(outcomes, (len(outcomes), -1)).T:
+    for outcome in np.reshape(outcomes, (len(outcomes), -1)).T:
         is_quantity = outcome.dtype.kind == "f" and len(np.unique(outcome)) > _MOST_CLASSES
         codes = pd.factorize(outcome > np.median(outcome) if is_quantity else outcome)[0]
         largest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]

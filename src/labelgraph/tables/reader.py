@@ -11,14 +11,23 @@ from sklearn.utils.validation import validate_data
 
 from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError, checking_input, warn
-from labelgraph._core.frames import as_pandas, column_names, some_of
+from labelgraph._core.frames import column_names, some_of
 from labelgraph._core.validation import Table, check_features
 from labelgraph.storage.records import stored
-from labelgraph.tables import frames
 from labelgraph.tables.columns import LeftOut
-from labelgraph.tables.encoding import Encoding, NewRows
+from labelgraph.tables.encoding import Encoding, NewRows, of_plain_numbers
+from labelgraph.tables.fitting import learn_features, learn_from_numbers
+from labelgraph.tables.inputs import GivenTable, find_columns, is_numeric, with_fields
 from labelgraph.tables.leaks import find_new_leaks
-from labelgraph.tables.missing import MOST_LOST_SHARE, filled_in, lost_separation
+from labelgraph.tables.missing import (
+    MOST_LOST_SHARE,
+    filled_in,
+    gaps_of,
+    has_gaps,
+    lost_separation,
+    with_new_gaps,
+    without_gaps,
+)
 
 
 class Needs(NamedTuple):
@@ -34,16 +43,18 @@ class Needs(NamedTuple):
     keeps_matrix: bool = False
     text_model: Any = None
 
-    def check_columns(self, X: Any, table: Table, *, reset: bool) -> None:
-        named = isinstance(X, pd.DataFrame)
+    def check_columns(self, X: Any, *, reset: bool) -> None:
         with checking_input():
-            validate_data(self.estimator, X if named else table, reset=reset, skip_check_array=True)
+            validate_data(self.estimator, X, reset=reset, skip_check_array=True)
 
 
 @stored("inputs")
 @dataclass(frozen=True, eq=False)
 class TableReader:
-    """The columns' names, how they became features, and the layer of AnnData that held them."""
+    """The columns' names, how they became features, and the layer of AnnData that held them.
+
+    Plain numbers, dense or sparse, are their own features, and have no `encoding`.
+    """
 
     names: list | None = None
     encoding: Encoding | None = None
@@ -52,14 +63,18 @@ class TableReader:
     @classmethod
     def fit(cls, X: Any, labels: Any, needs: Needs) -> tuple[Table, "TableReader"]:
         """The checked features of X, and the reader that makes those of new rows alike."""
-        X = features_of(X, None) if is_anndata(X) else X
-        X, reader = (X.table, X.inputs) if isinstance(X, Prepared) else (X, cls(column_names(X)))
-        table, encoding = _features(reader, X, labels, needs)
-        if encoding is not None:
-            is_named = all(isinstance(name, str) for name in encoding.names)
-            X = pd.DataFrame(columns=encoding.names if is_named else range(len(encoding.names)))
-        needs.check_columns(X, table, reset=True)
-        return table, replace(reader, encoding=encoding)
+        given = GivenTable.of(X)
+        table, encoding = _features(given, labels, needs)
+        columns = encoding.names if encoding else column_names(given.cells)
+        if columns is None:
+            needs.check_columns(table, reset=True)
+        else:
+            is_named = all(isinstance(name, str) for name in columns)
+            header = pd.DataFrame(columns=columns if is_named else range(len(columns)))
+            needs.check_columns(header, reset=True)
+        is_plain = encoding is None or encoding.changes_nothing
+        names = columns if given.is_frame else given.names
+        return table, cls(names, None if is_plain else encoding, given.layer)
 
     def transform(
         self,
@@ -73,31 +88,90 @@ class TableReader:
         Gaps in plain numbers are filled in from the `fitted` rows. So are features that a matrix
         lacks, if they explain little of those rows' `outcomes`.
         """
-        X = features_of(X, self.layer) if is_anndata(X) else as_pandas(X)
-        is_encoded, as_read = False, None
-        if is_prepared := isinstance(X, Prepared):
-            # A model of format 1 was given features, and knows nothing of the cells behind them.
-            as_read = None if self.encoding is None else X.as_read
-            is_encoded = X.inputs.encoding is not None
-            X = self.matched(X.table, X.inputs.names, lambda: fitted, outcomes)
-        if self.encoding is not None and not is_encoded:
-            as_read = frames.apply_to_frame(self.encoding, X)
-            return as_read._replace(table=needs.check(as_read.table), names=self.names)
-        if (is_named := isinstance(X, pd.DataFrame)) and not is_prepared:
-            # Columns that do not match explain a bad value better than the value does.
-            needs.check_columns(X := self.in_order(X), X, reset=False)
-        is_table = (is_named or is_encoded) and fitted is not None
-        takes_gaps = needs.takes_gaps or is_table
-        X = frames.as_numbers(X) if is_table else X
-        table = check_features(X, gaps=True) if takes_gaps else needs.check(X)
-        if not (is_named or is_prepared):
-            needs.check_columns(X, table, reset=False)
-        if takes_gaps and self.encoding is None:
-            table = frames.with_new_gaps(table, fitted)
-        if takes_gaps and frames.has_gaps(table):
-            as_read = NewRows(table, frames.gaps_of(table))
-            table = frames.without_gaps(table, fitted)
-        return (as_read or NewRows(table))._replace(table=table, names=self.names)
+        if isinstance(X, NewRows):
+            return X._replace(must_be_alike=True)
+        given = GivenTable.of(X, self.layer)
+        with given.naming_the_file():
+            if self.names and given.matrix_names not in (None, self.names):
+                given = replace(given, cells=self._matched(given, fitted, outcomes))
+            if self.encoding is None:
+                rows = NewRows(self._plain(given, needs, fitted))
+            elif self.encoding.are_features(given.cells):
+                rows = NewRows(needs.check(given.cells))
+            else:
+                rows = self.encoding.transform(given)
+                rows = rows._replace(table=check_features(rows.table, gaps=True))
+        if has_gaps(rows.table):
+            gaps = gaps_of(rows.table) if rows.gaps is None else rows.gaps
+            rows = rows._replace(table=without_gaps(rows.table, fitted), gaps=gaps)
+        return rows._replace(names=self.names)
+
+    def _plain(self, given: GivenTable, needs: Needs, fitted: Table | None) -> Table:
+        """New rows for a fit on plain numbers, with NaN for their gaps and their sentinels."""
+        cells, found = given.cells, None
+        # Files and AnnData objects often have no names, and scikit-learn would warn of that.
+        is_bare = given.path is None and given.layer is None
+        if is_named := isinstance(cells, pd.DataFrame):
+            if self.names:
+                cells = with_fields(cells, {*self.names})
+                found = find_columns(cells, self.names, range(len(self.names)))
+            if found is not None and column_names(cells) != self.names:
+                cells = cells.iloc[:, found]
+            elif found is None and is_bare:
+                # Columns that do not match explain a bad value better than the value does.
+                needs.check_columns(cells, reset=False)
+        takes_gaps = needs.takes_gaps or (is_named and fitted is not None)
+        if takes_gaps and is_named and not is_numeric(cells):
+            numbers = of_plain_numbers(column_names(cells) or [])
+            cells = numbers.transform(replace(given, cells=cells)).table
+        table = check_features(cells, gaps=True) if takes_gaps else needs.check(cells)
+        if is_bare and not is_named:
+            needs.check_columns(table, reset=False)
+        return with_new_gaps(table, fitted) if takes_gaps else table
+
+    def _matched(
+        self, given: GivenTable, fitted: Table | None, outcomes: Callable[[], np.ndarray | None]
+    ) -> Table:
+        """A matrix whose columns have names, such as genes, with the fit's columns instead."""
+        own = pd.Index(given.names)
+        # New rows need not have the columns that gave the labels away.
+        wanted = pd.Index(self.names)[self.encoding.needed if self.encoding else slice(None)]
+        found = align(own, wanted)
+        if (repeated := found.is_repeated & ~found.is_unknown).any():
+            raise InputError(
+                f"The feature {some_of(own[repeated])} is named more than once, so it cannot be "
+                "matched. Make the names unique, as AnnData's var_names_make_unique() does."
+            )
+        table = check_features(given.cells, gaps=True)[:, np.maximum(found.positions, 0)]
+        if not (missing := found.is_missing).any():
+            return table
+        lack = f"The new rows lack {missing.sum():,} of the model's {len(wanted):,} features"
+        if missing.mean() > MOST_LOST_SHARE or fitted is None:
+            raise InputError(
+                f"{lack}: {some_of(wanted[missing])}. Their own features have names such as "
+                f"{own[0]!r}. If they are the same features, name them alike.",
+                "If not, fit the model again on the features that both have.",
+            )
+        if (predicted := outcomes()) is None:
+            # With no rows, nothing tells how much is lost with them.
+            raise InputError(
+                f"The new rows lack the features {some_of(wanted[missing])}, and a small model "
+                "cannot fill them in. Add them, or predict with the full model."
+            )
+        if self.encoding is not None:
+            fitted = fitted[:, np.unique(self.encoding.sources, return_index=True)[1]]
+        if (lost := lost_separation(fitted, predicted, missing)).sum() > MOST_LOST_SHARE:
+            markers = wanted[np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]]
+            raise InputError(
+                f"{lack}, and those hold {lost.sum():.0%} of the difference between two of the "
+                f"predicted classes: {some_of(markers)}. Fit the model again on the features that "
+                "both have."
+            )
+        warn(
+            f"{lack}, which are filled in from the fitted rows: {some_of(wanted[missing])}. To "
+            "avoid that, fit the model again on the features that both have."
+        )
+        return filled_in(table, fitted, missing)
 
     def refuse_new_leaks(self, table: Table, new: Any, old: Any) -> None:
         """Stop an update whose labelled rows are just those that some column was filled in for.
@@ -120,119 +194,12 @@ class TableReader:
     def are_weighed(self) -> bool:
         return self.encoding is not None and self.encoding.is_weighed
 
-    @property
-    def needed(self) -> pd.Index:
-        """The names of the columns that new rows must have."""
-        return pd.Index(self.names)[self.encoding.needed if self.encoding else slice(None)]
 
-    def in_order(self, X: Any) -> Any:
-        """A frame's columns in the fit's order, if it has them all. Anything else is kept."""
-        if self.names is None or (own := column_names(X)) is None or own == self.names:
-            return X
-        if ((found := align(own, self.names).positions) >= 0).all():
-            return X.iloc[:, found]
-        # scikit-learn compares the names only if they are text.
-        if not all(isinstance(name, str) for name in (*own, *self.names)):
-            frames.refuse_other_names(own, self.names, np.array(self.names, object)[found < 0])
-        return X
-
-    def matched(
-        self,
-        X: Any,
-        names: list | None,
-        fitted: Callable[[], Table | None] = lambda: None,
-        outcomes: Callable[[], np.ndarray | None] = lambda: None,
-    ) -> Any:
-        """A matrix whose columns have `names`, such as genes, with the fit's columns instead.
-
-        Those that it lacks are filled in from the `fitted` rows, if little of what explains the
-        `outcomes` of these rows is lost with them.
-        """
-        if self.names is None or names is None or names == self.names:
-            return X
-        wanted = self.needed
-        if (repeated := pd.Index(names).duplicated() & pd.Index(names).isin(wanted)).any():
-            raise InputError(
-                f"The feature {some_of(pd.Index(names)[repeated])} is named more than once, so it "
-                "cannot be matched. Make the names unique, as AnnData's var_names_make_unique() "
-                "does."
-            )
-        found = align(names, wanted.tolist()).positions
-        table, missing = check_features(X, gaps=True)[:, np.maximum(found, 0)], found < 0
-        if not missing.any():
-            return table
-        lack = f"The new rows lack {missing.sum():,} of the model's {len(found):,} features"
-        if missing.mean() > MOST_LOST_SHARE or (rows := fitted()) is None:
-            raise InputError(
-                f"{lack}: {some_of(wanted[missing])}. Their own features have names such as "
-                f"{names[0]!r}. If they are the same features, name them alike.",
-                "If not, fit the model again on the features that both have.",
-            )
-        if self.encoding is not None:
-            rows = rows[:, np.unique(self.encoding.sources, return_index=True)[1]]
-        if (lost := lost_separation(rows, outcomes(), missing)).sum() > MOST_LOST_SHARE:
-            markers = wanted[np.argsort(-lost, kind="stable")[: np.count_nonzero(lost)]]
-            raise InputError(
-                f"{lack}, and those hold {lost.sum():.0%} of the difference between two of the "
-                f"predicted classes: {some_of(markers)}. Fit the model again on the features that "
-                "both have."
-            )
-        warn(
-            f"{lack}, which are filled in from the fitted rows: {some_of(wanted[missing])}. To "
-            "avoid that, fit the model again on the features that both have."
-        )
-        return filled_in(table, rows, missing)
-
-
-def _features(
-    reader: TableReader, X: Any, labels: Any, needs: Needs
-) -> tuple[Table, Encoding | None]:
-    if reader.encoding is not None:
-        return needs.check(X), reader.encoding
-    if needs.check is check_features and frames.is_table(X):
-        return frames.features_for_fit(X, needs.text_model, labels)
-    table = check_features(X, gaps=True) if needs.takes_gaps else needs.check(X)
-    if (labels is None or needs.keeps_matrix) and not frames.has_gaps(table):
+def _features(given: GivenTable, labels: Any, needs: Needs) -> tuple[Table, Encoding | None]:
+    given = given.with_text_model(needs.text_model)
+    if given.is_frame and needs.check is check_features:
+        return learn_features(given, labels)
+    table = check_features(given.cells, gaps=True) if needs.takes_gaps else needs.check(given.cells)
+    if (labels is None or needs.keeps_matrix) and not has_gaps(table):
         return table, None
-    return frames.features_of_matrix(table, needs.text_model, labels, reader.names)
-
-
-class Prepared(NamedTuple):
-    """Features that a fit takes in place of X, and what its model should remember of them."""
-
-    table: Any
-    inputs: TableReader
-    # If they are new rows, what reading their cells found.
-    as_read: NewRows | None = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.table.shape
-
-
-def is_anndata(X: Any) -> bool:
-    return hasattr(X, "obsm") and hasattr(X, "var_names")
-
-
-def features_of(adata: Any, use: str | None) -> Prepared:
-    """The features of an AnnData object that `use` names, with their names if they have any."""
-    genes = column_names(pd.DataFrame(columns=adata.var_names))
-    if use in (None, "X"):
-        if adata.X is None:
-            raise InputError(
-                "The AnnData object has no X.",
-                "Name an entry of its obsm, layers or obsp with annotate's use=.",
-                flags="Name an entry of its obsm, layers or obsp with --use.",
-            )
-        X = adata.X.to_memory() if hasattr(adata.X, "to_memory") else adata.X[:]
-        return Prepared(X, TableReader(genes, layer="X"))
-    if use in adata.obsm:
-        return Prepared(adata.obsm[use], TableReader(column_names(adata.obsm[use]), layer=use))
-    if use in adata.layers:
-        return Prepared(adata.layers[use], TableReader(genes, layer=use))
-    names = ["X", *adata.obsm, *adata.layers, *adata.obsp]
-    raise InputError(
-        f"The AnnData object has no {use!r}.",
-        f"use must be one of {names}.",
-        flags=f"--use must be one of {names}.",
-    )
+    return learn_from_numbers(table, replace(given, cells=table, matrix_names=given.names), labels)

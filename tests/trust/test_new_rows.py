@@ -141,6 +141,19 @@ def test_a_batch_with_one_value_of_a_telling_column_is_accepted():
     assert model.results(new.query("plan == 'free'"))["accepted"].mean() > 0.85
 
 
+@pytest.mark.parametrize(
+    "as_time", [float, lambda day: pd.Timestamp(2024, 1, 1) + pd.Timedelta(days=day)]
+)
+def test_later_dates_make_no_row_unlike(as_time):
+    X, _, truth = blobs(2000, 2, n_features=2, spread=3)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(when=[as_time(at / 3) for at in range(2000)])
+    model = quick().fit(table[:1200], draw_labels(truth[:1200], total=200))
+    for later in (slice(1200, 1400), slice(1700, 2000)):
+        rows = model.results(table[later])
+        assert rows["far_from_labels"].mean() < 0.05 and rows["accepted"].mean() > 0.3
+        assert accuracy_of_accepted(rows, truth[later]) > 0.95
+
+
 def tickets(n, n_topics, seed):
     rng = np.random.default_rng(0)
     words = np.array(["".join(rng.choice([*"abcdefghiklmnoprstu"], 6)) for _ in range(400)])

@@ -214,7 +214,8 @@ class Encoding(Lazy):
         for at, column in values.items():
             part, name, is_gap = self.parts[at], self.names[at], gaps_in(column)
             if isinstance(part, Category) and not part.n_left_out:
-                _tell_of_new_categories(name, is_new := part.codes(column) < 0, reading.note)
+                is_new = part.codes(column) < 0
+                _tell_of_new_categories(name, is_new & ~is_gap, reading.note)
                 is_gap |= is_new
             elif isinstance(part, Number) and ~np.isnan(part.median) and is_gap.any():
                 rows = counted(is_gap.sum(), "row")

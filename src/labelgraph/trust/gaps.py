@@ -57,16 +57,24 @@ class Evidence:
     n_rows: int
 
     @cached_property
-    def _shares(self) -> np.ndarray:
-        """Each feature's share of all that the features explain of the predictions."""
-        outcomes, (means, variances) = self.outcomes, moments(self.sample)
-        outcomes = outcomes - outcomes.mean(axis=0)
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return moments(self.sample)
+
+    @cached_property
+    def explained(self) -> np.ndarray:
+        """Each feature's squared correlations with the predictions, less what chance gives."""
+        outcomes, (means, variances) = self.outcomes - self.outcomes.mean(axis=0), self._moments
         outcomes = outcomes / np.maximum(outcomes.std(axis=0), 1e-12)
         rows = self.sample if sp.issparse(self.sample) else self.sample - means
         covariances = rows.T @ outcomes / len(outcomes)
-        by_chance = outcomes.shape[1] / len(outcomes)
-        explained = (covariances**2).sum(axis=1) / np.where(variances > 0, variances, 1) - by_chance
-        shares = (np.maximum(explained, 0) + _LEAST_EXPLAINED) * (variances > 0)
+        squared = (covariances**2).sum(axis=1) / np.where(variances > 0, variances, 1)
+        return np.maximum(squared - outcomes.shape[1] / len(outcomes), 0)
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each feature's share of all that the features explain."""
+        variances = self._moments[1]
+        shares = (self.explained + _LEAST_EXPLAINED) * (variances > 0)
         if self.encoding is not None and self.encoding.is_weighed:
             # A text of a hundred features must not outweigh the other columns by their number.
             shares *= variances
@@ -85,7 +93,7 @@ class Evidence:
             lacks[lacks <= MOST_LOST_SHARE] = 0
         if rows.gaps is None or rows.gaps.nnz == 0:
             return lacks
-        weights, usual = self._shares, 0.0
+        weights, usual = self.shares, 0.0
         if self.encoding is not None and rows.gaps.shape[1] == len(self.encoding.names):
             weights = self.encoding.by_column(weights)
             rates = np.array(self.encoding.n_gaps) / self.n_rows
@@ -114,4 +122,4 @@ class Evidence:
             values, self.sample, np.full(len(self.outcomes), 1 / len(self.outcomes))
         )
         lost = np.minimum(expected / table.shape[0] / np.maximum(usual, 1e-12), 1)
-        return float(self._shares @ (lost * is_constant * (expected > _EXPECTED_TO_DIFFER)))
+        return float(self.shares @ (lost * is_constant * (expected > _EXPECTED_TO_DIFFER)))

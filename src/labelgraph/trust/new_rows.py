@@ -43,6 +43,12 @@ _LEAST_BATCH = 20
 _RARE_COPIES = 0.02
 # Among so many columns, the typical cosine is this part of what chance gives, or less, after a PCA.
 _COMPARED_AXES, _ORTHOGONAL = 8, 0.02
+# A column has drifted if the batch's middle lies in this outer share of its values, or beyond.
+_EDGE = 0.002
+# A feature is idle if its squared correlations with the predictions sum to less than this.
+_IDLE = 0.1
+# Past so many times its range, it would swamp the other columns, and so it counts again.
+_MOST_DRIFT = 2
 # A refusal names the features whose mean has moved by so many standard deviations.
 _MOVED = 2
 
@@ -139,11 +145,35 @@ class FittedRows:
         ranks = [(len(b) * ranks_among(a, b) + 0.5) / (len(b) + 1) for a, b in signs]
         return np.max(ranks, axis=0) ** len(ranks)
 
+    def _without_drift(self, table: Table) -> np.ndarray | None:
+        """The rows with fitted rows' values in any idle column that has moved on, as dates do."""
+        if not (isinstance(table, np.ndarray) and isinstance(self._sample, np.ndarray)):
+            return None
+        low, high = np.quantile(self._sample.astype(float), [_EDGE, 1 - _EDGE], axis=0)
+        middle = np.median(table[sample_of(len(table))], axis=0)
+        beyond = np.maximum(middle - high, low - middle)
+        has_moved = (beyond > 0) & (beyond < _MOST_DRIFT * (high - low))
+        if not has_moved.any() or self.evidence.explained[has_moved].max() > _IDLE:
+            return None
+        if self.encoding is not None:
+            has_moved = np.isin(self.encoding.sources, self.encoding.sources[has_moved])
+        if self.evidence.shares @ has_moved > MOST_LOST_SHARE:
+            return None
+        donors = np.random.default_rng(0).integers(len(self._rows), size=len(table))
+        steady = table.astype(np.result_type(table, self._sample))
+        steady[:, has_moved] = self._sample[:, has_moved][donors]
+        return steady
+
     def check(self, rows: NewRows, placed: Placed) -> "Batch":
         """Stop, or warn, if most of the rows cannot be judged."""
         if placed.stretch is None:
             return Batch(self, rows, placed, None, np.zeros(len(placed.is_copy)), placed.is_copy)
-        lacks, ranks = self.evidence.lacks(rows), self._ranks(rows, placed.stretch)
+        lacks = self.evidence.lacks(rows)
+        if (steady := self._without_drift(rows.table)) is not None:
+            rows, again = rows._replace(table=steady), self.placement.place(steady)
+            placed = placed._replace(nearest=again.nearest, stretch=again.stretch)
+        assert placed.stretch is not None
+        ranks = self._ranks(rows, placed.stretch)
         is_whole = lacks <= MOST_LOST_SHARE
         is_same = placed.is_copy & is_whole & (self._as_if_new.is_copy.mean() <= _RARE_COPIES)
         if len(lacks) >= _LEAST_BATCH:

@@ -120,9 +120,10 @@ def new_class(options: Namespace) -> str:
         "alone": "Flagged: a batch of one known class",
         "accepted": "Accepted",
     }
-    table = draws[list(names)].rename(columns=names)
-    table["Error of the accepted rows"] = _errors(draws, "accepted")
-    return markdown(scores.spreads(table))
+    table = scores.spreads(draws[list(names)].rename(columns=names))
+    # Over all draws together, since some accept no row.
+    errors = _errors(scores.means(draws), "accepted")
+    return markdown(table.assign(**{"Error of the accepted rows": errors.map("{:.1f}".format)}))
 
 
 def damage(options: Namespace) -> str:

@@ -197,6 +197,12 @@ def test_a_page_with_several_targets_names_each(animals, succeed):
     assert figures()["Lowest R²"] == f"{r2.min():.2f}"
 
 
+def test_a_page_with_no_estimate_claims_none(table, succeed):
+    table.assign(kind=table["kind"].mask(table["kind"].duplicated())).to_csv("in.csv", index=False)
+    succeed(f"fit in.csv --label kind --output out.csv {LOW} --report m.html")
+    assert figures() == {"Accuracy": "Unknown", "Rows to accept": "0"}
+
+
 def test_no_name_sends_a_control_character_to_the_terminal(table, command, capsys):
     code = "\x1b[2J\x9b\a\u202e"
     frame = table.assign(kind=table["kind"].replace({"ant": f"ant{code}"}), same=1)

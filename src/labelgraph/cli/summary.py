@@ -9,6 +9,7 @@ import labelgraph
 from labelgraph.advice.findings import LISTED
 from labelgraph.cli.findings import Findings
 from labelgraph.cli.rows import Rows
+from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.io.fitted_rows import labels_of
 from labelgraph.select.classes import ClassFit
@@ -39,7 +40,7 @@ def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) 
     else:
         shares = findings.shares
         summary |= {
-            "recall": getattr(model.graph_, "recall_", None),
+            "recall": fit.graph.recall if isinstance(fit.graph, NeighborGraph) else None,
             "estimated_accuracy": fit.estimated_accuracy if findings.n_labels else None,
             "accuracy_interval": fit.accuracy_interval if isinstance(fit, ClassFit) else None,
             "classes": findings.classes,

@@ -232,6 +232,8 @@ def test_info_describes_a_model_or_the_installation(animals, succeed, refusal, c
     assert "3 rows and 2 edges" in info("graph.lgz")
     succeed("graph in.csv --id tag --output graph.npz")
     assert "150 rows" in info("graph.npz")
+    lg.save(lg.TableEncoder().fit(animals[["width", "soil"]]), "encoder.lgz")
+    assert "reads: 'width', 'soil'" in info("encoder.lgz")
     lg.save(lg.Harmonic(), "new.lgz")
     for name, cause in {"small": "no rows", "graph": "no labels", "new": "not been fitted"}.items():
         assert cause in info(f"{name}.lgz")

@@ -78,17 +78,16 @@ def _of_fit(model: Any, source: Any) -> Iterator[str]:
     from labelgraph._estimator import inputs_of, result_of
     from labelgraph.cli.findings import Findings
     from labelgraph.inference.fit import Fit
-    from labelgraph.select.numbers import ValueFit
+    from labelgraph.inference.result import Result
     from labelgraph.select.student import Student
     from labelgraph.tables.encoding import Encoding
     from labelgraph.tables.reader import TableReader
 
     fit = result_of(model)
     inputs = TableReader(encoding=fit) if isinstance(fit, Encoding) else inputs_of(model)
-    encoding = inputs.encoding
-    if isinstance(fit, Fit | ValueFit) and not fit.placement.takes_features:
+    if isinstance(fit, Result) and not fit.placement.takes_features:
         yield "It was fitted on a given graph, and reads no features."
-    elif names := encoding.names if encoding else inputs.names:
+    elif names := inputs.encoding.names if inputs.encoding else inputs.names:
         yield f"Columns that it reads: {some_of(names, _NAMED)}"
     else:
         yield f"Columns that it reads: {model.n_features_in_:,}, with no names"
@@ -102,7 +101,7 @@ def _of_fit(model: Any, source: Any) -> Iterator[str]:
         yield f"Classes: {some_of(model.classes_, _NAMED)}"
     if isinstance(fit, Student):
         yield f"It agrees with the full model on {fit.agreement:.1%} of that model's rows."
-    if isinstance(fit, Fit | ValueFit):
+    if isinstance(fit, Result):
         if source and source.is_of_a_folder:
             yield "If it labelled a folder, the counts below are those of the sample that it holds."
         advice = "`labelgraph report MODEL TABLE` lists the labels to check."

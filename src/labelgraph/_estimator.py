@@ -264,7 +264,7 @@ class Estimator(BaseEstimator):
 
 
 def result_of(model: Any) -> Any:
-    """What a fitted estimator, or a `Graph`, holds. An unfitted one raises `NotFittedError`."""
+    """What a fitted estimator, encoder or `Graph` holds. An unfitted one raises an error."""
     if "_result" not in vars(model):
         check_is_fitted(model)
     return model._result

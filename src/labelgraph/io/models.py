@@ -85,7 +85,7 @@ def save_with_source(
             f"Only labelgraph's own estimators and graphs can be saved; got {type(model).__name__}."
         )
     with suppress(NotFittedError):
-        check_rows_unchanged(None if isinstance(model, TableEncoder) else result_of(model))
+        check_rows_unchanged(result_of(model))
     remembered = {} if rounds is None else {"rounds": vars(rounds)}
     write_archive(path, {"model": model, "schema": source} | remembered)
 

@@ -15,8 +15,8 @@ from benchmarks.runner import peak_gigabytes, timed
 from labelgraph._core.labels import read_labels
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
-from labelgraph.learning.optimizer import Problem
-from labelgraph.learning.robust import default_problem
+from labelgraph.learning.optimizer import MetricOptimizer
+from labelgraph.learning.robust import default_optimizer
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk
@@ -90,14 +90,16 @@ def objective(folder: Path, n: int) -> dict:
     return {"seconds": seconds, "note": "exact"}
 
 
-def learning_problem(X: np.ndarray, y: np.ndarray, W: sp.csr_array) -> tuple[Problem, Edges]:
+def learning_problem(
+    X: np.ndarray, y: np.ndarray, W: sp.csr_array
+) -> tuple[MetricOptimizer, Edges]:
     """What `RobustHL` minimises, and the edges of W."""
     pairs = W.tocoo()
     edges = Edges.of_pairs(len(y), pairs.row, pairs.col, pairs.data)[0]
-    return default_problem(Space.of(X), read_labels(y, len(y), -1), 0), edges
+    return default_optimizer(Space.of(X), read_labels(y, len(y), -1), 0), edges
 
 
-def gradients_in_a_pass(problem: Problem, edges: Edges) -> int:
+def gradients_in_a_pass(problem: MetricOptimizer, edges: Edges) -> int:
     """Make the learner's first pass, and count the gradients that it takes."""
     count = 0
 

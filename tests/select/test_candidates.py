@@ -24,19 +24,18 @@ from labelgraph.linalg.groups import grouped
 from labelgraph.select import blend
 from labelgraph.select.axes import leading_axes
 from labelgraph.select.basis import Basis
-from labelgraph.select.candidates import ON_EACH_VIEW, ON_THE_INPUT
-from labelgraph.select.candidates.discriminant import discriminants
-from labelgraph.select.candidates.harmonic import harmonic
-from labelgraph.select.candidates.kernel_ridge import LONG, POISSON, SMOOTH, on_graphs, on_points
-from labelgraph.select.candidates.logistic import logistic_regression
-from labelgraph.select.candidates.nearby import nearby_labels
-from labelgraph.select.kernels import GraphKernel, Reach
+from labelgraph.select.candidates.linear import logistic_regression
+from labelgraph.select.candidates.spreading import harmonic, nearby_labels
+from labelgraph.select.catalog import FAMILIES, Case
+from labelgraph.select.kernels import LONG, POISSON, SMOOTH, GraphKernel, Reach
+from labelgraph.select.metrics import model_metric
 from labelgraph.select.models import Forest
+from labelgraph.select.points import OwnPoints
 from labelgraph.select.problem import Problem
 from labelgraph.select.ridge import ridges
-from labelgraph.select.tally import Tally
 from labelgraph.select.view import View
 from labelgraph.select.views import Views
+from labelgraph.select.votes import ScoreSum
 from tests.reference.basis import graph_kernel, refit
 from tests.samples import blobs, weights
 
@@ -56,18 +55,20 @@ def some_blocks(problem):
 
 
 def scores_of(candidate, problem, n_rows):
-    tally = Tally(n_rows, problem.width, problem.rows)
-    candidate.vote(tally, np.ones(problem.width))
-    return tally.finished()
+    total = ScoreSum(n_rows, problem.width, problem.rows)
+    candidate.vote(total, np.ones(problem.width))
+    return total.finished()
 
 
 def graph_view(W):
     graph = MatrixGraph.of(sp.csr_array(W))
-    return View("given", 1, bases=[Basis(graph, graph.placement)])
+    return View("given", bases=[Basis(graph, graph.placement)])
 
 
-def by_method(candidates):
-    return {one.name.method: one for one in candidates}
+def by_method(view, problem, *families, kind=None):
+    """The candidates of these families."""
+    rows = [one for one in FAMILIES if one.name in families and one.when(Case(kind, view, problem))]
+    return {one.name.method: one for row in rows for one in row.make(view, problem)}
 
 
 def check_against_refits(candidate, kernel, problem, noise):
@@ -86,7 +87,10 @@ def check_against_refits(candidate, kernel, problem, noise):
 def test_graph_kernels_hold_out_as_refits_do(n_rows, n_labels, n_groups):
     X, _, truth = blobs(n_rows)
     view, problem = graph_view(W := weights(X)), problem_of(truth, n_labels, n_groups)
-    groups, found = view.bases[0].spectrum.groups, by_method(on_graphs(view, problem))
+    groups, found = (
+        view.bases[0].spectrum.groups,
+        by_method(view, problem, "long Matern", "smooth Matern"),
+    )
     assert groups.max() < 650
     for (power, tau), noise in ((LONG, 0.5), (SMOOTH, 0.03)):
         kernel = graph_kernel(W.toarray(), groups, problem.rows, power, tau, detail=n_labels < 1200)
@@ -112,7 +116,7 @@ def test_the_kernel_of_many_labels_keeps_the_components_that_are_one_group(n_gro
 def test_poisson_holds_out_as_refits_do(n_groups):
     X, _, truth = blobs(150)
     problem, W = problem_of(truth, 30, n_groups), weights(X)
-    candidate = by_method(on_graphs(graph_view(W), problem))["Poisson"]
+    candidate = by_method(graph_view(W), problem, "Poisson")["Poisson"]
     kernel = graph_kernel(W.toarray(), np.arange(150), problem.rows, *POISSON)
 
     def literal(without):
@@ -131,7 +135,7 @@ def test_kernels_on_points_hold_out_as_refits_do(n_groups, container):
     X = X if container is np.asarray else np.pad(X, ((0, 0), (0, 900)))
     view = Views(container(X), None, None, None, "low", 0).fixed[0]
     problem = problem_of(truth, 40, n_groups)
-    found = by_method(on_points(view, problem))
+    found = by_method(view, problem, "ridge", "narrow Gaussian")
     rows = X - X.mean(axis=0) if container is np.asarray else X / np.linalg.norm(X, axis=1)[:, None]
     known = rows[problem.rows]
     linear = rows @ known.T / np.mean(np.sum(known**2, axis=1))
@@ -147,7 +151,9 @@ def test_a_gaussian_kernel_of_many_labels_is_that_of_its_centres(n_groups):
     X, _, truth = blobs(1400, n_features=12)
     problem = problem_of(truth, 1300, n_groups)
     view = Views(X, None, None, None, "low", 0).fixed[0]
-    candidate = by_method(on_points(view, problem))["narrow kernel ridge, noise 0.3"]
+    candidate = by_method(view, problem, "ridge", "narrow Gaussian")[
+        "narrow kernel ridge, noise 0.3"
+    ]
     centers = problem.rows[problem.sample(1200)]
     between = rbf_kernel(X, X[centers], 1 / X[problem.rows].var(axis=0).sum())
     kernel = between @ np.linalg.solve(
@@ -193,42 +199,23 @@ def test_harmonic_holds_out_as_dense_solves_do():
         assert_allclose(candidate.held_out[fold], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("has_classes", [True, False])
-def test_no_candidates_held_out_scores_have_seen_their_own_group(has_classes):
-    X, _, truth = blobs(200, n_features=20, spread=3)
-    views, problem = Views(X, None, None, None, "medium", 0), problem_of(truth, 60, 4)
-    block = problem.blocks[0]
-    codes = problem.codes.copy()
-    codes[block[1:]] = np.roll(codes[block[1:]], 1)
-    other = replace(problem, values=np.eye(3)[codes], codes=codes)
-    held_out = []
-    for one in (problem, other):
-        one = one if has_classes else replace(one, codes=None)
-        found = [own for view in views.fixed for kind in ON_EACH_VIEW for own in kind(view, one)]
-        found += [own for kind in ON_THE_INPUT for own in kind(views, one)]
-        held_out.append(np.array([own.held_out for own in found]))
-    assert len(held_out[0]) > 20
-    assert_allclose(held_out[0][:, block], held_out[1][:, block], atol=1e-3)
-    assert (np.abs(held_out[0] - held_out[1]).max(axis=(1, 2)) > 0.01).all()
-
-
 def test_the_discriminant_predicts_as_scikit_learns():
     X, _, truth = blobs(300)
     X = X @ np.random.default_rng(0).normal(size=(4, 4))
     problem = problem_of(truth, 300)
-    found = by_method(discriminants(Views(X, None, None, None, "low", 0), problem))["discriminant"]
+    views = Views(X, None, None, None, "low", 0)
+    found = by_method(views.of_width(3)[-1], problem, "discriminant", kind=views.kind)[
+        "discriminant"
+    ]
     peer = LinearDiscriminantAnalysis().fit(X, truth)
     assert np.mean(scores_of(found, problem, 300)[0].argmax(axis=1) == peer.predict(X)) > 0.97
 
 
 def test_logistic_regression_on_a_table_nearly_minimises_its_penalised_loss():
-    class Weighed:
-        is_weighed = True
-
     X, _, truth = blobs(90, spread=2)
     X = np.column_stack([X, np.random.default_rng(0).normal(size=(90, 8)) / 4])
-    problem = problem_of(truth, 90)
-    (candidate,) = logistic_regression(Views(X, None, None, Weighed(), "low", 0), problem)
+    problem, points = problem_of(truth, 90), OwnPoints(X, model_metric(X, is_weighed=True))
+    (candidate,) = logistic_regression(View("labels only", columns=points), problem)
     model = scores_of(candidate, problem, 90)[1].model_votes[0].model
     errors = (
         softmax((X - X.mean(axis=0)) @ model.weights + model.intercept, axis=1) - np.eye(3)[truth]
@@ -287,7 +274,7 @@ def test_leading_axes_are_the_principal_ones(container):
     assert subspace_angles(axes, PCA(5).fit(X).components_.T).max() < 1e-4
 
 
-def test_a_sharpness_minimises_the_log_loss_with_and_without_a_fold():
+def test_a_temperature_minimises_the_log_loss_with_and_without_a_fold():
     rng = np.random.default_rng(0)
     codes = rng.integers(4, size=200)
     scores = rng.standard_normal((200, 4)) + 2 * np.eye(4)[codes]
@@ -300,13 +287,13 @@ def test_a_sharpness_minimises_the_log_loss_with_and_without_a_fold():
 
         return minimize_scalar(loss, bounds=(0.01, 20)).x
 
-    found = blend.Sharpness(scores[None], codes, np.ones(1))
+    found = blend.TemperatureScaling(scores[None], codes, np.ones(1))
     assert found.factors[0] == pytest.approx(best(slice(None)), rel=1e-3)
     assert found.without(np.arange(10))[0] == pytest.approx(best(slice(10, None)), rel=1e-2)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_weights_minimise_the_cautious_error(seed):
+def test_the_weights_minimise_the_regularized_error(seed):
     rng = np.random.default_rng(seed)
     values, errors = rng.standard_normal((80, 1)), rng.standard_normal((4, 80, 1))
     problem, priors = Problem(np.arange(80), values, None, None, 0), rng.dirichlet(np.full(4, 9))

@@ -17,8 +17,8 @@ from labelgraph.graph.builder import nearest
 from labelgraph.graph.public import Graph
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.select.axes import sample_of
-from labelgraph.select.metrics import plain_metrics
-from labelgraph.select.view import NARROW
+from labelgraph.select.kinds import NARROW, Columns
+from labelgraph.select.metrics import plain_metric
 from labelgraph.tables.fitting import learn_features
 from labelgraph.tables.inputs import GivenTable
 
@@ -95,7 +95,8 @@ def on_features(table: Table, count: int, seed: int) -> np.ndarray:
         return np.arange(min(count, table.shape[0]))
     rows = _sample(table.shape[0], count, seed)
     sample, n_steps = table[rows], _n_steps(len(rows), count)
-    metric = next(iter(plain_metrics(sample_of(sample)).values()))
+    tame = sample_of(sample)
+    metric = plain_metric(Columns.of(tame, is_weighed=False).plain_view, tame)
     space = metric.space(sample)
     walk = NeighborGraph.of(sample, metric, space, nearest(space, NARROW, "auto", seed)).walk
     # The features tell how far apart the groups are, and the walks where each of them ends.

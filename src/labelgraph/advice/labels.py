@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from labelgraph.inference.fit import Fit
-from labelgraph.select.blend import Sharpness, spread_of
+from labelgraph.select.blend import TemperatureScaling, spread_of
 from labelgraph.select.classes import ClassFit
 from labelgraph.trust.arrivals import ranks_among
 from labelgraph.trust.suspicion import suspicion
@@ -20,7 +20,9 @@ def suspect_labels(fit: Fit) -> pd.DataFrame:
     labels, held_out = fit.labels, fit.held_out
     if not isinstance(fit, ClassFit):
         # A single method's distributions are often nearly flat, or nearly certain.
-        (factor,) = Sharpness(held_out[None], labels.given, spread_of(held_out[None])).factors
+        (factor,) = TemperatureScaling(
+            held_out[None], labels.given, spread_of(held_out[None])
+        ).factors
         held_out = softmax(factor * held_out, axis=1)
     table = pd.DataFrame(
         {

@@ -3,9 +3,7 @@
 import pandas as pd
 
 from labelgraph.select import network
-from labelgraph.select.candidates.base import LABELS_ONLY
-from labelgraph.select.candidates.learned import LEARNED
-from labelgraph.select.views import COUNTS, GIVEN, PRINCIPAL
+from labelgraph.select.kinds import COUNTS, GIVEN, LABELS_ONLY, LEARNED, PRINCIPAL
 
 # More lines than this would not be read.
 _LISTED = 5

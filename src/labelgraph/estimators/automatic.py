@@ -15,7 +15,7 @@ from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.graph.public import Graph
 from labelgraph.inference.predictor import GraphInUse, Predictor, is_precomputed
-from labelgraph.select.view import EFFORTS
+from labelgraph.select.kinds import EFFORTS
 from labelgraph.select.views import Views
 from labelgraph.tables.encoder import TableEncoder
 from labelgraph.tables.sentence_model import keeping_embeddings, model_name

@@ -29,7 +29,7 @@ from labelgraph.inference.leave_one_out import LeaveOneOut, stability
 from labelgraph.inference.predictor import is_precomputed
 from labelgraph.select.additions import Grown
 from labelgraph.select.classes import ClassFit
-from labelgraph.select.view import NARROW
+from labelgraph.select.kinds import NARROW
 from labelgraph.select.views import Views
 from labelgraph.tables.descriptions import Descriptions, checked
 

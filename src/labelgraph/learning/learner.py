@@ -23,7 +23,7 @@ from labelgraph.graph.outliers import bulk_mean, tamed
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
-from labelgraph.learning.optimizer import Problem
+from labelgraph.learning.optimizer import MetricOptimizer
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
 
@@ -146,8 +146,8 @@ class GradientLearner(Learner):
         check_count("n_rounds", self.n_rounds)
         check_count("max_iter", self.max_iter)
 
-    def _problem(self, space: Space, labels: Labels, seed: int) -> Problem:
-        return problem_for(self, self._objective, space, labels, seed)
+    def _optimizer(self, space: Space, labels: Labels, seed: int) -> MetricOptimizer:
+        return optimizer_for(self, self._objective, space, labels, seed)
 
     def _start(
         self, space: Space, labels: Labels, seed: int
@@ -162,8 +162,8 @@ class GradientLearner(Learner):
 
         def value(start: Space) -> float:
             scale, edges = searched(start if sample is space else sample.rescaled(start.scale))
-            problem = self._problem(sample.rescaled(scale), labels.take(rows), seed)
-            return problem.on(edges)(problem.start())[0]
+            optimizer = self._optimizer(sample.rescaled(scale), labels.take(rows), seed)
+            return optimizer.on(edges)(optimizer.start())[0]
 
         def best_scale() -> np.ndarray:
             return searched(min(starts, key=value) if len(starts) > 1 else space)[0]
@@ -179,26 +179,26 @@ class GradientLearner(Learner):
             scale, first_edges = self._start(space, labels, seed)
         else:
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
-        problem = self._problem(space.rescaled(scale), labels, seed)
-        point = problem.minimize(self.n_rounds, self.max_iter, first_edges=first_edges)
-        first, last = problem.history[0]["objective"], problem.history[-1]["objective"]
+        optimizer = self._optimizer(space.rescaled(scale), labels, seed)
+        point = optimizer.minimize(self.n_rounds, self.max_iter, first_edges=first_edges)
+        first, last = optimizer.history[0]["objective"], optimizer.history[-1]["objective"]
         say(f"learned the metric: the objective went from {first:.4g} to {last:.4g}")
-        return (*problem.metric(point), problem.history)
+        return (*optimizer.metric(point), optimizer.history)
 
 
-def problem_for(
+def optimizer_for(
     learner: GradientLearner,
     objective: Callable[[int, int], Objective],
     space: Space,
     labels: Labels,
     seed: int,
-) -> Problem:
+) -> MetricOptimizer:
     """What a learner with these parameters minimises, starting from the space's own scale."""
     n_labeled, penalty, counts = len(labels.indices), learner.penalty, (1, 1)
     if learner.reduction == "mean":
         penalty, counts = penalty / n_labeled, (n_labeled, max(1, space.n - n_labeled))
     graph = learner.kernel, learner.n_neighbors, learner.search
-    return Problem(
+    return MetricOptimizer(
         objective(*counts),
         space,
         labels,

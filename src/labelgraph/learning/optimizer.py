@@ -38,7 +38,7 @@ class _LostInNoise(Exception):
 
 
 @dataclass(eq=False)
-class Problem:
+class MetricOptimizer:
     """Minimises over v = (u, t): 1/σ_d² = scale_d² · exp(u_d), and the sharpness is exp(t).
 
     The Gaussian kernel has no sharpness apart from σ, so there t scales every 1/σ_d² instead.
@@ -126,12 +126,14 @@ class Problem:
 
     def on(self, edges: Edges) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
         """The objective on fixed edges. The solves of each call start from those of the last."""
-        problem = self
+        optimizer = self
         if self.n_neighbors is not None:
             # Every pass over the edges then finds most rows in the cache.
             edges, order = edges.in_local_order()
-            problem = replace(self, space=self.space.subset(order), labels=self.labels.take(order))
-        return partial(problem, edges=edges, memory=Memory())
+            optimizer = replace(
+                self, space=self.space.subset(order), labels=self.labels.take(order)
+            )
+        return partial(optimizer, edges=edges, memory=Memory())
 
     def _round(
         self, point: np.ndarray, edges: Callable[[], Edges], max_iter: int

@@ -8,9 +8,9 @@ from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice, check_number, with_parameters
 from labelgraph.graph.space import Space
 from labelgraph.learning.gradient import Objective
-from labelgraph.learning.learner import GradientLearner, problem_for
+from labelgraph.learning.learner import GradientLearner, optimizer_for
 from labelgraph.learning.objectives import LOSSES, Entropy, Robust
-from labelgraph.learning.optimizer import Problem
+from labelgraph.learning.optimizer import MetricOptimizer
 
 
 @with_parameters
@@ -183,7 +183,7 @@ def _robust(learner: RobustHL, n_labeled: int, n_unlabeled: int) -> Objective:
     return Robust(*weights, learner.loss, learner.epsilon)
 
 
-def default_problem(space: Space, labels: Labels, seed: int) -> Problem:
+def default_optimizer(space: Space, labels: Labels, seed: int) -> MetricOptimizer:
     """What `RobustHL()` minimises, starting from this space's own scale."""
     learner = RobustHL()
-    return problem_for(learner, partial(_robust, learner), space, labels, seed)
+    return optimizer_for(learner, partial(_robust, learner), space, labels, seed)

@@ -11,9 +11,9 @@ from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.additions import Addition, neighbors_asked
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select.classes import ClassFit
+from labelgraph.select.kinds import NARROW
 from labelgraph.select.numbers import ValueFit
-from labelgraph.select.selection import Selection, with_stand_ins
-from labelgraph.select.view import NARROW
+from labelgraph.select.selection import Selection, with_pseudo_labels
 from labelgraph.select.votes import GraphVote
 from labelgraph.trust.new_rows import Batch
 from labelgraph.trust.novelty import closeness
@@ -96,7 +96,7 @@ class Grown:
         """With the labels and the blend of the old fit."""
         codes = np.pad(old.labels.codes, (0, len(self.scores)), constant_values=-1)
         labels = Labels(old.labels.classes, codes)
-        taught = with_stand_ins(self.selection.views, labels)
+        taught = with_pseudo_labels(self.selection.views, labels)
         fit = replace(
             old,
             labels=labels,

@@ -4,25 +4,41 @@ The blend's scores are a weighted sum of the candidates'. The weights minimise t
 the held-out values or, for classes, of the held-out probabilities.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import nnls
 
 from labelgraph.select.problem import Problem
 
 # Each blend that judges labels has then seen 95% of the others, and so is nearly the final one.
 _FOLDS = 20
-# A candidate's own squared error counts this many labels more, over its prior. That spreads the
-# weight over candidates that the labels cannot tell apart. Tuned on 160 problems of 10 to 400
-# labels, and on thirteen tables of numbers. Tags are ranked better by a broader blend.
-_CAUTION, _CAUTION_FOR_NUMBERS, _CAUTION_FOR_TAGS = 0.4, 0.5, 2
+# Regularisation: a candidate's own squared error counts this many labels more, over its prior. That
+# spreads the weight over candidates that the labels cannot tell apart. Tuned on 160 problems of 10
+# to 400 labels.
+_REGULARIZATION = 0.4
+# The same for numbers. Tuned on thirteen tables of numbers.
+_REGULARIZATION_FOR_NUMBERS = 0.5
+# The same for tags, which a broader blend ranks better.
+_REGULARIZATION_FOR_TAGS = 2
 # A candidate with less weight is not worth a pass over the rows.
 _LEAST_WEIGHT = 0.03
-# Newton's steps for a sharpness, and the pull towards 1 that keeps it finite, in nats.
-_STEPS, _PULL = 6, 0.5
-# Weights are fitted on at most so many scores of a candidate, but on at least so many labels.
-_MOST_SCORES, _LEAST_LABELS = 100_000, 300
+# Newton's steps for a temperature.
+_STEPS = 6
+# The pull towards 1 that keeps a temperature above 0, in nats.
+_PULL = 0.5
+# Weights are fitted on at most so many scores of a candidate, which bounds their time.
+_MOST_SCORES = 100_000
+# But they are fitted on at least so many labels.
+_LEAST_LABELS = 300
+# Where nothing can be held out, the candidates with this share of the largest prior are blended.
+_DEFAULT_SHARE = 0.3
+# Rows sampled to measure a cut.
+_CUT_ROWS = 50_000
+# A cut below this is sampling noise.
+_LEAST_CUT = 1e-3
 
 
 @dataclass(eq=False)
@@ -42,11 +58,11 @@ def spread_of(scores: np.ndarray) -> np.ndarray:
     return np.where(spread > 1e-30, spread, 1)
 
 
-def _least_squares(products: np.ndarray, caution: np.ndarray, least: float) -> np.ndarray:
-    """The shares, at least 0 and of sum 1, that minimise wᵀ(products + caution·diagonal)w."""
+def _least_squares(products: np.ndarray, regularization: np.ndarray, least: float) -> np.ndarray:
+    """The shares w ≥ 0, of sum 1, that minimise wᵀ(products + regularization·diagonal)w."""
     own = products.diagonal()
     own = np.maximum(own, max(least, 1e-12 * own.max()) or 1)
-    root = np.linalg.cholesky((products + np.diag((caution + 1e-6) * own)) / own.min()).T
+    root = np.linalg.cholesky((products + np.diag((regularization + 1e-6) * own)) / own.min()).T
     # The loss is homogeneous, so asking only for a sum near 1 changes just the scale.
     matrix, target = np.vstack([root, np.ones(len(own))]), np.eye(len(own) + 1)[-1]
     shares = nnls(matrix, target, maxiter=100 * len(own))[0]
@@ -55,21 +71,23 @@ def _least_squares(products: np.ndarray, caution: np.ndarray, least: float) -> n
 
 
 def _stacked(
-    errors: np.ndarray, folds: list[np.ndarray], caution: np.ndarray, least: float = 0
+    errors: np.ndarray, folds: list[np.ndarray], regularization: np.ndarray, least: float = 0
 ) -> np.ndarray:
     """The shares without each fold, and last those from all folds.
 
-    For the caution, no candidate's own error counts as less than the `least`.
+    For the regularization, no candidate's own error counts as less than the `least`.
     """
     parts = (errors[:, fold].reshape(len(errors), -1).astype(float) for fold in folds)
     products = np.array([part @ part.T for part in parts])
     kept = [np.delete(products, at, axis=0).sum(axis=0) for at in range(len(folds))]
-    caution = caution / errors.shape[1]
-    return np.array([_least_squares(one, caution, least) for one in [*kept, products.sum(axis=0)]])
+    regularization = regularization / errors.shape[1]
+    return np.array(
+        [_least_squares(one, regularization, least) for one in [*kept, products.sum(axis=0)]]
+    )
 
 
-class Sharpness:
-    """For each of some sets of scores, the factor under which their softmax fits the labels best.
+class TemperatureScaling:
+    """For each of some sets of scores, the inverse temperature whose softmax fits the labels best.
 
     The labels are smoothed as if one more had been wrong, so that no error does not mean certainty.
     """
@@ -98,6 +116,11 @@ class Sharpness:
         self.errors = chances.transpose(1, 2, 0) - np.float32(1 / (count + 1) / len(scores))
         self.errors[:, np.arange(count), codes] -= count / (count + 1)
 
+    @property
+    def losses(self) -> np.ndarray:
+        """The Brier score of each set."""
+        return np.einsum("klc,klc->k", self.errors, self.errors, dtype=float) / self.errors.shape[1]
+
     def _stepped(self, kept: np.ndarray) -> np.ndarray:
         factors = self._factors
         slope = self._slopes @ kept + _PULL * np.log(factors)
@@ -109,19 +132,21 @@ class Sharpness:
         return self._stepped(~np.isin(np.arange(self._slopes.shape[1]), fold)) / self._units
 
 
-def _judges(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
+def _validation(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
     """The labels that set the weights, and their folds, which count among those."""
-    judges = problem.sample(max(_LEAST_LABELS, _MOST_SCORES // problem.width))
-    return judges, problem.take(judges).holdout.dealt(_FOLDS, np.random.default_rng(problem.seed))
+    validation = problem.sample(max(_LEAST_LABELS, _MOST_SCORES // problem.width))
+    return validation, problem.take(validation).holdout.dealt(
+        _FOLDS, np.random.default_rng(problem.seed)
+    )
 
 
 def _summed(
-    scores: list[np.ndarray], weights: np.ndarray, judges: np.ndarray, folds: list
+    scores: list[np.ndarray], weights: np.ndarray, validation: np.ndarray, folds: list
 ) -> np.ndarray:
     """The blend's scores: on each fold by its own weights, and elsewhere by the last ones."""
     chosen = np.full(len(scores[0]), len(folds))
     for at, fold in enumerate(folds):
-        chosen[judges[fold]] = at
+        chosen[validation[fold]] = at
     total = np.zeros(scores[0].shape)
     for one, own in zip(scores, weights.swapaxes(0, 1), strict=True):
         if own.any():
@@ -129,34 +154,76 @@ def _summed(
     return total
 
 
+def _calibrated(scores: list[np.ndarray], problem: Problem, at: np.ndarray) -> TemperatureScaling:
+    judged = np.array([one[at] for one in scores])
+    return TemperatureScaling(judged, problem.strata[at], spread_of(judged))
+
+
+def losses_of_classes(scores: list[np.ndarray], problem: Problem) -> np.ndarray:
+    """The `losses` that `of_classes` would give."""
+    return _calibrated(scores, problem, _validation(problem)[0]).losses
+
+
 def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -> Blend:
-    judges, folds = _judges(problem)
-    judged, codes = np.array([one[judges] for one in scores]), problem.strata[judges]
-    each = Sharpness(judged, codes, spread_of(judged))
+    validation, folds = _validation(problem)
+    each, codes = _calibrated(scores, problem, validation), problem.strata[validation]
     # Among candidates that miss no label, the boldest is not the best. Each might have missed one.
-    shares = _stacked(each.errors, folds, _CAUTION / priors, least=1)
+    shares = _stacked(each.errors, folds, _REGULARIZATION / priors, least=1)
     weights = (shares * [*map(each.without, folds), each.factors])[:, :, None]
-    held_out = _summed(scores, weights, judges, folds)
-    # An average of calibrated scores is too timid.
-    (factor,) = Sharpness(held_out[None, judges].astype("f4"), codes, np.ones(1)).factors
-    losses = np.einsum("klc,klc->k", each.errors, each.errors, dtype=float) / len(judges)
-    return Blend(factor * weights[-1], shares[-1], factor * held_out, losses)
+    held_out = _summed(scores, weights, validation, folds)
+    # Averaging calibrated scores makes them underconfident, so fit a temperature afterwards.
+    (factor,) = TemperatureScaling(
+        held_out[None, validation].astype("f4"), codes, np.ones(1)
+    ).factors
+    return Blend(factor * weights[-1], shares[-1], factor * held_out, each.losses)
+
+
+def by_smoothness(
+    held_out: list[np.ndarray],
+    priors: np.ndarray,
+    scores_of: Callable[[int], np.ndarray],
+    steps: sp.csr_array,
+) -> Blend:
+    """For classes whose only label cannot be predicted without it, so that no loss is known.
+
+    The likeliest candidates are blended, each by how seldom its `scores_of` all rows part the
+    neighbours of a walk with these `steps`.
+    """
+    shares, units = np.zeros((2, len(priors)))
+    for at in np.flatnonzero(priors >= _DEFAULT_SHARE * priors.max()).tolist():
+        scores = scores_of(at)
+        shares[at] = priors[at] / _cut(steps, scores.argmax(axis=1))
+        units[at] = 1 / spread_of(scores)
+    shares /= shares.sum()
+    weights, losses = shares * units, np.full(len(shares), np.nan)
+    return Blend(weights[:, None], shares, np.tensordot(weights, held_out, 1), losses)
+
+
+def _cut(steps: sp.csr_array, classes: np.ndarray) -> float:
+    """The chance that a step changes the class, over what it would be between random rows."""
+    rows = np.arange(0, len(classes), 1 + len(classes) // _CUT_ROWS)
+    some = steps[rows].tocoo()
+    changes = some.data @ (classes[rows[some.row]] != classes[some.col]) / len(rows)
+    by_chance = 1 - np.sum((np.bincount(classes) / len(classes)) ** 2)
+    return float((changes + _LEAST_CUT) / (by_chance + _LEAST_CUT))
 
 
 def of_numbers(
     scores: list[np.ndarray], priors: np.ndarray, problem: Problem, are_alike: bool
 ) -> Blend:
     """Columns that `are_alike`, such as tags, share their weights. Others do if that is better."""
-    judges, folds = _judges(problem)
-    errors = np.array([one[judges] for one in scores]) - problem.values[judges]
-    caution = (_CAUTION_FOR_TAGS if are_alike else _CAUTION_FOR_NUMBERS) / priors
-    options = [_stacked(errors, folds, caution)[:, :, None]]
+    validation, folds = _validation(problem)
+    errors = np.array([one[validation] for one in scores]) - problem.values[validation]
+    regularization = (
+        _REGULARIZATION_FOR_TAGS if are_alike else _REGULARIZATION_FOR_NUMBERS
+    ) / priors
+    options = [_stacked(errors, folds, regularization)[:, :, None]]
     if problem.width > 1 and not are_alike:
-        apart = [_stacked(errors[..., [at]], folds, caution) for at in range(problem.width)]
+        apart = [_stacked(errors[..., [at]], folds, regularization) for at in range(problem.width)]
         options.append(np.stack(apart, axis=2))
     losses = np.mean(errors**2, axis=(1, 2))
     blends = [
-        Blend(one[-1], one[-1].mean(axis=1), _summed(scores, one, judges, folds), losses)
+        Blend(one[-1], one[-1].mean(axis=1), _summed(scores, one, validation, folds), losses)
         for one in options
     ]
     # In logarithms, so that halving an error counts the same in an easy column as in a hard one.

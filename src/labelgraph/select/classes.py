@@ -19,13 +19,13 @@ from labelgraph.inference.fit import Fit
 from labelgraph.inference.gate import Gate
 from labelgraph.inference.method import Task
 from labelgraph.linalg.walk import reached_from
-from labelgraph.select import road
+from labelgraph.select import engine
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.kernel_ridge import influences
 from labelgraph.select.models import lowered
 from labelgraph.select.problem import Problem
-from labelgraph.select.selection import Selection, as_sampled, with_stand_ins
+from labelgraph.select.selection import Selection, as_sampled, with_pseudo_labels
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
@@ -145,19 +145,19 @@ class ClassFit(Fit):
     ) -> "ClassFit":
         """`shown` makes `graph_`. Without `can_estimate`, the graph has seen the labels."""
         drawn = as_sampled(views, given)
-        labels, taught = drawn.labels, with_stand_ins(views, drawn.labels)
+        labels, taught = drawn.labels, with_pseudo_labels(views, drawn.labels)
         problem = Problem(
             taught.indices, taught.one_hot, taught.given, taught.holdout.units, views.seed
         )
         # This solve comes first, so that its memory is free before the candidates need theirs.
         walks = Lengths.of(views.fixed[0].bases[0].graph.walk, taught)
-        found = road.run(views, problem)
+        found = engine.run(views, problem)
         graph, placement = found.base.graph, found.base.placement
         factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
         scores, held_out = (as_shares(one, factors) for one in (found.scores, found.held_out))
-        # Stand-ins are guesses, so they have no part in the estimate.
+        # Pseudo-labels are guesses, so they have no part in the estimate.
         is_label = ~labels.unlabeled[taught.indices]
-        held_out, judges = held_out[is_label], found.judges[is_label[found.judges]]
+        held_out, judges = held_out[is_label], found.validation[is_label[found.validation]]
         judges = np.cumsum(is_label)[judges[problem.take(judges).sample(_MOST_JUDGES)]] - 1
         judging = Judging(judges, labels.holdout.units, drawn.is_random)
         confidence = confidences(labels, held_out, scores)
@@ -262,7 +262,7 @@ class ClassFit(Fit):
 
     @cached_property
     def novelty(self) -> Novelty:
-        taught = with_stand_ins(self.selection.views, self.grouped_labels)
+        taught = with_pseudo_labels(self.selection.views, self.grouped_labels)
         return novelty_of(self.graph, taught, self.scores)
 
     @property

@@ -15,8 +15,11 @@ from labelgraph.select.basis import Basis
 from labelgraph.select.models import Gaussian, Linear, gaussian
 from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
-from labelgraph.select.tally import Tally
+from labelgraph.select.votes import ScoreSum
 
+# The Matérn kernels, as (p, τ): one that reaches along a whole graph, as Poisson learning does, one
+# for clean clusters, and a smooth one for noisy rows.
+POISSON, LONG, SMOOTH = (1, 1e-5), (2, 0.01), (8, 0.3)
 # A matrix of this many labels is factorised in 30 ms. With more, a kernel gives features instead.
 MOST_EXACT = 1200
 # The weight of the term that restores what the groups lose near each label. From 0.1 to 0.3 did
@@ -26,7 +29,7 @@ _DETAIL = 0.2
 _JITTER = 1e-6
 
 
-class Kernel:
+class RidgeKernel:
     """It has `features` F with the kernel FFᵀ + 1, or else a `gram`, which leaves out the 1."""
 
     features: np.ndarray | None = None
@@ -38,7 +41,7 @@ class Kernel:
         assert self.features is not None
         return self.features @ self.features.T
 
-    def vote(self, tally: Tally, coefficients: np.ndarray) -> None:
+    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
         raise NotImplementedError
 
 
@@ -72,7 +75,7 @@ class Reach:
         return self.near(self)
 
 
-class GraphKernel(Kernel):
+class GraphKernel(RidgeKernel):
     """The Matérn kernel (λ + τ)⁻ᵖ on a graph's basis, smoothed by two steps at both ends.
 
     A group with no neighbour is a whole component, and its rows are simply alike. The kernel of
@@ -98,7 +101,7 @@ class GraphKernel(Kernel):
             return smooth + self.reach.near(other)[0]
         return smooth + (other.on_others @ self.reach.on_others.T).toarray()[0]
 
-    def vote(self, tally: Tally, coefficients: np.ndarray) -> None:
+    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
         reach, is_joined = self.reach, self.reach.basis.spectrum.is_joined
         on_groups = np.tile(coefficients.sum(axis=0), (len(is_joined), 1))
         on_groups[is_joined] += self._of_groups @ (self._smooth.T @ coefficients)
@@ -106,10 +109,10 @@ class GraphKernel(Kernel):
         rows, on_rows = reach.rows[:0], coefficients[:0]
         if self.features is None:
             rows, on_rows = reach.rows, reach.on_rows.T @ (reach.detail * coefficients)
-        tally.add_to_spread(reach.basis, on_groups, rows, on_rows)
+        total.add_to_spread(reach.basis, on_groups, rows, on_rows)
 
 
-class LinearKernel(Kernel):
+class LinearKernel(RidgeKernel):
     def __init__(self, points: Points, rows: Table) -> None:
         self.points, self._scale = points, _mean_square(rows) ** -0.5
         self._rows = rows * self._scale
@@ -119,26 +122,26 @@ class LinearKernel(Kernel):
     def gram(self) -> np.ndarray:
         return safe_sparse_dot(self._rows, self._rows.T, dense_output=True)
 
-    def vote(self, tally: Tally, coefficients: np.ndarray) -> None:
+    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
         # Sparse weights, since most of a long row's columns are in no labelled row.
         factor = sp.csr_array(coefficients) if self.features is None else coefficients
         weights = self._scale * (self._rows.T @ factor)
         weights = sp.csr_array(weights) if self.features is None else weights
         model = Linear(weights, coefficients.sum(axis=0))
-        self.points.vote(model, tally, np.ones(coefficients.shape[1]))
+        self.points.vote(model, total, np.ones(coefficients.shape[1]))
 
 
-class GaussianKernel(Kernel):
-    """It falls to exp(-sharpness) at the mean squared distance between labels.
+class GaussianKernel(RidgeKernel):
+    """It falls to exp(-decay) at the mean squared distance between labels.
 
     With many labels, only some are centres (Rasmussen and Williams 2006, section 8.3.1).
     """
 
-    def __init__(self, points: Points, rows: Table, problem: Problem, sharpness: float) -> None:
+    def __init__(self, points: Points, rows: Table, problem: Problem, decay: float) -> None:
         mean = np.asarray(rows.mean(axis=0))
         variance = _mean_square(rows) - mean @ mean
         self.points = points
-        self._width = float(2 * variance / sharpness) if variance > 1e-9 else 1.0
+        self._width = float(2 * variance / decay) if variance > 1e-9 else 1.0
         self._centers = rows if len(problem) <= MOST_EXACT else rows[problem.sample(MOST_EXACT)]
         self.gram = gaussian(self._centers, self._centers, self._width)
         np.fill_diagonal(self.gram, 1 + _JITTER)
@@ -147,10 +150,10 @@ class GaussianKernel(Kernel):
             between = gaussian(rows, self._centers, self._width)
             self.features = scipy.linalg.solve_triangular(self._root, between.T, lower=True).T
 
-    def vote(self, tally: Tally, coefficients: np.ndarray) -> None:
+    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
         on_centers = coefficients
         if self.features is not None:
             moments = self.features.T @ coefficients
             on_centers = scipy.linalg.solve_triangular(self._root, moments, lower=True, trans="T")
         model = Gaussian(self._centers, self._width, on_centers, coefficients.sum(axis=0))
-        self.points.vote(model, tally, np.ones(coefficients.shape[1]))
+        self.points.vote(model, total, np.ones(coefficients.shape[1]))

@@ -5,71 +5,24 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from labelgraph._core.validation import Table
-from labelgraph.graph.metric import CountMetric, Metric, log_counts, looks_centered
+from labelgraph.graph.metric import CountMetric, Metric, log_counts
 from labelgraph.graph.space import Space
 from labelgraph.select.axes import coordinates, leading_axes
+from labelgraph.select.kinds import COSINE, STANDARDIZED
 
-# With fewer features there is nothing to drop, and with more their covariance takes too long.
-_PRINCIPAL_FEATURES = (10, 2000)
 # Neighbours stay meaningful, and quick to find, in up to about this many dimensions.
 _MOST_AXES = 32
-# Columns whose spreads differ by more than this factor are taken to be in different units.
-_UNLIKE_SPREADS = 10
-# Sentence embeddings have this many columns or more, whose spreads are within this factor of each
-# other, but for this share of them. Standardising those gained nothing.
-_EMBEDDING_COLUMNS, _LIKE_SPREADS, _IDLE_SHARE = 256, 4, 0.02
-# A few whole-numbered columns are more likely ages or ratings than counts of one kind.
-_LEAST_COUNTED = 32
-# The largest count over the median one that is not zero. Pixels reach about 3.
-_LONG_TAIL = 10
 # As many columns as scanpy's tutorials keep. On cells, 25 axes did better than their 50.
 _DISPERSED_COLUMNS, _COUNT_AXES = 2000, 25
 # It is added to means and variances, so that a column that is seen in a few rows is not blown up.
 _RARE = 0.01
 
 
-def plain_metrics(sample: Table, is_weighed: bool = False) -> dict[str, Metric]:
-    """The features as they are, and rescaled where that changes anything. The likelier is first.
-
-    Standardising the columns of an encoder that has weighed them would blow up rare categories.
-    """
+def plain_metric(view: str, sample: Table) -> Metric:
+    """That of the view `raw`, `standardized` or `cosine`, which only rescale."""
     space = Space.of(sample)
-    raw = {"raw": Metric("euclidean", space.scale)}
-    if is_weighed:
-        return raw
-    if space.is_wide:
-        # Lengths swamp Euclidean distances among long rows, such as word counts.
-        cosine = {"cosine": Metric("cosine", space.scale)}
-        return raw | cosine if isinstance(sample, np.ndarray) else cosine
-    spreads = np.sqrt(space.variances())
-    idle, most = np.quantile(spreads, [_IDLE_SHARE, 1])
-    is_embedding = len(spreads) >= _EMBEDDING_COLUMNS and most < _LIKE_SPREADS * idle
-    if is_embedding or space.is_standardized():
-        return raw
-    standardized = {"standardized": Metric("euclidean", space.standardized().scale)}
-    is_unlike = most > _UNLIKE_SPREADS * np.quantile(spreads[spreads > 0], 0.25)
-    return standardized | raw if is_unlike else raw | standardized
-
-
-def _values(table: Table) -> np.ndarray:
-    return table if isinstance(table, np.ndarray) else table.data
-
-
-def looks_like_counts(table: Table, sample: Table) -> bool:
-    """Whether it has many columns of whole numbers, none negative but in wild rows."""
-    values = _values(sample)
-    is_whole = (
-        min(table.shape) >= _LEAST_COUNTED and values.any() and (values == values.round()).all()
-    )
-    return bool(is_whole and values.min() >= 0 and not looks_centered(_values(table)))
-
-
-def has_long_tail(counts: Table) -> bool:
-    """Counts of genes or words have one. Pixels, ratings and flags have none."""
-    values = _values(counts)
-    return bool(
-        2 * np.count_nonzero(values > values.max() / _LONG_TAIL) <= np.count_nonzero(values)
-    )
+    scale = space.standardized().scale if view == STANDARDIZED else space.scale
+    return Metric("cosine" if view == COSINE else "euclidean", scale)
 
 
 def counts_metric(sample: Table) -> Metric:
@@ -99,7 +52,7 @@ def words_metric(sample: Table) -> Metric:
 def principal_metric(sample: Table, base: Metric) -> Metric | None:
     """The axes of `base` whose variance stands above what noise alone would give."""
     n, m = sample.shape
-    if not _PRINCIPAL_FEATURES[0] <= m <= _PRINCIPAL_FEATURES[1] or n < _MOST_AXES:
+    if n < _MOST_AXES:
         return None
     rows = coordinates(base, sample)
     rows = rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -10,12 +10,17 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table, as_csr
 from labelgraph._kernels import forest, spreading
+from labelgraph.graph.metric import Metric
 from labelgraph.storage.records import stored
+from labelgraph.tables.encoding import Encoding
+from labelgraph.tables.parts import Number
 
 # Kernel values to hold at a time: few enough for the cache.
 _CACHED_VALUES = 2**17
 # exp of less than this is of no weight, and would lead to subnormal numbers, which are very slow.
 LEAST_EXPONENT = -40
+# sinh of this is far beyond any real value, and its square is still finite.
+_MOST_BEND = 100
 
 
 class Model(Protocol):
@@ -139,3 +144,44 @@ class Forest:
         sums = as_csr(sp.csr_array((weights.ravel(), leaves.ravel(), indptr), shape)) @ self.shares
         means = sums / np.maximum(weights.sum(axis=1, keepdims=True, dtype=float), 1)
         return np.sqrt(means) if self.is_rooted else means
+
+
+@stored("straightening")
+@dataclass(eq=False)
+class Uncompress:
+    """Gives a table's numbers as they were before `TableEncoder` compressed their tails.
+
+    Each of the standardised `columns` z becomes (sinh(slope·z + offset) - center) / spread.
+    """
+
+    columns: np.ndarray
+    slope: np.ndarray
+    offset: np.ndarray
+    center: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, encoding: Encoding, metric: Metric, rows: np.ndarray) -> "Uncompress | None":
+        """Scaled to suit some standardised rows. It is None if no column was bent."""
+        assert metric.center is not None
+        bent = {
+            int(np.argmax(encoding.sources == at)): part
+            for at, part in enumerate(encoding.parts)
+            if isinstance(part, Number) and part.knee is not None
+        }
+        if not bent:
+            return None
+        columns = np.array(list(bent))
+        slope = 1 / (metric.scale[columns] * [part.scale for part in bent.values()])
+        offset = slope * metric.center[columns] + [part.center for part in bent.values()]
+        unscaled = cls(columns, slope, offset, np.zeros(len(bent)), np.ones(len(bent)))
+        straight = unscaled(rows)[:, columns]
+        # A column that is constant on these rows shows no scale; 1 is that of its knee.
+        spread = np.where(np.ptp(straight, axis=0) > 0, straight.std(axis=0), 1)
+        return cls(columns, slope, offset, straight.mean(axis=0), spread)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        bends = np.clip(rows[:, self.columns] * self.slope + self.offset, -_MOST_BEND, _MOST_BEND)
+        rows = rows.copy()
+        rows[:, self.columns] = (np.sinh(bends) - self.center) / self.spread
+        return rows

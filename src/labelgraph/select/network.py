@@ -20,6 +20,7 @@ from labelgraph.select.view import FEWEST_AXES, View, averaged, count_axes, lead
 EDGES, PLACE, FEATURES = "edges only", "place in the network", "features only"
 NEAR, FAR = "features spread 2 steps", "features spread far"
 BESIDE = "features beside the neighbours'"
+SPREAD_VIEWS = FAR, NEAR, BESIDE
 
 # The figures of this file were tuned on citation and shopping networks, on other draws of labels
 # than the docs report, and without the test nodes of Cora's standard split.
@@ -34,10 +35,7 @@ _ROUNDING = 1e-10
 
 
 def place_view(basis: Basis, table: Table | None) -> View:
-    """Where edges join unlike nodes, a class often shows in how its nodes are connected."""
-    return View(
-        PLACE, 0.15, SpreadPoints(partial(_places, basis.graph.walk, table), basis.placement)
-    )
+    return View(PLACE, SpreadPoints(partial(_places, basis.graph.walk, table), basis.placement))
 
 
 def _places(walk: Walk, table: Table | None) -> np.ndarray:
@@ -85,9 +83,9 @@ class Network:
             )
         )
         return [
-            View(FAR, 2, far, smoothed=(lambda _: far.array, self._basis)),
-            View(NEAR, 1, near),
-            View(BESIDE, 0.5, beside),
+            View(FAR, far, smoothed=(lambda _: far.array, self._basis)),
+            View(NEAR, near),
+            View(BESIDE, beside),
         ]
 
     def _spread(self, name: str, count: int) -> np.ndarray:

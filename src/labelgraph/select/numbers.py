@@ -12,7 +12,7 @@ from labelgraph._core.known_values import KnownValues
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.result import Result
 from labelgraph.linalg.walk import reached_from
-from labelgraph.select import road
+from labelgraph.select import engine
 from labelgraph.select.problem import Problem
 from labelgraph.select.rivals import as_rivals, best_rivalry
 from labelgraph.select.selection import Selection, as_sampled
@@ -38,15 +38,15 @@ class ValueFit(Result):
 
     @classmethod
     def of(cls, views: Views, values: KnownValues) -> "ValueFit":
-        """Columns that are known on the same rows go down the road together."""
+        """Columns that are known on the same rows are blended together."""
         units = as_sampled(views, values.as_labels()).labels.holdout.units
         scores = np.empty((values.n_rows, values.values.shape[1]))
         held_out, outcomes = np.zeros(values.values.shape), []
         for pattern in values.patterns:
             targets = values.rows[pattern.rows], pattern.of(values.standardized)
             problem = Problem(*targets, None, units[pattern.rows], views.seed)
-            outcomes.append(outcome := road.run(views, problem, values.are_alike))
-            if len(outcome.judges) == 0:
+            outcomes.append(outcome := engine.run(views, problem, values.are_alike))
+            if len(outcome.validation) == 0:
                 # No known value tested the graph, so its errors are those of links made at random.
                 strangers = np.random.default_rng(views.seed).permutation(problem.rows)
                 outcome.held_out = outcome.scores[strangers]
@@ -183,7 +183,7 @@ class ValueFit(Result):
         return float(errors[0]) if self.values.is_flat else errors
 
 
-def _joined(outcomes: list[road.Outcome], columns: list[np.ndarray]) -> Ensemble:
+def _joined(outcomes: list[engine.Outcome], columns: list[np.ndarray]) -> Ensemble:
     """One ensemble for all the columns."""
     width, votes, models = sum(map(len, columns)), {}, []
     for outcome, own in zip(outcomes, columns, strict=True):
@@ -195,7 +195,7 @@ def _joined(outcomes: list[road.Outcome], columns: list[np.ndarray]) -> Ensemble
     return Ensemble(width, list(votes.values()), models)
 
 
-def _listed(outcomes: list[road.Outcome], columns: list[np.ndarray]) -> pd.DataFrame:
+def _listed(outcomes: list[engine.Outcome], columns: list[np.ndarray]) -> pd.DataFrame:
     """Each candidate's R² and weight, as means over the columns."""
     tables = [
         one.candidates.assign(count=len(own)) for one, own in zip(outcomes, columns, strict=True)

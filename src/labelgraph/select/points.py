@@ -11,10 +11,8 @@ from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import Placement
 from labelgraph.select.axes import by_blocks, coordinates
-from labelgraph.select.models import Model
-from labelgraph.select.straightening import Straightening
-from labelgraph.select.tally import Tally
-from labelgraph.select.votes import ModelVote
+from labelgraph.select.models import Model, Uncompress
+from labelgraph.select.votes import ModelVote, ScoreSum
 
 # Points are kept for the next labels up to this many values, which take 256 MB.
 KEPT_VALUES = 2**26
@@ -24,10 +22,13 @@ _CHECKED_ROWS, _ROUNDING = 64, 1e-3
 
 
 class Points(Protocol):
+    @property
+    def is_sparse(self) -> bool: ...
+
     def at(self, rows: np.ndarray) -> Table:
         """Some of them, in float64."""
 
-    def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
+    def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
         """Add `weights` × a model of these points."""
 
 
@@ -37,7 +38,7 @@ class OwnPoints:
 
     table: Table
     metric: Metric
-    straightening: Straightening | None = None
+    uncompress: Uncompress | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -45,7 +46,7 @@ class OwnPoints:
 
     def at(self, rows: np.ndarray | slice) -> Table:
         points = coordinates(self.metric, self.table[rows])
-        return self.straightening(points) if self.straightening else points
+        return self.uncompress(points) if self.uncompress else points
 
     @cached_property
     def _kept(self) -> np.ndarray | None:
@@ -59,14 +60,14 @@ class OwnPoints:
         kept = self._kept
         return (lambda part: self.at(part).astype("f4")) if kept is None else kept.__getitem__
 
-    def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
-        checked = self.at(tally.labelled[:: 1 + len(tally.labelled) // _CHECKED_ROWS])
+    def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
+        checked = self.at(total.labelled[:: 1 + len(total.labelled) // _CHECKED_ROWS])
         exact, rough = model.scores(checked), model.scores(checked.astype("f4"))
         is_precise = np.abs(rough - exact).max() <= _ROUNDING * exact.std(axis=0).max()
         block = self.blocks() if is_precise else self.at
         columns, factors = np.arange(len(weights)), weights.astype("f4")
         scores = by_blocks(lambda part: factors * model.scores(block(part)), self.table.shape[0])
-        tally.add_model(ModelVote(self.metric, self.straightening, model, columns, weights), scores)
+        total.add_model(ModelVote(self.metric, self.uncompress, model, columns, weights), scores)
 
 
 @dataclass(eq=False)
@@ -75,6 +76,7 @@ class SpreadPoints:
 
     make: Callable[[], np.ndarray]
     placement: Placement
+    is_sparse = False
 
     @cached_property
     def array(self) -> np.ndarray:
@@ -83,7 +85,7 @@ class SpreadPoints:
     def at(self, rows: np.ndarray) -> np.ndarray:
         return self.array[rows].astype(float)
 
-    def vote(self, model: Model, tally: Tally, weights: np.ndarray) -> None:
+    def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
         points, factors = self.array, weights.astype("f4")
         scores = by_blocks(lambda part: factors * model.scores(points[part]), len(points))
-        tally.add_scores(self.placement, scores)
+        total.add_scores(self.placement, scores)

@@ -1,8 +1,9 @@
 """What is to be predicted: real values on some rows, and which of them are held out together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,7 @@ class Problem:
     seed: int
     # The problem with all the labels, if this one has only a sample of them.
     whole: "Problem | None" = None
-    # Work that several candidates need.
-    shared: dict = field(default_factory=dict, init=False)
+    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -45,6 +45,11 @@ class Problem:
     @property
     def can_refit_classes(self) -> bool:
         return self.has_classes and self.holdout.can_judge
+
+    @property
+    def has_lone_labels(self) -> bool:
+        """Whether most labels are their class's only one, so that they cannot be held out."""
+        return self.has_classes and not self.holdout.can_judge
 
     @cached_property
     def strata(self) -> np.ndarray:
@@ -66,6 +71,12 @@ class Problem:
         for block in self.blocks:
             numbers[block] = block[0]
         return numbers
+
+    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """`compute()`, which several candidates need."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
 
     def alone_in(self, components: np.ndarray) -> np.ndarray:
         """Marks the labels whose components hold no label once they are held out."""

@@ -1,4 +1,4 @@
-"""Kernel ridge regression, with the exact scores of any set of labels that is held out.
+"""RidgeKernel ridge regression, with the exact scores of any set of labels that is held out.
 
 With C = (K + νI)⁻¹ and α = CY, the scores of a set g without its labels are Y_g − (C_gg)⁻¹α_g.
 """
@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import LinAlgError, blas, lapack
 
-from labelgraph.select.kernels import Kernel
+from labelgraph.select.kernels import RidgeKernel
 from labelgraph.select.problem import Problem
 
 
@@ -122,7 +122,7 @@ class OnFeatures(Ridge):
         return misfit + white @ _solved(rest, white.T @ misfit)
 
 
-def ridges(kernel: Kernel, noises: Iterable[float], problem: Problem) -> Iterator[Ridge]:
+def ridges(kernel: RidgeKernel, noises: Iterable[float], problem: Problem) -> Iterator[Ridge]:
     """The regression under each noise."""
     features = kernel.features
     if features is None or features.shape[1] >= len(features):

@@ -41,7 +41,7 @@ class Selection:
         return self.ensemble.on_new_rows(table, placed), placed[base]
 
 
-def with_stand_ins(views: Views, labels: Labels) -> Labels:
+def with_pseudo_labels(views: Views, labels: Labels) -> Labels:
     """What the candidates learn from: the labels, and any rows that descriptions pick."""
     return labels if views.guesses is None else views.guesses.beside(labels)
 

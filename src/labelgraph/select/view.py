@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from labelgraph.select.axes import by_blocks, on_axes, unit_rows
 from labelgraph.select.basis import Basis, lazy_step
 from labelgraph.select.points import KEPT_VALUES, OwnPoints, Points
 
-# The usual count of neighbours.
-NARROW = 10
 # Points keep all columns of a table of up to so many, and so many values.
 _WHOLE_COLUMNS, _WHOLE_VALUES = 512, 2**24
 # Otherwise they lie on the leading axes. Twice the most gained nothing on images and embeddings.
@@ -26,32 +23,18 @@ FEWEST_AXES, MOST_AXES = 32, 128
 _SHARED_AXES = 90
 
 
-class Effort(NamedTuple):
-    # A table of at most so many rows gets graphs on every view, with these counts of neighbours.
-    thorough_rows: int
-    neighbor_counts: tuple[int, ...]
-    # A metric is learned on so many folds, for at most so many columns.
-    learning_folds: int
-    learning_columns: int
-
-
-EFFORTS = {
-    "low": Effort(0, (NARROW,), 0, 0),
-    "medium": Effort(8000, (NARROW, 30), 4, 256),
-    "high": Effort(200_000, (NARROW, 5, 30), 8, 2000),
-}
-
-
 @dataclass(eq=False)
 class View:
-    """`prior` is the share of the blend that it is expected to earn, beside the other views."""
-
     name: str
-    prior: float
+    # The rows as kernels compare them.
     points: Points | None = None
     bases: list[Basis] = field(default_factory=list)
     # Gives the points on so many axes, averaged along the edges of this basis.
     smoothed: tuple[Callable[[int], np.ndarray], Basis] | None = None
+    # The table's own columns, for models that learn from the labelled rows alone.
+    columns: OwnPoints | None = None
+    # The same with the numbers as they were given, if the encoder has compressed any.
+    uncompressed: OwnPoints | None = None
 
 
 def count_axes(n_rows: int) -> int:

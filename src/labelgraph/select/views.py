@@ -11,31 +11,19 @@ from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import ByFeatures, Placement
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
 from labelgraph.graph.space import Space
-from labelgraph.select import metrics
+from labelgraph.select import kinds, metrics, network
 from labelgraph.select.axes import MANY_COLUMNS, sample_of, unit_rows
 from labelgraph.select.basis import Basis
+from labelgraph.select.catalog import LIKELIEST_FACTOR, VIEWS
 from labelgraph.select.descriptions import Guesses
-from labelgraph.select.network import EDGES, FEATURES, Network, place_view
+from labelgraph.select.kinds import EFFORTS, NARROW, Columns, Counts, Kind, Source
+from labelgraph.select.models import Uncompress
 from labelgraph.select.points import OwnPoints
-from labelgraph.select.straightening import Straightening
-from labelgraph.select.view import (
-    EFFORTS,
-    NARROW,
-    Effort,
-    View,
-    averaged,
-    graphs_under,
-    leading_directions,
-    points_under,
-)
+from labelgraph.select.view import View, averaged, graphs_under, leading_directions, points_under
 from labelgraph.storage.records import stored
 from labelgraph.tables.descriptions import Descriptions
 from labelgraph.tables.encoding import Encoding
 from labelgraph.trust.new_rows import Unlikeness
-
-GIVEN, COUNTS, PRINCIPAL = "given", "counts", "principal"
-# The likeliest view is expected to earn this much more of the blend than another.
-FIRST_PRIOR = 2
 
 
 @stored("views")
@@ -59,53 +47,51 @@ class Views(Lazy):
     def n_rows(self) -> int:
         return self.given.n if self.table is None else self.table.shape[0]  # type: ignore[union-attr]
 
-    @property
-    def effort(self) -> Effort:
-        return EFFORTS[self.effort_name]
-
-    @property
-    def is_thorough(self) -> bool:
-        return self.n_rows <= self.effort.thorough_rows
-
-    @property
-    def is_weighed(self) -> bool:
-        return self.encoding is not None and self.encoding.is_weighed
-
-    @property
-    def is_network(self) -> bool:
-        """Whether the rows have features that their graph was not built from."""
-        return self.given is not None and self.placement is not self.given.placement
-
     @cached_property
     def sample(self) -> Table:
         assert self.table is not None
         return sample_of(self.table)
 
     @cached_property
-    def plain_metrics(self) -> dict[str, Metric]:
-        return metrics.plain_metrics(self.sample, self.is_weighed)
+    def kind(self) -> Kind:
+        effort = EFFORTS[self.effort_name]
+        if self.table is None:
+            return Kind(Source.EDGES, effort, self.n_rows)
+        source = Source.SEARCH
+        if self.given is not None:
+            source = Source.BUILDER if self.placement is self.given.placement else Source.NETWORK
+        columns = Columns.of(self.sample, self.encoding is not None and self.encoding.is_weighed)
+        counts = Counts.of(self.table, self.sample)
+        return Kind(source, effort, self.n_rows, self.table.shape[1], columns, counts)
+
+    @cached_property
+    def priors(self) -> dict[str, float]:
+        """Those of the views that suit this input. The first view has a graph."""
+        priors = {name: rule.prior for name, rule in VIEWS.items() if rule.when(self.kind)}
+        if self.kind.source is not Source.SEARCH:
+            return priors
+        likeliest, plain = self.kind.likeliest_view, self.kind.columns.plain_view
+        ordered = {likeliest: 0.0, plain: 0.0} | priors
+        ordered[likeliest] *= LIKELIEST_FACTOR
+        return ordered
+
+    @cached_property
+    def fixed(self) -> list[View]:
+        """The views that depend neither on the labels nor on the number of classes."""
+        later = (*network.SPREAD_VIEWS, kinds.LABELS_ONLY, kinds.LEARNED)
+        views = [self._view(name) for name in self.priors if name not in later]
+        return [one for one in views if one is not None]
+
+    def of_width(self, width: int) -> list[View]:
+        """The views for targets of this width, but for the learned one. The first has a graph."""
+        spread = self._network.views(width) if self.kind.source is Source.NETWORK else []
+        return self.fixed + spread + ([] if self.table is None else [self._labels_only])
 
     @cached_property
     def plain_space(self) -> Space:
         """The rows under the likeliest metric that only rescales the columns."""
         assert self.table is not None
-        return next(iter(self.plain_metrics.values())).space(self.table)
-
-    @cached_property
-    def for_models(self) -> OwnPoints | None:
-        if self.table is None:
-            return None
-        return OwnPoints(self.table, metrics.model_metric(self.sample, self.is_weighed))
-
-    @cached_property
-    def straightened(self) -> OwnPoints | None:
-        """Those points with the numbers as they were given, if the encoder has bent any."""
-        points = self.for_models
-        if points is None or points.is_sparse:
-            return None
-        rows = OwnPoints(self.sample, points.metric).at(slice(None))
-        straightening = Straightening.of(self.encoding, points.metric, rows)
-        return replace(points, straightening=straightening) if straightening else None
+        return metrics.plain_metric(self.kind.columns.plain_view, self.sample).space(self.table)
 
     @cached_property
     def guesses(self) -> Guesses | None:
@@ -115,64 +101,46 @@ class Views(Lazy):
             self.descriptions, self.table, self.plain_space.scale, self.fixed[0].bases[0]
         )
 
-    def of_width(self, width: int) -> list[View]:
-        """The views for targets of this width. The first has a graph."""
-        return self.fixed + (self._network.views(width) if self.is_network else [])
+    def _view(self, name: str) -> View | None:
+        if name == network.PLACE:
+            return network.place_view(self._given_basis, self.table)
+        if self.kind.source is Source.BUILDER:
+            assert isinstance(self.placement, ByFeatures)
+            return self._under(name, self.placement.metric, [self._given_basis])
+        if name in (kinds.GIVEN, network.EDGES):
+            return View(name, bases=[self._given_basis])
+        metric = self._metric(name)
+        return None if metric is None else self._under(name, metric, self._searched(name, metric))
 
-    @cached_property
-    def fixed(self) -> list[View]:
-        if self.given is None:
-            return [
-                self.under(name, metric, FIRST_PRIOR if at == 0 else 1, is_needed=at == 0)
-                for at, (name, metric) in enumerate(self._metrics().items())
-            ]
-        assert self.placement is not None
-        basis = Basis(self.given, self.placement)
-        if self.is_network:
-            name, metric = next(iter(self._metrics().items()))
-            if name != COUNTS and metrics.looks_like_counts(self.table, self.sample):
-                metric = metrics.words_metric(self.sample)
-            alone = self.under(FEATURES, metric, 0.7, is_needed=False)
-            return [View(EDGES, 0.5, bases=[basis]), alone, place_view(basis, self.table)]
-        if isinstance(self.placement, ByFeatures):
-            return [self.view_of(GIVEN, FIRST_PRIOR, self.placement.metric, [basis])]
-        return [View(GIVEN, FIRST_PRIOR, bases=[basis]), place_view(basis, None)]
+    def _metric(self, name: str) -> Metric | None:
+        if name == network.FEATURES:
+            if self.kind.counts is Counts.BOUNDED:
+                return metrics.words_metric(self.sample)
+            return self._metric(self.kind.likeliest_view)
+        if name == kinds.COUNTS:
+            return metrics.counts_metric(self.sample)
+        if name == kinds.PRINCIPAL:
+            plain = metrics.plain_metric(self.kind.columns.plain_view, self.sample)
+            return metrics.principal_metric(self.sample, plain)
+        return metrics.plain_metric(name, self.sample)
 
-    @cached_property
-    def _network(self) -> Network:
-        edges, alone, _ = self.fixed
-        assert isinstance(alone.points, OwnPoints)
-        return Network(edges.bases[0], alone.points, self.sample)
-
-    def _metrics(self) -> dict[str, Metric]:
-        """The likeliest is first."""
-        found, sample = dict(self.plain_metrics), self.sample
-        if self.is_thorough and self.given is None:
-            principal = metrics.principal_metric(sample, next(iter(found.values())))
-            found |= {PRINCIPAL: principal} if principal else {}
-        if metrics.looks_like_counts(self.table, sample):
-            if metrics.has_long_tail(sample):
-                return {COUNTS: metrics.counts_metric(sample)} | found
-            found |= {COUNTS: metrics.counts_metric(sample)} if self.given is None else {}
-        return found
-
-    def under(self, name: str, metric: Metric, prior: float, is_needed: bool) -> View:
-        """It gets graphs if it `is_needed`, or if they are cheap."""
+    def _searched(self, name: str, metric: Metric) -> list[Basis]:
+        """A view gets graphs if it is the first, or if they are cheap."""
         assert self.table is not None
-        is_cheap = self.is_thorough and (metric.axes is not None or not self.plain_space.is_wide)
-        if name not in self.graphs and (is_needed or is_cheap):
-            counts = self.effort.neighbor_counts if self.is_thorough else (NARROW,)
+        kind, is_first = self.kind, name == next(iter(self.priors))
+        is_cheap = kind.is_small and (metric.axes is not None or not self.plain_space.is_wide)
+        if name not in self.graphs and (is_first or is_cheap):
+            counts = kind.effort.neighbor_counts if kind.is_small else (NARROW,)
             self.graphs[name] = graphs_under(metric, self.table, counts, self.seed)
         graphs = self.graphs.get(name, [])
-        bases = [Basis(one, one.placement, one.placement.n_neighbors) for one in graphs]
-        return self.view_of(name, prior, metric, bases)
+        return [Basis(one, one.placement, one.placement.n_neighbors) for one in graphs]
 
-    def view_of(self, name: str, prior: float, metric: Metric, bases: list[Basis]) -> View:
+    def _under(self, name: str, metric: Metric, bases: list[Basis]) -> View:
         table, sample = self.table, self.sample
         assert table is not None
         placement = bases[0].placement if bases else None
         axes = placement.index.principal_axes() if isinstance(placement, ByFeatures) else None
-        view = View(name, prior, points := points_under(metric, table, sample, axes), bases)
+        view = View(name, points := points_under(metric, table, sample, axes), bases)
 
         def smoothed(count: int) -> np.ndarray:
             rows = leading_directions(points, sample, count)
@@ -180,4 +148,28 @@ class Views(Lazy):
 
         if bases and table.shape[1] >= MANY_COLUMNS:
             view.smoothed = cache(smoothed), bases[0]
+        return view
+
+    @cached_property
+    def _given_basis(self) -> Basis:
+        assert self.given is not None
+        assert self.placement is not None
+        return Basis(self.given, self.placement)
+
+    @cached_property
+    def _network(self) -> network.Network:
+        features = next(one.points for one in self.fixed if one.name == network.FEATURES)
+        assert isinstance(features, OwnPoints)
+        return network.Network(self._given_basis, features, self.sample)
+
+    @cached_property
+    def _labels_only(self) -> View:
+        assert self.table is not None
+        is_mixed = self.kind.columns is Columns.MIXED
+        points = OwnPoints(self.table, metrics.model_metric(self.sample, is_mixed))
+        view = View(kinds.LABELS_ONLY, columns=points)
+        if self.encoding and is_mixed and not points.is_sparse:
+            rows = replace(points, table=self.sample).at(slice(None))
+            if uncompress := Uncompress.of(self.encoding, points.metric, rows):
+                view.uncompressed = replace(points, uncompress=uncompress)
         return view

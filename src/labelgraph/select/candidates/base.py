@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from labelgraph._core.validation import Table
+from labelgraph.graph.metric import LearnedMetric
 from labelgraph.select.models import Model
-from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
-from labelgraph.select.tally import Tally
-
-# The view of the candidates that use no graph, and no unlabelled row.
-LABELS_ONLY = "labels only"
+from labelgraph.select.view import View
+from labelgraph.select.votes import ScoreSum
 
 
 class Name(NamedTuple):
@@ -27,35 +25,38 @@ class Name(NamedTuple):
 @dataclass(eq=False)
 class Candidate:
     name: Name
-    # The share of the blend that it is expected to earn before any label has judged it. These were
-    # set on other draws of labels than the docs report, over tables, text, cells and networks.
-    prior: float
     # Each label's scores from a fit without it, or without those that are held out with it.
     held_out: np.ndarray
-    # Adds its scores on all rows to a tally, with a weight for each column.
-    vote: Callable[[Tally, np.ndarray], None]
+    # Adds its scores on all rows to a sum, with a weight for each column.
+    vote: Callable[[ScoreSum, np.ndarray], None]
     # Whether it has nothing to say of a row that its graph joins to no label.
     needs_a_path: bool = False
+    # Its prior within its family. `catalog` multiplies in those of the family and the view.
+    prior: float = 1
+    family: str = ""
+    # The metric that was learned for it, if any.
+    learned: LearnedMetric | None = None
 
     def __post_init__(self) -> None:
-        self.held_out = self.held_out.astype(np.float32)
+        self.held_out = self.held_out.astype(np.float32, copy=False)
 
 
 def refitted(
     method: str,
-    prior: float,
     train: Callable[[Table, np.ndarray, int], Model],
-    points: Points,
+    view: View,
     problem: Problem,
 ) -> Candidate:
     """A model of the classes with no closed form for its folds: `train(rows, codes, width)`."""
+    points = view.columns
+    assert points is not None
     rows = points.at(problem.rows)
 
     def fit(kept: np.ndarray | slice) -> Model:
         return train(rows[kept], problem.strata[kept], problem.width)
 
-    def vote(tally: Tally, weights: np.ndarray) -> None:
-        points.vote(fit(slice(None)), tally, weights)
+    def vote(total: ScoreSum, weights: np.ndarray) -> None:
+        points.vote(fit(slice(None)), total, weights)
 
     held_out = problem.by_refits(lambda kept, fold: fit(kept).scores(rows[fold]))
-    return Candidate(Name(LABELS_ONLY, 0, method), prior, held_out, vote)
+    return Candidate(Name(view.name, 0, method), held_out, vote)

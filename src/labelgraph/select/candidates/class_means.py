@@ -15,12 +15,12 @@ import scipy.sparse as sp
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
-from labelgraph.select.candidates.kernel_ridge import SMOOTH
-from labelgraph.select.candidates.poisson import solved
+from labelgraph.select.candidates.spreading import poisson_scores
+from labelgraph.select.kernels import SMOOTH
 from labelgraph.select.models import LEAST_EXPONENT, lowered, squashed
 from labelgraph.select.problem import Problem
-from labelgraph.select.tally import Tally
 from labelgraph.select.view import FEWEST_AXES, View, count_axes
+from labelgraph.select.votes import ScoreSum
 
 # The figures of this file were tuned on sentence embeddings, images and tables at 1 and 5 labels a
 # class, on other classes and draws than those that the docs report.
@@ -86,7 +86,7 @@ class Mixture:
         )
         self.design = np.hstack([vectors, _START_POINTS * self.points, ones], dtype="f4")
         self.poisson = (
-            None if problem.holdout.can_judge else _POISSON_START * solved(basis, problem)
+            None if problem.holdout.can_judge else _POISSON_START * poisson_scores(basis, problem)
         )
 
     def fit(self, kept: np.ndarray) -> Fitted:
@@ -132,9 +132,8 @@ class Mixture:
         )
 
 
-def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
-    if view.smoothed is None or not problem.has_classes:
-        return
+def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
+    assert view.smoothed is not None
     make, basis = view.smoothed
     points = make(int(np.clip(problem.width, FEWEST_AXES, count_axes(basis.graph.n))))
     mixture = Mixture(points, basis, problem)
@@ -152,16 +151,14 @@ def class_mixture(view: View, problem: Problem) -> Iterator[Candidate]:
 
         return by_blocks(of_block, len(points))
 
-    def vote(tally: Tally, weights: np.ndarray) -> None:
+    def vote(total: ScoreSum, weights: np.ndarray) -> None:
         fit, has_others = mixture.fit(np.arange(len(problem))), len(mixture.rows) < len(points)
         scores = of_any_rows(fit) if has_others else np.empty_like(fit.scores)
         scores[mixture.rows] = fit.scores
         scores *= weights.astype("f4")
-        tally.add_scores(basis.placement, scores)
+        total.add_scores(basis.placement, scores)
 
     held_out = np.zeros(problem.values.shape)
     if problem.holdout.can_judge:
         held_out = problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold])
-    yield Candidate(
-        Name(view.name, basis.n_neighbors, "class means"), 5 * view.prior, held_out, vote
-    )
+    yield Candidate(Name(view.name, basis.n_neighbors, "class means"), held_out, vote)

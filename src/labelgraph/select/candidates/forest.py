@@ -1,4 +1,4 @@
-"""Random forests, for tables in which thresholds on a few columns decide."""
+"""Random forests and extra trees, which are judged out of bag."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,16 +10,13 @@ from sklearn.tree import DecisionTreeRegressor
 from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.select.axes import by_blocks
-from labelgraph.select.candidates.base import LABELS_ONLY, Candidate, Name
+from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.models import Forest
 from labelgraph.select.problem import Problem
-from labelgraph.select.view import MOST_AXES
-from labelgraph.select.views import Views
+from labelgraph.select.view import View
 
 # A label is left out of a third of the trees, and so many votes are steady enough to judge by.
 _TREES = 100
-# Trees need a few labels of each of many classes, or more than they can be given.
-_FEW_TARGETS, _LABELS_PER_TARGET = 30, 10
 # The share of the columns that a split may choose from, for classes and for numbers. It was tuned
 # on the tuning tables of benchmarks/peers/tables.py.
 _SPLIT_SHARES = {True: 0.4, False: 1.0}
@@ -67,19 +64,7 @@ def _grown(rows: Table, problem: Problem, splitter: str) -> tuple[Forest, np.nda
     )
 
 
-def forests(views: Views, problem: Problem) -> Iterator[Candidate]:
-    points = views.for_models
-    if points is None or not problem.holdout.can_judge:
-        return
-    # A large table of many columns is most often of pixels or embeddings, where trees lose.
-    is_table = views.is_weighed or points.table.shape[1] <= MOST_AXES
-    has_enough = problem.width <= max(_FEW_TARGETS, len(problem) / _LABELS_PER_TARGET)
-    if not (has_enough and (is_table or views.is_thorough)):
-        return
-    rows, splitters = points.at(problem.rows), {"random forest": "best"}
-    for method, splitter in (
-        splitters | ({} if problem.has_classes else {"extra trees": "random"})
-    ).items():
-        forest, held_out = _grown(rows, problem, splitter)
-        vote = partial(points.vote, forest)
-        yield Candidate(Name(LABELS_ONLY, 0, method), 4, held_out, vote)
+def trees(method: str, splitter: str, view: View, problem: Problem) -> Iterator[Candidate]:
+    assert view.columns is not None
+    forest, held_out = _grown(view.columns.at(problem.rows), problem, splitter)
+    yield Candidate(Name(view.name, 0, method), held_out, partial(view.columns.vote, forest))

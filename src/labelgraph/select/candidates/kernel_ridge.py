@@ -1,117 +1,115 @@
 """Kernel ridge regression, on a view's graphs and on its points."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
+from labelgraph._core.validation import Table
 from labelgraph.select.basis import Basis
-from labelgraph.select.candidates.base import LABELS_ONLY, Candidate, Name
-from labelgraph.select.candidates.poisson import POISSON_PRIOR
+from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.kernels import (
-    MOST_EXACT,
+    POISSON,
+    SMOOTH,
     GaussianKernel,
     GraphKernel,
-    Kernel,
     LinearKernel,
     Reach,
+    RidgeKernel,
 )
+from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
 from labelgraph.select.ridge import ridges
-from labelgraph.select.tally import Tally
 from labelgraph.select.view import View
-from labelgraph.select.views import Views
+from labelgraph.select.votes import ScoreSum
 
-# The Matérn kernels, as (p, τ): one that reaches along a whole graph, as Poisson learning does, one
-# for clean clusters, and a smooth one for noisy rows.
-POISSON, LONG, SMOOTH = (1, 1e-5), (2, 0.01), (8, 0.3)
-# Each kernel's noises ν, with their priors. Numbers also get those of `_FOR_NUMBERS`.
-_NOISES: dict[object, dict[float, float]] = {
-    LONG: {0.5: 1},
-    SMOOTH: {0.03: 1.5, 0.5: 1.5},
-    "linear": {0.01: 0.3, 1: 0.5},
-    "wide": {0.03: 1},
-    "narrow": {0.3: 1},
-}
-# They reach from exact formulas to mostly noise.
-_FOR_NUMBERS: dict[object, dict[float, float]] = {
-    LONG: {0.01: 1},
-    SMOOTH: {3: 0.5},
-    "linear": {1e-6: 0.5, 0.1: 0.5, 10: 0.5},
-    "wide": {0.001: 1, 0.3: 1},
-    "narrow": {0.01: 1},
-}
-# How far a Gaussian kernel has fallen at the mean squared distance, as a logarithm.
-_SHARPNESS = {"wide": 0.5, "narrow": 2}
+# Influences are those of the smooth kernel's noisier candidate.
+_INFLUENCE_NOISE = 0.5
 
 
-def _fits(
-    kernel: Kernel, kind: object, name: Name, prior: float, problem: Problem
-) -> Iterator[Candidate]:
-    noises = _NOISES[kind] | ({} if problem.has_classes else _FOR_NUMBERS[kind])
-    for noise, ridge in zip(noises, ridges(kernel, noises, problem), strict=True):
+class Noises(NamedTuple):
+    """The noises ν under which a kernel is tried, each with its prior."""
+
+    always: dict[float, float]
+    # Numbers need more, since they range from exact formulas to mostly noise.
+    for_numbers: dict[float, float]
+
+
+def _fits(kernel: RidgeKernel, noises: Noises, name: Name, problem: Problem) -> Iterator[Candidate]:
+    priors = noises.always | ({} if problem.has_classes else noises.for_numbers)
+    for noise, fit in zip(priors, ridges(kernel, priors, problem), strict=True):
         shown = name._replace(method=f"{name.method}, noise {noise:g}")
-        yield _linear_in(kernel, ridge.coefficients, ridge.held_out(), shown, prior * noises[noise])
+        yield _linear_in(kernel, fit.coefficients, fit.held_out(), shown, problem, priors[noise])
 
 
 def _linear_in(
-    kernel: Kernel, coefficients: np.ndarray, held_out: np.ndarray, name: Name, prior: float
+    kernel: RidgeKernel,
+    coefficients: np.ndarray,
+    held_out: np.ndarray,
+    name: Name,
+    problem: Problem,
+    prior: float = 1,
 ) -> Candidate:
-    def vote(tally: Tally, weights: np.ndarray) -> None:
-        tally.add_coefficients(kernel, coefficients * weights)
+    def vote(total: ScoreSum, weights: np.ndarray) -> None:
+        total.add_coefficients(kernel, coefficients * weights)
 
-    return Candidate(name, prior, held_out, vote, isinstance(kernel, GraphKernel))
+    if isinstance(kernel, GraphKernel):
+        held_out[problem.alone_in(kernel.reach.basis.graph.components)] = 0
+    return Candidate(name, held_out, vote, isinstance(kernel, GraphKernel), prior)
 
 
-def _poisson(kernel: Kernel, name: Name, prior: float, problem: Problem) -> Candidate:
+def _graph_kernel(basis: Basis, shape: tuple[int, float], problem: Problem) -> GraphKernel:
+    return GraphKernel(problem.once((Reach, basis), partial(Reach, basis, problem.rows)), *shape)
+
+
+def matern(
+    shape: tuple[int, float], noises: Noises, view: View, problem: Problem
+) -> Iterator[Candidate]:
+    for basis in view.bases:
+        name = Name(view.name, basis.n_neighbors, f"Matern(power={shape[0]}, tau={shape[1]})")
+        yield from _fits(_graph_kernel(basis, shape, problem), noises, name, problem)
+
+
+def poisson(view: View, problem: Problem) -> Iterator[Candidate]:
     """K(Y − mean Y), as in Poisson learning. It is the limit of much noise, with no intercept."""
     is_other = problem.block_of[:, None] != problem.block_of
-    others = kernel.gram * is_other
     means = problem.times_values(is_other / np.maximum(is_other.sum(axis=1, keepdims=True), 1))
-    held_out = problem.times_values(others) - others.sum(axis=1, keepdims=True) * means
-    return _linear_in(kernel, problem.values - problem.values.mean(axis=0), held_out, name, prior)
-
-
-def on_graphs(view: View, problem: Problem) -> Iterator[Candidate]:
+    centered = problem.values - problem.values.mean(axis=0)
     for basis in view.bases:
-        reach, is_alone = Reach(basis, problem.rows), problem.alone_in(basis.graph.components)
-        found: list[Candidate] = []
-        for power, tau in (LONG, SMOOTH):
-            name = Name(view.name, basis.n_neighbors, f"Matern(power={power}, tau={tau})")
-            found += _fits(GraphKernel(reach, power, tau), (power, tau), name, view.prior, problem)
-        if problem.can_refit_classes and len(problem) <= MOST_EXACT:
-            name = name._replace(method="Poisson")
-            found.append(
-                _poisson(GraphKernel(reach, *POISSON), name, POISSON_PRIOR * view.prior, problem)
-            )
-        for candidate in found:
-            candidate.held_out[is_alone] = 0
-            yield candidate
+        kernel = _graph_kernel(basis, POISSON, problem)
+        others = kernel.gram * is_other
+        held_out = problem.times_values(others) - others.sum(axis=1, keepdims=True) * means
+        name = Name(view.name, basis.n_neighbors, "Poisson")
+        yield _linear_in(kernel, centered, held_out, name, problem)
 
 
-def on_points(view: View, problem: Problem) -> Iterator[Candidate]:
-    if view.points is None:
-        return
-    rows = view.points.at(problem.rows)
-    if not sp.issparse(rows) or len(problem) <= MOST_EXACT:
-        name = Name(view.name, 0, "ridge")
-        yield from _fits(LinearKernel(view.points, rows), "linear", name, view.prior, problem)
-    for kind, sharpness in _SHARPNESS.items():
-        kernel = GaussianKernel(view.points, rows, problem, sharpness)
-        yield from _fits(
-            kernel, kind, Name(view.name, 0, f"{kind} kernel ridge"), view.prior, problem
-        )
+def _labelled(points: Points | None, problem: Problem) -> tuple[Points, Table]:
+    assert points is not None
+    return points, points.at(problem.rows)
 
 
-def on_straight_numbers(views: Views, problem: Problem) -> Iterator[Candidate]:
-    if not problem.has_classes and (points := views.straightened):
-        name = Name(LABELS_ONLY, 0, "ridge on the numbers as given")
-        yield from _fits(LinearKernel(points, points.at(problem.rows)), "linear", name, 2, problem)
+def ridge(noises: Noises, view: View, problem: Problem) -> Iterator[Candidate]:
+    kernel = LinearKernel(*_labelled(view.points, problem))
+    return _fits(kernel, noises, Name(view.name, 0, "ridge"), problem)
+
+
+def ridge_on_uncompressed(noises: Noises, view: View, problem: Problem) -> Iterator[Candidate]:
+    kernel = LinearKernel(*_labelled(view.uncompressed, problem))
+    return _fits(kernel, noises, Name(view.name, 0, "ridge on the numbers as given"), problem)
+
+
+def gaussian(
+    width: str, decay: float, noises: Noises, view: View, problem: Problem
+) -> Iterator[Candidate]:
+    """`width` is a word for how slowly the kernel falls."""
+    kernel = GaussianKernel(*_labelled(view.points, problem), problem, decay)
+    return _fits(kernel, noises, Name(view.name, 0, f"{width} kernel ridge"), problem)
 
 
 def influences(basis: Basis, problem: Problem, row: int) -> np.ndarray:
     """Each label's part in a row's scores under the smooth kernel: its kernel row times C."""
-    kernel = GraphKernel(Reach(basis, problem.rows), *SMOOTH)
-    (ridge,) = ridges(kernel, [max(_NOISES[SMOOTH])], problem)
+    kernel = _graph_kernel(basis, SMOOTH, problem)
+    (fit,) = ridges(kernel, [_INFLUENCE_NOISE], problem)
     is_joined = basis.graph.components[problem.rows] == basis.graph.components[row]
-    return ridge.times_inverse(kernel.row(row)[:, None])[:, 0] * is_joined.any()
+    return fit.times_inverse(kernel.row(row)[:, None])[:, 0] * is_joined.any()

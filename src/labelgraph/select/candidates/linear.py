@@ -1,26 +1,48 @@
-"""Logistic regression where ridge regression falls short: on mixed tables, and on much text."""
+"""Linear models of the classes, which are refitted on each fold."""
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse as sp
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from labelgraph.select.candidates.base import Candidate, refitted
-from labelgraph.select.kernels import MOST_EXACT
 from labelgraph.select.models import Linear
 from labelgraph.select.problem import Problem
-from labelgraph.select.views import Views
+from labelgraph.select.view import View
 
 # The L1 penalty was tuned on the tuning tables of benchmarks/peers/tables.py. So many steps settle
 # the predictions.
 _L1_PENALTY, _L1_STEPS = 2, 100
 # At length 1, scikit-learn's default penalty would flatten every model of sparse rows.
 _INVERSE_PENALTY = 100
-_PRIOR = 8
+
+
+def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, divisor: float) -> Linear:
+    count, width = rows.shape
+    counts = np.bincount(codes, minlength=n_classes)
+    members = sp.csr_array((np.ones(count), (codes, np.arange(count))), (n_classes, count))
+    means = members @ rows / np.maximum(counts, 1)[:, None]
+    within = rows - means[codes]
+    covariance = within.T @ within / count
+    level, total = max(covariance.trace() / width, 1e-6), np.sum(covariance**2)
+    # Ledoit and Wolf (2004): the estimate's own variance, over its distance from a sphere.
+    noise = (np.mean(np.sum(within**2, axis=1) ** 2) - total) / count
+    share = np.clip(noise / max(total - width * level**2, noise, 1e-300) / divisor, 1e-7, 1)
+    covariance = (1 - share) * covariance + share * level * np.eye(width)
+    weights = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T)
+    prior = np.where(counts > 0, np.log(np.maximum(counts, 1)), -1e9)
+    return Linear(weights, prior - (means.T * weights).sum(axis=0) / 2, is_squashed=True)
+
+
+def discriminant(suffix: str, divisor: float, view: View, problem: Problem) -> Iterator[Candidate]:
+    """Linear discriminant analysis, with Ledoit and Wolf's shrinkage over the `divisor`."""
+    yield refitted(f"discriminant{suffix}", partial(_discriminant, divisor=divisor), view, problem)
 
 
 def _with_few_columns(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> Linear:
@@ -61,11 +83,6 @@ def _on_sparse_rows(rows: sp.csr_array, codes: np.ndarray, n_classes: int) -> Li
     return Linear(places @ sp.csr_array(weights), intercept, is_squashed=True)
 
 
-def logistic_regression(views: Views, problem: Problem) -> Iterator[Candidate]:
-    points = views.for_models
-    if points is None or not problem.can_refit_classes:
-        return
-    if points.is_sparse and len(problem) > MOST_EXACT:
-        yield refitted("logistic regression", _PRIOR, _on_sparse_rows, points, problem)
-    elif views.is_weighed and not points.is_sparse:
-        yield refitted("logistic regression", _PRIOR, _with_few_columns, points, problem)
+def logistic_regression(view: View, problem: Problem) -> Iterator[Candidate]:
+    train = _on_sparse_rows if view.columns and view.columns.is_sparse else _with_few_columns
+    yield refitted("logistic regression", train, view, problem)

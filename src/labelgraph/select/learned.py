@@ -1,0 +1,87 @@
+"""Kernels on a metric that RobustHL learns. A label is scored on a metric that never saw it."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.labels import Labels
+from labelgraph._core.progress import track
+from labelgraph._core.validation import Table
+from labelgraph.graph.metric import LearnedMetric, Metric
+from labelgraph.graph.space import Space
+from labelgraph.learning.learner import feature_importances
+from labelgraph.learning.robust import default_optimizer
+from labelgraph.select.axes import sample_of
+from labelgraph.select.basis import Basis
+from labelgraph.select.candidates.base import Candidate
+from labelgraph.select.catalog import MOST_LEARNING_LABELS, candidates_on
+from labelgraph.select.kinds import LEARNED, NARROW, STANDARDIZED
+from labelgraph.select.metrics import plain_metric
+from labelgraph.select.problem import Problem
+from labelgraph.select.view import View, graphs_under, points_under
+from labelgraph.select.views import Views
+from labelgraph.select.votes import ScoreSum
+from labelgraph.storage.checkpoint import within
+
+# A metric is learned beside a sample of so many unlabelled rows, which bounds its time.
+_UNLABELLED_ROWS = 1500
+# The rounds and the L-BFGS steps of each, as in `RobustHL`.
+_ROUNDS, _STEPS = 4, 6
+# Rounds stop once one gains less than this share. Removing noise columns gains far more.
+_LEAST_GAIN = 0.04
+
+
+def _kernels(metric: Metric, table: Table, views: Views, problem: Problem) -> list[Candidate]:
+    (graph,) = graphs_under(metric, table, (NARROW,), problem.seed)
+    basis = Basis(graph, graph.placement, graph.placement.n_neighbors)
+    view = View(LEARNED, points_under(metric, table, sample_of(table)), [basis])
+    # A copy of the problem, so that what the candidates share is freed with them.
+    return list(candidates_on(view, views.priors[LEARNED], views.kind, replace(problem)))
+
+
+def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
+    """Each fold is judged on a sample of the rows. All rows are searched only for a vote."""
+    assert views.table is not None
+    table, rng = views.table, np.random.default_rng(problem.seed)
+    others = np.delete(np.arange(views.n_rows), (problem.whole or problem).rows)
+    others = rng.choice(others, min(len(others), _UNLABELLED_ROWS), replace=False)
+    # Ordered by content, so that the sums of the gradient do not depend on the order of the rows.
+    others = others[np.argsort(Space.of(table).subset(others).keys())] if len(others) else others
+    sample = table[np.concatenate([problem.rows, others])]
+    on_sample = replace(problem, rows=np.arange(len(problem)), whole=None)
+    plain = STANDARDIZED if STANDARDIZED in views.priors else views.kind.columns.plain_view
+    start = plain_metric(plain, views.sample)
+    scales, history, held_out = [], [], []
+    folds = problem.holdout.dealt(views.kind.effort.learning_folds, rng)
+    for number, fold in enumerate(track(folds, "learning the metric"), 1):
+        rest = on_sample.take(np.delete(on_sample.rows, fold))
+        rest = rest.take(rest.sample(MOST_LEARNING_LABELS))
+        rows = np.concatenate(
+            [rest.rows, fold[:MOST_LEARNING_LABELS], np.arange(len(problem), sample.shape[0])]
+        )
+        codes = np.pad(rest.strata, (0, len(rows) - len(rest)), constant_values=-1)
+        groups = np.arange(len(rows)) + len(problem)
+        groups[: len(rest)] = rest.holdout.units
+        labels = Labels(np.arange(problem.width), codes, groups)
+        learner = default_optimizer(start.space(sample[rows]), labels, problem.seed)
+        with within(f"metric-{number}", partial(list, [codes])):
+            scales.append(learner.metric(learner.minimize(_ROUNDS, _STEPS, _LEAST_GAIN))[0])
+        history += [{"fold": number} | step for step in learner.history]
+        judged = _kernels(Metric(start.kind, scales[-1]), sample, views, on_sample)
+        held_out.append([one.held_out[fold] for one in judged])
+    metric = Metric(start.kind, np.exp(np.log(scales).mean(axis=0)))
+    final = cache(lambda: _kernels(metric, table, views, problem))
+
+    def vote(at: int, total: ScoreSum, weights: np.ndarray) -> None:
+        final()[at].vote(total, weights)
+
+    order = np.argsort(np.concatenate(folds))
+    shown = LearnedMetric(
+        None, feature_importances(metric.space(views.sample)), pd.DataFrame(history)
+    )
+    return [
+        replace(one, held_out=np.concatenate(parts)[order], vote=partial(vote, at), learned=shown)
+        for at, (one, *parts) in enumerate(zip(judged, *held_out, strict=True))
+    ]

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import labelgraph as lg
+from labelgraph.cli.main import run
 from labelgraph.storage.schema import RECORDS
 
 FIXTURES = Path(__file__).parent / "format_3"
@@ -50,6 +51,44 @@ def test_a_checkpoint_resumes(tmp_path, capsys):
     model = lg.GraphClassifier(verbose=1).fit(X, y, checkpoint=folder)
     assert "resumed" in capsys.readouterr().err
     assert_allclose(model.scores_, lg.GraphClassifier().fit(X, y).scores_, atol=0.02)
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command among the files that the commands of format 3 wrote, and reads its output."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "commands", tmp_path / "commands"))
+
+    def call(line):
+        assert run([*line.split(), "--output", "now.csv"]) == 0
+        return pd.read_csv("now.csv"), capsys.readouterr().err
+
+    return call
+
+
+@pytest.mark.parametrize("name", ["model", "small"])
+def test_a_commands_model_predicts_as_it_did(name, command):
+    now, before = command(f"predict {name}.lgz new.csv")[0], pd.read_csv(f"{name}.csv")
+    assert now[["id", "prediction"]].equals(before[["id", "prediction"]])
+    assert_allclose(now["confidence"], before["confidence"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "update model.lgz table.csv",
+        "fit table.csv --id id --label team --set effort=low --checkpoint checkpoint",
+    ],
+)
+def test_a_commands_model_updates_and_its_checkpoint_resumes(line, command):
+    now, log = command(line)
+    assert np.mean(now["prediction"] == pd.read_csv("fitted.csv")["prediction"]) > 0.95
+    assert "resumed" in log or line.startswith("update")
+
+
+def test_a_sweep_keeps_its_runs(command):
+    now, log = command("sweep grid.toml table.csv --id id --label team --checkpoint sweep")
+    assert "0 of 2 runs to do" in log
+    assert_allclose(now["accuracy"], pd.read_csv("runs.csv")["accuracy"])
 
 
 def test_every_kind_of_record_is_in_a_frozen_file():

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
 
 from labelgraph._core.labels import Labels
 from labelgraph._core.targets import Targets
@@ -20,10 +18,9 @@ from labelgraph.inference.gate import Gate
 from labelgraph.inference.method import Task
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select import engine
-from labelgraph.select.axes import by_blocks
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.kernel_ridge import influences
-from labelgraph.select.models import lowered
+from labelgraph.select.probabilities import as_shares, factors_for, less_sure, matching_temperature
 from labelgraph.select.problem import Problem
 from labelgraph.select.selection import Selection, as_sampled, with_pseudo_labels
 from labelgraph.select.view import graphs_under
@@ -32,62 +29,16 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 from labelgraph.trust.acceptance import Bar, within_target
 from labelgraph.trust.arrivals import Arrivals
+from labelgraph.trust.estimate import Judging, confidences, estimated
 from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness, sample_of
 from labelgraph.trust.novelty import RAMP, Lengths, Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Reliability
 
-# A class that is this far behind has no chance, and float32 still holds its odds.
-_LEAST_LOG_ODDS = -80
 # More labels than this would narrow the interval by less than a point.
 _MOST_JUDGES = 5000
-# Shares are matched on about so many rows, which gives each to within half a point.
-_PRIOR_ROWS, _PRIOR_STEPS = 20_000, 100
-# A given share may outweigh the evidence by this factor, but no more.
-_MOST_FACTOR = 1e4
 # With fewer unlabelled rows than this, the held-out labels show better what new rows will be like.
 _TYPICAL_ROWS = 100
-# The share of its confidence that the farthest row keeps. It is above 0, so the prediction stays.
-_LEAST_TRUST = 0.25
-# The same for a row that says nothing.
-_TRUST_WHEN_EMPTY = 0.01
-# The range of new rows' temperature.
-_TEMPERATURES = 0.25, 4
 _SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
-
-
-def as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
-    def of_block(part: slice) -> np.ndarray:
-        odds = lowered(scores[part].astype("f4"), _LEAST_LOG_ODDS)
-        odds = np.exp(odds, out=odds).astype(float)
-        odds = odds if factors is None else odds * factors
-        odds /= odds @ np.ones((odds.shape[1], 1))
-        return odds
-
-    return by_blocks(of_block, len(scores), float)
-
-
-def _factors_for(prior: np.ndarray, scores: np.ndarray, labels: Labels) -> np.ndarray:
-    """What to multiply each class by, so that the unlabelled rows have these shares on average."""
-    rows = np.flatnonzero(labels.unlabeled) if labels.unlabeled.any() else labels.indices
-    sample = softmax(scores[rows[:: 1 + len(rows) // _PRIOR_ROWS]], axis=1) + 1e-12
-    factors = np.ones(len(prior))
-    for _ in range(_PRIOR_STEPS):
-        factors = prior / (1 / (sample @ factors) @ sample)
-        factors = np.maximum(factors / factors.max(), 1 / _MOST_FACTOR)
-    return factors
-
-
-def confidences(labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Those of the unlabelled rows or, if there is none, of the held-out labels."""
-    return largest(scores)[labels.unlabeled] if labels.unlabeled.any() else held_out.max(axis=1)
-
-
-def estimated(
-    reliability: Reliability, labels: Labels, confidence: np.ndarray, scores: np.ndarray
-) -> tuple[float, tuple[float, float]]:
-    estimate, (low, high) = reliability.estimate(confidence)
-    # No label vouches for the rows of a class that has only a description.
-    return estimate, (low * float(1 - scores[:, labels.counts == 0].sum() / len(scores)), high)
 
 
 def novelty_of(
@@ -97,22 +48,6 @@ def novelty_of(
         walks = Lengths.of(graph.walk, labels)
     nearest = graph.nearest if isinstance(graph, NeighborGraph) else None
     return Novelty.of(walks, labels, scores, nearest)
-
-
-@stored("judging")
-@dataclass(eq=False)
-class Judging:
-    """The labels that judged the blend, by position, and the group of every label."""
-
-    judges: np.ndarray
-    units: np.ndarray
-    is_random: bool
-
-    def reliability(self, labels: Labels, held_out: np.ndarray, scores: np.ndarray) -> Reliability:
-        rows = labels.unlabeled if labels.unlabeled.any() else ~labels.unlabeled
-        shares, usual = rows @ scores, confidences(labels, held_out, scores).mean()
-        judges = Labels(labels.classes, labels.given, self.units).take(self.judges)
-        return Reliability.of(judges, held_out[self.judges], shares, usual, self.is_random)
 
 
 @stored("class_fit")
@@ -153,7 +88,7 @@ class ClassFit(Fit):
         walks = Lengths.of(views.fixed[0].bases[0].graph.walk, taught)
         found = engine.run(views, problem)
         graph, placement = found.base.graph, found.base.placement
-        factors = None if given.prior is None else _factors_for(given.prior, found.scores, labels)
+        factors = None if given.prior is None else factors_for(given.prior, found.scores, labels)
         scores, held_out = (as_shares(one, factors) for one in (found.scores, found.held_out))
         # Pseudo-labels are guesses, so they have no part in the estimate.
         is_label = ~labels.unlabeled[taught.indices]
@@ -237,10 +172,7 @@ class ClassFit(Fit):
     def _tempered(
         self, blended: np.ndarray, closeness: np.ndarray, lacks: Any, reached: np.ndarray
     ) -> np.ndarray:
-        trust = _LEAST_TRUST + (1 - _LEAST_TRUST) * closeness
-        trust = (trust * np.maximum(1 - lacks, _TRUST_WHEN_EMPTY))[:, None]
-        distributions = trust * blended
-        distributions += (1 - trust) / blended.shape[1]
+        distributions = less_sure(blended, closeness, lacks)
         if self.fallback is not None:
             distributions[~reached] = self.fallback
         return distributions
@@ -353,12 +285,7 @@ class ClassFit(Fit):
             return 1.0
         rows = rows[sample_of(len(rows))]
         scores = self.selection.on_new_rows(self.features[rows], self.placement, rows)[0]
-        offsets = 0 if self.class_factors is None else np.log(self.class_factors)
-
-        def loss(temperature: float) -> float:
-            return -np.sum(self.scores[rows] * log_softmax(scores / temperature + offsets, axis=1))
-
-        return float(minimize_scalar(loss, bounds=_TEMPERATURES, options={"xatol": 1e-6}).x)
+        return matching_temperature(scores, self.class_factors, self.scores[rows])
 
     def blended(self, scores: np.ndarray, batch: Batch) -> np.ndarray:
         """New rows' distributions from the blend's scores, before any loses confidence."""
@@ -389,15 +316,15 @@ class ClassFit(Fit):
         """Whether rows pass the bar that the fit sets for this accuracy."""
         if not self.is_judged:
             return np.zeros(len(distributions), bool)
-        is_open = self.labels.unlabeled
-        typical = self.distributions[is_open]
-        may_accept = self._may_accept(typical, self.novelty_scores[is_open])
+        typical, is_typical = self.distributions, self.labels.unlabeled
+        is_open = is_typical & self._may_accept(typical, self.novelty_scores)
         if self._added is not None:
-            may_accept &= ~self._added.is_doubtful[is_open]
-        if are_new and np.count_nonzero(may_accept) < _TYPICAL_ROWS:
-            typical = np.vstack([typical, self.held_out])
-            may_accept = np.pad(may_accept, (0, len(self.held_out)), constant_values=True)
-        return Bar.of(self.reliability, typical, may_accept, accept).passes(distributions)
+            is_open &= ~self._added.is_doubtful
+        if are_new and np.count_nonzero(is_open) < _TYPICAL_ROWS:
+            typical = np.vstack([typical[is_open], self.held_out])
+            is_typical = is_open = np.ones(len(typical), bool)
+        bar = Bar.of(self.reliability, typical, is_open, is_typical @ typical, accept)
+        return bar.passes(distributions)
 
     def results(self, rows: NewRows | None, accept: float) -> pd.DataFrame:
         if rows is None:

@@ -20,14 +20,19 @@ class Bar:
 
     @classmethod
     def of(
-        cls, reliability: Reliability, distributions: np.ndarray, is_open: np.ndarray, target: float
+        cls,
+        reliability: Reliability,
+        distributions: np.ndarray,
+        is_open: np.ndarray,
+        sizes: np.ndarray,
+        target: float,
     ) -> "Bar":
-        """From typical rows, of which only those that are `is_open` may be accepted."""
+        """From the rows that may be accepted, and each class's expected count of rows."""
         confidence, predicted = largest(distributions), distributions.argmax(axis=1)
         least = reliability.bar(confidence[is_open], target)
         passes = is_open & (confidence >= least)
         own = np.bincount(predicted[passes], confidence[passes], distributions.shape[1])
-        allowed = _MOST_SWALLOWED * distributions.sum(axis=0)
+        allowed = _MOST_SWALLOWED * sizes
         caps = np.full(len(allowed), np.inf)
         for code in np.flatnonzero(passes @ distributions - own > allowed):
             chances = np.sort(distributions[passes & (predicted != code), code])

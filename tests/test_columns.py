@@ -8,6 +8,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
@@ -260,3 +261,98 @@ def test_intervals_and_telephone_numbers_are_no_numbers():
     assert kind_of([f"+44 20 79{at % 3}6 {at:04}" for at in SHUFFLE]) == "unused"
     with pytest.raises(ValueError, match="'1 234,5' is not a plain number"):
         kind_of(["1 234,5", "12 000"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["0", "1", "2", "3+"],
+        [*range(1, 23), "X", "Y", "MT"],
+        [True, False, "Unknown"],
+        ["2.3.10", "2.3.11", "2.4.10", "3.0.1"],
+        ["AA", "Aa", "aa"],
+        ["AA", "Aa", "aa", "BB", "Bb"],
+        ["AaBb", "AABB", "aabb"],
+    ],
+)
+def test_few_values_of_any_form_are_a_category_each(values):
+    codes = SHUFFLE % len(values)
+    features = encoded(np.array(values, object)[codes])
+    assert_array_equal(features @ features.T, codes[:, None] == codes)
+
+
+def test_case_is_ignored_in_typed_answers_and_in_codes_that_have_one():
+    assert encoded(["Y", "y", "N", "n"]).tolist() == [[0, 1], [0, 1], [1, 0], [1, 0]]
+    encoder = lg.TableEncoder().fit(["AA", "Aa", "aa", "NY"])
+    assert encoder.transform(["aA", "ny", "Aa"]).tolist() == [[0] * 4, [0, 0, 0, 1], [0, 1, 0, 0]]
+
+
+def test_a_word_among_many_numbers_is_still_refused():
+    with pytest.raises(ValueError, match="Row 60, column 'x': 'tall' is not a finite number"):
+        encoded([*X[:, 0], "tall"])
+
+
+@pytest.mark.filterwarnings("ignore:Column .* looks like row ids")
+def test_a_name_such_as_number_marks_an_id_only_if_the_values_were_issued():
+    rng = np.random.default_rng(0)
+    for low, high in (500, 9000), (1000, 9999), (2000, 5_000_000):
+        assert kind_of(rng.integers(low, high, 300), "reynolds_number") == "number"
+    for ids in rng.integers(10**7, 10**8, 300), 3 * rng.permutation(300), SHUFFLE + 7:
+        assert kind_of(ids, "order_number") == "unused"
+
+
+def test_distinct_words_are_text_if_nothing_else_is_used():
+    rng, endings = np.random.default_rng(0), np.array(["ologist", "wright", "monger"])[TRUTH]
+    words = ["".join(rng.choice([*"bdklmaeiou"], 4)) + end for end in endings]
+    assert np.mean(lg.Harmonic().fit(words, Y).transduction_ == TRUTH) > 0.9
+    with pytest.raises(ValueError, match="looks like row ids"):
+        encoded([f"A-{at}x" for at in SHUFFLE])
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        [None, *X[1:]],
+        [12345, *(f"{k} {k}x {k}y n{at}" for at, k in enumerate(TRUTH[1:]))],
+        [[f"a{k}", f"b{k}", f"c{at % 5}"][: 2 + at % 2] for at, k in enumerate(TRUTH)],
+        NUMBERS.to_dict("records"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::labelgraph.UnreachedWarning")
+def test_a_list_is_read_as_a_series_is(items):
+    found, expected = (lg.Harmonic().fit(one, Y) for one in (items, pd.Series(items)))
+    assert_array_equal(found.label_distributions_, expected.label_distributions_)
+    assert_array_equal(found.predict_proba(items), expected.predict_proba(pd.Series(items)))
+
+
+class Picture:
+    """Like an image of PIL, it has no text but its description."""
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [(Picture(), "a Picture object"), (b"\xff\xd8\0" * 50, "binary data")]
+)
+def test_objects_are_not_read_by_how_they_print(cell, cause):
+    for given in (NUMBERS.assign(x=[None, *[cell] * 59]), [None, *[cell] * 59]):
+        with pytest.raises(ValueError, match=f"Row 1, column .*: it holds {cause}"):
+            lg.GraphClassifier().fit(given, Y)
+    assert kind_of([b"ant", b"b\xe9e", None, pd.NA, pd.NaT, np.True_] * 3) == "category"
+
+
+@pytest.mark.parametrize("cell", [None, np.nan, {}, {"far": None}])
+@pytest.mark.parametrize("shop", [{}, {"shop": pd.Categorical(SHUFFLE % 2)}])
+def test_a_struct_that_no_new_row_has_is_gaps(cell, shop):
+    structs = [{"p": p, "far": {"q": q}} for p, q in X[:, :2]]
+    frame = NUMBERS.assign(s=structs, **shop)
+    model, beside_others = lg.Harmonic().fit(frame, Y), frame.assign(s=[None, *structs[1:]])
+    expected = model.predict_proba(beside_others)[:1]
+    assert_allclose(model.predict_proba(frame[:1].assign(s=[cell])), expected)
+
+
+def test_string_views_are_text():
+    shops = pa.array(np.array(["a", "b", "c"])[TRUTH], pa.string_view())
+    labels = pa.array([None if k < 0 else f"k{k}" for k in Y], pa.string_view())
+    table, expected = pa.table({"shop": shops, "x": X[:, 0]}), [f"k{k}" for k in TRUTH]
+    typed = table.to_pandas(types_mapper=pd.ArrowDtype)
+    for given, y in (table, labels), (typed, pd.Series(pd.arrays.ArrowExtensionArray(labels))):
+        assert lg.Harmonic().fit(given, y).predict(given).tolist() == expected

@@ -259,3 +259,31 @@ def test_signs_floors_and_caps_are_true_values():
     signs, middle = np.where(Y < 0, -1, 1), np.median(sums)
     for y in (signs, TRUTH - 1, sums.round(), np.maximum(sums - middle, 0), sums.clip(max=middle)):
         assert_allclose(lg.GraphRegressor(effort="low").fit(X, y).transduction_, y)
+
+
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, sp.csr_array, pd.DataFrame])
+def test_one_hot_labels_are_classes(form):
+    X, y, _ = blobs(60)
+    found = lg.Harmonic().fit(X, form((y[:, None] == np.arange(3)).astype(int)))
+    assert_array_equal(found.transduction_, lg.Harmonic().fit(X, y).transduction_)
+
+
+def test_one_hot_columns_name_their_classes_and_find_their_rows():
+    X, y, _ = blobs(60)
+    frame = pd.DataFrame(X, np.arange(60) + 100)
+    names = pd.Series(np.array(["c", "a", "b"])[y], frame.index)[y >= 0][::-1]
+    found = lg.Harmonic().fit(frame, marks := pd.get_dummies(names))
+    assert_array_equal(found.transduction_, lg.Harmonic().fit(frame, names).transduction_)
+    with pytest.raises(ValueError, match="several tags a row"):
+        lg.Harmonic().fit(frame, marks.assign(a=True))
+
+
+def test_a_series_of_the_first_rows_finds_them():
+    X, _, truth = blobs(60)
+    frame, y = pd.DataFrame(X), pd.Series(truth)
+    expected = lg.Harmonic().fit(X, np.where(np.arange(60) < 20, truth, -1)).label_distributions_
+    assert_array_equal(lg.Harmonic().fit(frame, y.head(20)).label_distributions_, expected)
+    # The first has lost a row, and the second could go by index or by position.
+    for rows, labels in (frame, y[1:].reset_index(drop=True)), (frame[::-1], y.head(20)):
+        with pytest.raises(ValueError, match="differ in length"):
+            lg.Harmonic().fit(rows, labels)

@@ -3,6 +3,7 @@
 import csv
 import errno
 import gzip
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -346,3 +347,29 @@ def test_gzipped_outputs(clean, command, refusal):
     packed = Path("x.csv.gz").read_bytes()
     assert gzip.decompress(packed) == Path("out.csv").read_bytes()
     assert packed[10:].startswith(b"x.csv\0")
+
+
+def test_a_short_row_is_refused_where_others_write_their_empty_last_value(read):
+    rows = [f"{at}.5,{at % 7}.25,{at % 2 if at % 5 == 0 else ''}" for at in range(30)]
+    assert len(read("\n".join(["a,b,kind", *(r.rstrip(",") for r in rows)]), Roles("kind")).X) == 30
+    rows[15] = rows[15].partition(",")[2]
+    with pytest.raises(ValueError, match="Line 17 has 2 values, not 3, though other lines"):
+        read("\n".join(["a,b,kind", *rows]), Roles("kind"))
+
+
+def test_json_lines_are_a_table(table, clean, predictions, refusal):
+    rows = table.assign(id=[2**60 + at for at in range(90)]).to_dict("records")
+    lines = [json.dumps({name: one for name, one in row.items() if one != ""}) for row in rows]
+    Path("in.jsonl").write_text("\n".join(lines) + "\n\n")
+    found = predictions("in.jsonl --id id --label kind")
+    assert found.pop("id").tolist() == [str(row["id"]) for row in rows]
+    assert found.equals(clean)
+    Path("in.jsonl").write_text("\n".join([*lines[:3], lines[3][:-1]]))
+    assert "Line 4 is not JSON" in refusal(FIT.replace("in.csv", "in.jsonl"))
+
+
+def test_an_unknown_ending_is_named_if_the_file_is_no_table(table, clean, predictions, refusal):
+    table.to_csv("in.data", index=False)
+    assert predictions("in.data --label kind").equals(clean)
+    Path("in.arff").write_text("@relation r\n@attribute x numeric\n@data\n1,a\n")
+    assert "ending .arff is not one of the formats" in refusal(FIT.replace("in.csv", "in.arff"))

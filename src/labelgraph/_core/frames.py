@@ -22,7 +22,9 @@ def as_pandas(data: Any) -> Any:
     """A frame as a DataFrame and a column as a Series, with nulls as gaps. The rest is kept."""
     if isinstance(data, np.ndarray):
         return pd.DataFrame(np.asarray(data)) if data.dtype.names and data.ndim == 1 else data
-    if data is None or isinstance(data, pd.DataFrame | pd.Series | list | tuple):
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return _without_string_views(data)
+    if data is None or isinstance(data, list | tuple):
         return data
     if not isinstance(data, pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table):
         wrapped = nw.from_native(data, allow_series=True, pass_through=True)
@@ -43,6 +45,18 @@ def as_labels(y: Any) -> Any:
     labels = labels.sort_index() if is_shuffled_count(labels.index) else labels
     # Unlike pandas' default index, the keys 0, 1, 2 of a dict are surely meant as names.
     return labels.rename_axis("id") if only_counts(labels.index) else labels
+
+
+def _without_string_views(data: Any) -> Any:
+    """pandas holds this type of Arrow's, but can do nothing with it."""
+    view = pd.ArrowDtype(pa.string_view())
+    if isinstance(data, pd.DataFrame):
+        if view not in {*data.dtypes}:
+            return data
+        return pd.concat([_without_string_views(column) for _, column in data.items()], axis=1)
+    if isinstance(data.dtype, pd.ArrowDtype) and data.dtype == view:
+        return pd.Series(pa.array(data.array).to_pylist(), data.index, object, data.name)
+    return data
 
 
 def _with_signed_codes(data: Any) -> Any:

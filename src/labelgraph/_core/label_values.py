@@ -5,7 +5,7 @@ Everything here works on the distinct values, for Python and the command line al
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
@@ -57,6 +57,13 @@ def _plain_text(value: Any) -> str:
     # Three zeros after a comma are thousands.
     whole = re.fullmatch(r"(-?\d+)(\.0*(e\+00)?|,00?)", text)
     return whole[1] if whole else text
+
+
+def may_case_matter(spellings: Collection[str]) -> bool:
+    """Whether values, each listed in one case, are short codes whose case may be their meaning."""
+    longest = max(map(len, spellings), default=0)
+    are_answers = longest == 1 and 1 < len(spellings) <= _MOST_ANSWERS
+    return longest <= _CODE_LENGTH and not are_answers
 
 
 def _amount(spelling: str) -> float:
@@ -144,8 +151,7 @@ class Reading:
             return [places]
         if self._tally.is_categorical and len(spelling) <= _CODE_LENGTH:
             return list(cases.values())
-        longest = max(map(len, self._places))
-        if longest > _CODE_LENGTH or (longest == 1 and 1 < len(self._places) <= _MOST_ANSWERS):
+        if not may_case_matter(self._places):
             return [places]
         raise InputError(
             f"The labels {', '.join(map(repr, cases))} differ only in case. If they are one class, "

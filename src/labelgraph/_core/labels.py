@@ -1,5 +1,6 @@
 """Reads a user's labels, once, into codes."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -99,11 +100,8 @@ def _column(y: Any) -> Any:
             "with None where it is unknown."
         )
     if sp.issparse(y):
-        raise InputError(
-            "y must be one label per row, not a sparse matrix. For several tags a row, use "
-            "GraphRegressor."
-        )
-    y = as_pandas(y)
+        limits.refuse_above(limits.MAX_SCORES, math.prod(y.shape), "values in y")
+    y = y.toarray() if sp.issparse(y) else as_pandas(y)
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         return y.iloc[:, 0]
     if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
@@ -112,13 +110,26 @@ def _column(y: Any) -> Any:
         y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
     # As objects, so that numpy does not turn a NaN among strings into "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return _of_one_hot(pd.DataFrame(values, columns=getattr(y, "columns", None)))
     if values.ndim == 0 or values.size != len(values):
         raise InputError(
-            f"y should be a 1d array, with one label for each row; got shape {values.shape}. For "
-            "several tags a row, or for soft labels, use GraphRegressor."
+            f"y should be a 1d array, with one label for each row; got shape {values.shape}."
         )
     values = values.astype(object) if values.dtype.kind == "T" else values
     return values if values.ndim == 1 else column_or_1d(values, warn=True)
+
+
+def _of_one_hot(marks: pd.DataFrame) -> pd.Series:
+    """Each row's class is the column that has its 1. A row with none has no label."""
+    is_one = marks.isin([1]).to_numpy()
+    if not (marks.isin([1, 0, -1]) | marks.isna()).all(axis=None) or is_one.sum(axis=1).max() > 1:
+        raise InputError(
+            f"y should be a 1d array, with one label for each row, or be one-hot; got shape "
+            f"{marks.shape}. For several tags a row, or for soft labels, use GraphRegressor."
+        )
+    codes = np.where(is_one.any(axis=1), is_one.argmax(axis=1), -1)
+    return pd.Series(pd.Categorical.from_codes(codes, marks.columns))
 
 
 def count_labels(y: Any) -> int:

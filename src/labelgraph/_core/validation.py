@@ -22,9 +22,11 @@ def count_rows(X: Any) -> int:
             "X is a network, not a table. Give it as the graph, as in "
             "GraphClassifier(Graph(network)).fit(None, y)."
         )
-    # The items of a list may differ in length, and it then has no shape.
-    is_list = isinstance(X, list | tuple) and not hasattr(X, "shape")
-    shape = (len(X),) if is_list else np.shape(X)
+    if hasattr(X, "shape"):
+        shape = X.shape
+    else:
+        # The items of a list may differ in length.
+        shape = (len(X),) if isinstance(X, list | tuple) else np.asarray(X, dtype=object).shape
     if not shape:
         raise InputError(
             "X must be a table, such as an array or a frame, with one row per item; got "

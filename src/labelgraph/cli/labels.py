@@ -16,9 +16,8 @@ from labelgraph.cli import tables
 from labelgraph.cli.options import note
 from labelgraph.io import label_text
 from labelgraph.io.datasets import Dataset, read_for_fit
-from labelgraph.io.files import kind_of, reading
+from labelgraph.io.files import SVMLIGHT, kind_of, reading
 from labelgraph.io.label_files import LabelFile
-from labelgraph.io.matrix_files import SVMLIGHT
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.sheets import KEY, LABEL
 from labelgraph.tables.cells import Marks, as_text

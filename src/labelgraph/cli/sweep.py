@@ -60,7 +60,7 @@ def run(options: Namespace) -> int:
     outputs = Destinations(options)
     if options.output is None and options.shard is None:
         raise InputError("Name the table of results with --output.")
-    with reading(options.grid):
+    with reading(options.grid, is_table=False):
         try:
             plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
         except RecursionError:

@@ -159,11 +159,14 @@ def check_width(count: int, width: int | None, advice: str) -> None:
 
 
 def _refuse_short_rows(frame: pd.DataFrame, names: list[str], reading: Reading) -> None:
-    """A row may leave off its empty label. If it lacks a feature, its cells may have shifted."""
-    line, count = frame.attrs.get(SHORTEST_ROW, (0, frame.shape[1]))
-    if not reading.impute and (lacking := [n for n in frame.columns[count:] if n in names]):
+    """A table may leave off its empty labels. Any other short row may have shifted its cells."""
+    if reading.impute or (row := frame.attrs.get(SHORTEST_ROW)) is None:
+        return
+    lacking = [name for name in frame.columns[row.n_values :] if name in names]
+    if lacking or row.is_odd:
+        finding = "though other lines write their empty last value"
+        finding = f"and ends before the column {lacking[0]!r}" if lacking else finding
         raise InputError(
-            f"Line {line} has {count} values, not {frame.shape[1]}, and ends before the column "
-            f"{lacking[0]!r}. Correct the line or, if only empty values were left off its end, "
-            "set --impute."
+            f"Line {row.line} has {row.n_values} values, not {frame.shape[1]}, {finding}. Correct "
+            "the line or, if only empty values were left off its end, set --impute."
         )

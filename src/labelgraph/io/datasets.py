@@ -12,8 +12,7 @@ from labelgraph._core.frames import some_of
 from labelgraph._core.validation import count_rows
 from labelgraph.io import matrix_files
 from labelgraph.io.columns import Roles, check_width, given_for_fit, given_for_model, reading_of
-from labelgraph.io.files import PARQUET, Dialect, Note, kind_of, reading
-from labelgraph.io.matrix_files import MATRICES, SVMLIGHT
+from labelgraph.io.files import MATRICES, PARQUET, SVMLIGHT, Dialect, Note, kind_of, reading
 from labelgraph.io.table_files import read_frame
 from labelgraph.storage.records import stored
 from labelgraph.tables.bookkeeping import refuse_named_total
@@ -109,7 +108,6 @@ def _read_matrix(
 
 
 def _read_table(path: Path, dialect: Dialect, how: Reading) -> pd.DataFrame:
-    matrix_files.refuse_foreign_format(path)
     frame = read_frame(path, dialect, how.note)
     if len(frame) == 0:
         raise InputError("The table has a header, but no rows below it.")
@@ -136,6 +134,7 @@ def read_for_fit(
     path: Path, dialect: Dialect, roles: Roles, use: str | None, note: Note
 ) -> Dataset:
     """Rows whose features an estimator has yet to learn."""
+    matrix_files.refuse_foreign_format(path)
     with reading(path):
         if kind_of(path) in MATRICES:
             named = roles.ids or roles.ignore or roles.features or roles.text_model
@@ -172,6 +171,7 @@ def read_for_model(
         groups=roles.groups,
         has_label_file=roles.label is None,
     )
+    matrix_files.refuse_foreign_format(path)
     with reading(path):
         if kind_of(path) in MATRICES:
             layer = reader.layer if reader else None

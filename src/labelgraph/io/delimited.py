@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note, read_text
+from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note, ShortRow, read_text
 
 _SPACES = r"\s+"
 # What any separator that is not one byte is rewritten to: ASCII's own unit separator.
@@ -167,7 +167,10 @@ class _Rows:
         frame = table.slice(1).to_pandas(types_mapper=pd.ArrowDtype, use_threads=False)
         frame.index, frame.columns = lines[1:], [""] * self.has_row_names + self.header
         if short:
-            frame.attrs[SHORTEST_ROW] = min(short.items(), key=lambda row: row[1])
+            line, count = min(short.items(), key=lambda row: row[1])
+            ends_empty = (frame.iloc[:, -1] == "").to_numpy(bool) & fits[1:]
+            is_odd = (ends_empty & (frame.iloc[:, 0] != "").to_numpy(bool)).sum() > len(short)
+            frame.attrs[SHORTEST_ROW] = ShortRow(line, count, bool(is_odd))
         return frame
 
     def _lines(

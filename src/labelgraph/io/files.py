@@ -11,13 +11,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from labelgraph._core.exceptions import InputError
 
 Note = Callable[[str], None]
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
-# The key, in a frame's `attrs`, of the line and the count of cells of a row that is too short.
+JSON_LINES, SVMLIGHT = (".jsonl", ".ndjson"), (".svm", ".svmlight", ".libsvm")
+MATRICES = (".npy", ".npz", ".h5ad", *SVMLIGHT)
+# A file with any other ending is tried as delimited text.
+_KNOWN = ("", ".csv", ".tsv", ".txt", *JSON_LINES, *PARQUET, *WORKBOOKS, *MATRICES)
+# The key, in a frame's `attrs`, of its shortest row, if any is too short.
 SHORTEST_ROW = "shortest row"
 # The key of the columns that were the index of the frame which a Parquet file was written from.
 INDEX = "index"
@@ -48,6 +53,13 @@ class Dialect:
     is_beside_table: bool = False
 
 
+class ShortRow(NamedTuple):
+    line: int
+    n_values: int
+    # Whether most rows that end in an empty value write it. This one may then have lost any value.
+    is_odd: bool
+
+
 def kind_of(path: Path) -> str:
     """The suffix that names a file's format."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -58,8 +70,8 @@ def is_gzipped(path: Path) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in the errors of the libraries that read it."""
+def reading(path: Path, *, is_table: bool = True) -> Iterator[None]:
+    """Name the file in the errors of the libraries that read it, and its ending if unknown."""
     try:
         yield
     except (*_DAMAGE, OSError) as error:
@@ -67,6 +79,12 @@ def reading(path: Path) -> Iterator[None]:
             # The system failed, which says nothing about the file's content.
             raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
         cause = error.with_flags if isinstance(error, InputError) else str(error)
+        if is_table and kind_of(path) not in _KNOWN and path.is_file():
+            cause = (
+                f"The ending {kind_of(path)} is not one of the formats that are read: "
+                f"{', '.join(_KNOWN[1:])}. If the file is in another format, convert it. Read as "
+                f"delimited text, it gave this error. {cause}"
+            )
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
 
 

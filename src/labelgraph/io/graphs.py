@@ -43,7 +43,7 @@ def is_graph(path: Path) -> bool:
 
 def read_graph(path: Path, dataset: Dataset) -> Any:
     """The weights between the table's rows: by their ids if both files have them, else in order."""
-    with reading(path):
+    with reading(path, is_table=False):
         try:
             weights = read_sparse(path)
         except InputError as error:

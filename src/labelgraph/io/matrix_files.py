@@ -11,8 +11,6 @@ from sklearn.datasets import load_svmlight_file
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import Note, kind_of
 
-SVMLIGHT = (".svm", ".svmlight", ".libsvm")
-MATRICES = (".npy", ".npz", ".h5ad", *SVMLIGHT)
 _OTHER_HDF5 = (".h5", ".hdf5", ".loom", ".h5seurat")
 _HDF5_HINT = (
     "Convert 10x Genomics' file with scanpy.read_10x_h5(FILE).write_h5ad('cells.h5ad'), or save "
@@ -24,12 +22,12 @@ def refuse_foreign_format(path: Path) -> None:
     """Name the formats of single-cell data that are not read, and how to convert them."""
     if kind_of(path) == ".mtx" or (path.is_dir() and any(path.glob("*matrix.mtx*"))):
         raise InputError(
-            "This is Matrix Market data, as 10x Genomics writes. Convert its folder with "
+            f"{path} is Matrix Market data, as 10x Genomics writes. Convert its folder with "
             "scanpy.read_10x_mtx(FOLDER).write_h5ad('cells.h5ad'), or any such matrix with "
             "scipy.sparse.save_npz('X.npz', scipy.io.mmread(FILE))."
         )
     if kind_of(path) in _OTHER_HDF5 and path.exists():
-        raise InputError(f"The only HDF5 format that is read is AnnData (.h5ad). {_HDF5_HINT}")
+        raise InputError(f"{path}: Of HDF5 formats, only AnnData (.h5ad) is read. {_HDF5_HINT}")
 
 
 def read_array(path: Path) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Any table with named columns as one frame, whose index has the rows' lines in the file."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -9,12 +10,23 @@ import pyarrow.parquet as pq
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.delimited import read_delimited
-from labelgraph.io.files import INDEX, LAYOUT_HINT, PARQUET, WORKBOOKS, Dialect, Note, kind_of
+from labelgraph.io.files import (
+    INDEX,
+    JSON_LINES,
+    LAYOUT_HINT,
+    PARQUET,
+    WORKBOOKS,
+    Dialect,
+    Note,
+    kind_of,
+    read_text,
+)
 from labelgraph.io.workbooks import read_sheet
 from labelgraph.tables.cells import as_text, is_arrow_text, text_of
 
 # Names that fit on a line or two of a message.
 _NAMES_SHOWN, _NAME_LETTERS = 8, 40
+_JSON_HINT = 'Each line must hold one row, as in {"text": "hello", "label": null}.'
 
 
 def read_frame(
@@ -23,6 +35,8 @@ def read_frame(
     """The rows that are not blank. With `keep_blank_column`, all rows of a single column."""
     if kind_of(path) in PARQUET:
         return _with_names(_read_parquet(path))
+    if kind_of(path) in JSON_LINES:
+        return _with_names(_read_json_lines(path, dialect))
     if kind_of(path) in WORKBOOKS:
         frame = _under_header(read_sheet(path, dialect.sheet, note)[dialect.skip_rows :], path)
     else:
@@ -76,6 +90,24 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     elif index.names == [None] and index.inferred_type == "string" and index.is_unique:
         frame = frame.reset_index(names="", allow_duplicates=True)
     return frame.set_axis(range(1, len(frame) + 1))
+
+
+def _read_json_lines(path: Path, dialect: Dialect) -> pd.DataFrame:
+    records = {}
+    for line, text in enumerate(read_text(path, dialect).split("\n"), 1):
+        if line > dialect.skip_rows and text.strip():
+            try:
+                records[line] = json.loads(text)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise InputError(f"Line {line} is not JSON ({cause}). {_JSON_HINT}") from None
+            if not isinstance(records[line], dict):
+                raise InputError(f"Line {line} is not a JSON object. {_JSON_HINT}")
+    # As objects at first, since floats would round long integers beside a null.
+    frame = pd.DataFrame([*records.values()], [*records], dtype=object)
+    if frame.empty:
+        raise InputError(f"{path} is empty.")
+    return frame.where(frame.notna(), None).infer_objects()
 
 
 def _under_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:

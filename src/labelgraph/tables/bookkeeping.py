@@ -11,12 +11,16 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.tables.cells import as_text, spelling_key
 from labelgraph.tables.columns import DISTINCT_SHARE, FEW_VALUES, Reading
 
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|idx|index|key|no|nr|number|row|rownames?)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$"
-)
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|row|rownames?)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")
+# These also end the names of quantities, as in reynolds_number and price_index.
+_NUMBER_NAME = re.compile(r"(?i)(^|[\W_])(index|key|no|nr|number)\W*$")
 _QUANTITY_NAME = re.compile(r"(?i)(^|[\W_])(rank|year|month|week|day|hour|time|age)s?($|[\W_])")
 # A count of the rows may skip some that were deleted, and then spans up to so many times the rows.
 _MOST_SPAN = 1.5
+# Codes have one length, of five digits or more. Shorter numbers often have one by chance.
+_LEAST_CODE = 10_000
+# Measurements do not repeat this many times less often than chance says.
+_RARE = 10
 # More columns than this that hold each number once are ranks.
 _MOST_COUNTS = 2
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -26,13 +30,26 @@ def find_ids(names: list, columns: Mapping[int, np.ndarray]) -> list[int]:
     """The columns of numbers that count the rows, or are distinct under a name such as "id"."""
     named, counts = [], []
     for at, values in columns.items():
-        if _ID_NAME.search(name := str(names[at])):
+        name = str(names[at])
+        if (is_named_id := _ID_NAME.search(name)) or _NUMBER_NAME.search(name):
             known = values[~np.isnan(values)]
-            if len(np.unique(known)) > DISTINCT_SHARE * len(known) and not (known % 1).any():
+            is_distinct = len(np.unique(known)) > DISTINCT_SHARE * len(known)
+            if is_distinct and not (known % 1).any() and (is_named_id or _is_serial(known)):
                 named.append(at)
         elif _counts_rows(values) and not _QUANTITY_NAME.search(name):
             counts.append(at)
     return named + counts * (len(counts) <= _MOST_COUNTS)
+
+
+def _is_serial(numbers: np.ndarray) -> bool:
+    """Whether whole numbers were issued, and not measured: they avoid each other, or are codes.
+
+    Among n measurements, about n² / (2 × their range) pairs are equal.
+    """
+    low, high, count = float(numbers.min()), float(numbers.max()), len(numbers)
+    n_repeats, expected = count - len(np.unique(numbers)), count**2 / (2 * (high - low + 1))
+    are_codes = n_repeats == 0 and low >= _LEAST_CODE and len(f"{low:.0f}") == len(f"{high:.0f}")
+    return are_codes or high - low < _MOST_SPAN * count or (n_repeats + 1) * _RARE < expected
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -1,9 +1,11 @@
 """A column's cells as text, as numbers or as lists."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Number
+from types import NoneType
 from typing import Any
 from unicodedata import normalize
 
@@ -21,6 +23,8 @@ _TRUTH = {"true": "1", "false": "0"}
 # A cast that fails is slow, so it is tried on this many cells first, which spares most columns of
 # words and of padded numbers the wait.
 _TRIAL_CELLS = 256
+# A digest or a UUID has at most this many bytes.
+_ID_BYTES = 64
 _AMOUNT = regex.compile(
     r"(?P<sign>[-+−(]?)(?P<before>[A-Z]{0,2}\p{Sc})?\s?(?P<number>[-+−]?\d(?:[\d.,'\s]*\d)?)"
     r"\s?(?P<after>[\p{Sc}%]|°[CF]?|\p{L}{1,3})?\)?"
@@ -62,6 +66,17 @@ def text_of(cell: object) -> str:
     if isinstance(cell, FaultyCell) or pd.isna(cell) is True:
         return ""
     return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
+
+
+def has_own_text(kind: type) -> bool:
+    """Whether the text of such a value is its content. Otherwise it only describes an object."""
+    plain = Number, Collection, NoneType, FaultyCell, type(pd.NA)
+    return kind.__str__ is not object.__str__ or issubclass(kind, plain)
+
+
+def is_binary(cell: object) -> bool:
+    """Whether a cell holds the bytes of a file, such as an image, and not those of a text or id."""
+    return isinstance(cell, bytes) and len(cell) > _ID_BYTES and b"\0" in cell
 
 
 def is_arrow_text(cells: object) -> bool:

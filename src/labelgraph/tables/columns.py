@@ -38,6 +38,8 @@ FEW_VALUES = 20
 MOST_LISTED = 30
 # Names of categories are seldom longer than this many words, and seldom more than this many.
 _SENTENCE_WORDS, _MANY_SENTENCES = 4, 100
+# A column with at most this many values, such as the 25 chromosomes, may be categories of any form.
+_FEW_CATEGORIES = 30
 # Numbers with more different endings than this are codes, such as the seats of a theatre.
 _FEW_UNITS = 5
 # The look of a column is judged on this many of its distinct cells.
@@ -79,6 +81,10 @@ class Cause(Enum):
         "the column in {categorical} or {ignore}."
     )
     LISTS = "Correct it, or name the column in {text} or {ignore}."
+    OBJECTS = (
+        "Such values cannot be compared. Turn each into a list of numbers, such as an embedding, "
+        "or name the column in {ignore}."
+    )
     FORMULAS = "Open the workbook in a spreadsheet, calculate it, and save it again."
 
 
@@ -142,7 +148,29 @@ def read_column(
         raise InputError(f"Complex data not supported in column {cells.name!r}. Give real numbers.")
     if doubt := faulty_cell(cells, reading):
         return doubt
-    return _guess(cells, reading) if kind is None else _read_as(kind, cells, reading, spelling)
+    if kind in (None, TEXT) and (doubt := _unreadable_object(cells, reading)):
+        return doubt
+    if kind is not None:
+        return _read_as(kind, cells, reading, spelling)
+    found = _guess(cells, reading)
+    is_mixed = isinstance(found, Doubt) and found.cause in (Cause.STRAY, Cause.UNITS)
+    if is_mixed and cells.dtype.kind in "OU":
+        # A few values that repeat, such as 0, 1, 2 and "3+", lose nothing as categories.
+        words = parse.words_in(cells)
+        if words.nunique() <= min(_FEW_CATEGORIES, len(words) / 2):
+            return _read_as(CATEGORY, cells, reading, None)
+    return found
+
+
+def _unreadable_object(cells: pd.Series, reading: Reading) -> Doubt | None:
+    """The first cell that would be read by how Python prints it, such as an image or its bytes."""
+    objects = cells.to_numpy() if cells.dtype.kind in "OS" else ()
+    is_plain = all(one is not bytes and parse.has_own_text(one) for one in {*map(type, objects)})
+    for at, cell in enumerate(() if is_plain else objects):
+        if parse.is_binary(cell) or not parse.has_own_text(type(cell)):
+            what = "binary data" if isinstance(cell, bytes) else f"a {type(cell).__name__} object"
+            return Doubt(Cause.OBJECTS, f"{reading.place(cells, at)}: it holds {what}.")
+    return None
 
 
 def faulty_cell(cells: pd.Series, reading: Reading) -> Doubt | None:
@@ -287,10 +315,7 @@ def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> 
         return _read_as(DATE, cells, reading, None)
     is_varied, are_many = 2 * len(distinct) > len(words), len(distinct) >= FEW_VALUES
     if not parse.is_categorical(cells) and (kind := _kind_of_numbers(judged, reading.marks)):
-        found = _read_as(kind, cells, reading, usual_unit(judged))
-        # A few values that repeat, such as "$5", "$20" and "free", lose nothing as categories.
-        if isinstance(found, Column) or found.cause is Cause.MARKS or is_varied or are_many:
-            return found
+        return _read_as(kind, cells, reading, usual_unit(judged))
     n_words = judged.map(count_words).mean()
     is_meant = reading.text_model is not None or len(distinct) > _MANY_SENTENCES
     is_prose = n_words >= _SENTENCE_WORDS and (is_varied or is_meant)

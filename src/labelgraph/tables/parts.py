@@ -5,6 +5,7 @@ like say in a distance. Otherwise numbers keep their units.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, ClassVar, Protocol
@@ -14,9 +15,10 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
+from labelgraph._core.label_values import may_case_matter
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
-from labelgraph.tables.cells import spelling_key
+from labelgraph.tables.cells import MISSING_WORDS, spelling_key
 from labelgraph.tables.columns import Note
 
 # The step between two categories, or from no to yes, in standard deviations of a number.
@@ -128,9 +130,12 @@ class Category:
 
     @classmethod
     def of(cls, name: Any, texts: np.ndarray, note: Note) -> "Category":
+        found = pd.Series(texts, dtype=object).value_counts(sort=False)
+        cased = _cased_keys(found.index)
         spellings, counts = defaultdict(list), defaultdict[str, int](int)
-        for text, count in pd.Series(texts, dtype=object).value_counts(sort=False).items():
-            spellings[key := _category_key(text)].append(text)
+        for text, count in found.items():
+            key = text if _category_key(text) in cased else _category_key(text)
+            spellings[key].append(text)
             counts[key] += count
         if merged := next((alike for alike in spellings.values() if len(alike) > 1), None):
             note(f"In column {name!r}, spellings such as {some_of(merged[:2])} are one category.")
@@ -144,13 +149,19 @@ class Category:
     def codes(self, texts: np.ndarray) -> np.ndarray:
         """Each cell's position among the levels, or -1.
 
-        Older models have levels that differ only in their spelling. Each keeps its cells.
+        Levels that differ only in their case or, in older models, their spelling keep their cells.
         """
         exact = {level: at for at, level in enumerate(self.levels)}
         alike = {_category_key(level): at for level, at in exact.items()}
+        cased = {_category_key(level) for level in exact if level != level.casefold()}
+
+        def code_of(text: str) -> int:
+            if (key := _category_key(text)) in cased:
+                return exact.get(text, -1)
+            return exact.get(text.casefold(), alike.get(key, -1))
+
         codes, distinct = pd.factorize(texts)
-        found = [exact.get(one.casefold(), alike.get(_category_key(one), -1)) for one in distinct]
-        return np.array(found)[codes]
+        return np.array([*map(code_of, distinct)])[codes]
 
     def suffixes(self) -> list[str]:
         shared = [f" (rare, {at})" for at in range(self.n_shared)]
@@ -174,6 +185,20 @@ class Category:
         others = f"; {self.n_left_out:,} rare others share {self.n_shared} features"
         rare = others if self.n_left_out else ""
         return f"a feature for each of {len(self.levels):,} categories{gap}{rare}"
+
+
+def _cased_keys(texts: Iterable[str]) -> set[str]:
+    """The keys of the values whose case is their meaning, as that of AA, Aa and aa is.
+
+    These are short codes, or values that nothing else tells apart.
+    """
+    cases = defaultdict(set)
+    for text in texts:
+        if (key := _category_key(text)) not in ("", *MISSING_WORDS):
+            cases[key].add(tuple(letter.isupper() for letter in text if letter.isalpha()))
+    if len(cases) == 1 or may_case_matter(cases):
+        return {key for key, own in cases.items() if len(own) > 1}
+    return set()
 
 
 def _category_key(text: str) -> str:

@@ -177,7 +177,9 @@ class Reading:
             if spelling in _GAP_WORDS and spelling not in self._known_spellings:
                 count, value = self._count(places), self._tally.values[places[0]]
                 cause = f"{count:,} of the {self._n_rows:,} rows have the label {_shown(value)}."
-                raise UnclearBlankError(cause, value, sorted(self._markers) * bool(self._n_marked))
+                raise UnclearBlankError(
+                    cause, value, sorted(self._markers) if self._n_marked else []
+                )
 
     def refuse_measurements(self, note: Callable[[str], None]) -> None:
         """Stop if the new values are numbers that seldom repeat, or fractions that are no scale."""

@@ -113,7 +113,7 @@ def anonymous(encoding: Encoding, table: Table, crowd: Crowd) -> tuple[Encoding,
         name if at in blocks or not isinstance(name, str) else f"(unused column {at + 1})"
         for at, name in enumerate(encoding.names)
     ]
-    spellings = [one if at in blocks else None for at, one in enumerate(encoding.spellings or ())]
+    spellings = [one if at in blocks else None for at, one in enumerate(encoding.spellings)]
     encoding = replace(encoding, names=names, parts=parts, order=[*blocks], spellings=spellings)
     if not blocks:
         return encoding, table[:, :0]

@@ -10,6 +10,8 @@ def migrate(content: Any) -> Any:
     for record in records_in(content):
         if record.tag == "views":
             record.fields["added"] = None
+        elif record.tag == "encoding" and not record.fields["spellings"]:
+            record.fields["spellings"] = [None] * len(record.fields["names"])
         elif record.tag == "text_part":
             record.fields["unknown_words"] = None
         elif record.tag == "class_fit":

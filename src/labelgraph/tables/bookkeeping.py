@@ -38,7 +38,7 @@ def find_ids(names: list, columns: Mapping[int, np.ndarray]) -> list[int]:
                 named.append(at)
         elif _counts_rows(values) and not _QUANTITY_NAME.search(name):
             counts.append(at)
-    return named + counts * (len(counts) <= _MOST_COUNTS)
+    return named + counts if len(counts) <= _MOST_COUNTS else named
 
 
 def _is_serial(numbers: np.ndarray) -> bool:

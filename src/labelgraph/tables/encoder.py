@@ -67,8 +67,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     - Text gives the TF-IDF of its words and their pieces, or the embeddings of `text_model`.
     - A list of numbers, such as an embedding, is scaled by one factor, which keeps its geometry.
 
-    A value that can be read in two ways, such as a word among numbers, raises a `ValueError` that
-    names its row and column.
+    A value that can be read in two ways, such as a word among many numbers, raises a `ValueError`
+    that names its row and column.
 
     Parameters
     ----------

@@ -107,7 +107,7 @@ class Encoding(Lazy):
     # Whether the features have been brought to a like spread, and so need no standardising.
     is_weighed: bool
     # How each column was written, so that new rows are read alike: see `Column.spelling`.
-    spellings: list[str | None] | None = None
+    spellings: list[str | None]
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -131,13 +131,13 @@ class Encoding(Lazy):
         return are_numbers and not self.is_weighed and len(self.sources) == len(self.needed)
 
     def sentinels(self, at: int) -> list[float]:
-        return sentinels_in(self.spellings[at] if self.spellings else None)
+        return sentinels_in(self.spellings[at])
 
     @property
     def changes_nothing(self) -> bool:
         """Whether the fit's table was all plain numbers."""
         plain = all(part.kind == NUMBER for part in self.parts)
-        return plain and not self.is_weighed and not any([*self.n_gaps, *(self.spellings or ())])
+        return plain and not self.is_weighed and not any([*self.n_gaps, *self.spellings])
 
     def feature_names(self, names: Sequence | None = None) -> list[str]:
         names = self.names if names is None else names
@@ -149,7 +149,8 @@ class Encoding(Lazy):
 
     def describe(self, at: int) -> str:
         sentinels = " or ".join(f"{one:g}" for one in self.sentinels(at))
-        return self.parts[at].describe() + f"; {sentinels} counts as a gap" * bool(sentinels)
+        treatment = self.parts[at].describe()
+        return f"{treatment}; {sentinels} counts as a gap" if sentinels else treatment
 
     def report(self) -> pd.DataFrame:
         rows = [
@@ -203,9 +204,8 @@ class Encoding(Lazy):
 
     def _of_cells(self, cells: dict[int, pd.Series], reading: Reading) -> NewRows:
         """The features of new rows, from the cells of each column that is in `order`."""
-        spellings = self.spellings or [None] * len(self.names)
         found = [
-            read_column(cells[at], reading, self.parts[at].kind, spellings[at]) for at in cells
+            read_column(cells[at], reading, self.parts[at].kind, self.spellings[at]) for at in cells
         ]
         values = {at: one.values for at, one in zip(cells, settled(found, reading), strict=True)}
         n_rows = len(next(iter(cells.values())))
@@ -251,7 +251,9 @@ class Encoding(Lazy):
 def of_plain_numbers(names: list) -> Encoding:
     """The encoding that picks some columns by name, and leaves their gaps as they are."""
     parts: list[Part] = [Number(NUMBER, np.nan) for _ in names]
-    return Encoding(names, parts, [0] * len(names), list(range(len(names))), False)
+    return Encoding(
+        names, parts, [0] * len(names), [*range(len(names))], False, [None] * len(names)
+    )
 
 
 def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:

@@ -60,7 +60,7 @@ def learn_from_numbers(
         Column(UNUSED, left_out=leaks[at]) if at in leaks else Column(NUMBER, values)
         for at, values in enumerate(table.T)
     ]
-    _screen(columns, names, given)
+    _screen(columns, names, given, table)
     if not (has_gaps(table) or any(one.kind == UNUSED or one.spelling for one in columns)):
         return table, None
     features, encoding = _encoded(columns, names, given.reading)
@@ -96,8 +96,13 @@ def learn_encoding(given: GivenTable, labels: Any = None) -> tuple[Table, Encodi
     return _encoded(columns, names, reading)
 
 
-def _screen(columns: list[Column], names: list, given: GivenTable) -> None:
-    """Among the columns of numbers, leave out ids, refuse totals, and turn sentinels into gaps."""
+def _screen(
+    columns: list[Column], names: list, given: GivenTable, table: np.ndarray | None = None
+) -> None:
+    """Among the columns of numbers, leave out ids, refuse totals, and turn sentinels into gaps.
+
+    If the columns are those of one `table`, whole rows are sampled from that, which is faster.
+    """
     plain = {at: one.values for at, one in enumerate(columns) if one.kind == NUMBER}
     # In a matrix, every column and every row is data.
     if given.is_frame:
@@ -109,7 +114,10 @@ def _screen(columns: list[Column], names: list, given: GivenTable) -> None:
         refuse_sums(plain.values(), given.cells.index, given.reading)
     if places := [at for at in plain if not columns[at].spelling]:
         rows = sampled_rows(len(plain[places[0]]), len(places))
-        sample = np.column_stack([plain[at][rows] for at in places])
+        if table is None:
+            sample = np.column_stack([plain[at][rows] for at in places])
+        else:
+            sample = table[rows].take(places, axis=1)
         for at, sentinels in sentinels_among_features(sample).items():
             columns[places[at]] = with_gaps(columns[places[at]], sentinels)
     if not any(one.kind == TEXT for one in columns):

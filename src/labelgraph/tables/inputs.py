@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,11 @@ class GivenTable:
     def shape(self) -> tuple[int, ...]:
         return self.cells.shape
 
-    @property
+    @cached_property
     def names(self) -> list | None:
         return self.matrix_names or column_names(self.cells)
 
-    @property
+    @cached_property
     def is_frame(self) -> bool:
         """Whether its columns may be of any kind, so that it is no mere matrix."""
         if not isinstance(self.cells, pd.DataFrame):

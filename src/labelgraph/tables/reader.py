@@ -70,7 +70,9 @@ class TableReader:
             needs.check_columns(table, reset=True)
         else:
             is_named = all(isinstance(name, str) for name in columns)
-            header = pd.DataFrame(columns=columns if is_named else range(len(columns)))
+            header = pd.DataFrame(
+                np.empty((0, len(columns))), columns=columns if is_named else None
+            )
             needs.check_columns(header, reset=True)
         is_plain = encoding is None or encoding.changes_nothing
         names = columns if given.is_frame else given.names

@@ -2,6 +2,8 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
+from tests.cli.conftest import command, refusal, succeed  # noqa: F401
+
 
 @pytest.fixture(scope="module")
 def client():

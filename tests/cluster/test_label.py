@@ -146,6 +146,64 @@ def test_one_large_file_is_read_in_pieces_and_its_index_names_the_rows(group_row
     assert_array_equal(out["prediction"], TRUTH)
 
 
+def test_files_are_read_in_the_order_of_their_numbers():
+    Path("in").mkdir()
+    for at in range(12):
+        MIXED[100 * at : 100 * at + 100].to_parquet(f"in/part.{at}.parquet")
+    assert_array_equal(label(id="key")[1]["key"], MIXED["key"])
+
+
+def test_files_may_differ_in_their_labels_ignored_columns_and_names_of_zones():
+    times = pd.Series(pd.date_range("2024-01-01", periods=1200, freq="D", tz="UTC"))
+    write_folder(table := NUMBERS.assign(at=times.sample(frac=1, random_state=0).array))
+    usual, expected = label(max_rows=1200)
+    odd = table[:300].assign(at=table["at"].dt.tz_convert("Etc/UTC"), remark="new")
+    odd.to_parquet("in/00.parquet")
+    assert_frame_equal(label(max_rows=1200, ignore="remark")[1], expected)
+    odd.drop(columns="kind").to_parquet("in/00.parquet")
+    model, out = label(ignore=["remark"])
+    assert_array_equal(out["labeled"], IS_LABELED & (np.arange(1200) >= 300))
+    assert_array_equal(model.feature_names_in_, usual.feature_names_in_)
+
+
+def test_the_share_to_accept_and_the_probabilities_are_the_models():
+    write_folder(NUMBERS.assign(kind=np.where(np.arange(1200) % 40, None, TRUTH)))
+    options = {"estimator": lg.GraphClassifier(effort="low"), "max_rows": 1200}
+    model, out = label(accept=0.5, probabilities=True, **options)
+    assert_array_equal(out["accepted"], model.results(accept=0.5)["accepted"])
+    assert_allclose(out.filter(like="probability_"), model.label_distributions_, atol=1e-6)
+    assert label(accept=0.9999, **options)[1]["accepted"].sum() < out["accepted"].sum()
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/x", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize("source", ["in", "in/table", "in/table/year=2024"])
+def test_a_table_that_keeps_its_deleted_rows_is_refused(log, source):
+    (path := Path("in/table", log)).parent.mkdir(parents=True)
+    path.write_text("{}")
+    write_folder(NUMBERS, "in/table/year=2024")
+    with pytest.raises(ValueError, match="rows that were deleted"):
+        label(source=source)
+
+
+def test_types_of_other_writers_are_read():
+    days = np.datetime64("2020-01-01", "us") + np.timedelta64(1, "D") * (np.arange(1200) * 7 % 500)
+    days[::3] = np.datetime64("9999-12-31")
+    kinds = pa.array(NUMBERS["kind"], pa.string()).cast(pa.string_view())
+    table = pa.table({**NUMBERS[[*"abcd"]], "kind": kinds, "until": days})
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True)
+    model, out = label(lg.GraphClassifier(effort="low"), "in.parquet", max_rows=1200)
+    assert model.encoder_.columns_.set_index("column")["gaps"]["until"] == 400
+    assert_array_equal(out["labeled"], IS_LABELED)
+
+
+def test_a_named_range_names_the_rows():
+    table = NUMBERS.set_axis(pd.RangeIndex(5000, 2600, -2, name="ticket"))
+    Path("in").mkdir()
+    for at in range(2):
+        table[600 * at : 600 * at + 600].to_parquet(f"in/{at}.parquet", row_group_size=100)
+    assert_array_equal(label()[1]["ticket"], table.index)
+
+
 @pytest.mark.parametrize(
     ("odd", "message"),
     [
@@ -314,7 +372,9 @@ def test_the_command_takes_the_options_for_columns_and_its_model_predicts(capsys
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--label kind --output out --report r.html", "--report does not work"),
+        ("--label kind --output out --edges e.csv", "cannot be sampled"),
+        ("--label kind --output out --suggest in/s.csv", "lies within in"),
+        ("--label kind --output out --model out/m.lgz", "lies within out"),
         ("--label kind --output out.csv --max-rows 400", "names a file"),
         ("--label knd --output out", "no column 'knd'"),
         ("--label kind --output out --max-rows 10", "Raise --max-rows"),

@@ -8,10 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 from labelgraph._core.atomic import PARTIAL_PREFIX, recorded_kind, replacing, version_of
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.files import kind_of
+from labelgraph.cli.fit_folder import is_asked_for
+from labelgraph.cluster.labelling import refuse_output_within
+from labelgraph.cluster.results import Results
+from labelgraph.io.files import PARQUET, kind_of
 from labelgraph.io.results import check_table_format
 
 _OUTPUT_OF = {"suggest": "sheet", "graph": "graph", "sweep": "sweep", "report": "report"}
@@ -39,6 +43,11 @@ class Destinations:
             sources.append(options.model)
         if options.command in ("predict", "report"):
             in_use.append(paths.pop("model"))
+        self.is_in_parts = is_asked_for(options) and "predictions" in paths
+        _check_folders(options, paths | {"checkpoint": given.get("checkpoint")})
+        if self.is_in_parts:
+            Results(options.output, options.force)
+            del paths["predictions"]
         self._paths: dict[str, Path] = {kind: path for kind, path in paths.items() if path}
         self._sources: list[Path] = [*filter(None, sources)]
         taken = [path.resolve() for path in in_use if path]
@@ -67,10 +76,15 @@ class Destinations:
             _check_writable(path)
             self._refuse_to_replace(kind)
 
+    @property
+    def sources(self) -> list[Path]:
+        """Who can read all of these may read the outputs. A folder adds files once it is read."""
+        return [*self._sources, *vars(self._options).get("guards", ())]
+
     @contextmanager
     def writing(self, kind: str) -> Iterator[Path]:
         """Yield the temporary file to write an output into."""
-        with replacing(self._paths[kind], self._sources, kind) as file:
+        with replacing(self._paths[kind], self.sources, kind) as file:
             yield file
             # Someone may have begun to fill in an older sheet while the model was fitted.
             self._refuse_to_replace(kind)
@@ -95,6 +109,23 @@ class Destinations:
         raise InputError(
             f"{path} {cause}. It is left as it is. Name another file, or set --force to replace it."
         )
+
+
+def _check_folders(options: Namespace, paths: dict[str, Any]) -> None:
+    """Nothing is written into a folder that is read, and nothing else into one of predictions."""
+    if is_asked_for(options) and options.table.is_file() and kind_of(options.table) not in PARQUET:
+        raise InputError("--scheduler and --max-rows take a Parquet file, or a folder of them.")
+    output = paths.get("predictions") if is_asked_for(options) else None
+    if output and kind_of(output) in (".csv", ".tsv", ".txt", ".xlsx", ".h5ad"):
+        raise InputError(
+            f"The output will be a folder of Parquet files, but {output} names a file. Give "
+            "--output a folder's name."
+        )
+    for kind, path in paths.items():
+        if path and output and kind != "predictions":
+            refuse_output_within(output, path)
+        if path and options.table and options.table.is_dir():
+            refuse_output_within(options.table, path)
 
 
 def _check_writable(path: Path) -> None:

@@ -47,15 +47,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--graph", type=Path, metavar="FILE", help=about)
     about = "the column of each row's patient, author or site; the estimate is then for new groups"
     add("--groups", metavar="COLUMN", help=about)
-    fit_folder.add_arguments(parser)
+    fit_folder.add_arguments(parser, draws_a_sample=True)
     shared.add_running(parser)
 
 
 def run(options: Namespace) -> None:
-    (fit_folder.run if fit_folder.is_asked_for(options) else _fit_in_memory)(options)
-
-
-def _fit_in_memory(options: Namespace) -> None:
     import numpy as np
 
     from labelgraph._core.exceptions import InputError
@@ -77,13 +73,22 @@ def _fit_in_memory(options: Namespace) -> None:
     settings, tell = shared.method_settings(options), partial(shared.note, options)
     if options.edges and (options.graph or any(name.startswith("graph") for name in settings)):
         raise InputError("--edges gives the graph, so it cannot go with --graph or --set graph.")
+    if outputs.is_in_parts and (
+        options.edges or options.graph or "precomputed" in str(settings.get("graph"))
+    ):
+        raise InputError(
+            "A folder is fitted on a sample of its rows, and a given graph cannot be sampled. "
+            "Leave the graph out, or give --output a file, so that the folder is read whole."
+        )
     given = {"graph": "precomputed"} if options.graph or options.edges else {}
     model = classifier_from(settings | given, (GraphRegressor,))
     if is_numeric := isinstance(model, GraphRegressor):
         outputs.refuse_those_for_classes(len(options.label_columns))
     tables.leave_blanks_as_read(model, options.unlabeled)
-    if options.groups and not isinstance(model, GraphClassifier):
-        raise InputError("--groups is for GraphClassifier. Leave it out, or leave out --method.")
+    if options.groups and not isinstance(model, GraphClassifier | GraphRegressor):
+        raise InputError(
+            "--groups is for GraphClassifier and GraphRegressor. Leave it out, or change --method."
+        )
     outputs.check_method(model)
     if options.text_model and "text_model" in model.get_params():
         model.set_params(text_model=options.text_model)
@@ -107,7 +112,7 @@ def _fit_in_memory(options: Namespace) -> None:
             tell(f"Only the graph in {options.graph} is used, and not the table's features.")
         X = read_graph(options.graph, dataset)
     elif options.edges:
-        if dataset.cells.shape[1] and not dataset.ids.shape[1]:
+        if dataset.cells.shape[1] and not source.ids:
             raise InputError("--edges names the rows by their ids; name their column with --id.")
         rows = dataset.ids, dataset.n_rows
         model.set_params(graph=read_edges(options.edges, tables.side_dialect(options), *rows, tell))
@@ -120,8 +125,14 @@ def _fit_in_memory(options: Namespace) -> None:
         more["groups"] = np.where(dataset.groups == "", np.array(None), dataset.groups)
 
     start = time.perf_counter()
+    columns = [options.categorical, options.numeric, options.text, options.text_model]
+    marks = [options.date_order, options.decimal, options.thousands]
+    outputs.identify_fit(model, dataset, y, more, columns, marks)
     try:
-        model.fit(X, y, checkpoint=options.checkpoint, **more)
+        if kept := outputs.kept_fit():
+            model = kept.set_params(**shared.running_settings(options))
+        else:
+            model.fit(X, y, checkpoint=options.checkpoint, **more)
     except NoFeaturesError:
         if not options.edges:
             raise
@@ -134,7 +145,6 @@ def _fit_in_memory(options: Namespace) -> None:
             save_with_source(model, file, source, labelling.rounds)
     findings = Findings(model, options.accept, labelling.rounds.skipped, options.random)
     shown = Rows(model, source, np.arange(dataset.n_rows), dataset)
-    outputs.write_fit(findings, shown, seconds)
+    outputs.write_fit(findings, shown, seconds, labelling.rounds)
     outputs.write_sheet(findings, shown)
-    if not (options.quiet or findings.is_single_method):
-        print(findings.overview())
+    outputs.print_overview(findings, shown)

@@ -13,13 +13,15 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import counted
 from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
+from labelgraph.cli.folders import FolderTable, is_folder
 from labelgraph.cli.options import note
 from labelgraph.io import label_text
-from labelgraph.io.datasets import Dataset, read_for_fit
+from labelgraph.io.columns import Roles
+from labelgraph.io.datasets import Dataset, Source, read_for_fit
 from labelgraph.io.files import SVMLIGHT, kind_of, reading
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.rounds import Rounds
-from labelgraph.io.sheets import KEY, LABEL
+from labelgraph.io.sheets import KEY, LABEL, heading
 from labelgraph.tables.cells import Marks, as_text
 
 
@@ -70,8 +72,20 @@ class Labelling:
             other_labels=names[1:],
             has_label_file=bool(self.files),
         )
+        if is_folder(options):
+            return self._folder(roles).read_for_fit()
         dialect = tables.dialect_of(options)
         return read_for_fit(options.table, dialect, roles, options.use, self._tell)
+
+    def read_fitted_rows(self, model: Any, source: Source | None) -> Dataset:
+        """The table of a saved model's fit."""
+        if not is_folder(self.options):
+            return tables.read_fitted_rows(model, source, self.options)
+        roles = replace(tables.roles_of(self.options), other_labels=self.names[1:])
+        return self._folder(roles).read_for_model(model, source, is_new=False)
+
+    def _folder(self, roles: Roles) -> FolderTable:
+        return FolderTable(self.options, roles, self.files, self.rounds.markers, self.are_numbers)
 
     def gather(
         self, dataset: Dataset, old: np.ndarray | None = None, order: np.ndarray | None = None
@@ -92,8 +106,8 @@ class Labelling:
             answers = {file: self._cells_of(file, dataset, name) for file in self.files}
             if answers:
                 labels = self._with_files(labels, answers, dataset, order)
-            heading = name or getattr([cells, *answers.values()][-1], "name", None) or "target"
-            targets[str(heading)] = labels[np.argsort(order)]
+            title = name or getattr([cells, *answers.values()][-1], "name", None) or "target"
+            targets[str(title)] = labels[np.argsort(order)]
         if self.are_numbers:
             return pd.DataFrame(targets)
         (y,) = targets.values()
@@ -108,8 +122,8 @@ class Labelling:
         first = dataset.labels
         if len(self.names) < 2 or first is None or str(first.name).casefold() == name.casefold():
             return first
-        found = [own for own in dataset.cells if own.casefold() == name.casefold()]
-        return dataset.cells[found[0]].set_axis(first.index) if found else None
+        own = heading(dataset.cells, name)
+        return dataset.cells[own].set_axis(first.index) if own else None
 
     def _with_column(
         self, labels: np.ndarray, cells: pd.Series, order: np.ndarray, *, is_fit: bool

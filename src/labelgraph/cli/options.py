@@ -106,6 +106,7 @@ def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]
     """Returns the function that adds to the same group."""
     add = parser.add_argument_group("output").add_argument
     about = "the predictions, a line for each row: .csv, .tsv, .csv.gz, .parquet, .xlsx or .h5ad"
+    about += "; a folder's may go into another folder"
     add("--output", type=Path, required=True, metavar="FILE", help=about)
     add_force(add)
     add("--probabilities", action="store_true", help="add a column of each class's probability")
@@ -128,7 +129,9 @@ def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]
 
 def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = True) -> Action:
     """Returns the argument that names the table."""
-    about = "the rows: CSV, TSV, Parquet, .xlsx, .h5ad, .npy, a sparse .npz, or .svm (svmlight)"
+    about = (
+        "the rows: CSV, TSV, Parquet or a folder of it, .xlsx, .h5ad, .npy, a sparse .npz, or .svm"
+    )
     table = parser.add_argument("table", type=Path, metavar="TABLE", help=about)
     add = parser.add_argument_group("columns").add_argument
 
@@ -230,5 +233,4 @@ def method_settings(options: Namespace) -> dict[str, Any]:
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is set twice, to {settings[name]!r} and {value!r}. Keep one.")
     defaults = {"method": options.method, "random_state": options.seed}
-    defaults |= {"unlike_rows": "flag"} if getattr(options, "flag_unlike", False) else {}
     return defaults | running_settings(options) | settings

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from itertools import chain
@@ -11,26 +12,42 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
+from labelgraph._core.frames import counted
+from labelgraph._core.progress import reporting
 from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.findings import Findings
+from labelgraph.cli.folders import FolderRows
 from labelgraph.cli.options import note
 from labelgraph.cli.rows import Rows
 from labelgraph.cli.summary import as_json
+from labelgraph.cluster.labelling import digest_of_job
+from labelgraph.cluster.results import kept_fit
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.models import save_with_source
+from labelgraph.io.rounds import Rounds
 from labelgraph.io.single_cell import add_results, write_h5ad
-
-NO_PROBABILITIES = "GraphRegressor predicts numbers, not classes. Leave out --probabilities."
 
 
 class Outputs(Destinations):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
+        self._job, self._counts = "", Counter[str]()
         if getattr(options, "report", None):
             import labelgraph.cli.page  # noqa: F401  (a missing extra should stop the job now)
+
+    def identify_fit(self, estimator: Any, dataset: Dataset, *inputs: Any) -> None:
+        """Note what a fit on a folder depends on, so that a second run can resume it."""
+        if isinstance(dataset, FolderRows) and self.is_in_parts:
+            sample, features = dataset.sample, getattr(dataset.X, "names", None)
+            rows = sample.folder.stamps, sample.numbers, sample.columns.ids
+            self._job = digest_of_job(estimator, *rows, features, *inputs)
+
+    def kept_fit(self) -> Any:
+        with reporting(not self._options.quiet):
+            return kept_fit(self._options.output, self._job) if self.is_in_parts else None
 
     def check_method(self, model: Any) -> None:
         options = self._options
@@ -53,10 +70,14 @@ class Outputs(Destinations):
                 "targets. Leave it out; --report lists the rows to label next."
             )
         if self._options.probabilities:
-            raise InputError(NO_PROBABILITIES)
+            raise InputError(
+                "GraphRegressor predicts numbers, not classes. Leave out --probabilities."
+            )
 
     def check_rows(self, dataset: Dataset, classes: Iterable) -> None:
         """Refuse, before the work, rows or classes that the output cannot hold."""
+        if self.is_in_parts:
+            return
         cells = chain(classes, chain.from_iterable(ids for _, ids in dataset.ids.items()))
         results.check_table_format(self._options.output, dataset.n_rows, cells)
 
@@ -70,8 +91,7 @@ class Outputs(Destinations):
                 _write_cells(dataset, frame, classes, distributions, file)
                 return
             if options.probabilities:
-                names = [f"probability_{name}" for name in classes]
-                frame = pd.concat([frame, pd.DataFrame(distributions, columns=names)], axis=1)
+                frame = results.with_probabilities(frame, classes, distributions)
             ids = dataset.typed_ids if kind_of(options.output) == ".parquet" else dataset.ids
             table = results.with_ids(ids, frame)
             results.write_table(table, options.output, file, partial(note, options))
@@ -81,9 +101,9 @@ class Outputs(Destinations):
         if not options.suggest:
             return
         assert rows.dataset is not None
-        asked = rows.places[findings.to_label(options.count)]
+        asked = rows.positions[findings.to_label(options.count)]
         guesses = findings.results.filter(["prediction", "confidence"]).round({"confidence": 2})
-        sheet = sheets.sheet_of(rows.dataset, asked, guesses.iloc[np.argsort(rows.places)])
+        sheet = sheets.sheet_of(rows.dataset, asked, guesses.iloc[np.argsort(rows.positions)])
         tell = partial(note, options)
         with self.writing("sheet") as file:
             results.write_table(sheet, options.suggest, file, tell, sheets.LABEL, options.encoding)
@@ -100,13 +120,23 @@ class Outputs(Destinations):
                     "is. Give --suggest another file, or set --force to replace it."
                 )
 
-    def write_fit(self, findings: Findings, rows: Rows, seconds: float) -> None:
+    def write_fit(self, findings: Findings, rows: Rows, seconds: float, rounds: Rounds) -> None:
         """Write all that the options ask for but the model and the sheet."""
         options, model, dataset = self._options, findings.model, rows.dataset
         assert dataset is not None
-        order = np.argsort(rows.places)
+        order = np.argsort(rows.positions)
         frame = findings.results.iloc[order].reset_index(drop=True)
-        if hasattr(model, "classes_"):
+        if isinstance(dataset, FolderRows) and self.is_in_parts:
+            kept = {
+                "model": model,
+                "schema": rows.source,
+                "rounds": vars(rounds),
+                "rows": rows.places,
+            }
+            self._counts = dataset.table.write_parts(
+                model, rows.source, self.sources, (self._job, kept)
+            )
+        elif hasattr(model, "classes_"):
             self.write_rows(dataset, frame, model.classes_, model.label_distributions_[order])
         else:
             self.write_rows(dataset, frame, None, None)
@@ -125,6 +155,30 @@ class Outputs(Destinations):
             page = render(findings, rows, options.table.name, options.notes)
             with self.writing("report") as file:
                 file.write_text(page, encoding="utf-8")
+
+    def print_overview(self, findings: Findings, rows: Rows) -> None:
+        if self._options.quiet or findings.is_single_method:
+            return
+        if isinstance(rows.dataset, FolderRows) and not rows.dataset.sample.is_whole:
+            print(findings.overview(rows="rows in the sample that was fitted"), end="\n\n")
+            self.print_counts(self._counts, "unlabelled row")
+        else:
+            print(findings.overview())
+
+    def print_counts(self, counts: Counter[str], which: str) -> None:
+        """Say what the results of some rows hold."""
+        print(f"Predicted {counted(counts['rows'], which)}.")
+        if count := counts["far_from_labels"]:
+            print(
+                f"{counted(count, 'row is', 'rows are')} unlike the fitted rows or their labels, "
+                "and may be of a new kind. The column 'far_from_labels' marks them."
+            )
+        if "accepted" in counts:
+            print(
+                f"You can accept {counts['accepted']:,} of the predictions, and expect "
+                f"{100 * self._options.accept:g}% of those to be right. The column 'accepted' "
+                "marks them."
+            )
 
 
 def _write_cells(

@@ -6,11 +6,13 @@ model is not changed.
 
 examples:
   labelgraph predict cells.lgz new.csv --output predictions.csv
+  labelgraph predict events.lgz tomorrow/ --output labelled/ --scheduler tcp://head:8786
 """
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from labelgraph.cli import fit_folder
 from labelgraph.cli import options as shared
 
 
@@ -20,18 +22,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     shared.add_outputs(parser, of_a_fit=False)
     shared.add_table(parser, labelled=False)
+    fit_folder.add_arguments(parser, draws_a_sample=False)
     shared.add_running(parser)
 
 
 def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
-    from labelgraph.advice.summary import on_new_rows
     from labelgraph.cli import tables
-    from labelgraph.cli.findings import results_of
+    from labelgraph.cli.folders import FolderTable, is_folder
     from labelgraph.cli.outputs import Outputs
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
+    from labelgraph.io.results import counts_of, table_of
 
     outputs = Outputs(options)
     model, source, _ = load_fitted(options.model)
@@ -49,12 +52,21 @@ def run(options: Namespace) -> None:
             "This model was fitted on a given graph, so it needs the new rows' weights to the "
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."
         )
-    dataset = tables.read_rows_for(model, source, options)
-    outputs.check_rows(dataset, () if classes is None else classes)
     model.set_params(**shared.running_settings(options), **shared.new_row_settings(options, model))
-    frame, distributions = results_of(model, dataset.X, options.accept), None
-    if classes is not None and (options.probabilities or kind_of(options.output) == ".h5ad"):
-        distributions = model.predict_proba(dataset.X)
-    outputs.write_rows(dataset, frame, classes, distributions)
+    folder = FolderTable(options, tables.roles_of(options)) if is_folder(options) else None
+    if folder and outputs.is_in_parts:
+        counts = folder.write_parts(model, source, outputs.sources, None)
+    else:
+        dataset = (
+            folder.read_for_model(model, source, is_new=True)
+            if folder
+            else tables.read_rows_for(model, source, options)
+        )
+        outputs.check_rows(dataset, () if classes is None else classes)
+        frame, distributions = table_of(model, dataset.X, options.accept), None
+        if classes is not None and (options.probabilities or kind_of(options.output) == ".h5ad"):
+            distributions = model.predict_proba(dataset.X)
+        outputs.write_rows(dataset, frame, classes, distributions)
+        counts = counts_of(frame)
     if not options.quiet:
-        print(*on_new_rows(frame, options.accept), sep="\n")
+        outputs.print_counts(counts, "new row")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._estimator import inputs_of, result_of
+from labelgraph.cli.folders import FolderRows
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.held_values import Values, held_values, is_among, readable_columns
 from labelgraph.io.results import with_ids
@@ -19,20 +20,27 @@ from labelgraph.tables.inputs import with_fields
 
 @dataclass(eq=False)
 class Rows:
-    """The methods take positions in the model. Its row i is row `places[i]` of the `dataset`."""
+    """The methods take positions in the model. Its row i is row `positions[i]` of the `dataset`."""
 
     model: Any
     source: Source | None
-    places: np.ndarray
+    positions: np.ndarray
     dataset: Dataset | None = None
     # Columns not to show though the model uses them, and columns to show though it does not.
     hidden: Sequence[str] = ()
     extra: Sequence[str] = ()
 
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each row's position in the whole table, of which the dataset may be a sample."""
+        if isinstance(self.dataset, FolderRows):
+            return self.dataset.sample.numbers[self.positions]
+        return self.positions
+
     def ids(self, rows: np.ndarray) -> pd.DataFrame:
         """The table's ids, or else those that the model was saved with."""
         if self.dataset and self.dataset.ids.shape[1]:
-            return self.dataset.ids.iloc[self.places[rows]].reset_index(drop=True)
+            return self.dataset.ids.iloc[self.positions[rows]].reset_index(drop=True)
         if self.source and self.source.rows is not None:
             return self.source.rows.iloc[rows].reset_index(drop=True)
         if (index := result_of(self.model).index) is None:
@@ -83,5 +91,5 @@ class Rows:
 
     def _from_the_table(self, rows: np.ndarray, names: list) -> list[Values]:
         columns: dict[str, Any] = {str(name): self._column(name) for name in names}
-        texts = {name: as_text(one.iloc[self.places[rows]]) for name, one in columns.items()}
+        texts = {name: as_text(one.iloc[self.positions[rows]]) for name, one in columns.items()}
         return [[(n, one[at]) for n, one in texts.items() if one[at]] for at in range(len(rows))]

@@ -13,6 +13,8 @@ grid.toml:
   method = ["Harmonic", "Poisson"]
   graph__n_neighbors = [10, 30]
   labels_per_class = [1, 5]
+
+TOML has no None, so write "None" for it.
 """
 
 import tomllib
@@ -30,6 +32,14 @@ def _shard(text: str) -> tuple[int, int]:
     if not (index.isdigit() and count.isdigit() and int(index) < int(count)):
         raise ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N - 1, such as 3/10")
     return int(index), int(count)
+
+
+def _with_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_none(one) for name, one in value.items()}
+    if isinstance(value, list):
+        return [*map(_with_none, value)]
+    return None if value == "None" else value
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -62,7 +72,7 @@ def run(options: Namespace) -> int:
         raise InputError("Name the table of results with --output.")
     with reading(options.grid, is_table=False):
         try:
-            plan = tomllib.loads(options.grid.read_text(encoding="utf-8-sig"))
+            plan = _with_none(tomllib.loads(options.grid.read_text(encoding="utf-8-sig")))
         except RecursionError:
             raise InputError("A setting is nested too deeply, in lists within lists.") from None
         if "grid" not in plan or set(plan) - {"grid", "n_draws"}:

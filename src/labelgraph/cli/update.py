@@ -1,12 +1,14 @@
 """Add new labels and new rows to a saved model, and label the table's rows again.
 
 This is much quicker than a new fit. TABLE must have all the rows of the model, and may have more.
-If the fit had --id, the rows may be in any order; if not, new rows must come last.
+If the fit had --id, the rows may be in any order; if not, new rows must come last. Of a folder
+that is labelled in parts, only new rows with a label are added, and the others are predicted.
 
 examples:
   labelgraph update mail.lgz mail.csv --labels second.xlsx --output out.csv --suggest third.xlsx
   labelgraph update cells.lgz cells.csv --label type --output out.csv
   labelgraph update mail.lgz mail-and-more.csv --output out.csv --distill small.lgz
+  labelgraph update events.lgz events/ --labels second.xlsx --output labelled/
 """
 
 import time
@@ -14,6 +16,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
+from labelgraph.cli import fit_folder
 from labelgraph.cli import options as shared
 
 
@@ -24,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_table(parser, labelled=True)
     about = "the column of groups, as in the fit; it is needed only when rows are added"
     parser.add_argument("--groups", metavar="COLUMN", help=about)
+    fit_folder.add_arguments(parser, draws_a_sample=False)
     shared.add_running(parser)
 
 
@@ -61,9 +65,9 @@ def _update(options: Namespace, outputs: Any) -> None:
     import numpy as np
     import pandas as pd
 
+    from labelgraph._core.atomic import version_of
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import inputs_of
-    from labelgraph.cli import tables
     from labelgraph.cli.findings import Findings
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.rows import Rows
@@ -85,10 +89,10 @@ def _update(options: Namespace, outputs: Any) -> None:
         names = options.label_columns or ([source.label] if source and source.label else names)
     known = source.ids if source else [], [] if is_numeric else fit_of(model).described
     labelling = Labelling(options, names, is_numeric, rounds, *known)
-    dataset = tables.read_fitted_rows(model, source, options)
+    dataset = labelling.read_fitted_rows(model, source)
     order = find_fitted_rows(model, source, dataset)
     n_added, has_labels = len(order) - len(old), options.sheets or options.label or rounds.columns
-    if not (has_labels or n_added or options.distill or options.suggest):
+    if not (has_labels or n_added or options.distill or options.suggest or outputs.is_in_parts):
         raise InputError(
             "There is nothing to update. Name the sheet of new labels with --labels, or their "
             "column with --label."
@@ -104,6 +108,7 @@ def _update(options: Namespace, outputs: Any) -> None:
     running: dict = shared.running_settings(options) | {"unlabeled": None if rounds.markers else []}
     own = {name: model.get_params()[name] for name in running}
     start = time.perf_counter()
+    outputs.identify_fit(model, dataset, y, version_of(options.model))
     model.set_params(**running)
     if n_added:
         _add_rows(options, model, source, dataset, np.argsort(order))
@@ -112,11 +117,10 @@ def _update(options: Namespace, outputs: Any) -> None:
     seconds = time.perf_counter() - start
     findings = Findings(model, options.accept, rounds.skipped, options.random)
     rows = Rows(model, source, np.argsort(order), dataset, options.ignore)
-    outputs.write_fit(findings, rows, seconds)
+    outputs.write_fit(findings, rows, seconds, rounds)
     # Whatever fails or is killed before now leaves the old model.
     with outputs.writing("model") as file:
         save_with_source(model.set_params(**own), file, source, rounds)
     # The next sheet may replace the one whose labels the model has only just saved.
     outputs.write_sheet(findings, rows)
-    if not (options.quiet or findings.is_single_method):
-        print(findings.overview())
+    outputs.print_overview(findings, rows)

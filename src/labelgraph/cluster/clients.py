@@ -16,7 +16,13 @@ _PATIENCE = 10.0
 
 @contextmanager
 def connected(client: Any, to_need_less: str = "use smaller data") -> Iterator[Any]:
-    """A client as it is, or a new one to a scheduler's address. It warns if it has no workers."""
+    """A client as it is, or a new one to a scheduler's address. It warns if it has no workers.
+
+    None stays None, for work in this process.
+    """
+    if client is None:
+        yield None
+        return
     from distributed import Client, KilledWorker
 
     is_address, done = isinstance(client, str), threading.Event()

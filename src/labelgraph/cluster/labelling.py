@@ -1,214 +1,94 @@
 """Labels a table that no process holds: one fit on a sample, then a task for each part."""
 
 import os
-import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.base import clone, is_classifier
 
 import labelgraph
-from labelgraph._core.exceptions import InputError, warn
-from labelgraph._core.frames import some_of
-from labelgraph._core.label_values import markers_in, seeks_blanks
-from labelgraph._core.labels import encode
-from labelgraph._core.parameters import check_count, seed_of
+from labelgraph._core.exceptions import InputError
+from labelgraph._core.label_values import seeks_blanks
+from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import reporting, say
 from labelgraph._estimator import Estimator, check_parameters
-from labelgraph.cluster.clients import connected, current_client, each_result
-from labelgraph.cluster.parquet import Columns, Part, guards_of, survey
-from labelgraph.cluster.prediction import Request, forget_model, label_part
-from labelgraph.cluster.results import MODEL, Results
-from labelgraph.cluster.sample import Target, draw_sample, row_counters
+from labelgraph.cluster.clients import connected, current_client
+from labelgraph.cluster.parquet import Columns, Folder, survey
+from labelgraph.cluster.prediction import Request, label_parts
+from labelgraph.cluster.results import Results, kept_fit
+from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
-from labelgraph.storage.archive import read_archive
+from labelgraph.io.matching import as_ids
 from labelgraph.storage.checkpoint import fingerprint
-from labelgraph.tables.columns import MOST_LISTED
 
 # Tuned on Fashion-10M, where such a sample is as accurate as all rows and fits a worker of 1.5 GB.
 MAX_ROWS = 500_000
+# These change how a job runs, and not what a finished part holds.
+_INCIDENTAL = ("n_jobs", "verbose", "unlike_rows")
 
 
-@dataclass(frozen=True)
-class Job:
-    """What `label` is asked, and what only the command line can ask."""
-
-    estimator: Any
-    label: str
-    ids: Sequence[str]
-    max_rows: int
-    ignore: Sequence[str] = ()
-    # The columns whose kind the user has named, and anything else that `prepare` depends on.
-    named: Sequence[str] = ()
-    reading: Any = None
-    # From the sample's features to the X of the fit.
-    prepare: Callable[[pd.DataFrame], Any] = lambda features: features
-    # The marks of a blank among a regressor's targets.
-    markers: Sequence[str] = ()
-    accept: float = 0.95
-    probabilities: bool = False
-    checkpoint: Path | None = None
-
-    def run(self, source: Any, output: Path, client: Any) -> tuple[Any, Source, list[Path]]:
-        """The model, the roles of its columns, and the files whose readers may read it."""
-        self._check(source, output)
-        is_frame = not isinstance(source, Path)
-        table = None if is_frame else self._survey(source)
-        with (
-            reporting(self.estimator.verbose),
-            nullcontext() if client is None else connected(client, "fit on fewer rows") as running,
-            Results.claimed(output.resolve()) as results,
-        ):
-            if table is None:
-                source, digests = results.copy_of(source, running, keep_index=not self.ids)
-            parts, columns, ids = table or self._survey(source)
-            stamps: list = digests if is_frame else [[part.name, *part.stamp] for part in parts]
-            guards = [] if is_frame else guards_of([part.path for part in parts])
-            content = self._kept_fit(results.path / MODEL, identity := self._identity(stamps))
-            if content is None:
-                content = self._fit(running, parts, columns, ids)
-                content["cluster"] |= {"job": identity, "fit": uuid4().hex}
-                results.put_model(content)
-            asked = content["cluster"]["fit"], self.accept, self.probabilities, running is None
-            request = Request(results.path, *asked)
-            task = partial(label_part, request, columns, ids)
-            _label_parts(running, task, parts, results, request.run, guards)
-        running_as = {name: getattr(self.estimator, name) for name in ("n_jobs", "verbose")}
-        return content["model"].set_params(**running_as), content["schema"], guards
-
-    def _check(self, source: Any, output: Path) -> None:
-        check_count("max_rows", self.max_rows)
-        estimator = self.estimator
-        if not (isinstance(estimator, Estimator) and hasattr(estimator, "results")):
-            raise TypeError(
-                "estimator must be one of labelgraph's classifiers, or its regressor; got "
-                f"{estimator!r}."
-            )
-        check_parameters(estimator)
-        if isinstance(getattr(estimator, "graph", None), str | Graph):
-            raise InputError(
-                "A table that is labelled in parts is fitted on a sample of its rows, and a given "
-                "graph cannot be sampled. Leave the graph out, so that it is built from the "
-                "features."
-            )
-        if isinstance(source, Path):
-            if output.resolve().is_relative_to(source.resolve()):
-                raise InputError(f"{output} lies within {source}. Name a folder outside it.")
-        elif not (hasattr(source, "to_delayed") and hasattr(source, "columns")):
-            raise TypeError(
-                "source must be the path of a Parquet file or folder, or a Dask frame; got "
-                f"{type(source).__name__}."
-            )
-        if output.exists() and not output.is_dir():
-            raise InputError(f"{output} is a file, and is left as it is. Name a folder.")
-
-    def _survey(self, source: Path) -> tuple[list[Part], Columns, list[str]]:
-        """The parts, the columns to read, and those among them that name the rows."""
-        with reporting(self.estimator.verbose):
-            parts, columns = survey(source, self.max_rows)
-        names, taken = columns.schema.names, [self.label, *self.named, *self.ignore]
-        if lacking := [name for name in (*taken, *self.ids) if name not in names]:
-            raise InputError(
-                f"The table has no column {some_of(lacking)}. Its columns are "
-                f"{some_of(names, MOST_LISTED)}."
-            )
-        if self.label in (*self.ids, *self.named):
-            raise InputError(
-                f"The label column {self.label!r} cannot also be an id or a feature. Name it only "
-                "as the label."
-            )
-        ids = [*dict.fromkeys([*(name for name in columns.index if name not in taken), *self.ids])]
-        used = [name for name in names if name not in self.ignore or name in (self.label, *ids)]
-        return parts, replace(columns, schema=columns.only(used)), ids
-
-    def _identity(self, stamps: list) -> str:
-        """A digest of all that the fit depends on."""
-        estimator = clone(self.estimator)
-        running = [name for name in estimator.get_params() if name.endswith(("n_jobs", "verbose"))]
-        estimator.set_params(**dict.fromkeys(running))
-        columns = [self.label, [*self.ids], [*self.ignore], self.reading, [*self.markers]]
-        return fingerprint([labelgraph.__version__, stamps, estimator, self.max_rows, columns])
-
-    def _kept_fit(self, path: Path, identity: str) -> dict[str, Any] | None:
-        content = read_archive(path) if path.exists() else {}
-        if content.get("cluster", {}).get("job") != identity:
-            return None
-        say(f"resumed the fit from {path}")
-        return content
-
-    def _fit(self, client: Any, parts: list[Part], columns: Columns, ids: list[str]) -> dict:
-        model, n_rows = clone(self.estimator), sum(part.n_rows for part in parts)
-        is_numeric = not is_classifier(model)
-        is_unnamed = seeks_blanks(unlabeled := model.unlabeled)
-        if is_numeric:
-            unlabeled = [*self.markers, *([] if is_unnamed else markers_in(unlabeled)), None]
-        target, seed = Target(self.label, unlabeled, is_numeric), seed_of(model.random_state)
-        sample = draw_sample(client, parts, columns, target, self.max_rows, seed)
-        numbers, labeled = sample.index.to_numpy(), np.flatnonzero(sample[self.label].notna())
-        say(f"fitting on {len(sample):,} of {n_rows:,} rows, with {len(labeled):,} labels")
-        counters = row_counters(sample, n_rows, spared={self.label, *ids, *self.named})
-        left_out = {*ids, *counters} - {*self.named}
-        if ids and (names := sample[ids].set_index(ids).index).is_unique:
-            sample.index = names
-        y = sample.pop(self.label)
-        for name in left_out:
-            del sample[name]
-        if sample.columns.empty:
-            raise InputError(
-                "The table has no feature column: each one is the label, an id or ignored. Add a "
-                "column that describes the rows."
-            )
-        # Arrow keeps the memory of the batches, which the fit could not use.
-        pa.default_memory_pool().release_unused()
-        if is_numeric:
-            X = self.prepare(sample)
-            model.fit(X, y, checkpoint=self.checkpoint)
-            labels = np.asarray(y.iloc[labeled], float)
-        else:
-            # The blanks were found in the whole column, of which a sample may give another idea.
-            X = self.prepare(sample)
-            model.set_params(unlabeled=[] if is_unnamed else None)
-            model.fit(X, y, checkpoint=self.checkpoint)
-            model.set_params(unlabeled=unlabeled)
-            given = encode(y.iloc[labeled], None, model.classes_, lambda _: None)
-            places = pd.Index(model.classes_, dtype=object).get_indexer(
-                given.classes.astype(object)
-            )
-            labels = places[given.codes]
-        kept = {"numbers": numbers, "features": list(sample), "labeled": labeled, "labels": labels}
-        return {"model": model, "schema": Source(ids, None, self.label, True), "cluster": kept}
+def digest_of_job(estimator: Any, *inputs: Any) -> str:
+    """A digest of all that a fit depends on, by which a second run knows it again."""
+    settings = clone(estimator)
+    incidental = [name for name in settings.get_params() if name.endswith(_INCIDENTAL)]
+    settings.set_params(**dict.fromkeys(incidental))
+    return fingerprint([labelgraph.__version__, settings, *inputs])
 
 
-def _label_parts(
-    client: Any, task: Callable, parts: list[Part], results: Results, run: str, guards: list[Path]
-) -> None:
-    numbers = results.begin(run, len(parts))
-    say(f"{len(numbers):,} of {len(parts):,} parts to label")
-    todo, warned = [parts[number] for number in numbers], dict[type[Warning], list[str]]()
-    try:
-        # Tasks in threads of this process may leave its handling of warnings changed.
-        with warnings.catch_warnings():
-            for at, (draft, caught) in each_result(client, task, todo, "parts"):
-                results.put(numbers[at], draft, guards)
-                for kind, message in caught.items():
-                    warned.setdefault(kind, []).append(f"In {todo[at].name}: {message}")
-    finally:
-        forget_model()
-    if client is not None:
-        client.run(forget_model, on_error="ignore")
-    results.finish(run, len(parts))
-    for kind, messages in warned.items():
-        more = f" {len(messages) - 1:,} more parts have such a warning." * (len(messages) > 1)
-        warn(min(messages) + more, kind)
+def refuse_output_within(source: Path, output: Path) -> None:
+    if output.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{output} lies within {source}. Name a place outside it.")
+
+
+def _check(estimator: Any, source: Any, probabilities: bool) -> None:
+    if not (isinstance(estimator, Estimator) and hasattr(estimator, "update")):
+        raise TypeError(
+            "estimator must be one of labelgraph's classifiers, or its regressor; got "
+            f"{estimator!r}."
+        )
+    check_parameters(estimator)
+    if isinstance(getattr(estimator, "graph", None), str | Graph):
+        raise InputError(
+            "A table that is labelled in parts is fitted on a sample of its rows, and a given "
+            "graph cannot be sampled. Leave the graph out, so that it is built from the features."
+        )
+    if probabilities and not is_classifier(estimator):
+        raise InputError("GraphRegressor predicts numbers, not classes. Leave out probabilities.")
+    if not (
+        isinstance(source, Path) or (hasattr(source, "to_delayed") and hasattr(source, "columns"))
+    ):
+        raise TypeError(
+            "source must be the path of a Parquet file or folder, or a Dask frame; got "
+            f"{type(source).__name__}."
+        )
+
+
+def _fitted(estimator: Any, sample: Sample, label: str, features: list[str]) -> Any:
+    if not features:
+        raise InputError(
+            "The table has no feature column: each one is the label, an id or ignored. Add a "
+            "column that describes the rows."
+        )
+    model, frame, ids = clone(estimator), sample.frame, sample.columns.ids
+    frame.index = pd.Index(sample.numbers)
+    if ids and (names := sample.ids.set_index(ids).index).is_unique:
+        frame.index = names
+    y, unlabeled = frame[label], model.unlabeled
+    say(f"fitting on {len(y):,} of {sample.folder.n_rows:,} rows, with {y.count():,} labels")
+    # In place, since a copy would double the memory.
+    for name in frame.columns.difference(features):
+        del frame[name]
+    if is_classifier(model):
+        # The blanks were found in the whole column, of which a sample may give another idea.
+        model.set_params(unlabeled=[] if seeks_blanks(unlabeled) else None)
+    return model.fit(frame, y).set_params(unlabeled=unlabeled)
+
+
+def _as_list(names: str | Sequence[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def label(
@@ -218,6 +98,9 @@ def label(
     output: str | os.PathLike,
     *,
     id: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    accept: float = 0.95,
+    probabilities: bool = False,
     max_rows: int = MAX_ROWS,
     client: Any = None,
 ) -> Any:
@@ -231,11 +114,14 @@ def label(
     ----------
     estimator : estimator
         One of labelgraph's classifiers, or `GraphRegressor`. Its `verbose` shows the progress.
+        A part whose rows are mostly unlike the sample stops the job, unless its `unlike_rows` is
+        "flag"; changing that keeps the finished parts.
     source : path or Dask frame
         A Parquet file, or a folder of them, that every worker can read. Subfolders such as
         ``year=2024`` give columns. A Dask frame is first copied to files, until the call ends.
     label : str
-        The column of labels. Every other column but the ids is a feature.
+        The column of labels, which some files may lack. Every other column is a feature, but for
+        those in `id` and `ignore`.
     output : path
         The folder for the predictions, which every worker must be able to write. It gets Parquet
         files with the columns of the model's `results()`. It must be new, empty or an earlier
@@ -243,6 +129,12 @@ def label(
     id : str or list of str, optional
         The columns that name the rows. They are copied to the output, and so is a named index. If
         there is neither, the output has each row's `file` and `row`, or a Dask frame's `index`.
+    ignore : str or list of str, optional
+        The columns to leave out. They are not read, so they may differ from file to file.
+    accept : float, default=0.95
+        The share of the accepted rows that should be right, as in `GraphClassifier.results`.
+    probabilities : bool, default=False
+        Add a column of each class's probability to the output.
     max_rows : int, default=500000
         About how many rows to fit on, the labelled ones included. Each worker holds them in memory.
     client : distributed.Client or str, optional
@@ -268,7 +160,41 @@ def label(
     >>> pd.read_parquet("labelled")["prediction"].tolist()
     ['low', 'low', 'low', 'high', 'high', 'high']
     """
-    ids = [] if id is None else [id] if isinstance(id, str) else list(id)
     source = Path(source) if isinstance(source, str | os.PathLike) else source
+    _check(estimator, source, probabilities)
+    check_count("max_rows", max_rows)
+    check_number("accept", accept, "(0, 1)")
+    ids, ignored, is_frame = _as_list(id), _as_list(ignore), not isinstance(source, Path)
+
+    def surveyed(path: Path) -> tuple[Folder, Columns]:
+        folder = survey(path, max_rows)
+        index = [name for name in folder.index if name not in (label, *ignored, *ids)]
+        return folder, folder.columns([*index, *ids], [label], ignored)
+
     client = current_client() if client is None else client
-    return Job(estimator, label, ids, max_rows).run(source, Path(output), client)[0]
+    with reporting(estimator.verbose), connected(client, "fit on fewer rows") as running:
+        if not is_frame:
+            refuse_output_within(source, Path(output))
+            folder, columns = surveyed(source)
+            stamps, guards = folder.stamps, folder.guards
+        with Results.claimed(Path(output).resolve()) as results:
+            if is_frame:
+                copy, stamps = results.copy_of(source, running, keep_index=not ids)
+                (folder, columns), guards = surveyed(copy), []
+            is_numeric, seed = not is_classifier(estimator), seed_of(estimator.random_state)
+            wanted = Draw([label], estimator.unlabeled, is_numeric, max_rows, seed)
+            sample = draw_sample(running, folder, columns, wanted)
+            others = [label, *columns.ids, *row_counters(sample, [label, *columns.ids])]
+            features = [name for name in sample.frame if name not in others]
+            job = digest_of_job(estimator, stamps, sample.numbers, label, columns.ids, features)
+            model = kept_fit(results.path, job) or _fitted(estimator, sample, label, features)
+            source = Source(columns.ids, as_ids(sample.ids), label, is_of_a_folder=True)
+            path = results.put_model(
+                job, {"model": model, "schema": source, "rows": sample.numbers}
+            )
+            settings = {
+                n: value for n, value in estimator.get_params(False).items() if n in _INCIDENTAL
+            }
+            request = Request(path, columns, features, accept, probabilities, settings)
+            label_parts(running, folder, request, results, guards, stamps)
+    return model.set_params(**settings)

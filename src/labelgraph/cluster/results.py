@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,12 +19,13 @@ from labelgraph._core.atomic import (
     recorded_kind,
     remove_output,
     replacing,
-    version_of,
 )
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.locks import locked
+from labelgraph._core.progress import say
 from labelgraph.cluster.parquet import naming
-from labelgraph.storage.archive import write_archive
+from labelgraph.io.results import FLAGS, counts_of
+from labelgraph.storage.archive import read_archive, write_archive
 
 # Readers of Parquet folders pass over names that begin with an underscore or a point.
 MODEL, _DONE, _LOCK = "_model.lgz", "_SUCCESS", ".lock"
@@ -52,15 +54,27 @@ def new_draft(folder: Path) -> Path:
     return draft
 
 
+def kept_fit(folder: Path, job: str) -> Any:
+    """The model in an output folder, if it was fitted by the job that has this digest."""
+    content = read_archive(folder / MODEL) if (folder / MODEL).exists() else {}
+    if content.get("job") != job:
+        return None
+    say(f"resumed the fit from {folder / MODEL}")
+    return content["model"]
+
+
 class Results:
     """An output folder that holds nothing but an earlier output.
 
     A lock keeps other jobs out. Where there are no locks, the parts' marks show them up.
+    With `force`, a part or a model that someone has changed is replaced too.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._check(*path.iterdir())
+    def __init__(self, path: Path, force: bool = False) -> None:
+        self.path, self._force = path, force
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file, and is left as it is. Name a folder.")
+        self._check(*path.glob("*"))
 
     def _check(self, *files: Path) -> None:
         """Refuse what we could not replace, or what a reader would take for a part."""
@@ -69,20 +83,21 @@ class Results:
                 continue
             kind = "model" if file.name == MODEL else "part"
             is_named_so = file.name == MODEL or _PART.fullmatch(file.name)
-            if file.exists() and not (is_named_so and recorded_kind(file) == kind):
+            if file.exists() and not (is_named_so and (self._force or recorded_kind(file) == kind)):
                 raise InputError(
                     f"{self.path} holds {file.name}, which is not from an earlier output, or has "
-                    "been changed since. It is left as it is. Move it, or name a new folder."
+                    "been changed since. It is left as it is. Move it, or name a new folder.",
+                    flags="--force would replace it." if is_named_so else "",
                 )
 
     @classmethod
     @contextmanager
-    def claimed(cls, path: Path) -> Iterator["Results"]:
-        path.mkdir(parents=True, exist_ok=True)
+    def claimed(cls, path: Path, force: bool = False) -> Iterator["Results"]:
         if not (path / _LOCK).exists():
-            cls(path)  # someone else's folder is refused before a lock is left in it
+            cls(path, force)  # someone else's folder is refused before a lock is left in it
+        path.mkdir(parents=True, exist_ok=True)
         with locked(path / _LOCK, f"Another job is writing {path}. Wait for it to end."):
-            results = cls(path)
+            results = cls(path, force)
             results.remove_drafts()
             try:
                 yield results
@@ -107,13 +122,19 @@ class Results:
         parts = (file for file in self.path.iterdir() if _PART.fullmatch(file.name))
         return {file.name: _run_of(file) for file in parts}
 
-    def put_model(self, content: dict[str, Any]) -> None:
-        with self._writing(MODEL, "model", []) as file:
-            write_archive(file, content)
+    def put_model(self, job: str, content: dict[str, Any]) -> Path:
+        """Save the fit of the job that has this digest, unless an earlier run of it has."""
+        path = self.path / MODEL
+        if not (recorded_kind(path) and read_archive(path, mmap=True).get("job") == job):
+            with self._writing(MODEL, "model", []) as file:
+                write_archive(file, content | {"job": job})
+        return path
 
     def begin(self, run: str, n_parts: int) -> list[int]:
         """Remove the parts of any other run, and give the numbers of those that this one lacks."""
-        runs, self._model_version = self._runs(), version_of(self.path / MODEL)
+        runs = self._runs()
+        if self._force:
+            runs = {name: runs[name] if recorded_kind(self.path / name) else None for name in runs}
         others = [self.path / name for name in runs if runs[name] != run]
         # Someone may have corrected one while the model was fitted.
         self._check(*others)
@@ -129,16 +150,24 @@ class Results:
         with self._writing(_part_name(number), "part", guards) as file:
             draft.replace(file)
 
-    def finish(self, run: str, n_parts: int) -> None:
+    def finish(self, run: str, n_parts: int, has_same_model: bool) -> None:
         """Mark the folder as finished, if it holds all the parts of this run and no others."""
         whole = {_part_name(at): run for at in range(n_parts)}
-        if self._runs() == whole and version_of(self.path / MODEL) == self._model_version:
+        if self._runs() == whole and has_same_model:
             (self.path / _DONE).touch()
             # A job that writes from now on removes the mark, but one may have written just before.
             if self._runs() == whole:
                 return
             (self.path / _DONE).unlink(missing_ok=True)
         raise self._shared()
+
+    def counts(self) -> Counter[str]:
+        """The counts of the results, over all the parts."""
+        total: Counter[str] = Counter()
+        for name in self._runs():
+            flags = {*pq.read_schema(self.path / name).names} & {*FLAGS, "reached"}
+            total.update(counts_of(pd.read_parquet(self.path / name, columns=[*flags])))
+        return total
 
     def _shared(self) -> InputError:
         return InputError(

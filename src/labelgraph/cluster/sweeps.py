@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,6 @@ _DRAW_SETTINGS = {"labels_per_class": "per_class", "n_labels": "total"}
 class Cell:
     settings: dict[str, Any]
     draw: int
-    # Whether its folder was begun when Harmonic and Spreading decided by "cmn" by default.
-    cmn_by_default: bool = False
 
     @property
     def name(self) -> str:
@@ -79,8 +77,6 @@ def _run(cell: Cell, X: Any, labels: Labels) -> dict[str, Any]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model = classifier_from(settings)
-            if cell.cmn_by_default and getattr(model, "decision", None) == "auto":
-                model.set_params(decision=settings.get("decision", "cmn"))
             model.fit(X, given)
             fit = fit_of(model)
             estimate = fit.estimated_accuracy if fit.is_judged else None
@@ -216,7 +212,6 @@ def sweep(
                 "may have changed since. To run them all again, name another folder.",
                 important=True,
             )
-            cells = [replace(cell, cmn_by_default=claimed.version == 1) for cell in cells]
         mine = [] if gather_only else cells[first::step]
         todo = [cell for cell in mine if _result(path, cell)["status"] != "done"]
         say(f"{len(todo)} of {len(cells)} runs to do")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._estimator import new_rows_of, result_of
@@ -52,12 +53,13 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
         )
     order, fitted = np.arange(dataset.n_rows), source and source.rows
     if isinstance(fitted, pd.DataFrame) and set(fitted) <= set(dataset.ids):
-        own, theirs = (pd.MultiIndex.from_frame(one[list(fitted)]) for one in (dataset.ids, fitted))
-        if not own.equals(theirs) and theirs.is_unique:
-            order = theirs.get_indexer(own)
-            faults = {"repeats": own[own.duplicated()], "lacks": theirs[~theirs.isin(own)]}
-            for fault, keys in faults.items():
-                if names := ["/".join(key) for key in keys]:
+        own = dataset.ids[list(fitted)]
+        found = align(fitted, own)
+        if not found.is_repeated.any():
+            order = found.positions
+            faults = {"repeats": own[own.duplicated()], "lacks": fitted[found.is_unknown]}
+            for fault, ids in faults.items():
+                if names := ["/".join(key) for key in ids.to_numpy()]:
                     raise InputError(f"The table {fault} the id {some_of(names)}. {_ADVICE}")
             order[order < 0] = np.arange(n_rows, dataset.n_rows)
     elif isinstance(fitted, pd.DataFrame) and dataset.n_rows > n_rows:
@@ -73,8 +75,7 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
         if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():
             raise InputError(
                 f"{_place(dataset, rows[differs][0])} of the table is not as it was in the fit. "
-                "The "
-                "table may have been edited, sorted after a fit with no --id, or read with other "
-                f"options. {_ADVICE}"
+                "The table may have been edited, sorted after a fit with no --id, or read with "
+                f"other options. {_ADVICE}"
             )
     return order

@@ -12,8 +12,8 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.io.datasets import Dataset, numbered
 from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text, reading
-from labelgraph.io.matching import matched
-from labelgraph.io.sheets import GUESS, KEY, LABEL, ROW, headings_of
+from labelgraph.io.matching import as_ids, id_headings, matched
+from labelgraph.io.sheets import GUESS, KEY, LABEL, ROW, heading, headings_of
 from labelgraph.io.table_files import find_column, read_frame, unnamed_column
 from labelgraph.io.workbooks import read_sheet, sheet_names
 from labelgraph.tables.cells import as_text
@@ -34,7 +34,7 @@ class LabelFile:
     def __post_init__(self) -> None:
         """A sheet's own headings are known in any case."""
         marks = (mark for mark in (KEY, ROW, GUESS) if mark not in self.frame)
-        self.frame = self.frame.rename(columns={self._heading(mark): mark for mark in marks})
+        self.frame = self.frame.rename(columns={heading(self.frame, mark): mark for mark in marks})
 
     @classmethod
     def read(
@@ -63,7 +63,7 @@ class LabelFile:
     @property
     def is_sheet(self) -> bool:
         """Whether the file was written for a person to fill in."""
-        is_numbered = ROW in self.frame and self._heading(LABEL) is not None
+        is_numbered = ROW in self.frame and heading(self.frame, LABEL) is not None
         return is_numbered or KEY in self.frame or GUESS in self.frame
 
     def is_plain_sheet(self, dataset: Dataset) -> bool:
@@ -72,19 +72,27 @@ class LabelFile:
         own = {name.casefold().lstrip("'") for name in self.frame}
         return self.is_sheet and not has_tabs and own <= headings_of(dataset)
 
-    def _heading(self, name: str) -> str | None:
-        return next((own for own in self.frame if own.casefold() == name.casefold()), None)
-
     def columns_for(self, name: str | None, ids: Iterable[str]) -> list[str]:
         """The columns that may hold the labels: `name`, or `label`, or any that is no id."""
         wanted = (LABEL, name) if self.is_sheet else (name, LABEL)
-        if found := [own for one in wanted if one and (own := self._heading(one))]:
+        if found := [own for one in wanted if one and (own := heading(self.frame, one))]:
             return [own for own in found if as_text(self.frame[own]).any()][:1] or found[:1]
         if self.frame.shape[1] == 1:
             return list(self.frame)
         taken = {one.casefold() for one in (*ids, "obs_names", unnamed_column(0))}
         others = [own for own in self.frame if own.casefold() not in taken]
         return [own for own in others if as_text(self.frame[own]).any()]
+
+    def named_rows(self, ids: Sequence[str]) -> pd.DataFrame:
+        """The ids of its lines, under the table's names. It has no column if the file has no ids.
+
+        A list of all the rows may be long, so lines that hold only an id are first dropped.
+        """
+        keys = id_headings(list(self.frame), ids)
+        if keys and not self.is_sheet:
+            others = as_ids(self.frame.drop(columns=[*keys.values()]))
+            self.frame = self.frame[(others != "").any(axis=1).to_numpy()]
+        return as_ids(self.frame[[*keys.values()]].set_axis([*keys], axis=1))
 
     def for_rows_of(self, dataset: Dataset, name: str | None, is_demanded: bool) -> pd.Series:
         """A cell for each row. Its index is its line, or 0 for a row that the file leaves out."""

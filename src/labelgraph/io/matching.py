@@ -1,8 +1,12 @@
 """Finds the rows that a table of labels names: by id, by a sheet's row number, or by position."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.io import sheets
@@ -15,29 +19,71 @@ _IDS_SHOWN = 5
 _ROW_NAMES = unnamed_column(0)
 
 
-def matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset) -> pd.Series:
-    """The labels of a table, in the order of the rows that its ids or its row numbers name."""
-    ids, headings = dataset.ids, {name.casefold(): name for name in frame if name != labels.name}
-    keys = {
-        name: heading
-        for name in ids
-        if (heading := headings.get(f"input_{name}".casefold(), headings.get(name.casefold())))
-    }
+def as_ids(columns: pd.DataFrame) -> pd.DataFrame:
+    """Ids are compared as text, whatever type a file gives them."""
+    texts = {name: as_text(cells) for name, cells in columns.items()}
+    return pd.DataFrame(texts, index=range(len(columns)), dtype=object)
+
+
+def id_headings(headings: Sequence[str], ids: Sequence[str]) -> dict[str, str]:
+    """The heading under which a file of labels has each of the table's columns of ids."""
+    found = {n: sheets.heading(headings, f"input_{n}") or sheets.heading(headings, n) for n in ids}
+    keys = {name: own for name, own in found.items() if own}
+    if [*ids] == sheets.PLACE and len(keys) < len(ids):
+        return {}  # a row's number means nothing without its file
     if len(keys) > 1:
         keys.pop(_ROW_NAMES, None)  # they are often a count that each file made for itself
-    elif not keys and _ROW_NAMES in frame and ids.shape[1] == 1:
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class NamedRows:
+    """Some ids as digests, by which a task picks their rows out of a batch to be matched later."""
+
+    # The digests of ids, under the names of the columns that make them, and the keys of sheets.
+    digests: list[tuple[list[str], np.ndarray]]
+    keys: list[str]
+
+    @classmethod
+    def of(cls, tables: list[pd.DataFrame], keys: list[str]) -> "NamedRows":
+        return cls([(list(ids), _digests(ids)) for ids in tables if ids.shape[1]], keys)
+
+    def __len__(self) -> int:
+        return len({one for _, some in self.digests for one in some.tolist()})
+
+    def among(self, columns: pd.DataFrame) -> np.ndarray:
+        ids = as_ids(columns)
+        found = [pd.Index(_digests(ids[names])).isin(some) for names, some in self.digests]
+        if self.keys:
+            found.append(pd.Index(sheets.keys_of(ids)).isin(self.keys))
+        return np.any(found, axis=0)
+
+
+def _digests(ids: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(ids.astype(object), index=False).to_numpy()
+
+
+def matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset) -> pd.Series:
+    """The labels of a table, in the order of the rows that its ids or its row numbers name."""
+    ids, headings = dataset.ids, [name for name in frame if name != labels.name]
+    keys, numbers = id_headings(headings, list(ids)), sheets.heading(headings, sheets.ROW)
+    if not keys and _ROW_NAMES in frame and ids.shape[1] == 1:
         # pandas and R write an index with no heading, whatever the table calls it.
         texts = pd.Series(as_text(frame[_ROW_NAMES]))
         if texts.isin(ids.iloc[:, 0]).any() and not _is_count(texts, len(ids)):
             keys = {ids.columns[0]: _ROW_NAMES}
     own = pd.DataFrame({name: as_text(frame[key]) for name, key in keys.items()})
     if (
-        sheets.ROW in headings
+        numbers
         and (labels.name.casefold() == sheets.LABEL or sheets.GUESS in frame)
         and not (keys and sheets.has_usable_ids(dataset))
-        and _counts_from_one(frame[headings[sheets.ROW]])
+        and _counts_from_one(frame[numbers])
     ):
-        return _by_row_number(frame, frame[headings[sheets.ROW]], labels, dataset)
+        own = pd.DataFrame({sheets.ROW: as_text(frame[numbers])})
+        counted = pd.DataFrame(
+            {sheets.ROW: np.arange(1, dataset.n_rows + 1).astype(str)}, dtype=object
+        )
+        return _by_position(frame, _joined(labels, own, counted), dataset)
     if sheets.KEY in frame and not keys:
         raise InputError(
             f"This sheet names its rows in the column {frame.columns[0]!r}. Give the same --id as "
@@ -56,7 +102,8 @@ def matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset) -> pd.Seri
             return labels  # R counts from 1, and pandas from 0
         if any(are_counts) and own.iloc[:, 0].str.isdigit().all():
             raise _renumbered()
-    return _joined(labels, own, ids[list(own)])
+    joined = _joined(labels, own, ids[list(own)])
+    return _by_position(frame, joined, dataset) if [*own] == sheets.PLACE else joined
 
 
 def _is_count(texts: pd.Series, n_rows: int) -> bool:
@@ -110,14 +157,10 @@ def _counts_from_one(numbers: pd.Series) -> bool:
     return bool(texts.str.fullmatch(r"[1-9]\d*").all() and texts.nunique() > len(texts) / 2)
 
 
-def _by_row_number(
-    frame: pd.DataFrame, numbers: pd.Series, labels: pd.Series, dataset: Dataset
-) -> pd.Series:
-    own = pd.DataFrame({sheets.ROW: as_text(numbers)})
-    counted = pd.DataFrame({sheets.ROW: np.arange(1, dataset.n_rows + 1).astype(str)}, dtype=object)
-    joined, known = _joined(labels, own, counted), own[sheets.ROW].isin(counted[sheets.ROW])
-    rows = own[sheets.ROW][known].to_numpy(int) - 1
-    sheets.check_same_rows(frame[known.to_numpy()], rows, dataset.cells)
+def _by_position(frame: pd.DataFrame, joined: pd.Series, dataset: Dataset) -> pd.Series:
+    """Labels that were matched by the rows' numbers, once the values beside them have agreed."""
+    rows = np.flatnonzero(joined.index > 0)
+    sheets.check_same_rows(frame.loc[joined.index[rows]], rows, dataset.cells)
     return joined
 
 
@@ -126,22 +169,21 @@ def _joined(labels: pd.Series, label_ids: pd.DataFrame, row_ids: pd.DataFrame) -
     # A line with neither an id nor a label is a remark.
     kept = (label_ids != "").any(axis=1).to_numpy() | (as_text(labels) != "")
     labels, label_ids = labels[kept], label_ids[kept]
-    given, rows = pd.MultiIndex.from_frame(label_ids), pd.MultiIndex.from_frame(row_ids)
-    is_shared = given.isin(rows[rows.duplicated()])
+    found = align(label_ids, row_ids)
     for faulty, cause, advice in (
-        (~given.isin(rows), "are not in the table", "Correct or delete those lines."),
-        (given.duplicated(), "are repeated", "Keep one line for each."),
-        (is_shared, "belong to several rows of the table", "Give each row an id of its own."),
+        (found.is_unknown, "are not in the table", "Correct or delete those lines."),
+        (found.is_repeated, "are repeated", "Keep one line for each."),
+        (found.is_shared, "belong to several rows of the table", "Give each row an id of its own."),
     ):
         if faulty.any():
-            shown = ", ".join(
-                f"{'/'.join(key)!r} (line {line})"
-                for key, line in zip(given[faulty][:_IDS_SHOWN], labels.index[faulty], strict=False)
+            lines = zip(
+                label_ids[faulty].to_numpy()[:_IDS_SHOWN], labels.index[faulty], strict=False
             )
+            shown = ", ".join(f"{'/'.join(key)!r} (line {line})" for key, line in lines)
             raise InputError(
                 f"{faulty.sum()} of its ids in {', '.join(map(repr, row_ids))} {cause}: {shown}. "
                 f"{advice}"
             )
     # No line has the number 0, so the rows that the file leaves out come back blank. As objects,
     # whole numbers and truth values stay what they are beside those blanks.
-    return labels.astype(object).reindex(np.append(labels.index, 0)[given.get_indexer(rows)])
+    return labels.astype(object).reindex(np.append(labels.index, 0)[found.positions])

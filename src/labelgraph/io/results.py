@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+from collections import Counter
 from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
+from labelgraph.advice.findings import results_of
 from labelgraph.io.files import Note, is_gzipped, kind_of
 
 # What XML cannot hold or turns into a newline, and text that Excel takes for its own escape.
@@ -26,10 +28,32 @@ _WRITERS = {
     ".xlsx": "openpyxl",
     ".h5ad": "anndata",
 }
+# The columns of results that mark some of the rows.
+FLAGS = ("labeled", "accepted", "far_from_labels")
 # Excel's limits: the rows under a header, the characters of a cell, and the digits of a number.
 _SHEET_ROWS, _CELL_LETTERS, _EXACT_BELOW = 1_048_575, 32_767, 10**15
 # The columns of a sheet for labels are between so many letters wide.
 _WIDTHS = (14, 80)
+
+
+def table_of(model: Any, X: Any, accept: float, probabilities: bool = False) -> pd.DataFrame:
+    """A model's results for new rows or, if X is None, for the fitted ones."""
+    frame = results_of(model, X, accept)
+    if not probabilities:
+        return frame
+    chances = model.label_distributions_ if X is None else model.predict_proba(X)
+    return with_probabilities(frame, model.classes_, chances)
+
+
+def with_probabilities(frame: pd.DataFrame, classes: Any, chances: np.ndarray) -> pd.DataFrame:
+    names = [f"probability_{name}" for name in classes]
+    return pd.concat([frame, pd.DataFrame(chances, columns=names)], axis=1)
+
+
+def counts_of(results: pd.DataFrame) -> Counter[str]:
+    """How many rows were predicted, rather than labelled, and how many of those have each flag."""
+    predicted = results[~results["labeled"]] if "labeled" in results else results
+    return Counter(rows=len(predicted), **predicted.filter(FLAGS).sum().astype(int).to_dict())
 
 
 def with_ids(ids: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

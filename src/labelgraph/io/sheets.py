@@ -6,10 +6,12 @@ digest of its id that no spreadsheet takes for a number or a date.
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.datasets import Dataset
 from labelgraph.io.results import NOT_IN_A_WORKBOOK
@@ -17,12 +19,20 @@ from labelgraph.tables.cells import as_numbers, as_text, spelling_key
 
 LABEL, ROW, KEY = "label", "row", "labelgraph_key"
 GUESS, CONFIDENCE = "model_prediction", "model_confidence"
+# The ids of a folder's rows, if it has none of its own. Each file counts its rows from 0.
+PLACE = ["file", ROW]
 # A person can take in about this many columns, and this many letters of any kind fit in a cell.
 _MOST_COLUMNS, _MOST_LETTERS = 50, 16_000
 # What a spreadsheet shows once it has taken a cell for a number, a date or a time.
 _RETYPED = re.compile(r"[\d\s.,:/+\-eE%$]+([AP]M)?|\d+[-/ ][^\W\d]{3}.*|[^\W\d]{3}[-/ ]\d+")
 # A spreadsheet may show a long number with only three digits.
 _ROUNDING = 0.01
+
+
+def heading(headings: Iterable[str], name: str) -> str | None:
+    """The heading that is spelled just so or, failing that, one that differs only in case."""
+    alike = [own for own in headings if str(own).casefold() == name.casefold()]
+    return name if name in alike else next(iter(alike), None)
 
 
 def keys_of(ids: pd.DataFrame) -> np.ndarray:
@@ -45,7 +55,7 @@ def sheet_of(dataset: Dataset, rows: np.ndarray, guesses: pd.DataFrame | None) -
     # Text goes first, since it is what a person reads.
     for name in sorted(shown, key=lambda name: not _is_prose(shown[name]))[:_MOST_COLUMNS]:
         texts = as_text(shown[name])
-        if texts.any() and not _is_embedding(shown[name]):
+        if texts.any() and not _is_embedding(shown[name]) and _free(name) not in columns:
             columns[_free(name)] = [
                 NOT_IN_A_WORKBOOK.sub(" ", text[:_MOST_LETTERS]) for text in texts
             ]
@@ -76,10 +86,9 @@ def _is_embedding(cells: pd.Series) -> bool:
 
 def restored_ids(sheet: pd.DataFrame, own: pd.DataFrame, ids: pd.DataFrame) -> pd.DataFrame:
     """A sheet's `own` ids, with those that a spreadsheet has retyped put back by their keys."""
-    keys = pd.Index(keys_of(ids))
-    if KEY not in sheet or keys.has_duplicates:
+    if (keyed := align(keys_of(ids), as_text(sheet[KEY]))).is_repeated.any():
         return own
-    found, own = keys.get_indexer(as_text(sheet[KEY])), own.copy()
+    found, own = keyed.positions, own.copy()
     for at in np.flatnonzero(found >= 0):
         for column, name in enumerate(own):
             written, read = ids[name].iloc[found[at]], own.iloc[at, column]
@@ -108,14 +117,13 @@ def _is_retyped(written: str, read: str) -> bool:
 
 def check_same_rows(sheet: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) -> None:
     """Rows with no id are found by their number, which holds only while the table is not sorted."""
-    headings = {name.casefold(): name for name in sheet} | {name: name for name in sheet}
-    names = [name for name in cells if name.casefold() in headings.keys() - {LABEL, ROW}]
+    names = [
+        name for name in cells if name.casefold() not in (LABEL, *PLACE) and heading(sheet, name)
+    ]
     agree = np.ones(len(rows), bool)
     for name in names if len(rows) else ():
         ours = pd.Series(as_text(cells[name].iloc[rows])).str.lstrip("'")
-        theirs = pd.Series(
-            as_text(sheet[headings.get(name, headings[name.casefold()])])
-        ).str.lstrip("'")
+        theirs = pd.Series(as_text(sheet[heading(sheet, name)])).str.lstrip("'")
         old, new = (as_numbers(one.str.replace(",", ".")) for one in (ours, theirs))
         # Text that the spreadsheet has rewritten, such as a date, proves nothing.
         is_telling = ~np.isnan(old + new) | theirs.isin(as_text(cells[name])).to_numpy()

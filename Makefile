@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-SOURCES := pyproject.toml setup.py $(wildcard cython_ext/*.pyx cython_ext/*.pxd cython_ext/*.h)
+SOURCES := pyproject.toml setup.py $(wildcard cython_ext/*.pyx cython_ext/*.px[di] cython_ext/*.h)
 # Test workers share the cores, so idle OpenMP threads must not spin.
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q
 KERNEL_TESTS := tests/kernels tests/select/test_candidates.py tests/linalg tests/graph tests/learning/test_objective.py \
@@ -77,7 +77,7 @@ test-pandas-3: test-setup
 lint: .venv/installed .venv/extra-plot .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*.pxd
+	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*.px[di]
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.lint_docstrings

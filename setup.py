@@ -72,7 +72,7 @@ setup(
         Extension(
             f"labelgraph._kernels.{source.stem}",
             [source.as_posix()],
-            depends=[path.as_posix() for path in (*KERNELS.glob("*.h"), *KERNELS.glob("*.pxd"))],
+            depends=[path.as_posix() for path in (*KERNELS.glob("*.h"), *KERNELS.glob("*.px[di]"))],
             include_dirs=[KERNELS.as_posix()],
             language="c++",
         )

@@ -13,7 +13,7 @@ import labelgraph as lg
 from benchmarks.data import clusters
 from labelgraph._core.threads import using_threads
 from labelgraph._estimator import result_of
-from labelgraph.graph.search import joint, queries
+from labelgraph.graph.search import auto, joint
 from labelgraph.graph.search.auto import query_neighbors, search_rows
 from labelgraph.graph.search.cells import CellIndex
 from labelgraph.graph.search.code_index import CodeIndex
@@ -151,7 +151,7 @@ def test_a_saved_model_places_new_rows_alike_in_any_batches(tmp_path):
 
 
 def test_new_rows_widen_an_index_that_is_too_narrow_for_them(monkeypatch):
-    monkeypatch.setattr(queries, "_AFFORDABLE_WORK", 0)
+    monkeypatch.setattr(auto, "_AFFORDABLE_WORK", 0)
     X, new = HARD[300:9000], Space.of(HARD[:300])
     space = Space.of(X)
     narrow = replace(search_rows(space, 10, "cells", 0).index, n_probes=1)
@@ -168,6 +168,6 @@ def test_new_rows_that_an_index_fails_get_exact_search_or_a_warning(monkeypatch)
     X, new = HARD[100:1000], HARD[:100]
     found = query_neighbors(_Blind(), Space.of(X), Space.of(new), 10)[0]
     assert recall_of(found, new, X, False) == 1
-    monkeypatch.setattr(queries, "_AFFORDABLE_WORK", 0)
+    monkeypatch.setattr(auto, "_AFFORDABLE_WORK", 0)
     with pytest.warns(lg.LowRecallWarning, match=r"only \d% .* new rows"):
         query_neighbors(_Blind(), Space.of(X), Space.of(new), 10)

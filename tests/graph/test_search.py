@@ -10,7 +10,7 @@ import labelgraph as lg
 from benchmarks.data import clusters
 from labelgraph._estimator import result_of
 from labelgraph._kernels import pairs
-from labelgraph.graph.search import cells, forecast, joint, partition
+from labelgraph.graph.search import cells, forecast, joint
 from labelgraph.graph.search.code_index import CodeIndex
 
 
@@ -110,7 +110,7 @@ def test_cells_leave_int16_where_it_would_blur_the_neighbours(offset, quantized,
 
 def test_nested_cells(monkeypatch, row_by_row):
     monkeypatch.setattr(cells, "_CELL_SIZE", 16)
-    monkeypatch.setattr(partition, "_FLAT_CENTERS", 100)
+    monkeypatch.setattr(cells, "_FLAT_CENTERS", 100)
     X, _ = clusters(12_000, 16, 4)
     graph = lg.KNNGraph(search="cells").fit(X)
     assert result_of(graph).graph.placement.index.partition.centers.cells is not None

@@ -52,7 +52,7 @@ def test_on_the_iterative_solver_with_and_without_the_kept_basis(monkeypatch, ba
 @pytest.mark.parametrize("learner", [lg.RobustHL(), lg.MinEnt(), lg.RobustHL(epsilon=0)], ids=repr)
 def test_a_warm_start_saves_steps_and_changes_nothing(monkeypatch, learner):
     X, y, _ = blobs(900, 3, 6)
-    problem = learner._problem(Space.of(X), read_labels(y, 900, -1), 0)
+    problem = learner._optimizer(Space.of(X), read_labels(y, 900, -1), 0)
     problem, steps, solve = replace(problem, solver=Solver()), [], Krylov.solve
     monkeypatch.setattr(Krylov, "solve", lambda *job: steps.append(solve(*job)) or steps[-1])
     edges, near = problem.edges(problem.start()), problem.start() + np.linspace(0, 1e-3, 5)
@@ -129,7 +129,7 @@ def test_a_learner_s_groups_stay_fixed_and_come_close_to_exact_folds(epsilon):
 def test_each_learner_follows_the_gradient_of_its_literal_objective(learner, kernel, penalty_on):
     X, y, _ = blobs(50, 3, 3)
     learner.set_params(kernel=kernel, penalty_on=penalty_on, penalty=0.3, reduction="sum")
-    problem = learner._problem(Space.of(X).rescaled(1 / WIDTHS), read_labels(y, 50, -1), 0)
+    problem = learner._optimizer(Space.of(X).rescaled(1 / WIDTHS), read_labels(y, 50, -1), 0)
     problem = replace(problem, solver=Solver())
     point = np.random.default_rng(0).uniform(-0.5, 0.5, 5)
     edges = problem.edges(point)

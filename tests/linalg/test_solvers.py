@@ -12,9 +12,8 @@ from labelgraph._core.labels import read_labels
 from labelgraph._core.targets import Targets
 from labelgraph.linalg import hierarchy, system
 from labelgraph.linalg.damped import DampedSystem
-from labelgraph.linalg.direct import invert
-from labelgraph.linalg.starts import Starts
-from labelgraph.linalg.system import LinearSystem, Solver
+from labelgraph.linalg.hierarchy import invert
+from labelgraph.linalg.system import LinearSystem, Solver, Starts
 from labelgraph.linalg.walk import Walk
 from tests.reference import harmonic as dense
 from tests.samples import blobs, line, weights, wide_range

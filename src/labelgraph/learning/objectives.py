@@ -13,8 +13,7 @@ from labelgraph._core.targets import Targets
 from labelgraph.inference.harmonic import Release
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
-from labelgraph.linalg.starts import Starts
-from labelgraph.linalg.system import Solver
+from labelgraph.linalg.system import Solver, Starts
 from labelgraph.linalg.walk import Walk
 
 Evaluation = tuple[float, np.ndarray]

@@ -11,8 +11,7 @@ import scipy.sparse as sp
 from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
 from labelgraph.linalg.repeated import RepeatedRows
-from labelgraph.linalg.starts import Starts
-from labelgraph.linalg.system import LinearSystem, Solver
+from labelgraph.linalg.system import LinearSystem, Solver, Starts
 from labelgraph.linalg.walk import Walk, reached_from
 
 # The transposed solve can be read off the basis while no row is this much heavier than a label.

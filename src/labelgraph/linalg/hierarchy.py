@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from labelgraph._kernels import coarsening
-from labelgraph.linalg.direct import invert
+from labelgraph._kernels.coarsening import eliminate
 from labelgraph.linalg.walk import Walk, square_csr
 
 # A level this small is inverted outright, which costs less than smoothing it.
@@ -23,6 +23,8 @@ _BLOCK_ROWS = 8192
 _MOST_BLOCKS = 256
 # The kernels number the rows of a block in 16 bits, so a larger level has more blocks after all.
 _MOST_BLOCK_ROWS = 2**16
+# Up to this size, plain elimination is quicker than splitting into matrix products.
+_SCALAR_ROWS = 48
 
 
 @dataclass(eq=False)
@@ -126,3 +128,25 @@ def suits_float32(levels: list[Level]) -> bool:
     if levels[-1].inverse is not None:
         gains.append(levels[-1].inverse.max())
     return max(gains, default=1) < _FLOAT32_GAIN and levels[0].mass.min() > _FLOAT32_MASS
+
+
+def invert(transitions: np.ndarray, leak: np.ndarray) -> np.ndarray:
+    """(I - P)⁻¹, where the rows of P sum to 1 - leak. The diagonal of P is implied by that.
+
+    Nothing is subtracted, so every entry comes out with a small relative error, however widely the
+    weights range (Grassmann, Taksar and Heyman's device).
+    """
+    if len(leak) <= _SCALAR_ROWS:
+        return eliminate(transitions, leak)
+    half = len(leak) // 2
+    onward, back = transitions[:half, half:], transitions[half:, :half]
+    first = invert(transitions[:half, :half], leak[:half] + onward.sum(axis=1))
+    exits, returns = first @ onward, back @ first
+    inverse = np.empty_like(transitions)
+    inverse[half:, half:] = second = invert(
+        transitions[half:, half:] + back @ exits, leak[half:] + returns @ leak[:half]
+    )
+    inverse[:half, half:] = exits @ second
+    inverse[half:, :half] = second @ returns
+    inverse[:half, :half] = first + inverse[:half, half:] @ returns
+    return inverse

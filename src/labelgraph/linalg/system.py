@@ -17,7 +17,6 @@ from labelgraph.linalg import hierarchy
 from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.neumann import Neumann
 from labelgraph.linalg.repeated import RightHandSide, rows_of
-from labelgraph.linalg.starts import Starts
 from labelgraph.linalg.walk import Walk
 
 # Up to this many unknowns, the dense inverse is faster than setting up an iteration.
@@ -188,3 +187,27 @@ class LinearSystem:
         scale = np.maximum(np.abs(source).max(axis=0), 1e-150)
         lengths = np.maximum(np.linalg.norm(source / scale, axis=0), 1)
         return float((np.linalg.norm(left, axis=0) / scale / lengths).max())
+
+
+class Starts:
+    """For a sequence of solves that is repeated on a graph whose weights change a little.
+
+    Each solve starts from the solution that the same solve had the last time.
+    """
+
+    def __init__(self) -> None:
+        self._earlier: list[np.ndarray] = []
+        self._latest: list[np.ndarray] = []
+
+    def rewind(self) -> "Starts":
+        """Begin the sequence again."""
+        self._earlier, self._latest = self._latest[::-1], []
+        return self
+
+    def take(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        """The next start. If the sequences differ it may be a poor one, which only costs steps."""
+        start = self._earlier.pop() if self._earlier else None
+        return start if start is not None and start.shape == shape else None
+
+    def keep(self, solution: np.ndarray) -> None:
+        self._latest.append(solution.copy())

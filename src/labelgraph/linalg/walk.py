@@ -1,17 +1,35 @@
 """A graph as its random walk P = D⁻¹W, whose entries never underflow as weights do."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.threads import n_threads
-from labelgraph._kernels import adjacency, sweep
-from labelgraph.linalg.setups import Setups
+from labelgraph._kernels import adjacency, spreading, sweep
 
+Setup = TypeVar("Setup")
 # The least degree, relative to the largest, whose inverse still leaves room in float64.
 LIGHTEST = 1e-280
+
+
+class Setups:
+    """A set-up is larger than its graph, so only the latest and those still in use are kept."""
+
+    def __init__(self) -> None:
+        self._in_use: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
+        self._latest: Any = None
+
+    def get(self, key: Hashable, build: Callable[[], Setup]) -> Setup:
+        setup = self._in_use.get(key)
+        self._latest = setup
+        if setup is None:
+            self._latest = self._in_use[key] = setup = build()
+        return setup
 
 
 def csr_parts(matrix: sp.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -93,6 +111,11 @@ class Walk:
     def step(self, values: np.ndarray) -> np.ndarray:
         """P @ values."""
         return self.kernel().multiply(np.ascontiguousarray(values, float))
+
+    def lazy_step(self, values: np.ndarray, rest: float) -> np.ndarray:
+        """rest × values + (1 - rest) × P @ values, in float32."""
+        parts = self.indptr, self.indices, self.probabilities
+        return spreading.lazy_step(*parts, np.ascontiguousarray(values, "f4"), rest, n_threads())
 
     def columns(self, rows: np.ndarray) -> sp.csc_array:
         """P[:, rows], found from those rows alone, since θ_i P_ij = θ_j P_ji."""

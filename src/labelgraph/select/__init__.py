@@ -1,1 +1,1 @@
-"""The engine of `GraphClassifier` and `GraphRegressor`. `road.py` runs its steps in order."""
+"""The engine of `GraphClassifier` and `GraphRegressor`. `engine.run` shows its stages."""

@@ -11,9 +11,13 @@ from labelgraph.graph.metric import Metric
 from labelgraph.graph.outliers import bulk_radius, tamed
 
 # Scales and axes are found on a sample of about this many values. More hardly move them.
-_LEAST_ROWS, _SAMPLE_ROWS, _SAMPLE_VALUES = 4000, 20_000, 2_500_000
-# Halko, Martinsson and Tropp (2011) advise a few spare directions, and a few passes.
-_SPARE, _PASSES = 10, 3
+_SAMPLE_VALUES = 2_500_000
+# The bounds on that sample's rows.
+_LEAST_ROWS, _SAMPLE_ROWS = 4000, 20_000
+# Spare directions in the search for axes, as Halko, Martinsson and Tropp (2011) advise.
+_SPARE = 10
+# Its passes over the sample. They advise a few.
+_PASSES = 3
 # With fewer columns than this, a row's length says too much about it to be discarded.
 MANY_COLUMNS = 16
 # Rows to work on at a time: few enough for the cache.
@@ -42,6 +46,10 @@ def coordinates(metric: Metric, table: Table) -> Table:
     return np.clip(rows, -_FARTHEST, _FARTHEST, out=rows)
 
 
+def dense(rows: Table) -> np.ndarray:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
 def leading_axes(rows: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows' mean, and at most `count` axes of the most variance, by subspace iteration."""
     center = np.asarray(rows.mean(axis=0, dtype=float))
@@ -61,7 +69,7 @@ def on_axes(
     """A metric with no axes, centred, at a total variance of 1, and on at most `count` axes."""
     rows = coordinates(Metric(metric.kind, metric.scale), sample)
     if count is None:
-        rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+        rows = dense(rows)
         spread = np.sqrt(rows.var(axis=0).sum()) or 1
         return Metric(metric.kind, metric.scale / spread, rows.mean(axis=0) / spread)
     if axes is None:

@@ -9,18 +9,20 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-from labelgraph._core.threads import n_threads
-from labelgraph._kernels import spreading
 from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.linalg.groups import grouped
-from labelgraph.linalg.walk import csr_parts
+from labelgraph.linalg.walk import Walk, csr_parts
 
 Value = TypeVar("Value")
 
-# The dense problem takes 40 ms on the fewest groups and 300 ms on the most. Twice as many
-# groups or vectors gained nothing on images, and no more than a point on sentence embeddings.
-_FEWEST_GROUPS, _MOST_GROUPS, _ROWS_PER_GROUP, _VECTORS = 600, 1200, 16, 400
+# A graph's rows are merged into groups of about so many.
+_ROWS_PER_GROUP = 16
+# The bounds on the number of groups. The dense problem takes 40 ms on the fewest, and 300 ms on the
+# most. Twice as many gained nothing on images, and no more than a point on sentence embeddings.
+_FEWEST_GROUPS, _MOST_GROUPS = 600, 1200
+# The eigenvectors that are kept. Twice as many gained as little, on the same data.
+_VECTORS = 400
 # The eigenvalues of a large graph are all small. They are stretched until the largest is this, so
 # that each kernel reaches as far, for the size of the graph, as on a small one.
 _LEAST_TOP = 0.5
@@ -145,16 +147,9 @@ class Basis:
     def smoothed(self, values: np.ndarray, n_steps: int) -> np.ndarray:
         """Tⁿ @ values."""
         for _ in range(n_steps):
-            values = lazy_step(self._parts, values, REST)
+            values = self._walk.lazy_step(values, REST)
         return values
 
     @cached_property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return csr_parts(self.steps)
-
-
-def lazy_step(
-    steps: tuple[np.ndarray, np.ndarray, np.ndarray], values: np.ndarray, rest: float
-) -> np.ndarray:
-    """rest × values + (1 - rest) × P @ values, in float32."""
-    return spreading.lazy_step(*steps, np.ascontiguousarray(values, "f4"), rest, n_threads())
+    def _walk(self) -> Walk:
+        return Walk(*csr_parts(self.steps), self.graph.walk.degree, self.graph.walk.leak)

@@ -1,10 +1,7 @@
-"""From the classes' descriptions to stand-ins: rows that serve as labels while those are few.
+"""From the classes' descriptions to pseudo-labels: rows that serve as labels while those are few.
 
 A description is written unlike the rows, so it would be a poor label itself. Instead it picks out
-its class's rows, whose mean then picks them out better. The clearest of them are the stand-ins.
-
-The figures of this file were tuned on other rows of banking77 and clinc150 than the docs report,
-with all their classes and with a few of unequal size.
+its class's rows, whose mean then picks them out better. The clearest of them get pseudo-labels.
 """
 
 from dataclasses import dataclass, replace
@@ -22,31 +19,38 @@ from labelgraph._core.labels import Labels, with_classes
 from labelgraph._core.targets import Targets
 from labelgraph._core.validation import Table
 from labelgraph.graph.row_graph import RowGraph
-from labelgraph.inference.method import Task
-from labelgraph.inference.poisson import PoissonMethod
-from labelgraph.linalg.system import Solver
 from labelgraph.select.axes import by_blocks, sample_of
 from labelgraph.select.basis import Basis
+from labelgraph.select.candidates.spreading import rough_poisson
+from labelgraph.select.kinds import EMBEDDING_COLUMNS
 from labelgraph.tables.descriptions import Descriptions
 
-# In each round, nearness to the class's mean counts this many times as much as to its description.
-_ROUNDS, _MEAN_WEIGHT = 2, 3
+# Unless its comment says otherwise, each figure was tuned on other rows of banking77 and clinc150
+# than the docs report, with all their classes and with a few of unequal size.
+
+# Rounds in which each class's mean is estimated again.
+_ROUNDS = 2
+# In each, nearness to the class's mean counts this many times as much as to its description.
+_MEAN_WEIGHT = 3
 # Some descriptions are a little like many rows. Each is divided by this power of its spread.
-_EVENING = 0.5
-# Scores of spread 1 become chances at this sharpness.
-_SHARPNESS = 3
+_SPREAD_POWER = 0.5
+# Scores of spread 1 become chances at this inverse temperature.
+_INVERSE_TEMPERATURE = 3
 # How far the classes are drawn towards equal sizes, so that no broad description takes all rows.
-# Among few classes that did harm, so it takes full effect only from so many.
-_BALANCE, _BALANCE_STEPS, _MANY_CLASSES = 0.4, 5, 50
-# Rows of so many columns are taken for embeddings.
-_EMBEDDING_COLUMNS = 256
-# Means and sizes are estimated on about so many rows.
+_BALANCE = 0.4
+# The steps in which that is done.
+_BALANCE_STEPS = 5
+# Among few classes it did harm, so it takes full effect only from so many.
+_MANY_CLASSES = 50
+# Means and sizes are estimated on about so many rows. This bounds the time, and was not tuned.
 _SAMPLE_ROWS = 20_000
-# With no label, a class gets at least so many stand-ins, and the classes together so many.
-_PER_CLASS, _IN_ALL = 5, 100
-# They are spread over this share of the rows that it wins, the clearest.
+# With no label, a class gets at least so many pseudo-labels.
+_PER_CLASS = 5
+# The classes together get at least so many.
+_IN_ALL = 100
+# They are spread over this share of the rows that a class wins, the clearest.
 _CLEAR_SHARE = 0.8
-# A stand-in matches its description at least this share as well as the class's best rows do.
+# Such a row matches its description at least this share as well as the class's best rows do.
 _LEAST_MATCH = 0.3
 # From so many labels on, a class gets none.
 _ENOUGH_LABELS = 5
@@ -55,13 +59,17 @@ _FULL_TRUST = 0.4
 # The labels dispute a description if they give its class at most this share of its rows.
 _AGREED_SHARE = 0.2
 # Apt names of classes were disputed at most about this often, and names of one word more often.
+# It was chosen on the very rows that the manual's table of names reports.
 _MOST_DISPUTED = 0.22
 # A label that lies among another class wins few rows: less than this share of the mean.
+# It was chosen on the very rows that the manual's table of names reports.
 _STRAY_SIZE = 0.8
-# A description is plausible if its class is among the labels' first few on this share of its rows.
-_NEAR_RANKS, _NEAR_SHARE = 3, 0.3
-# Only the order of the labels' scores is used.
-_SOLVER = Solver(tol=1e-4)
+# The labels nearly give a row to a class if they put it among the first so many.
+# It was chosen on the very rows that the manual's table of names reports.
+_NEAR_RANKS = 3
+# A description is plausible if they nearly give its class this share of its rows.
+# It was chosen on the very rows that the manual's table of names reports.
+_NEAR_SHARE = 0.3
 
 
 class _Rows:
@@ -73,7 +81,7 @@ class _Rows:
     def __init__(self, table: Table, scale: np.ndarray, columns: np.ndarray | None) -> None:
         self._table, self._columns = table, columns
         self._scale = scale if columns is None else scale[columns]
-        self._by_direction = sp.issparse(table) or len(self._scale) >= _EMBEDDING_COLUMNS
+        self._by_direction = sp.issparse(table) or len(self._scale) >= EMBEDDING_COLUMNS
         self.sample = slice(None, None, 1 + table.shape[0] // _SAMPLE_ROWS)
         # A wild row is drawn in to the range of the others, or it would set every scale.
         bulk = None if self._by_direction else self.points(sample_of(table))
@@ -125,7 +133,7 @@ class Guesses:
         scores = _balanced(basis.smoothed(told, 2), sample, is_blank)
         for turn in range(1 + _ROUNDS):
             chances = _chances(scores[sample])
-            scores = _above_the_others(told, sample, chances, _EVENING)
+            scores = _above_the_others(told, sample, chances, _SPREAD_POWER)
             if turn:
                 to_means = rows.nearness(rows.means(chances))
                 scores += _MEAN_WEIGHT * _above_the_others(to_means, sample, chances, 0)
@@ -146,7 +154,7 @@ class Guesses:
         return int(hits.sum()), int(labels.counts[places].sum())
 
     def beside(self, labels: Labels) -> Labels:
-        """The labels and the stand-ins. A class's stand-ins are one group, held out together."""
+        """The labels and the pseudo-labels. Those of a class are one group, held out together."""
         places, codes = with_classes(labels, self.descriptions.classes)[1], labels.codes.copy()
         counts = self._counts(labels, labels.counts[places])
         ranked = self._checked(labels, places, counts)
@@ -177,7 +185,7 @@ class Guesses:
         ranked, tested = list(self.ranked), np.flatnonzero(counts * labels.counts[places])
         if len(tested) == 0:
             return ranked
-        scores = PoissonMethod(_SOLVER).solve(Task(self.graph, Targets.of(labels))).scores
+        scores = rough_poisson(self.graph, Targets.of(labels))
         sizes = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
         # For each of a description's rows, how many classes the labels put before its own.
         behind = {
@@ -192,7 +200,7 @@ class Guesses:
             is_stray = sizes[places[at]] < _STRAY_SIZE * sizes.mean()
             is_plausible = np.sum(ranks < _NEAR_RANKS) > _NEAR_SHARE * len(ranks)
             if at in disputed and (are_doubted or not (is_stray or is_plausible)):
-                # With fewer stand-ins than its rivals, the class would lose rows to them.
+                # With fewer pseudo-labels than its rivals, the class would lose rows to them.
                 nearest = np.argsort(-scores[:, places[at]], kind="stable")
                 count = min(int(np.ceil(counts[at] / _CLEAR_SHARE)), max(len(ranks), _PER_CLASS))
                 ranked[at] = nearest[labels.unlabeled[nearest]][:count]
@@ -201,7 +209,7 @@ class Guesses:
         return ranked
 
     def _counts(self, labels: Labels, n_labels: np.ndarray) -> np.ndarray:
-        """Fewer stand-ins as a class's labels arrive, and as the labels contradict descriptions."""
+        """Fewer pseudo-labels as a class's labels arrive, and as they contradict descriptions."""
         (hits, count), chance = self.agreement(labels), 1 / max(2, len(self.ranked))
         skill = ((hits + 1) / (count + 1) - chance) / (1 - chance)
         need = np.maximum(1 - n_labels / _ENOUGH_LABELS, 0) ** 2
@@ -214,20 +222,20 @@ def _directions(rows: Table) -> Table:
 
 
 def _above_the_others(
-    nearness: np.ndarray, sample: slice, chances: np.ndarray, evening: float
+    nearness: np.ndarray, sample: slice, chances: np.ndarray, power: float
 ) -> np.ndarray:
     """Measured from the other classes' rows. From all rows, a large class would hide itself."""
     others = 1 - chances + 1e-9
     scores = nearness - np.average(nearness[sample], axis=0, weights=others)
     variances = np.average(scores[sample] ** 2, axis=0, weights=others)
-    scores /= (variances + 0.01 * variances.mean() + 1e-30) ** (evening / 2)
+    scores /= (variances + 0.01 * variances.mean() + 1e-30) ** (power / 2)
     scores /= scores[sample].std() or 1
     return scores
 
 
 def _with_no_class(scores: np.ndarray) -> np.ndarray:
     """One more column, for the rows that are no nearer than usual to any description."""
-    return _SHARPNESS * np.column_stack([scores, np.zeros(len(scores))])
+    return _INVERSE_TEMPERATURE * np.column_stack([scores, np.zeros(len(scores))])
 
 
 def _chances(scores: np.ndarray) -> np.ndarray:
@@ -236,7 +244,9 @@ def _chances(scores: np.ndarray) -> np.ndarray:
 
 def _leads(scores: np.ndarray) -> np.ndarray:
     """Mostly the logarithm of the chance, and a little the score itself."""
-    return scores - logsumexp(_with_no_class(scores), axis=1, keepdims=True) / (_SHARPNESS + 1)
+    return scores - logsumexp(_with_no_class(scores), axis=1, keepdims=True) / (
+        _INVERSE_TEMPERATURE + 1
+    )
 
 
 def _fit_well(matches: np.ndarray) -> np.ndarray:
@@ -256,6 +266,6 @@ def _balanced(scores: np.ndarray, sample: slice, is_blank: np.ndarray) -> np.nda
     shifts, balance = np.zeros(len(is_blank)), _BALANCE * min(1, len(is_blank) / _MANY_CLASSES)
     for _ in range(_BALANCE_STEPS):
         sizes = _chances(scores[sample] + shifts).sum(axis=0) + 1
-        shifts = balance * (shifts - np.log(sizes / sizes.mean()) / _SHARPNESS)
+        shifts = balance * (shifts - np.log(sizes / sizes.mean()) / _INVERSE_TEMPERATURE)
     scores += shifts
     return scores

@@ -17,9 +17,12 @@ from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
 from labelgraph.select.votes import ScoreSum
 
-# The Matérn kernels, as (p, τ): one that reaches along a whole graph, as Poisson learning does, one
-# for clean clusters, and a smooth one for noisy rows.
-POISSON, LONG, SMOOTH = (1, 1e-5), (2, 0.01), (8, 0.3)
+# The (p, τ) of a Matérn kernel that reaches along a whole graph, as Poisson learning does.
+POISSON = 1, 1e-5
+# Those of a kernel for clean clusters.
+LONG = 2, 0.01
+# Those of a smooth kernel, for noisy rows.
+SMOOTH = 8, 0.3
 # A matrix of this many labels is factorised in 30 ms. With more, a kernel gives features instead.
 MOST_EXACT = 1200
 # The weight of the term that restores what the groups lose near each label. From 0.1 to 0.3 did

@@ -15,7 +15,6 @@ RAW, STANDARDIZED, COSINE = "raw", "standardized", "cosine"
 PRINCIPAL, COUNTS, LEARNED = "principal", "counts", "learned"
 GIVEN, LABELS_ONLY = "given", "labels only"
 
-# These thresholds are rules of thumb, from the sets that the benchmarks use.
 # Columns whose spreads differ by more than this factor are taken to be in different units.
 _UNLIKE_SPREADS = 10
 # Sentence embeddings have at least this many columns.

@@ -7,13 +7,15 @@ import scipy.sparse as sp
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import CountMetric, Metric, log_counts
 from labelgraph.graph.space import Space
-from labelgraph.select.axes import coordinates, leading_axes
+from labelgraph.select.axes import coordinates, dense, leading_axes
 from labelgraph.select.kinds import COSINE, STANDARDIZED
 
 # Neighbours stay meaningful, and quick to find, in up to about this many dimensions.
 _MOST_AXES = 32
-# As many columns as scanpy's tutorials keep. On cells, 25 axes did better than their 50.
-_DISPERSED_COLUMNS, _COUNT_AXES = 2000, 25
+# Counts are compared on as many columns as scanpy's tutorials keep.
+_DISPERSED_COLUMNS = 2000
+# The axes of those columns. On cells, 25 did better than scanpy's 50.
+_COUNT_AXES = 25
 # It is added to means and variances, so that a column that is seen in a few rows is not blown up.
 _RARE = 0.01
 
@@ -54,8 +56,7 @@ def principal_metric(sample: Table, base: Metric) -> Metric | None:
     n, m = sample.shape
     if n < _MOST_AXES:
         return None
-    rows = coordinates(base, sample)
-    rows = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    rows = dense(coordinates(base, sample))
     center = rows.mean(axis=0)
     rows -= center
     variances, axes = scipy.linalg.eigh(rows.T @ rows / n, driver="evd")

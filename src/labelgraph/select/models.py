@@ -11,6 +11,7 @@ from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table, as_csr
 from labelgraph._kernels import forest, spreading
 from labelgraph.graph.metric import Metric
+from labelgraph.select.axes import dense
 from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.parts import Number
@@ -129,10 +130,7 @@ class Forest:
 
     def scores(self, rows: Table, voters: np.ndarray | None = None) -> np.ndarray:
         """The mean of all trees, or of those that `voters` marks for each row."""
-        used = rows[:, self.columns]
-        values = np.ascontiguousarray(
-            used if isinstance(used, np.ndarray) else used.toarray(), np.float32
-        )
+        values = np.ascontiguousarray(dense(rows[:, self.columns]), np.float32)
         roots, children, features = (
             np.ascontiguousarray(part, np.int64)
             for part in (self.roots, self.children, self.features)

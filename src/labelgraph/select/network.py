@@ -15,17 +15,20 @@ from labelgraph.linalg.walk import Walk
 from labelgraph.select.axes import sample_of, unit_rows
 from labelgraph.select.basis import Basis
 from labelgraph.select.points import OwnPoints, SpreadPoints
-from labelgraph.select.view import FEWEST_AXES, View, averaged, count_axes, leading_directions
+from labelgraph.select.view import FEWEST_AXES, View, count_axes, leading_directions
 
 EDGES, PLACE, FEATURES = "edges only", "place in the network", "features only"
 NEAR, FAR = "features spread 2 steps", "features spread far"
 BESIDE = "features beside the neighbours'"
 SPREAD_VIEWS = FAR, NEAR, BESIDE
 
-# The figures of this file were tuned on citation and shopping networks, on other draws of labels
-# than the docs report, and without the test nodes of Cora's standard split.
-# Spreading shrinks the axes that the edges do not follow, and dropping those gains 1 to 3 points.
-_SPREAD_AXES, _AXES_PER_CLASS = 32, 2
+# Each figure was tuned on citation and shopping networks, on other draws of labels than the docs
+# report, and without the test nodes of Cora's standard split.
+
+# Spreading shrinks the axes that the edges do not follow. Keeping so many gains 1 to 3 points.
+_SPREAD_AXES = 32
+# Many classes need more axes: so many for each.
+_AXES_PER_CLASS = 2
 # Polynomials in the walk's step: two lazy steps, and personalised PageRank.
 _FILTERS = {NEAR: Polynomial([1, 2]) ** 2, FAR: Polynomial(0.9 ** np.arange(17))}
 # The variance given to a node's own features, to those one and two steps away, and to its degree.
@@ -107,6 +110,6 @@ class Network:
         """
         parts = [self._features[:, : max(FEWEST_AXES, count)]]
         for _ in range(2):
-            parts.append(averaged(self._walk, parts[-1], 0))
+            parts.append(self._walk.lazy_step(parts[-1], 0))
         degree = np.log1p(np.diff(self._walk.indptr))[:, None]
         return _side_by_side([*parts, degree], list(_BESIDE_SHARES))

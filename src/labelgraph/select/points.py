@@ -16,9 +16,11 @@ from labelgraph.select.votes import ModelVote, ScoreSum
 
 # Points are kept for the next labels up to this many values, which take 256 MB.
 KEPT_VALUES = 2**26
-# A model's pass is in float32 if, on so many labelled rows, that changes its scores by at most this
-# share of their spread. It changes them more where those rows are far from the points' centre.
-_CHECKED_ROWS, _ROUNDING = 64, 1e-3
+# A model's pass is in float32 if that changes its scores by at most this share of their spread. It
+# changes them more where the labelled rows are far from the points' centre.
+_ROUNDING = 1e-3
+# That is checked on about so many labelled rows.
+_CHECKED_ROWS = 64
 
 
 class Points(Protocol):

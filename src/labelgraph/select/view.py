@@ -10,13 +10,14 @@ from labelgraph.graph.builder import nearest
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.space import Space
-from labelgraph.linalg.walk import Walk
 from labelgraph.select.axes import by_blocks, on_axes, unit_rows
-from labelgraph.select.basis import Basis, lazy_step
+from labelgraph.select.basis import Basis
 from labelgraph.select.points import KEPT_VALUES, OwnPoints, Points
 
-# Points keep all columns of a table of up to so many, and so many values.
-_WHOLE_COLUMNS, _WHOLE_VALUES = 512, 2**24
+# Points keep all the columns of a table that has at most so many.
+_WHOLE_COLUMNS = 512
+# It must also have at most so many values, which bounds the time of a pass.
+_WHOLE_VALUES = 2**24
 # Otherwise they lie on the leading axes. Twice the most gained nothing on images and embeddings.
 FEWEST_AXES, MOST_AXES = 32, 128
 # The search's axes serve if they are at least so many.
@@ -67,11 +68,6 @@ def graphs_under(
         nearer = replace(found, ids=ids, squared=squared)
         graphs.append(NeighborGraph.of(table, metric, space, nearer, seed=seed))
     return graphs
-
-
-def averaged(walk: Walk, rows: np.ndarray, own_share: float) -> np.ndarray:
-    """Each row, mixed with the mean of its neighbours."""
-    return lazy_step((walk.indptr, walk.indices, walk.probabilities), rows, own_share)
 
 
 def leading_directions(points: OwnPoints, sample: Table, count: int) -> np.ndarray:

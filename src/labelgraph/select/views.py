@@ -19,7 +19,7 @@ from labelgraph.select.descriptions import Guesses
 from labelgraph.select.kinds import EFFORTS, NARROW, Columns, Counts, Kind, Source
 from labelgraph.select.models import Uncompress
 from labelgraph.select.points import OwnPoints
-from labelgraph.select.view import View, averaged, graphs_under, leading_directions, points_under
+from labelgraph.select.view import View, graphs_under, leading_directions, points_under
 from labelgraph.storage.records import stored
 from labelgraph.tables.descriptions import Descriptions
 from labelgraph.tables.encoding import Encoding
@@ -144,7 +144,7 @@ class Views(Lazy):
 
         def smoothed(count: int) -> np.ndarray:
             rows = leading_directions(points, sample, count)
-            return unit_rows(averaged(bases[0].graph.walk, rows, 0.5))
+            return unit_rows(bases[0].graph.walk.lazy_step(rows, 0.5))
 
         if bases and table.shape[1] >= MANY_COLUMNS:
             view.smoothed = cache(smoothed), bases[0]

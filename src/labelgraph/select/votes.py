@@ -31,11 +31,12 @@ class ModelVote:
     """`weights` × a model of the rows' coordinates, for some `columns` of the targets."""
 
     metric: Metric
+    # The stored format fixes this field's name.
     straightening: Uncompress | None
     model: Model
     columns: np.ndarray
     weights: np.ndarray
-    # Only in a mixture: the scores are multiplied by it, and made a distribution.
+    # Only in formats 1 and 2: the inverse temperature at which the scores become a distribution.
     sharpness: float | None = None
 
     def on(self, table: Table) -> np.ndarray:

@@ -6,11 +6,9 @@ import numpy as np
 
 from labelgraph._core.exceptions import LowRecallWarning, warn
 from labelgraph.graph.search import cells, descent, joint, sparse
-from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.search.queries import checked_query
-from labelgraph.graph.search.recall import LOW_RECALL, MOST_ROWS, RecallSample, sample_rows
+from labelgraph.graph.search.exact import ExactIndex, TreeIndex
+from labelgraph.graph.search.recall import LOW_RECALL, MOST_ROWS, RecallSample, is_near, sample_rows
 from labelgraph.graph.search.scanner import Found, Index, rank
-from labelgraph.graph.search.tree import TreeIndex
 from labelgraph.graph.space import Space
 from labelgraph.storage.checkpoint import remember
 from labelgraph.storage.records import stored
@@ -24,6 +22,11 @@ _EXACT_ROWS, _EXACT_WORK = 8_000, 1e10
 _EXACT_OVERHEAD_COLUMNS = 16
 # Two different tables will differ in the distances of at least one of so many rows.
 _RECOGNIZED_ROWS = 64
+# So many rows tell a recall of 0.9 to about 0.02. A smaller batch would say too little to act on,
+# and is spared the check, which reads all the fitted rows.
+_FEWEST_CHECKED, _MOST_CHECKED = 32, 64
+# An exact search of this many multiply-adds takes about a minute on one core.
+_AFFORDABLE_WORK = 5e12
 
 
 @stored("neighbors")
@@ -132,3 +135,33 @@ def _with_empty_rows(space: Space, queries: Space, found: np.ndarray, k: int) ->
     empty = np.flatnonzero(space.empty_rows())[: k + 1].astype(np.int32)
     candidates = np.hstack([found, np.broadcast_to(empty, (queries.n, len(empty)))])
     return rank(space, queries, queries.ids(), candidates, k)
+
+
+def checked_query(index: Index, space: Space, queries: Space, k: int) -> Found:
+    """The neighbours of all `queries`, sought again with more effort while their recall is low.
+
+    An index was tuned on the fitted rows, so its recall is measured again on new ones.
+    """
+    found = index.query(space, queries, queries.ids(), k)
+    # Under cosine an empty row is equally far from all others, so it has no neighbour to miss.
+    filled = queries.ids()[~queries.empty_rows()]
+    if index.is_exact or len(filled) < _FEWEST_CHECKED:
+        return found
+    # Random rows, since evenly spaced ones could fall in step with a pattern in the batch.
+    sample = np.random.default_rng(0).choice(filled, min(len(filled), _MOST_CHECKED), replace=False)
+    kth_squared = ExactIndex().query(space, queries, sample, k)[1][:, -1:]
+    recall, tried = is_near(found[1][sample], kth_squared).mean(), index
+    while recall < LOW_RECALL and (wider := tried.widened()):
+        squared, tried = wider.query(space, queries, sample, k)[1], wider
+        recall = is_near(squared, kth_squared).mean()
+    if recall < LOW_RECALL:
+        values_per_row = space.table.size / space.table.shape[0]  # of a sparse table, size is nnz
+        if queries.n * space.n * values_per_row <= _AFFORDABLE_WORK:
+            return ExactIndex().query(space, queries, queries.ids(), k)
+        warn(
+            f"The neighbour search found only {recall:.0%} of the true neighbours of a sample of "
+            "the new rows, so their predictions may be less accurate. To find them all, fit the "
+            "model with the graph's setting search='exact'.",
+            LowRecallWarning,
+        )
+    return found if tried is index else tried.query(space, queries, queries.ids(), k)

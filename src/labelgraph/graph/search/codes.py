@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
 from labelgraph._kernels import pairs
-from labelgraph.graph.search.axes import coded
 from labelgraph.graph.search.scanner import Frame, run_parts
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
@@ -21,6 +21,13 @@ _FEWEST_ROWS = 32
 _USUAL_SHARE = 0.95
 # Even sharp codes need a few places beyond k, through which descent finds its way.
 LEAST_SPARE = 4
+# Axes are found on so many rows, in so many steps. Twice the rows, or a third step,
+# gained under 0.003 of recall on images and on embeddings.
+_AXIS_ROWS, _AXIS_STEPS = 2048, 2
+# A row counts as at most this many times as long as the median, so that outliers claim no axis.
+_LONGEST = 3
+# An axis whose variance is under this share of the first one's has only rounding to describe.
+_LEAST_VARIANCE = 1e-5
 
 
 def empty_lists(n: int, keep: int) -> np.ndarray:
@@ -94,3 +101,36 @@ def encode(
 
     run_parts(fill, chunks(len(ids), rows_per_block(space.n_columns)), "compressing rows")
     return codes
+
+
+def coded(rows: np.ndarray) -> np.ndarray:
+    return pairs.encode(np.ascontiguousarray(rows, np.float32))
+
+
+def _orthonormal(rows: np.ndarray) -> np.ndarray:
+    gram = rows @ rows.T
+    # The ridge lets through rows that depend on earlier ones, and leaves them short.
+    gram[np.diag_indices_from(gram)] += 1e-9 * (gram.diagonal().max() or 1)
+    return solve_triangular(np.linalg.cholesky(gram), rows, lower=True)
+
+
+def principal_axes(space: Space, frame: Frame, most: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `most` orthonormal columns, by subspace iteration on a sample. The first leads.
+
+    Products of bytes are exact, so every processor finds the same axes, to the rounding of float64.
+    """
+    ids = rng.choice(space.n, min(space.n, _AXIS_ROWS), replace=False).astype(np.int32)
+    sample = frame.narrow(space, ids)
+    lengths = np.sqrt(coded(sample)[:, -1].view(np.float32))
+    if not lengths.any():
+        return np.empty((space.n_columns, 0), np.float32)
+    sample /= np.maximum(lengths, _LONGEST * np.median(lengths[lengths > 0]))[:, None]
+    sample -= sample.mean(axis=0)
+    rows, columns = coded(sample), coded(sample.T)
+    axes = rng.standard_normal((min(most, len(ids)), space.n_columns))
+    for step in range(_AXIS_STEPS):
+        scores = pairs.project(coded(_orthonormal(axes) if step else axes), rows)[:, :-1]
+        axes = pairs.project(coded(scores.T), columns)[:, :-1].T.astype(float)
+    squares, turn = np.linalg.eigh(axes @ axes.T)
+    kept = np.flatnonzero(squares > _LEAST_VARIANCE**2 * squares[-1])[::-1]
+    return (axes.T @ (turn[:, kept] / np.sqrt(squares[kept]))).astype(np.float32)

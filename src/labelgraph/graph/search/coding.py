@@ -12,13 +12,13 @@ import numpy as np
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph._kernels import pairs
-from labelgraph.graph.search.axes import principal_axes
 from labelgraph.graph.search.codes import (
     LEAST_SPARE,
     Projection,
     distances_in,
     empty_lists,
     encode,
+    principal_axes,
     rows_in,
     rows_per_block,
 )

@@ -1,6 +1,9 @@
 """Exact search: every pair, in tiles."""
 
+from functools import cached_property
+
 import numpy as np
+from scipy.spatial import KDTree
 
 from labelgraph._core.threads import n_threads
 from labelgraph.graph.search.inverted import InvertedLists
@@ -21,6 +24,8 @@ _MOST_UNSURE = 0.3
 _FEWEST_QUERIES, _MOST_QUERIES = 48, 2040
 # A task's queries hold at most this many float32 values, which are 8 MB.
 _VALUES_PER_TASK = 2**21
+# Queries of a k-d tree in one task: some hundredths of a second, so that Ctrl-C need not wait.
+_TREE_CHUNK = 8192
 
 
 def _task_rows(n_queries: int, most: float) -> int:
@@ -92,3 +97,31 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
         doubtful &= kth_squared > 0
     # A query this long had values clamped, to keep its square within float32.
     return doubtful | (length > 1e29)
+
+
+@stored("tree_index")
+class TreeIndex(Index):
+    """Exact search in a few dimensions, by scipy's k-d tree."""
+
+    is_exact = True
+
+    @cached_property
+    def _built(self) -> list[KDTree]:
+        return []
+
+    def _tree(self, space: Space) -> KDTree:
+        if not self._built:
+            self._built.append(KDTree(space.read_dense(space.ids()), balanced_tree=False))
+        return self._built[0]
+
+    def query(self, space: Space, queries: Space, ids: np.ndarray, k: int) -> Found:
+        tree = self._tree(space)
+
+        def search(part: np.ndarray) -> Found:
+            candidates = tree.query(queries.read_dense(part), range(1, min(space.n, k + 1) + 1))[1]
+            return rank(space, queries, part, candidates.astype(np.int32), k)
+
+        return in_chunks(search, ids, k, _TREE_CHUNK, "finding neighbours")
+
+    def local_order(self, space: Space) -> np.ndarray:
+        return self._tree(space).indices.astype(np.int32)

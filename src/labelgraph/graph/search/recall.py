@@ -2,9 +2,10 @@
 
 import numpy as np
 
-# With 192 rows, a recall of 0.98 is known to about 0.005. More are taken, up to 480, while their
-# exact search stays under this many multiply-adds, which is a fraction of a second.
-FEWEST_ROWS, MOST_ROWS, _WORK = 192, 480, 1e10
+# The bounds on a sample's rows. With the fewest, a recall of 0.98 is known to about 0.005.
+FEWEST_ROWS, MOST_ROWS = 192, 480
+# Within them, its exact search takes this many multiply-adds, which is a fraction of a second.
+_WORK = 1e10
 # Squared distances this close are a tie, whatever the order in which they were summed.
 _TIE = 1e-9
 # Every search aims higher than this, so a recall below it means that the search has failed.

@@ -21,10 +21,12 @@ _MOST_CHILDREN_FACTOR = 4
 _BEAM = 3
 # The beam widens by one node for every three cells that are sought; wider gained under 0.01.
 _CELLS_PER_BEAM_NODE = 3
-# Rows with long tails leave k-means with one crowded cell. While over a twentieth of the rows are
-# in cells of over eight times the planned size, a level is added. Copies of a row never part, so
-# there is a limit to that.
-_CROWDED_SIZE, _CROWDED_SHARE, _MOST_EXTRA_LEVELS = 8, 0.05, 3
+# Rows with long tails leave k-means with a crowded cell: one of this many times the planned size.
+_CROWDED_SIZE = 8
+# While over this share of the rows are in such cells, a level is added.
+_CROWDED_SHARE = 0.05
+# Copies of a row never part, so at most so many levels are added.
+_MOST_EXTRA_LEVELS = 3
 # Rows in one task: enough to pay for laying out the centres that they meet.
 _CHUNK = 8192
 

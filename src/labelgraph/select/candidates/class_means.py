@@ -22,22 +22,31 @@ from labelgraph.select.problem import Problem
 from labelgraph.select.view import FEWEST_AXES, View, count_axes
 from labelgraph.select.votes import ScoreSum
 
-# The figures of this file were tuned on sentence embeddings, images and tables at 1 and 5 labels a
-# class, on other classes and draws than those that the docs report.
+# Each figure was tuned on sentence embeddings, images and tables at 1 and 5 labels a class, on
+# other classes and draws than those that the docs report.
+
+# Rounds of expectation-maximisation.
 _ROUNDS = 4
-# The start regresses on so many vectors of the basis, and on the points at this scale.
-_START_VECTORS, _START_POINTS, _START_NOISE = 96, 0.35, 0.5
+# The start regresses on so many vectors of the basis.
+_START_VECTORS = 96
+# It also regresses on the points, at this scale.
+_START_POINTS = 0.35
+# The penalty of that regression.
+_START_NOISE = 0.5
 # At one label a class, the start also has this multiple of Poisson's scores.
 _POISSON_START = 2.5
-# A row's score is the start's, plus these multiples of its nearness to the class's mean and of the
-# class's share among its neighbours.
-_NEARNESS, _NEIGHBORS = 25, 3
-# The start's scores are this many times sharper in the first round, where they decide alone.
-_FIRST_SHARPNESS = 3
+# A row's score is the start's, plus this multiple of its nearness to the class's mean.
+_NEARNESS = 25
+# It also has this multiple of the class's share among the row's neighbours.
+_NEIGHBORS = 3
+# The inverse temperature of the first round, in which the start's scores decide alone.
+_FIRST_INVERSE_TEMPERATURE = 3
 # The labelled rows' share of each mean, which keeps a class from drifting away from its labels.
 _ANCHORING = 0.15
-# The means are estimated on a sample of so many rows for each class, within these bounds.
-_ROWS_PER_CLASS, _FEWEST_ROWS, _MOST_ROWS = 200, 5000, 25_000
+# The means are estimated on a sample of so many rows for each class.
+_ROWS_PER_CLASS = 200
+# The bounds of that sample's size.
+_FEWEST_ROWS, _MOST_ROWS = 5000, 25_000
 
 
 class Fitted(NamedTuple):
@@ -107,7 +116,7 @@ class Mixture:
         # A class whose labels are all held out must win no row.
         start[:, counts == 0] = -1e3
         anchors = members @ points[kept] / np.maximum(counts, 1)[:, None]
-        scores = _FIRST_SHARPNESS * start
+        scores = _FIRST_INVERSE_TEMPERATURE * start
         for _ in range(_ROUNDS):
             shares = _softmax(scores)
             shares[kept] = 0

@@ -20,9 +20,13 @@ _TREES = 100
 # The share of the columns that a split may choose from, for classes and for numbers. It was tuned
 # on the tuning tables of benchmarks/peers/tables.py.
 _SPLIT_SHARES = {True: 0.4, False: 1.0}
-# These bound a tree's time and size: labels × columns for one split, and leaves × targets.
-_SPLIT_VALUES, _LEAF_VALUES, _LEAST_LEAVES = 5000, 20_000, 128
-# Of long sparse rows, the trees see the columns that the labels use most.
+# Labels × columns that one split may look at, which bounds a tree's time.
+_SPLIT_VALUES = 5000
+# Leaves × targets, which bounds a tree's size.
+_LEAF_VALUES = 20_000
+# However many the targets, a tree may have so many leaves.
+_LEAST_LEAVES = 128
+# Of long sparse rows, the trees see so many columns: those that the labels use most.
 _SPARSE_COLUMNS = 1000
 # Standardised targets are rounded to so many steps a unit, at which their sums are exact.
 _GRID = 2**14

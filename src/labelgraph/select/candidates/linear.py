@@ -16,9 +16,10 @@ from labelgraph.select.models import Linear
 from labelgraph.select.problem import Problem
 from labelgraph.select.view import View
 
-# The L1 penalty was tuned on the tuning tables of benchmarks/peers/tables.py. So many steps settle
-# the predictions.
-_L1_PENALTY, _L1_STEPS = 2, 100
+# The L1 penalty. It was tuned on the tuning tables of benchmarks/peers/tables.py.
+_L1_PENALTY = 2
+# So many steps settle the predictions.
+_L1_STEPS = 100
 # At length 1, scikit-learn's default penalty would flatten every model of sparse rows.
 _INVERSE_PENALTY = 100
 

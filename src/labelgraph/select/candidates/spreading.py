@@ -7,6 +7,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.targets import Targets
+from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.decision import Decision, Evidence, normalized
 from labelgraph.inference.method import Task
 from labelgraph.inference.poisson import PoissonMethod
@@ -67,13 +68,17 @@ def harmonic(view: View, problem: Problem, prior_if_never_wrong: float = 1) -> I
     yield Candidate(name, held_out, vote, needs_a_path=True, prior=prior)
 
 
+def rough_poisson(graph: RowGraph, targets: Targets) -> np.ndarray:
+    return PoissonMethod(_POISSON_SOLVER).solve(Task(graph, targets)).scores
+
+
 def poisson_scores(basis: Basis, problem: Problem) -> np.ndarray:
     """Poisson learning's scores on the whole graph, at a spread of 1."""
 
     def solve() -> np.ndarray:
         order = np.argsort(problem.rows)
         targets = Targets(basis.graph.n, problem.rows[order], problem.values[order])
-        scores = PoissonMethod(_POISSON_SOLVER).solve(Task(basis.graph, targets)).scores
+        scores = rough_poisson(basis.graph, targets)
         return (scores / spread_of(scores)).astype("f4")
 
     return problem.once((poisson_scores, basis), solve)

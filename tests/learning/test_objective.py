@@ -107,7 +107,7 @@ def test_groups_come_close_to_the_exact_gradient(monkeypatch):
 @pytest.mark.parametrize("epsilon", [0, 1e-3])
 def test_a_learner_s_groups_stay_fixed_and_come_close_to_exact_folds(epsilon):
     X, y, _ = blobs(2000, 3, 50)
-    problem = lg.RobustHL(epsilon=epsilon)._problem(Space.of(X), read_labels(y, 2000, -1), 0)
+    problem = lg.RobustHL(epsilon=epsilon)._optimizer(Space.of(X), read_labels(y, 2000, -1), 0)
     problem = replace(problem, solver=Solver())
     start = problem.start()
     edges, step = problem.edges(start), np.linspace(-1e-4, 1e-4, 5)
@@ -155,7 +155,7 @@ def test_each_learner_follows_the_gradient_of_its_literal_objective(learner, ker
 
 def test_a_learner_s_rough_solves_hardly_turn_its_gradient():
     X, y, _ = blobs(2000, 3, 50)
-    problem = lg.RobustHL()._problem(Space.of(X), read_labels(y, 2000, -1), 0)
+    problem = lg.RobustHL()._optimizer(Space.of(X), read_labels(y, 2000, -1), 0)
     edges = problem.edges(problem.start())
     rough, tight = problem.on(edges), replace(problem, solver=Solver()).on(edges)
     for step in (0, 0.5, 0.55):

@@ -246,7 +246,7 @@ def test_long_integers_beside_a_null_stay_apart(column):
         (X, pd.Series([[code, 7] * (code >= 0) for code in Y.tolist()]), "a row takes one label"),
         (X, pl.Series([[code, 7] for code in Y.tolist()]), "a row takes one label"),
         (X, pd.Series([(code, 1) for code in TRUTH]), "a row takes one label"),
-        (X, np.eye(3)[Y], "one label for each row"),
+        (X, 0.7 * np.eye(3)[Y] + 0.1, "one label for each row"),
     ],
     ids=lambda value: type(value).__name__,
 )

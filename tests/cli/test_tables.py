@@ -373,3 +373,17 @@ def test_an_unknown_ending_is_named_if_the_file_is_no_table(table, clean, predic
     assert predictions("in.data --label kind").equals(clean)
     Path("in.arff").write_text("@relation r\n@attribute x numeric\n@data\n1,a\n")
     assert "ending .arff is not one of the formats" in refusal(FIT.replace("in.csv", "in.arff"))
+
+
+def test_a_typed_infinity_is_named_or_made_a_gap(table, predictions, refusal, succeed):
+    table.assign(width=table["width"].mask(table.index == 4)).to_parquet("gap.parquet")
+    table.assign(width=table["width"].mask(table.index == 4, np.inf)).to_parquet("in.parquet")
+    assert "Line 5, column 'width'" in refusal(FIT.replace("in.csv", "in.parquet"))
+    expected = predictions("gap.parquet --label kind --impute")
+    assert predictions("in.parquet --label kind --impute").equals(expected)
+    table.to_parquet("whole.parquet")
+    predictions("whole.parquet --label kind --model m.lgz")
+    assert "Line 5, column 'width'" in refusal("predict m.lgz in.parquet --output p.csv")
+    succeed("predict m.lgz in.parquet --output p.csv --impute")
+    succeed("predict m.lgz gap.parquet --output q.csv")
+    assert Path("p.csv").read_text() == Path("q.csv").read_text()

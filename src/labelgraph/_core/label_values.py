@@ -6,7 +6,6 @@ Everything here works on the distinct values, for Python and the command line al
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any
 from unicodedata import normalize
 
@@ -78,36 +77,35 @@ def _shown(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)
 
 
-@dataclass(eq=False)
-class Tally:
-    """The distinct values of a column, the rows that have each, and the rows that are null.
+class LabelValues:
+    """The class of each of a column's distinct `values`, which are on `counts` rows each.
 
-    `is_categorical` says that the user has declared the values to be classes.
+    `is_categorical` says that the user has declared the values to be classes. One that is spelled
+    like a `known` class is that class.
     """
 
-    values: np.ndarray
-    counts: np.ndarray
-    n_null: int
-    is_categorical: bool
-
-
-class Reading:
-    """The class of each value of a tally. A value that is spelled like a `known` class is that."""
-
-    def __init__(self, tally: Tally, unlabeled: Any, known: Any) -> None:
-        self._tally = tally
+    def __init__(
+        self,
+        values: np.ndarray,
+        counts: np.ndarray,
+        n_rows: int,
+        is_categorical: bool,
+        unlabeled: Any,
+        known: Any = (),
+    ) -> None:
+        self._values, self._counts, self._n_rows = values, counts, n_rows
+        self._is_categorical = is_categorical
         self._known = {_plain_text(one): one for one in known}
         self._places: dict[str, list[int]] = defaultdict(list)
-        for at, value in enumerate(tally.values):
+        for at, value in enumerate(values):
             self._places[spelling_of(value)].append(at)
-        self._n_rows = tally.n_null + int(tally.counts.sum())
-        self._n_empty = tally.n_null + self._count(self._places.pop("", []))
+        self._n_empty = n_rows - int(counts.sum()) + self._count(self._places.pop("", []))
         self._known_spellings = {text.casefold(): one for text, one in self._known.items()}
         self._markers = self._markers_of(unlabeled)
         self._n_marked = sum(self._count(self._places.pop(one, [])) for one in self._markers)
 
     def _count(self, places: list[int]) -> int:
-        return int(self._tally.counts[places].sum())
+        return int(self._counts[places].sum())
 
     def _markers_of(self, unlabeled: Any) -> set[str]:
         """The spellings of blanks. An empty one is the user's word that there are no others."""
@@ -136,7 +134,7 @@ class Reading:
             for own in self._apart_by_case(spelling, places):
                 name = self._name_of(spelling, own)
                 if len(own) > 1:
-                    shown = ", ".join(map(_shown, self._tally.values[own]))
+                    shown = ", ".join(map(_shown, self._values[own]))
                     note(f"The labels {shown} are spellings of one class, {_shown(name)}.")
                 found.append((name, own))
         return found
@@ -144,12 +142,12 @@ class Reading:
     def _apart_by_case(self, spelling: str, places: list[int]) -> list[list[int]]:
         cases = defaultdict(list)
         for at in places:
-            cases[_plain_text(self._tally.values[at])].append(at)
+            cases[_plain_text(self._values[at])].append(at)
         if len(cases) == 1 or cases.keys() <= self._known.keys():
             return list(cases.values())
         if spelling in self._known_spellings:
             return [places]
-        if self._tally.is_categorical and len(spelling) <= _CODE_LENGTH:
+        if self._is_categorical and len(spelling) <= _CODE_LENGTH:
             return list(cases.values())
         if not may_case_matter(self._places):
             return [places]
@@ -161,7 +159,7 @@ class Reading:
         )
 
     def _name_of(self, spelling: str, places: list[int]) -> Any:
-        values, counts = self._tally.values, self._tally.counts
+        values, counts = self._values, self._counts
         if spelling in self._known_spellings:
             return self._known.get(_plain_text(values[places[0]]), self._known_spellings[spelling])
 
@@ -175,7 +173,7 @@ class Reading:
         """Stop if a value that would become a class is what some program writes for a gap."""
         for spelling, places in self._places.items() if "" not in self._markers else ():
             if spelling in _GAP_WORDS and spelling not in self._known_spellings:
-                count, value = self._count(places), self._tally.values[places[0]]
+                count, value = self._count(places), self._values[places[0]]
                 cause = f"{count:,} of the {self._n_rows:,} rows have the label {_shown(value)}."
                 raise UnclearBlankError(
                     cause, value, sorted(self._markers) if self._n_marked else []
@@ -185,7 +183,7 @@ class Reading:
         """Stop if the new values are numbers that seldom repeat, or fractions that are no scale."""
         new = [one for one in self._places if one not in self._known_spellings]
         numbers = np.array([*map(_amount, new)])
-        if self._tally.is_categorical or not new or np.isnan(numbers).any():
+        if self._is_categorical or not new or np.isnan(numbers).any():
             return
         n_labels = sum(self._count(self._places[one]) for one in new)
         finding = f"{n_labels:,} of the labels are {len(new):,} different numbers"
@@ -198,7 +196,7 @@ class Reading:
             if are_measured and len(new) == n_labels and "".join(new).replace("-", "").isdigit():
                 note(f"{finding}, each taken for a class. For measurements, use GraphRegressor.")
                 return
-        elif any(isinstance(one, str) for one in self._tally.values):
+        elif any(isinstance(one, str) for one in self._values):
             are_measured = mostly_differ and are_off_scale and len(new) > _MANY_FRACTIONS
         else:
             are_measured = are_many or (mostly_differ and are_off_scale)

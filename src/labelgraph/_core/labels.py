@@ -17,7 +17,7 @@ from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import as_pandas
 from labelgraph._core.holdout import Holdout
-from labelgraph._core.label_values import Reading, Tally, spelling_of
+from labelgraph._core.label_values import LabelValues, spelling_of
 from labelgraph._core.lazy import Lazy
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
@@ -154,8 +154,8 @@ def factorized(column: Any) -> tuple[np.ndarray, Any]:
     return pd.factorize(pd.Series([one[0] if len(one) else None for one in cells], dtype=object))
 
 
-def _tally(y: Any) -> tuple[np.ndarray, Tally]:
-    """Each row's position among the distinct values, or -1 for a null, and those values."""
+def _distinct(y: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each row's place among the distinct values or -1, those values, and if y is categorical."""
     codes, found = factorized(column := _column(y))
     values = np.asarray(found)
     if values.dtype.kind == "c":
@@ -163,9 +163,7 @@ def _tally(y: Any) -> tuple[np.ndarray, Tally]:
             "Complex data not supported in the labels. Give classes as integers or text."
         )
     refuse_ids(len(values))
-    counts = np.bincount(codes + 1, minlength=len(values) + 1)
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    return codes, Tally(values, counts[1:], int(counts[0]), is_categorical)
+    return codes, values, isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def _refuse_infinity(classes: np.ndarray) -> None:
@@ -209,19 +207,20 @@ def encode(
     A label that is spelled like one of the `known` classes becomes that class, and `note` is told
     of spellings that were joined. With `doubting`, values that may be no classes are refused.
     """
-    codes, tally = _tally(y)
-    reading = Reading(tally, unlabeled, known)
+    codes, values, is_categorical = _distinct(y)
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    distinct = LabelValues(values, counts, len(codes), is_categorical, unlabeled, known)
     if doubting:
-        reading.refuse_words_for_gaps()
-    found = reading.classes(note)
-    classes = _of_one_type([name for name, _ in found], tally.values.dtype, known)
+        distinct.refuse_words_for_gaps()
+    found = distinct.classes(note)
+    classes = _of_one_type([name for name, _ in found], values.dtype, known)
     order = np.argsort(classes, kind="stable")
-    recode = np.full(len(tally.values) + 1, -1, np.int32)
+    recode = np.full(len(values) + 1, -1, np.int32)
     for code, at in enumerate(order):
         recode[found[at][1]] = code
     if doubting:
         _refuse_infinity(classes)
-        reading.refuse_measurements(note)
+        distinct.refuse_measurements(note)
     return Labels(classes[order], recode[codes])
 
 

@@ -38,7 +38,6 @@ from labelgraph.io.matching import NamedRows, as_ids
 from labelgraph.io.sheets import KEY, PLACE, heading
 from labelgraph.tables.cells import as_text
 from labelgraph.tables.columns import Reading
-from labelgraph.tables.encoding import of_plain_numbers
 from labelgraph.tables.reader import TableReader
 
 
@@ -67,12 +66,7 @@ def _tidy(name: str) -> str:
 
 def _given(reader: TableReader, width: int, roles: Roles, how: Reading, rows: pd.DataFrame) -> Any:
     """Some rows as a model's X. The caller names their file in an error."""
-    given = replace(given_for_model(rows, roles, how, Path(), reader, width), path=None)
-    if reader.encoding is not None:
-        return given
-    # A model of plain numbers would refuse an infinity before --impute has its say.
-    numbers = of_plain_numbers(names := given.names or []).transform(given).table
-    return replace(given, cells=pd.DataFrame(numbers, columns=names))
+    return given_for_model(rows, roles, how, None, reader, width)
 
 
 class FolderTable:

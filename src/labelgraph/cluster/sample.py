@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
-from labelgraph._core.label_values import Reading, Tally, markers_in, seeks_blanks
+from labelgraph._core.label_values import LabelValues, markers_in, seeks_blanks
 from labelgraph._core.labels import refuse_ids
 from labelgraph.cluster.clients import each_result
 from labelgraph.cluster.parquet import Columns, Folder, Part, naming
@@ -99,14 +99,13 @@ def _read_labels(
             raise _too_many_labels(max_rows, tally, n_rows)
     values = np.array(sorted(tally), object)
     counts = np.array([tally[value] for value in values], int)
-    found = Tally(values, counts, n_rows - tally.total(), name in columns.categorical)
     unlabeled = wanted.unlabeled
     if wanted.is_numeric:
         unlabeled = [*([] if seeks_blanks(unlabeled) else markers_in(unlabeled)), None]
-    reading = Reading(found, unlabeled, ())
-    reading.refuse_words_for_gaps()
+    distinct = LabelValues(values, counts, n_rows, name in columns.categorical, unlabeled)
+    distinct.refuse_words_for_gaps()
     # The fit will say which spellings it joins.
-    labels = [at for _, places in reading.classes(lambda _: None) for at in places]
+    labels = [at for _, places in distinct.classes(lambda _: None) for at in places]
     if (n_labels := int(counts[labels].sum())) >= max_rows < n_rows:
         raise _too_many_labels(max_rows, Counter({v: tally[v] for v in values[labels]}), n_rows)
     return np.delete(values, labels).tolist(), n_labels

@@ -87,7 +87,7 @@ class Roles:
 
 def reading_of(dialect: Dialect, note: Note, impute: bool = False) -> Reading:
     marks = Marks(dialect.decimal, dialect.thousands)
-    return Reading(marks, impute, dialect.date_order, "Line", _FLAGS, note, note)
+    return Reading(marks, impute, dialect.date_order, "Line", _FLAGS, note, note, is_of_a_file=True)
 
 
 def feature_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
@@ -130,7 +130,7 @@ def given_for_model(
     frame: pd.DataFrame,
     roles: Roles,
     reading: Reading,
-    path: Path,
+    path: Path | None,
     reader: TableReader,
     width: int | None,
 ) -> GivenTable:

@@ -119,6 +119,8 @@ class Reading:
     warn: Note = warn
     # The name or the folder of the sentence model that embeds the columns of text, if any.
     text_model: Any = None
+    # Whether even typed numbers are read column by column, so that a bad one is named by its line.
+    is_of_a_file: bool = False
 
     def place(self, cells: pd.Series, position: int = 0) -> str:
         return f"{self.row_word} {cells.index[position]}, column {cells.name!r}"

@@ -30,7 +30,7 @@ from labelgraph.tables.columns import (
     with_gaps,
 )
 from labelgraph.tables.encoding import Encoding, Unused, encode
-from labelgraph.tables.inputs import GivenTable, as_frame, is_numeric, with_fields
+from labelgraph.tables.inputs import GivenTable, as_frame, with_fields
 from labelgraph.tables.leaks import find_leaks
 from labelgraph.tables.missing import has_gaps, without_gaps
 from labelgraph.tables.parts import Number, Part
@@ -41,7 +41,7 @@ from labelgraph.tables.times import may_be_serial_dates
 def learn_features(given: GivenTable, labels: Any = None) -> tuple[Table, Encoding | None]:
     """The checked features of any table, less the columns that give the `labels` away."""
     with given.naming_the_file(), keeping_embeddings(given.checkpoint):
-        if given.is_frame and (given.kinds or not is_numeric(given.cells)):
+        if given.kinds or given.is_read_by_columns:
             table, encoding = learn_encoding(given, labels)
             return check_features(table), encoding
         return learn_from_numbers(check_features(given.cells, gaps=True), given, labels)

@@ -70,6 +70,11 @@ class GivenTable:
         dtypes = self.cells.dtypes
         return not all(isinstance(one, pd.SparseDtype) and one.fill_value == 0 for one in dtypes)
 
+    @property
+    def is_read_by_columns(self) -> bool:
+        """Whether it is a frame that cannot simply be taken as a matrix of numbers."""
+        return self.is_frame and (self.reading.is_of_a_file or not is_numeric(self.cells))
+
     def with_text_model(self, text_model: Any) -> "GivenTable":
         """With the sentence model of a Python call, if any. That call keeps its embeddings."""
         if text_model is None:

@@ -17,7 +17,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.columns import LeftOut
 from labelgraph.tables.encoding import Encoding, NewRows, of_plain_numbers
 from labelgraph.tables.fitting import learn_features, learn_from_numbers
-from labelgraph.tables.inputs import GivenTable, find_columns, is_numeric, with_fields
+from labelgraph.tables.inputs import GivenTable, find_columns, with_fields
 from labelgraph.tables.leaks import find_new_leaks
 from labelgraph.tables.missing import (
     MOST_LOST_SHARE,
@@ -112,7 +112,7 @@ class TableReader:
         """New rows for a fit on plain numbers, with NaN for their gaps and their sentinels."""
         cells, found = given.cells, None
         # Files and AnnData objects often have no names, and scikit-learn would warn of that.
-        is_bare = given.path is None and given.layer is None
+        is_bare = not (given.path or given.layer or given.reading.is_of_a_file)
         if is_named := isinstance(cells, pd.DataFrame):
             if self.names:
                 cells = with_fields(cells, {*self.names})
@@ -123,9 +123,8 @@ class TableReader:
                 # Columns that do not match explain a bad value better than the value does.
                 needs.check_columns(cells, reset=False)
         takes_gaps = needs.takes_gaps or (is_named and fitted is not None)
-        if takes_gaps and is_named and not is_numeric(cells):
-            numbers = of_plain_numbers(column_names(cells) or [])
-            cells = numbers.transform(replace(given, cells=cells)).table
+        if takes_gaps and (given := replace(given, cells=cells)).is_read_by_columns:
+            cells = of_plain_numbers(given.names or []).transform(given).table
         table = check_features(cells, gaps=True) if takes_gaps else needs.check(cells)
         if is_bare and not is_named:
             needs.check_columns(table, reset=False)

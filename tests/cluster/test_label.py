@@ -385,3 +385,8 @@ def test_the_command_names_what_it_cannot_do(flags, message, capsys):
     write_folder(NUMBERS)
     assert run(["fit", "in", *flags.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_mistyped_folder_is_named(capsys):
+    assert run(["fit", "nowhere", "--label", "kind", "--output", "out"]) == 2
+    assert "nowhere: No such file" in capsys.readouterr().err

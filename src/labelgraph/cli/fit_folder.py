@@ -22,6 +22,6 @@ def is_asked_for(options: Namespace) -> bool:
     if "takes_parts" not in options:
         return False
     is_to_one_file = options.command != "suggest" and options.output.suffix
-    return bool(
-        options.scheduler or options.max_rows or (options.table.is_dir() and not is_to_one_file)
-    )
+    # A path that does not exist is then named as such, and not taken for a file.
+    may_be_a_folder = options.table.is_dir() or not options.table.exists()
+    return bool(options.scheduler or options.max_rows or (may_be_a_folder and not is_to_one_file))

@@ -142,7 +142,7 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
     add_columns("--ignore", "leave this column out of a new model, and off the report")
     if labelled:
         about = "the column of labels, in which an unlabelled row is empty"
-        about += "; GraphRegressor takes several" * label_files
+        about += "; GraphRegressor takes several" if label_files else ""
         add("--label", action=_AddLabel, metavar="COLUMN", help=about)
         add_columns("--text", "read this column as text")
         about = (

@@ -22,6 +22,7 @@ from labelgraph.cli.rows import Rows
 from labelgraph.cli.summary import as_json
 from labelgraph.cluster.labelling import digest_of_job
 from labelgraph.cluster.results import kept_fit
+from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
@@ -51,7 +52,7 @@ class Outputs(Destinations):
 
     def check_method(self, model: Any) -> None:
         options = self._options
-        if options.distill and not hasattr(model, "distill"):
+        if options.distill and not isinstance(model, GraphClassifier):
             raise InputError(
                 f"--distill is for GraphClassifier, not {type(model).__name__}. Leave it out, or "
                 "fit without --method."
@@ -136,7 +137,7 @@ class Outputs(Destinations):
             self._counts = dataset.table.write_parts(
                 model, rows.source, self.sources, (self._job, kept)
             )
-        elif hasattr(model, "classes_"):
+        elif findings.has_classes:
             self.write_rows(dataset, frame, model.classes_, model.label_distributions_[order])
         else:
             self.write_rows(dataset, frame, None, None)

@@ -32,6 +32,7 @@ def run(options: Namespace) -> None:
     from labelgraph.cli import tables
     from labelgraph.cli.folders import FolderTable, is_folder
     from labelgraph.cli.outputs import Outputs
+    from labelgraph.estimators.small import SmallClassifier
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
     from labelgraph.io.results import counts_of, table_of
@@ -40,7 +41,7 @@ def run(options: Namespace) -> None:
     model, source, _ = load_fitted(options.model)
     if (classes := getattr(model, "classes_", None)) is None:
         outputs.refuse_those_for_classes()
-    if "accept" in options.given and hasattr(model, "agreement_"):
+    if "accept" in options.given and isinstance(model, SmallClassifier):
         raise InputError(
             "--accept needs the full model. A small model keeps no labels to test itself on, so it "
             "cannot say which rows to accept. Leave the option out, or give the file from --model."

@@ -64,6 +64,7 @@ def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places:
 def _update(options: Namespace, outputs: Any) -> None:
     import numpy as np
     import pandas as pd
+    from sklearn.base import is_regressor
 
     from labelgraph._core.atomic import version_of
     from labelgraph._core.exceptions import InputError
@@ -83,7 +84,7 @@ def _update(options: Namespace, outputs: Any) -> None:
         raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
     outputs.check_method(model)
     names, old = labels_of(model)
-    if is_numeric := not hasattr(model, "classes_"):
+    if is_numeric := is_regressor(model):
         outputs.refuse_those_for_classes(len(names))
     if len(names) < 2:
         names = options.label_columns or ([source.label] if source and source.label else names)

@@ -1,6 +1,7 @@
 """Labels every part of a folder with a saved model, in a task for each part."""
 
 import gc
+import re
 import threading
 import warnings
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from sklearn.base import is_classifier
 
 from labelgraph._core.atomic import digest_of
 from labelgraph._core.exceptions import InputError, warn
+from labelgraph._core.frames import counted
 from labelgraph._core.progress import say
 from labelgraph.cluster.clients import each_result, task_threads
 from labelgraph.cluster.parquet import Columns, Folder, Part, naming
@@ -26,6 +28,9 @@ from labelgraph.io.fitted_rows import labels_of
 from labelgraph.io.results import table_of
 from labelgraph.storage.archive import read_archive
 from labelgraph.storage.checkpoint import fingerprint
+
+# So many words tell one warning from another, such as those about two columns.
+_WORDS = 5
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,7 @@ def _forget_model() -> None:
 
 def _label_part(
     request: Request, run: str, load: Callable[[], _Labeller], output: Path, part: Part
-) -> tuple[Path, dict[type[Warning], str]]:
+) -> tuple[Path, dict[tuple, str]]:
     """A draft of a part's file, and the first warning of each kind, which a worker would hide."""
     with _loading:
         if (labeller := _labellers.get(key := f"{run} {request.settings}")) is None:
@@ -131,7 +136,9 @@ def _label_part(
             gc.collect(1)  # frames in cycles of references would pile up, a batch each
     assert writer is not None
     writer.close()
-    return draft, {one.category: str(one.message) for one in reversed(caught)}
+    # Warnings of one kind begin alike, but for their numbers.
+    texts = [(one.category, str(one.message)) for one in reversed(caught)]
+    return draft, {(kind, *re.findall(r"[^\W\d]+", text)[:_WORDS]): text for kind, text in texts}
 
 
 def label_parts(
@@ -144,7 +151,7 @@ def label_parts(
     say(f"{len(numbers):,} of {n_parts:,} parts to label")
     load = partial(_Labeller, request, digest, client is None)
     task = partial(_label_part, request, run, load, results.path)
-    todo, warned = [folder.parts[number] for number in numbers], dict[type[Warning], list[str]]()
+    todo, warned = [folder.parts[number] for number in numbers], dict[tuple, list[str]]()
     try:
         # Tasks in threads of this process may leave its handling of warnings changed.
         with warnings.catch_warnings():
@@ -157,6 +164,6 @@ def label_parts(
     if client is not None:
         client.run(_forget_model, on_error="ignore")
     results.finish(run, n_parts, not request.is_of_a_fit or digest_of(request.model) == digest)
-    for kind, messages in warned.items():
-        more = f" {len(messages) - 1:,} more parts have such a warning." if messages[1:] else ""
-        warn(min(messages) + more, kind)
+    for (category, *_), messages in warned.items():
+        more = f" {counted(len(messages), 'part')} have such a warning." if messages[1:] else ""
+        warn(min(messages) + more, category)

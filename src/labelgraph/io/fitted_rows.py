@@ -11,8 +11,8 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._estimator import new_rows_of, result_of
 from labelgraph.graph.placement import ByFeatures
-from labelgraph.inference.fit import fit_of
 from labelgraph.io.datasets import Dataset, Source
+from labelgraph.select.numbers import ValueFit
 
 # Another table, or another order, differs from the fit's in some of this many rows.
 _COMPARED_ROWS = 1000
@@ -26,14 +26,10 @@ _ADVICE = (
 
 def labels_of(model: Any) -> tuple[list[str], np.ndarray]:
     """The names of a model's targets, if it has any, and a column of its labels for each."""
-    if hasattr(model, "classes_"):
-        return [], np.array([*model.classes_.tolist(), None], object)[
-            fit_of(model).labels.codes, None
-        ]
-    known = result_of(model).values
-    values = np.full((known.n_rows, known.values.shape[1]), np.nan)
-    values[known.rows] = known.values
-    return [*map(str, known.names or range(values.shape[1]))], values
+    if isinstance(fit := result_of(model), ValueFit):
+        values = fit.on_all_rows(fit.values.values)
+        return [*map(str, fit.values.names or range(values.shape[1]))], values
+    return [], np.array([*fit.labels.classes.tolist(), None], object)[fit.labels.codes, None]
 
 
 def _place(dataset: Dataset, row: int) -> str:

@@ -72,7 +72,7 @@ def matched(frame: pd.DataFrame, labels: pd.Series, dataset: Dataset) -> pd.Seri
         texts = pd.Series(as_text(frame[_ROW_NAMES]))
         if texts.isin(ids.iloc[:, 0]).any() and not _is_count(texts, len(ids)):
             keys = {ids.columns[0]: _ROW_NAMES}
-    own = pd.DataFrame({name: as_text(frame[key]) for name, key in keys.items()})
+    own = as_ids(frame[[*keys.values()]].set_axis([*keys], axis=1))
     if (
         numbers
         and (labels.name.casefold() == sheets.LABEL or sheets.GUESS in frame)
@@ -134,7 +134,7 @@ def _refuse_another_order(others: pd.DataFrame, dataset: Dataset) -> None:
         for own, texts in ours.items():
             is_id = own in dataset.ids or len(set(texts)) == len(texts)
             if is_id and (is_known := theirs.isin(texts)).mean() > 0.5:
-                odd = f", and {some_of(theirs[~is_known])} beside them" * (not is_known.all())
+                odd = "" if is_known.all() else f", and {some_of(theirs[~is_known])} beside them"
                 raise InputError(
                     f"Its column {name!r} has the values of the table's {own!r} in another "
                     f"order{odd}. To match the rows by them, give both columns the same name, and "

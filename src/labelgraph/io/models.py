@@ -111,9 +111,9 @@ def kind_of_model(model: Any) -> str:
         return f"the settings of {name}, which has not been fitted"
     if isinstance(model, TableEncoder):
         return "a fitted TableEncoder, which makes features but predicts nothing"
-    return f"a fitted {name}" + ", which builds a graph but predicts nothing" * (
-        not hasattr(model, "predict")
-    )
+    if isinstance(model, (*BUILDERS, NeighborsTransformer)):
+        return f"a fitted {name}, which builds a graph but predicts nothing"
+    return f"a fitted {name}"
 
 
 def _load_having(path: str | os.PathLike, *attributes: str) -> tuple[Any, Source | None, Rounds]:

@@ -18,6 +18,7 @@ from labelgraph.select.candidates import forest, kernel_ridge, linear, spreading
 from labelgraph.select.candidates.base import Candidate
 from labelgraph.select.candidates.class_means import class_means
 from labelgraph.select.candidates.kernel_ridge import Noises
+from labelgraph.select.candidates.linear import Shrinkage
 from labelgraph.select.kernels import LONG, MOST_EXACT, SMOOTH
 from labelgraph.select.kinds import Columns, Counts, Kind, Source
 from labelgraph.select.problem import Problem
@@ -125,7 +126,7 @@ class Case(NamedTuple):
 
 
 class Family(NamedTuple):
-    """`make` yields its candidates on a view. Rows of one `name` are dropped together."""
+    """`make` yields its candidates on each view for which the condition `when` holds."""
 
     name: str
     prior: float
@@ -157,6 +158,7 @@ def _suits_trees(case: Case) -> bool:
     return view.columns is not None and problem.holdout.can_judge and may_win and has_enough
 
 
+# Kernels take `Noises`, which map each noise to its prior. A Gaussian also takes its decay.
 _RIDGE_NOISES = Noises({0.01: 0.3, 1: 0.5}, for_numbers={1e-6: 0.5, 0.1: 0.5, 10: 0.5})
 
 FAMILIES = (
@@ -234,11 +236,19 @@ FAMILIES = (
         when=lambda case: case.view.uncompressed is not None and not case.problem.has_classes,
         make=partial(kernel_ridge.ridge_on_uncompressed, _RIDGE_NOISES),
     ),
-    # For classes that lie along thin directions.
-    Family("discriminant", 2, _suits_a_discriminant, partial(linear.discriminant, ", shrunk", 1)),
-    Family("discriminant", 1, _suits_a_discriminant, partial(linear.discriminant, "", 30)),
+    # For classes that lie along thin directions. The usual shrinkage can hide the thinnest.
     Family(
-        "discriminant", 0.5, _suits_a_discriminant, partial(linear.discriminant, ", unshrunk", 1e5)
+        "discriminant",
+        prior=1,
+        when=_suits_a_discriminant,
+        make=partial(
+            linear.discriminants,
+            [
+                Shrinkage("discriminant, shrunk", divisor=1, prior=2),
+                Shrinkage("discriminant", divisor=30, prior=1),
+                Shrinkage("discriminant, unshrunk", divisor=1e5, prior=0.5),
+            ],
+        ),
     ),
     # Ridge regression falls short on mixed tables, and is too slow on many labelled texts.
     Family("logistic regression", 8, _suits_logistic_regression, linear.logistic_regression),

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -24,6 +26,14 @@ _L1_STEPS = 100
 _INVERSE_PENALTY = 100
 
 
+class Shrinkage(NamedTuple):
+    """A variant of the discriminant, which divides Ledoit and Wolf's shrinkage by the `divisor`."""
+
+    method: str
+    divisor: float
+    prior: float
+
+
 def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, divisor: float) -> Linear:
     count, width = rows.shape
     counts = np.bincount(codes, minlength=n_classes)
@@ -41,9 +51,11 @@ def _discriminant(rows: np.ndarray, codes: np.ndarray, n_classes: int, divisor: 
     return Linear(weights, prior - (means.T * weights).sum(axis=0) / 2, is_squashed=True)
 
 
-def discriminant(suffix: str, divisor: float, view: View, problem: Problem) -> Iterator[Candidate]:
-    """Linear discriminant analysis, with Ledoit and Wolf's shrinkage over the `divisor`."""
-    yield refitted(f"discriminant{suffix}", partial(_discriminant, divisor=divisor), view, problem)
+def discriminants(shrinkages: list[Shrinkage], view: View, problem: Problem) -> Iterator[Candidate]:
+    """Linear discriminant analysis."""
+    for method, divisor, prior in shrinkages:
+        found = refitted(method, partial(_discriminant, divisor=divisor), view, problem)
+        yield replace(found, prior=prior)
 
 
 def _with_few_columns(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> Linear:

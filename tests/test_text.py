@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
 from labelgraph.cli.main import run
+from labelgraph.io.models import load_any
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 THINGS = {
@@ -305,7 +306,7 @@ def test_a_folder_is_labelled_with_a_sentence_model(tmp_path, monkeypatch, capsy
     assert f"compared by the sentence model {MODEL}" in capsys.readouterr().out
     out, model = pd.read_parquet("out").sort_values("key"), lg.load("m.lgz")
     # The rows outside the sample are embedded when their part is labelled.
-    is_new = ~out["key"].isin(model.results().index).to_numpy()
+    is_new = ~out["key"].astype(str).isin(load_any("m.lgz")[1].rows["key"]).to_numpy()
     assert is_new.sum() >= len(TEXTS) // 3
     assert np.mean(out["prediction"].to_numpy()[is_new] == TRUTH[is_new]) > 0.8
     assert_allclose(

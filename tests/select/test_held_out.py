@@ -42,6 +42,7 @@ INPUTS = {
     "mixed table": lambda: (None, mixed_table(120)[0], "low", 24, 3),
     "words": lambda: (None, words(120), "low", 24, 3),
     "counts": lambda: (None, counts(), "low", 24, 3),
+    "flags": lambda: (None, counts() % 2, "low", 24, 3),
     "thin shape": lambda: (None, np.random.default_rng(0).random((600, 1)), "low", 24, 3),
     "built graph": lambda: (lg.KNNGraph(), numbers(), "low", 24, 3),
     "edges": lambda: (lg.Graph(weights(numbers())), None, "low", 24, 3),

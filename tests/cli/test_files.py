@@ -8,6 +8,8 @@ import anndata
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
@@ -207,3 +209,12 @@ def test_utf_16_with_no_mark_is_not_called_binary(table, clean, refusal, predict
     Path("in.csv").write_text(text(table), encoding="utf-16-le")
     assert "--encoding" in refusal(FIT)
     assert predictions("in.csv --label kind --encoding utf-16-le").equals(clean)
+
+
+def test_sparks_last_date_is_a_gap(table, succeed):
+    days = np.datetime64("2020-01-01", "us") + np.timedelta64(1, "D") * (np.arange(90) * 7 % 50)
+    days[::3] = np.datetime64("9999-12-31")
+    with_days = pa.Table.from_pandas(table).append_column("until", pa.array(days))
+    pq.write_table(with_days, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    succeed("fit t.parquet --label kind --output o.csv --model m.lgz --set effort=low")
+    assert lg.load("m.lgz").encoder_.columns_.set_index("column")["gaps"]["until"] == 30

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import labelgraph as lg
-from labelgraph.advice.remedies import FOR_A_FOLDER, ON_THE_COMMAND_LINE
+from labelgraph.advice.remedies import ON_THE_COMMAND_LINE
 from labelgraph.advice.summary import summary_of
 
 
@@ -63,7 +63,6 @@ def test_a_command_is_told_of_options_that_it_has(model):
     for_a_file = summary_of(model, ON_THE_COMMAND_LINE)
     assert "()" not in for_a_file
     assert set(re.findall(r"--\w+", for_a_file)) == {"--report", "--suggest", "--labels"}
-    assert set(re.findall(r"--\w+", summary_of(model, FOR_A_FOLDER))) == {"--output"}
 
 
 def test_a_model_that_has_learned_nothing_says_so(rows):

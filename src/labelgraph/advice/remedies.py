@@ -38,15 +38,6 @@ ON_THE_COMMAND_LINE = Remedies(
     give_groups="If the rows come in groups, such as patients, name their column with --groups.",
     use_a_sentence_model=f"Set --text-model {SUGGESTED}.",
 )
-# A folder is labelled from a sample of its rows, and has no sheets, no report and no groups.
-FOR_A_FOLDER = replace(
-    ON_THE_COMMAND_LINE,
-    rows="rows in the sample that was fitted",
-    label_more="Label some rows that have a low confidence in the output, and fit again.",
-    measure_more="Fill in more values, and fit again.",
-    check_labels="`labelgraph report OUTPUT/_model.lgz --output report.html` lists them.",
-    give_groups="",
-)
 # The report lists the rows itself.
 _BELOW = "The rows are listed below."
 ON_THE_PAGE = replace(

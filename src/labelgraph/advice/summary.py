@@ -85,21 +85,6 @@ def rounded(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def on_new_rows(results: pd.DataFrame, accept: float) -> Iterator[str]:
-    """What the results of some new rows say."""
-    yield f"Predicted {counted(len(results), 'new row')}."
-    if count := np.count_nonzero(results.get("far_from_labels", 0)):
-        yield (
-            f"{counted(count, 'row is', 'rows are')} unlike the fitted rows or their labels, and "
-            "may be of a new kind. The column 'far_from_labels' marks them."
-        )
-    if "accepted" in results:
-        yield (
-            f"You can accept {results['accepted'].sum():,} of the predictions, and expect "
-            f"{100 * accept:g}% of those to be right. The column 'accepted' marks them."
-        )
-
-
 def _sizes(found: FitFindings) -> str:
     if isinstance(fit := found.fit, ValueFit):
         return (

@@ -12,7 +12,7 @@ from typing import Any
 
 from labelgraph._core.atomic import PARTIAL_PREFIX, recorded_kind, replacing, version_of
 from labelgraph._core.exceptions import InputError
-from labelgraph.cli.fit_folder import is_asked_for
+from labelgraph.cli.folder_options import is_asked_for
 from labelgraph.cluster.labelling import refuse_output_within
 from labelgraph.cluster.results import Results
 from labelgraph.io.files import PARQUET, kind_of

@@ -23,7 +23,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from labelgraph.cli import fit_folder
+from labelgraph.cli import folder_options
 from labelgraph.cli import options as shared
 
 
@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--graph", type=Path, metavar="FILE", help=about)
     about = "the column of each row's patient, author or site; the estimate is then for new groups"
     add("--groups", metavar="COLUMN", help=about)
-    fit_folder.add_arguments(parser, draws_a_sample=True)
+    folder_options.add_arguments(parser, draws_a_sample=True)
     shared.add_running(parser)
 
 

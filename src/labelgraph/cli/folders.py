@@ -22,7 +22,7 @@ from labelgraph._core.label_values import AUTO
 from labelgraph._core.progress import reporting
 from labelgraph._estimator import inputs_of, new_rows_of, result_of
 from labelgraph.cli import tables
-from labelgraph.cli.fit_folder import is_asked_for
+from labelgraph.cli.folder_options import is_asked_for
 from labelgraph.cli.options import new_row_settings, note
 from labelgraph.cluster.clients import connected
 from labelgraph.cluster.labelling import MAX_ROWS

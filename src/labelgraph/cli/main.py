@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._kernels.signals import exit_on
-from labelgraph.cli import fit, fit_folder, graph, info, predict, report, suggest, sweep, update
+from labelgraph.cli import fit, folder_options, graph, info, predict, report, suggest, sweep, update
 from labelgraph.cli.options import Once, note
 
 BAD_INPUT, STOPPED, INTERRUPTED = 2, 75, 130
@@ -86,7 +86,7 @@ def _show_unless_a_write_failed(unraisable: Any) -> None:
 
 
 def _what_a_stop_leaves(options: argparse.Namespace) -> str:
-    if options.command == "fit" and fit_folder.is_asked_for(options):
+    if options.command == "fit" and folder_options.is_asked_for(options):
         return "the same command skips the parts that are finished"
     # A sweep always has a folder for its runs. A graph on Dask keeps nothing in one.
     takes_one = hasattr(options, "checkpoint") and not getattr(options, "scheduler", None)

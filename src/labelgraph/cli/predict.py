@@ -12,7 +12,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from labelgraph.cli import fit_folder
+from labelgraph.cli import folder_options
 from labelgraph.cli import options as shared
 
 
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     shared.add_outputs(parser, of_a_fit=False)
     shared.add_table(parser, labelled=False)
-    fit_folder.add_arguments(parser, draws_a_sample=False)
+    folder_options.add_arguments(parser, draws_a_sample=False)
     shared.add_running(parser)
 
 

@@ -11,7 +11,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-from labelgraph.cli import fit_folder
+from labelgraph.cli import folder_options
 from labelgraph.cli import options as shared
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_count(add)
     shared.add_table(parser, labelled=True, label_files=False)
     shared.add_seed(parser.add_argument)
-    fit_folder.add_arguments(parser, draws_a_sample=True)
+    folder_options.add_arguments(parser, draws_a_sample=True)
     shared.add_running(parser)
 
 

@@ -16,7 +16,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from labelgraph.cli import fit_folder
+from labelgraph.cli import folder_options
 from labelgraph.cli import options as shared
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_table(parser, labelled=True)
     about = "the column of groups, as in the fit; it is needed only when rows are added"
     parser.add_argument("--groups", metavar="COLUMN", help=about)
-    fit_folder.add_arguments(parser, draws_a_sample=False)
+    folder_options.add_arguments(parser, draws_a_sample=False)
     shared.add_running(parser)
 
 

@@ -75,7 +75,8 @@ def find_column(frame: pd.DataFrame, name: str, purpose: str) -> str:
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     # Nullable types keep long integers exact beside a null, where floats would round them.
-    frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+    # In nanoseconds, Spark's date 9999-12-31 would wrap round to 1816.
+    frame = pd.read_parquet(path, dtype_backend="numpy_nullable", coerce_int96_timestamp_unit="us")
     # Floats need no such type, and in it NaN would not count as a null.
     types = {name: dtype.type for name, dtype in frame.dtypes.items() if dtype.kind == "f"}
     # pyarrow restores a Categorical only if it holds text.

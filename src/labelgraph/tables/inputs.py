@@ -150,33 +150,35 @@ def as_frame(cells: Any) -> pd.DataFrame:
     return cells
 
 
+def _fields(name: Any, cells: pd.Series, known: Collection, present: pd.Index) -> list[pd.Series]:
+    if as_name(name) in known or (cells.dtype.kind not in "OV" and cells.notna().any()):
+        return [cells]
+    given, prefix = cells.dropna(), f"{name}."
+    expected = [one for one in known if str(one).startswith(prefix)]
+    if not (isinstance(given.iloc[0], dict) if len(given) else expected):
+        return [cells]
+    if not all(isinstance(cell, dict) for cell in given):
+        raise InputError(
+            f"Column {name!r} holds records, and also values of another kind. Make them all "
+            "records, or leave the column out."
+        )
+    records = [cell if isinstance(cell, dict) else {} for cell in cells]
+    inner = pd.DataFrame(records, cells.index).add_prefix(prefix)
+    fields = (_fields(field, own, known, present) for field, own in inner.items())
+    found = {one.name: one for some in fields for one in some}
+    lacking = [one for one in expected if one not in found and one not in present]
+    return [*found.values(), *(pd.Series(np.nan, cells.index, name=one) for one in lacking)]
+
+
 def with_fields(frame: pd.DataFrame, known: Collection) -> pd.DataFrame:
     """The frame with a column, such as "point.x", for each field of a struct.
 
     A `known` column is kept whole. A `known` field that no row has becomes a column of gaps.
     """
-
-    def fields(name: Any, cells: pd.Series) -> list[pd.Series]:
-        if as_name(name) in known or (cells.dtype.kind not in "OV" and cells.notna().any()):
-            return [cells]
-        given, prefix = cells.dropna(), f"{name}."
-        expected = [one for one in known if str(one).startswith(prefix)]
-        if not (isinstance(given.iloc[0], dict) if len(given) else expected):
-            return [cells]
-        if not all(isinstance(cell, dict) for cell in given):
-            raise InputError(
-                f"Column {name!r} holds records, and also values of another kind. Make them all "
-                "records, or leave the column out."
-            )
-        records = [cell if isinstance(cell, dict) else {} for cell in cells]
-        inner = pd.DataFrame(records, cells.index).add_prefix(prefix)
-        found = {one.name: one for item in inner.items() for one in fields(*item)}
-        lacking = [one for one in expected if one not in found and one not in frame]
-        return [*found.values(), *(pd.Series(np.nan, cells.index, name=one) for one in lacking)]
-
     if all(as_name(name) in known for name in frame):
         return frame
-    columns = [one for item in frame.items() for one in fields(*item)]
+    fields = (_fields(name, cells, known, frame.columns) for name, cells in frame.items())
+    columns = [one for some in fields for one in some]
     is_flat = [one.name for one in columns] == list(frame)
     return frame if is_flat else pd.concat(columns, axis=1)
 

@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_info
 
 import labelgraph as lg
 from benchmarks.data import clusters, random_labels
-from labelgraph._core.targets import Targets
 from labelgraph.graph.row_graph import MatrixGraph
 from labelgraph.inference.fit import fit_of
 from labelgraph.inference.method import Task
 from labelgraph.inference.method_fit import method_of
+from labelgraph.labels.targets import Targets
 from labelgraph.learning import optimizer
 from tests.samples import GRAPH_METHODS, blobs, each, weights
 

@@ -12,9 +12,9 @@ import labelgraph as lg
 from benchmarks import data
 from benchmarks.peers import solvers
 from benchmarks.runner import peak_gigabytes, timed
-from labelgraph._core.labels import read_labels
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import read_labels
 from labelgraph.learning.optimizer import MetricOptimizer
 from labelgraph.learning.robust import default_optimizer
 from labelgraph.linalg import hierarchy

@@ -4,8 +4,8 @@ from . import plot as plot
 from ._core.exceptions import LowRecallWarning as LowRecallWarning
 from ._core.exceptions import UnreachedWarning as UnreachedWarning
 from .advice.first_labels import suggest_first_labels as suggest_first_labels
-from .estimators.classifier import GraphClassifier as GraphClassifier
-from .estimators.regressor import GraphRegressor as GraphRegressor
+from .automatic.classifier import GraphClassifier as GraphClassifier
+from .automatic.regressor import GraphRegressor as GraphRegressor
 from .graph.knn import KNNGraph as KNNGraph
 from .graph.public import Graph as Graph
 from .graph.transformer import NeighborsTransformer as NeighborsTransformer

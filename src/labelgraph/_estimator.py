@@ -19,7 +19,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
-from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index
 from labelgraph._core.lazy import uncached
@@ -29,6 +28,7 @@ from labelgraph._core.progress import reporting
 from labelgraph._core.row_index import index_of
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows, refuse_edge_list
+from labelgraph.labels.blanks import refuse_hidden_blanks
 from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
 from labelgraph.tables.encoder import TableEncoder, encoder_holding

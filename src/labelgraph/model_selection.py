@@ -14,8 +14,6 @@ from sklearn.pipeline import Pipeline
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
-from labelgraph._core.label_values import AUTO
-from labelgraph._core.labels import Labels, count_labels, encode, read_labels
 from labelgraph._core.parameters import check_count, check_number, seed_of, with_parameters
 from labelgraph._core.progress import track
 from labelgraph._core.threads import using_threads
@@ -26,6 +24,8 @@ from labelgraph.graph.matching import in_order_of
 from labelgraph.graph.public import Graph
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.fit import fit_of
+from labelgraph.labels.classes import Labels, count_labels, encode, read_labels
+from labelgraph.labels.spellings import AUTO
 
 __all__ = ["LabelKFold", "StabilityCurve", "draw_labels", "hidden_label_scorer", "stability_curve"]
 

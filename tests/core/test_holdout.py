@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from labelgraph._core.holdout import Holdout
+from labelgraph.labels.holdout import Holdout
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,12 +8,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.semi_supervised import LabelSpreading
 
 import labelgraph as lg
-from labelgraph._core.labels import read_labels
-from labelgraph._core.targets import Targets
 from labelgraph.graph.row_graph import MatrixGraph
 from labelgraph.inference import matern
 from labelgraph.inference.method import Task
 from labelgraph.inference.method_fit import method_of
+from labelgraph.labels.classes import read_labels
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.krylov import Krylov
 from labelgraph.linalg.polynomial import resolvent_series
 from labelgraph.linalg.walk import Walk

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import labelgraph as lg
-from labelgraph._core.targets import Targets
 from labelgraph.graph.row_graph import MatrixGraph
 from labelgraph.inference.method import Task
 from labelgraph.inference.method_fit import method_of
+from labelgraph.labels.targets import Targets
 from tests.reference import harmonic as dense
 from tests.reference import methods
 from tests.samples import blobs, each, weights

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import normalize
 
 import labelgraph as lg
-from labelgraph._core.labels import read_labels
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import read_labels
 from tests.reference import harmonic as dense
 from tests.samples import LEARNERS, blobs, each
 

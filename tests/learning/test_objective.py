@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 import labelgraph as lg
-from labelgraph._core.labels import read_labels
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import read_labels
 from labelgraph.learning import objectives
 from labelgraph.linalg import probes
 from labelgraph.linalg.krylov import Krylov

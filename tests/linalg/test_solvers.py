@@ -8,8 +8,8 @@ from scipy.sparse.linalg import spsolve
 from sklearn.exceptions import ConvergenceWarning
 
 import labelgraph as lg
-from labelgraph._core.labels import read_labels
-from labelgraph._core.targets import Targets
+from labelgraph.labels.classes import read_labels
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg import hierarchy, system
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.hierarchy import invert

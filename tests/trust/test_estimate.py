@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 import labelgraph as lg
 from benchmarks.data import error, random_labels
-from labelgraph._core.labels import Labels
+from labelgraph.labels.classes import Labels
 from labelgraph.trust.reliability import Reliability
 from tests.samples import blobs, weights
 

@@ -1,1 +1,1 @@
-"""What every part needs: labels, validation, limits, threads, progress and storage."""
+"""What every part needs: errors, validation, ids, limits, threads, progress and safe writing."""

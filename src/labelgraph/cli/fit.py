@@ -55,13 +55,13 @@ def run(options: Namespace) -> None:
     import numpy as np
 
     from labelgraph._core.exceptions import InputError
+    from labelgraph.automatic.classifier import GraphClassifier
+    from labelgraph.automatic.regressor import GraphRegressor
     from labelgraph.cli import tables
     from labelgraph.cli.findings import Findings
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.outputs import Outputs
     from labelgraph.cli.rows import Rows
-    from labelgraph.estimators.classifier import GraphClassifier
-    from labelgraph.estimators.regressor import GraphRegressor
     from labelgraph.io.descriptions import read_descriptions
     from labelgraph.io.edges import read_edges
     from labelgraph.io.graphs import read_graph

@@ -18,7 +18,6 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import some_of
-from labelgraph._core.label_values import AUTO
 from labelgraph._core.progress import reporting
 from labelgraph._estimator import inputs_of, new_rows_of, result_of
 from labelgraph.cli import tables
@@ -36,6 +35,7 @@ from labelgraph.io.files import INDEX, reading
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.matching import NamedRows, as_ids
 from labelgraph.io.sheets import KEY, PLACE, heading
+from labelgraph.labels.spellings import AUTO
 from labelgraph.tables.cells import as_text
 from labelgraph.tables.columns import Reading
 from labelgraph.tables.reader import TableReader

@@ -11,7 +11,6 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import counted
-from labelgraph._core.labels import check_classes, encode, with_classes
 from labelgraph.cli import tables
 from labelgraph.cli.folders import FolderTable, is_folder
 from labelgraph.cli.options import note
@@ -22,6 +21,7 @@ from labelgraph.io.files import SVMLIGHT, kind_of, reading
 from labelgraph.io.label_files import LabelFile
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.sheets import KEY, LABEL, heading
+from labelgraph.labels.classes import check_classes, encode, with_classes
 from labelgraph.tables.cells import Marks, as_text
 
 

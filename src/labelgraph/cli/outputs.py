@@ -14,6 +14,7 @@ import pandas as pd
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import counted
 from labelgraph._core.progress import reporting
+from labelgraph.automatic.classifier import GraphClassifier
 from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.findings import Findings
 from labelgraph.cli.folders import FolderRows
@@ -22,7 +23,6 @@ from labelgraph.cli.rows import Rows
 from labelgraph.cli.summary import as_json
 from labelgraph.cluster.labelling import digest_of_job
 from labelgraph.cluster.results import kept_fit
-from labelgraph.estimators.classifier import GraphClassifier
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of

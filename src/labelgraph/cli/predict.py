@@ -29,10 +29,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
+    from labelgraph.automatic.small import SmallClassifier
     from labelgraph.cli import tables
     from labelgraph.cli.folders import FolderTable, is_folder
     from labelgraph.cli.outputs import Outputs
-    from labelgraph.estimators.small import SmallClassifier
     from labelgraph.io.files import kind_of
     from labelgraph.io.models import load_fitted
     from labelgraph.io.results import counts_of, table_of

@@ -58,13 +58,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from labelgraph._core.labels import encode
     from labelgraph.cli.destinations import Destinations
     from labelgraph.cli.labels import Labelling
     from labelgraph.cli.tables import embedding
     from labelgraph.cluster.sweeps import cells_of, sweep
     from labelgraph.io import results
     from labelgraph.io.files import reading
+    from labelgraph.labels.classes import encode
     from labelgraph.tables.fitting import learn_features
 
     outputs = Destinations(options)

@@ -10,7 +10,6 @@ from sklearn.base import clone, is_classifier
 
 import labelgraph
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.label_values import seeks_blanks
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import reporting, say
 from labelgraph._estimator import Estimator, check_parameters
@@ -22,6 +21,7 @@ from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
 from labelgraph.graph.public import Graph
 from labelgraph.io.datasets import Source
 from labelgraph.io.matching import as_ids
+from labelgraph.labels.spellings import seeks_blanks
 from labelgraph.storage.checkpoint import fingerprint
 
 # Tuned on Fashion-10M, where such a sample is as accurate as all rows and fits a worker of 1.5 GB.

@@ -14,11 +14,9 @@ import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
 from labelgraph._core.atomic import replacing
-from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
-from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count
 from labelgraph._core.progress import reporting, say, track
 from labelgraph._core.threads import using_threads
@@ -26,6 +24,8 @@ from labelgraph._core.validation import check_features, count_rows
 from labelgraph.cluster.clients import connected, task_threads
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.settings import classifier_from, refuse_deep_nesting
+from labelgraph.labels.blanks import refuse_hidden_blanks
+from labelgraph.labels.classes import Labels, read_labels
 from labelgraph.model_selection import draw_labels
 from labelgraph.storage.checkpoint import claim_folder, fingerprint
 from labelgraph.storage.schema import FORMAT_VERSION

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from labelgraph._core.blanks import refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of
-from labelgraph._core.labels import Labels, check_classes, count_labels, encode, read_labels
 from labelgraph._core.parameters import check_count, check_number
 from labelgraph._core.row_index import (
     index_of,
@@ -22,6 +20,8 @@ from labelgraph._estimator import fitted, on_one_fit
 from labelgraph.inference.additions import Addition, holding
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.inference.predictor import Predictor, is_precomputed
+from labelgraph.labels.blanks import refuse_hidden_blanks
+from labelgraph.labels.classes import Labels, check_classes, count_labels, encode, read_labels
 
 
 def _followed_by(old: Labels, y: Any, n_new: int, unlabeled: Any) -> Labels:

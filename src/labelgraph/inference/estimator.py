@@ -8,9 +8,7 @@ import numpy as np
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice
-from labelgraph._core.targets import Targets
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
@@ -21,6 +19,8 @@ from labelgraph.inference.leave_one_out import LeaveOneOut
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.inference.predictor import is_precomputed
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 
 
 class MethodEstimator(Classifier):

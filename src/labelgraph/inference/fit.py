@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError, UnreachedWarning, warn
-from labelgraph._core.labels import Labels, encode, read_labels
 from labelgraph._estimator import Estimator, result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.result import Result
+from labelgraph.labels.classes import Labels, encode, read_labels
 from labelgraph.tables.encoding import NewRows
 
 

@@ -9,7 +9,6 @@ from labelgraph._core.exceptions import warn
 from labelgraph._core.parameters import check_choice, check_number
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import importance as kernel
-from labelgraph.inference.gate import Gate
 from labelgraph.inference.method import Folds, Method, Solution, Task
 from labelgraph.linalg import hierarchy
 from labelgraph.linalg.neumann import default_sweeps
@@ -18,6 +17,27 @@ from labelgraph.linalg.walk import reached_from
 
 # Multiply-adds between chances for Ctrl-C: a few tenths of a second.
 _WORK_PER_CALL = 5e8
+
+
+@dataclass(eq=False)
+class Gate:
+    n_edges: int
+    nonsmoothness: float
+    without_each: np.ndarray  # ns_l with each label hidden in turn
+
+    @classmethod
+    def of(cls, task: Task) -> "Gate":
+        entries = task.graph.weights_between(task.targets.rows).tocoo()
+        codes = task.targets.values.argmax(axis=1)
+        weights = entries.data / entries.data.max(initial=1e-300)
+        crossing = weights * (codes[entries.row] != codes[entries.col])
+        # Entry t leaves out label t's edges. The extra last entry leaves out none.
+        cut, total = (
+            part.sum() - 2 * np.bincount(entries.row, part, len(codes) + 1)
+            for part in (crossing, weights)
+        )
+        ratios = np.divide(cut, total, out=np.zeros(len(cut)), where=total > 1e-12 * total[-1])
+        return cls(entries.nnz // 2, float(ratios[-1]), ratios[:-1])
 
 
 @dataclass(frozen=True, kw_only=True)

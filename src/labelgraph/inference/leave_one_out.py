@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph.inference.decision import Decision, Evidence, normalized
 from labelgraph.inference.method import Folds, Method, Task
+from labelgraph.labels.classes import Labels
 
 
 def held_out(

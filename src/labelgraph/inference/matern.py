@@ -9,12 +9,12 @@ import scipy.linalg
 import scipy.sparse as sp
 
 from labelgraph._core import limits
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_count, check_number, with_parameters
-from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task, lean_faint_rows
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.polynomial import Polynomials, resolvent_series
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from scipy.special import softmax
 
-from labelgraph._core.targets import Targets
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk

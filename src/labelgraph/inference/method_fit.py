@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from labelgraph._core.exceptions import warn
-from labelgraph._core.labels import Labels
-from labelgraph._core.targets import Targets
 from labelgraph._core.threads import using_threads
 from labelgraph._estimator import result_of
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.decision import Decision, Evidence, normalized, read_prior
 from labelgraph.inference.fit import Fit
-from labelgraph.inference.gate import Gate
+from labelgraph.inference.importance import Gate
 from labelgraph.inference.leave_one_out import LeaveOneOut, held_out, stability
 from labelgraph.inference.method import Method, Task
 from labelgraph.inference.predictor import GraphInUse
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 

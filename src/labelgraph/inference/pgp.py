@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from labelgraph._core.parameters import check_number, with_parameters
-from labelgraph._core.targets import Targets
 from labelgraph._kernels.importance import importance as importance_of
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.importance import GatedMethod
 from labelgraph.inference.method import Folds, Solution, Task, first_meetings
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.decay import faint_below, solve_decaying
 from labelgraph.linalg.probes import Probes

@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.parameters import with_parameters
-from labelgraph._core.targets import Targets
 from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.method import Folds, Method, Solution, Task
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from, row_maxima

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from labelgraph._core.blanks import places_on_a_graph, refuse_hidden_blanks
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import (
@@ -13,8 +12,6 @@ from labelgraph._core.frames import (
     as_pandas,
     by_index,
 )
-from labelgraph._core.known_values import KnownValues
-from labelgraph._core.labels import Labels, count_labels
 from labelgraph._core.lazy import uncached
 from labelgraph._core.locks import one_at_a_time
 from labelgraph._core.parameters import seed_of
@@ -36,6 +33,9 @@ from labelgraph.inference.additions import (
     refuse_other_graphs,
 )
 from labelgraph.inference.result import Result
+from labelgraph.labels.blanks import places_on_a_graph, refuse_hidden_blanks
+from labelgraph.labels.classes import Labels, count_labels
+from labelgraph.labels.numbers import KnownValues
 from labelgraph.tables.reader import TableReader
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError, UnclearBlankError
-from labelgraph._core.label_values import AUTO, spelling_of
-from labelgraph._core.labels import encode, factorized, refuse_ids
 from labelgraph.io.files import Note
+from labelgraph.labels.classes import encode, factorized, refuse_ids
+from labelgraph.labels.spellings import AUTO, spelling_of
 from labelgraph.tables.cells import UNCALCULATED, FaultyCell, Marks, as_numbers, as_text, words_in
 
 # How alike a label must be to look mistyped, in percent. A class that a sheet brings is suspected

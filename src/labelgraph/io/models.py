@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._estimator import result_of
-from labelgraph.estimators.regressor import GraphRegressor
-from labelgraph.estimators.small import SmallClassifier
+from labelgraph.automatic.regressor import GraphRegressor
+from labelgraph.automatic.small import SmallClassifier
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.graph.transformer import NeighborsTransformer

@@ -5,7 +5,7 @@ from typing import Any
 
 from labelgraph._core.exceptions import InputError, checking_input
 from labelgraph._estimator import check_parameters
-from labelgraph.estimators.classifier import GraphClassifier
+from labelgraph.automatic.classifier import GraphClassifier
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.inference.catalog import METHODS
 from labelgraph.learning.cross_validation import BandwidthCV

@@ -13,7 +13,7 @@ from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._core.parameters import check_choice, check_number
-from labelgraph.estimators.classifier import GraphClassifier
+from labelgraph.automatic.classifier import GraphClassifier
 from labelgraph.graph.precomputed import PRECOMPUTED
 from labelgraph.tables.inputs import from_anndata
 

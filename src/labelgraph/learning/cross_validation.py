@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_count, positive_vector, with_parameters
 from labelgraph._core.progress import track
-from labelgraph._core.targets import Targets
 from labelgraph.graph.builder import connect
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 from labelgraph.learning.learner import Learner
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.system import Solver

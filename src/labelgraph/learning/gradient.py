@@ -9,13 +9,13 @@ import scipy.sparse as sp
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import by_index_of, column_names, in_order_of_names
-from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_number, positive_vector
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import as_csr, check_features
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import Kernel
+from labelgraph.labels.classes import Labels, read_labels
 from labelgraph.learning.objectives import Evaluation, Memory, Robust
 from labelgraph.linalg.system import Solver
 from labelgraph.linalg.walk import Walk

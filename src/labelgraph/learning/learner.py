@@ -11,7 +11,6 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.frames import in_order_of_names
-from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
 from labelgraph._core.progress import say
 from labelgraph._core.validation import Table
@@ -22,6 +21,7 @@ from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.outliers import bulk_mean, tamed
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import Labels, read_labels
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.optimizer import MetricOptimizer
 from labelgraph.linalg.system import Solver

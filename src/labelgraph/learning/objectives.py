@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
-from labelgraph._core.targets import Targets
 from labelgraph.inference.harmonic import Release
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.probes import Probes
 from labelgraph.linalg.system import Solver, Starts

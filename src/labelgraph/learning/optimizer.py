@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph.graph.builder import connect
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS
+from labelgraph.labels.classes import Labels
 from labelgraph.learning.gradient import Objective, evaluate
 from labelgraph.learning.objectives import Memory
 from labelgraph.linalg.system import Solver

@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.parameters import check_choice, check_number, with_parameters
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import Labels
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.learner import GradientLearner, optimizer_for
 from labelgraph.learning.objectives import LOSSES, Entropy, Robust

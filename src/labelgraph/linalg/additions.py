@@ -7,7 +7,7 @@ solve, with the set-up that the first solve made.
 
 import numpy as np
 
-from labelgraph._core.targets import Targets
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.damped import DampedSystem
 
 # A solve takes about as long for this many columns as for one.

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.targets import Targets
 from labelgraph._core.threads import chunks
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.repeated import RepeatedRows
 from labelgraph.linalg.system import LinearSystem, Solver, Starts
 from labelgraph.linalg.walk import Walk, reached_from

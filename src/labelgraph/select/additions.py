@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
 from labelgraph.graph.placement import ByFeatures, Placed
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.inference.additions import Addition, neighbors_asked
+from labelgraph.labels.classes import Labels
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.kinds import NARROW

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.labels import Labels
-from labelgraph._core.targets import Targets
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
 from labelgraph.inference.fit import Fit
-from labelgraph.inference.gate import Gate
+from labelgraph.inference.importance import Gate
 from labelgraph.inference.method import Task
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select import engine
 from labelgraph.select.basis import Basis
@@ -29,13 +29,12 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 from labelgraph.trust.acceptance import Bar, within_target
 from labelgraph.trust.arrivals import Arrivals
-from labelgraph.trust.estimate import Judging, confidences, estimated
 from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness, sample_of
 from labelgraph.trust.novelty import RAMP, Lengths, Novelty, as_share, closeness, largest
-from labelgraph.trust.reliability import Reliability
+from labelgraph.trust.reliability import Judging, Reliability, confidences, estimated
 
 # More labels than this would narrow the interval by less than a point.
-_MOST_JUDGES = 5000
+_MOST_VALIDATED = 5000
 # With fewer unlabelled rows than this, the held-out labels show better what new rows will be like.
 _TYPICAL_ROWS = 100
 _SHOWN = ["features", "n_neighbors", "method", "accuracy", "brier", "weight"]
@@ -93,7 +92,7 @@ class ClassFit(Fit):
         # Pseudo-labels are guesses, so they have no part in the estimate.
         is_label = ~labels.unlabeled[taught.indices]
         held_out, judges = held_out[is_label], found.validation[is_label[found.validation]]
-        judges = np.cumsum(is_label)[judges[problem.take(judges).sample(_MOST_JUDGES)]] - 1
+        judges = np.cumsum(is_label)[judges[problem.take(judges).sample(_MOST_VALIDATED)]] - 1
         judging = Judging(judges, labels.holdout.units, drawn.is_random)
         confidence = confidences(labels, held_out, scores)
         estimate, interval, progress = float(confidence.mean()), (0.0, 1.0), []

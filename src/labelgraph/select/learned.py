@@ -6,11 +6,11 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric, Metric
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import Labels
 from labelgraph.learning.learner import feature_importances
 from labelgraph.learning.robust import default_optimizer
 from labelgraph.select.axes import sample_of

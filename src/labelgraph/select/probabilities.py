@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from labelgraph._core.labels import Labels
+from labelgraph.labels.classes import Labels
 from labelgraph.select.axes import by_blocks
 from labelgraph.select.models import lowered
 

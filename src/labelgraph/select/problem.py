@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from labelgraph._core.holdout import Holdout
+from labelgraph.labels.holdout import Holdout
 
 # A refit then lacks a fifth of the labels. Ten folds chose no better.
 _REFITS = 5

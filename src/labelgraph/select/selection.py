@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures, Placed, Placement
+from labelgraph.labels.classes import Labels
 from labelgraph.select.views import Views
 from labelgraph.select.votes import Ensemble
 from labelgraph.storage.records import stored

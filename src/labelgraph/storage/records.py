@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from labelgraph._core.known_values import KnownValues
-from labelgraph._core.labels import Labels
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.numbers import KnownValues
 from labelgraph.storage.schema import RECORDS, UNRELATED, Array
 
 Kind = TypeVar("Kind", bound=type)

@@ -14,7 +14,7 @@ from labelgraph._core.exceptions import InputError, warn
 from labelgraph.tables import cells as parse
 from labelgraph.tables import times
 from labelgraph.tables.cells import PLAIN, UNCALCULATED, FaultyCell, Marks
-from labelgraph.tables.words import count_words, words_of
+from labelgraph.tables.terms import count_words, words_of
 
 Note = Callable[[str], None]
 

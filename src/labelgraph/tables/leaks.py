@@ -13,10 +13,10 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import gammaln
 
-from labelgraph._core.known_values import KnownValues
-from labelgraph._core.labels import Labels
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.numbers import KnownValues
 from labelgraph.tables.cells import MISSING_WORDS, as_numbers, as_text
 from labelgraph.tables.columns import LeftOut
 

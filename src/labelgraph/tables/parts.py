@@ -15,7 +15,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
-from labelgraph._core.label_values import may_case_matter
+from labelgraph.labels.spellings import may_case_matter
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cells import MISSING_WORDS, spelling_key

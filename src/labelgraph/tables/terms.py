@@ -3,16 +3,27 @@
 Pieces join "refund" to "refunded" and to "refundd". Each distinct word is cut up only once.
 """
 
+import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import regex
 import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
 from labelgraph._core.threads import chunks
 from labelgraph.tables.cells import spelling_key
 
+# These are written without spaces, so a letter and a pair of letters stand in for a word.
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\w]"
+_EMOJI = r"\p{Extended_Pictographic}|\p{Regional_Indicator}{2}"
+_WORD = regex.compile(rf"(?V1){_EMOJI}|[[\p{{L}}\p{{N}}_]--{_UNSPACED}][\w--{_UNSPACED}]*")
+_RUN, _LETTER = regex.compile(rf"(?V1){_UNSPACED}+"), regex.compile(r"\X")
+_PIECE = regex.compile(rf"(?V1)(?={_UNSPACED}|{_EMOJI})\X|(?:(?!{_UNSPACED}|{_EMOJI})[^\s,;|])+")
+_TELEPHONE = re.compile(r"[+(]?[\d ()-]{7,20}")
+_ASCII_WORD = re.compile(r"\w+")
 # No word begins with this, and every piece does.
 PIECE = "~"
 # On other rows of five sets of texts than the docs report, longer pieces did worse. Adding pairs of
@@ -24,6 +35,20 @@ _PIECES_OF_A_TEXT = 200
 _LETTERS = 24
 # About so many words are turned into terms at a time.
 _BLOCK_WORDS = 2**17
+
+
+def words_of(text: str) -> list[str]:
+    if text.isascii():
+        return _ASCII_WORD.findall(text)  # the same words, found faster
+    words = _WORD.findall(text)
+    for letters in map(_LETTER.findall, _RUN.findall(text)):
+        words += [*letters, *map("".join, pairwise(letters))]
+    return words
+
+
+def count_words(text: str) -> int:
+    """As a reader would: a URL, a telephone number or a code such as A-17/b is one word."""
+    return 1 if _TELEPHONE.fullmatch(text) else len(_PIECE.findall(text))
 
 
 def _terms_of(word: str) -> list[str]:

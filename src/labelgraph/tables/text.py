@@ -14,8 +14,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.parts import Vector
 from labelgraph.tables.sentence_model import SentenceModel
-from labelgraph.tables.terms import Terms, are_pieces, drop_light_pieces
-from labelgraph.tables.words import words_of
+from labelgraph.tables.terms import Terms, are_pieces, drop_light_pieces, words_of
 
 # The words of a model that was stored in format 2.
 _PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")

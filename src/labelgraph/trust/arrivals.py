@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labelgraph._core.labels import Labels
+from labelgraph.labels.classes import Labels
 from labelgraph.linalg.walk import Walk
 from labelgraph.storage.records import stored
 

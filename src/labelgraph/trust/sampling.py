@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
 from labelgraph._core.exceptions import InputWarning, warn
-from labelgraph._core.labels import Labels
 from labelgraph.graph.search.auto import query_neighbors, search_rows
 from labelgraph.graph.space import Space
+from labelgraph.labels.classes import Labels
 from labelgraph.linalg.walk import Walk
 
 # So many unlabelled rows give their side of the comparison to within 2%.

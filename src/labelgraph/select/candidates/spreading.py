@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from labelgraph._core.targets import Targets
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.decision import Decision, Evidence, normalized
 from labelgraph.inference.method import Task
 from labelgraph.inference.poisson import PoissonMethod
+from labelgraph.labels.targets import Targets
 from labelgraph.linalg.damped import ClampedSystem
 from labelgraph.linalg.system import Solver
 from labelgraph.select.basis import Basis

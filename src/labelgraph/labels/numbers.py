@@ -12,11 +12,11 @@ import scipy.sparse as sp
 from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError, UnclearBlankError
 from labelgraph._core.frames import as_name, as_pandas, column_names
-from labelgraph._core.label_values import AUTO, markers_in, seeks_blanks
-from labelgraph._core.labels import Labels
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.sentinels import find_sentinels
 from labelgraph._core.validation import check_values
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.spellings import AUTO, markers_in, seeks_blanks
 
 # Shares that were written with three decimals miss 1 by less than this.
 _SHARES_SLACK = 5e-3

@@ -13,10 +13,10 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.preprocessing import normalize
 
 from labelgraph._core.exceptions import UnclearBlankError
-from labelgraph._core.known_values import KnownValues
-from labelgraph._core.label_values import seeks_blanks
-from labelgraph._core.labels import Labels
 from labelgraph._core.validation import Table
+from labelgraph.labels.classes import Labels
+from labelgraph.labels.numbers import KnownValues
+from labelgraph.labels.spellings import seeks_blanks
 
 # Gives one or more tables, in each of which like rows are close. It is called only if needed.
 Places = Callable[[], Sequence[Table]]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.labels import Labels
+from labelgraph.labels.classes import Labels
 
 
 @dataclass(eq=False)

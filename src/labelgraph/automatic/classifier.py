@@ -10,15 +10,14 @@ import pandas as pd
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._core.labels import Labels, read_labels
 from labelgraph._core.parameters import check_count, seed_of, with_parameters
 from labelgraph._core.row_index import with_row_ids
 from labelgraph._estimator import Job, fitted, inputs_of, on_one_fit, result_of, with_result
 from labelgraph.advice import next_labels, summary
 from labelgraph.advice.labels import class_report, suspect_labels
 from labelgraph.advice.shares import class_shares
-from labelgraph.estimators.automatic import Automatic
-from labelgraph.estimators.small import SmallClassifier, distilled
+from labelgraph.automatic.base import Automatic
+from labelgraph.automatic.small import SmallClassifier, distilled
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.public import graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
@@ -27,6 +26,7 @@ from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
 from labelgraph.inference.predictor import is_precomputed
+from labelgraph.labels.classes import Labels, read_labels
 from labelgraph.select.additions import Grown
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.kinds import NARROW

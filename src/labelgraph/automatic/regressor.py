@@ -12,14 +12,14 @@ from labelgraph._core.alignment import align
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_pandas, by_index_of
-from labelgraph._core.known_values import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph._core.parameters import check_count, check_number, with_parameters
 from labelgraph._core.row_index import index_of, read_weights
 from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_of
 from labelgraph.advice import next_labels, summary
-from labelgraph.estimators.automatic import Automatic
+from labelgraph.automatic.base import Automatic
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.inference.additions import Addition, holding
+from labelgraph.labels.numbers import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph.select.additions import Grown
 from labelgraph.select.numbers import ValueFit
 from labelgraph.select.views import Views

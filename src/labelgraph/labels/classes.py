@@ -16,9 +16,9 @@ from sklearn.utils import column_or_1d
 from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import as_pandas
-from labelgraph._core.holdout import Holdout
-from labelgraph._core.label_values import LabelValues, spelling_of
 from labelgraph._core.lazy import Lazy
+from labelgraph.labels.holdout import Holdout
+from labelgraph.labels.spellings import LabelValues, spelling_of
 
 # With more classes than this, and nearly one a row, the labels are a column of ids.
 _FEW_CLASSES = 30

@@ -1,0 +1,1 @@
+"""What is known of some rows: reading y, finding its blanks, and holding labels out."""

@@ -27,7 +27,7 @@ _COMMON_ROWS, _OTHER_ROWS, _COLUMNS = 1800, 600, 1000
 _NEIGHBORS = 10
 # Sparse rows with values in under this share of their columns are compared by their directions.
 _FILLED = 0.5
-# The constants below were tuned on the sets that `benchmarks.panel` keeps for tuning.
+# The constants below were tuned on the benchmarks' tables, texts, networks and numeric targets.
 # A blank on most rows keeps together by less than this share of what the classes do. That allows
 # for labels that were not drawn at random.
 _SCATTERED = 0.1

@@ -113,13 +113,13 @@ class Evidence:
         first = table[:1] if isinstance(table, np.ndarray) else table[:1].toarray()
         values = first[0]
         is_constant = _differ_from(values, table, np.ones(table.shape[0])) == 0
-        if is_constant.all() or not is_constant.any():
+        columns = np.flatnonzero(is_constant & (self._moments[1] > 0))
+        if is_constant.all() or len(columns) == 0:
             return 0.0
+        values, n_sampled = values[columns], len(self.outcomes)
         weights = np.bincount(shares.indices, shares.data)
         near = np.flatnonzero(weights)
-        expected = _differ_from(values, fitted[near], weights[near])
-        usual = _differ_from(
-            values, self.sample, np.full(len(self.outcomes), 1 / len(self.outcomes))
-        )
+        expected = _differ_from(values, fitted[near][:, columns], weights[near])
+        usual = _differ_from(values, self.sample[:, columns], np.ones(n_sampled)) / n_sampled
         lost = np.minimum(expected / table.shape[0] / np.maximum(usual, 1e-12), 1)
-        return float(self.shares @ (lost * is_constant * (expected > _EXPECTED_TO_DIFFER)))
+        return float(self.shares[columns] @ (lost * (expected > _EXPECTED_TO_DIFFER)))

@@ -145,11 +145,15 @@ class FittedRows:
         ranks = [(len(b) * ranks_among(a, b) + 0.5) / (len(b) + 1) for a, b in signs]
         return np.max(ranks, axis=0) ** len(ranks)
 
+    @cached_property
+    def _range(self) -> np.ndarray:
+        return np.quantile(self._sample.astype(float), [_EDGE, 1 - _EDGE], axis=0)
+
     def _without_drift(self, table: Table) -> np.ndarray | None:
         """The rows with fitted rows' values in any idle column that has moved on, as dates do."""
         if not (isinstance(table, np.ndarray) and isinstance(self._sample, np.ndarray)):
             return None
-        low, high = np.quantile(self._sample.astype(float), [_EDGE, 1 - _EDGE], axis=0)
+        low, high = self._range
         middle = np.median(table[sample_of(len(table))], axis=0)
         beyond = np.maximum(middle - high, low - middle)
         has_moved = (beyond > 0) & (beyond < _MOST_DRIFT * (high - low))

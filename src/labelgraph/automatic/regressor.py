@@ -188,7 +188,9 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         DataFrame
             It has the index of X. Its columns are the `prediction`, the `low` and `high` ends of
             the interval, and `reached`, as in `reached_`. With several targets, each has its own
-            first three columns, such as `prediction_price`.
+            first three columns, such as `prediction_price`. With new or added rows there is also
+            `far_from_labels`, which marks those that are unlike the fitted ones. Such rows, and
+            rows with gaps, get wider intervals.
 
         Examples
         --------

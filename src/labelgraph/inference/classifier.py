@@ -127,7 +127,8 @@ class Classifier(ClassifierMixin, Predictor):
             `novelty` is high, on a scale of 0 to 1, for rows that are unlike every labelled class.
             `far_from_labels` marks the rows that may well be of a class with no label. `accepted`
             marks the labelled rows, and the largest set of the others that can be expected to reach
-            the accuracy `accept`; with few labels that set may be empty.
+            the accuracy `accept`; with few labels that set may be empty. New rows are also flagged
+            if they are unlike the fitted ones, which depends on the rows that come with them.
 
         Examples
         --------
@@ -199,7 +200,8 @@ class Classifier(ClassifierMixin, Predictor):
         Returns
         -------
         ndarray of shape (n_new_rows, n_classes)
-            Each row's distribution over `classes_`. A row equal to a fitted one gets that row's.
+            Each row's distribution over `classes_`. A row equal to a fitted one gets that row's,
+            except from a `GraphClassifier` among whose fitted rows copies are common.
 
         Examples
         --------

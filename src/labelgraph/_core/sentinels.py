@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from labelgraph._core.samples import fixed_sample
+
 # A sentinel is larger than the other values by this many times their range. The 99,999 at which
 # the census caps capital gains is a true value, and is up to 5 ranges away.
 _FAR = 10
@@ -22,8 +24,7 @@ _SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 2**19, 200
 
 def sampled_rows(n_rows: int, n_columns: int) -> np.ndarray:
     """The rows of a table among which to seek its sentinels."""
-    count = min(n_rows, max(_SAMPLED_VALUES // n_columns, _LEAST_SAMPLED_ROWS))
-    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+    return fixed_sample(n_rows, max(_SAMPLED_VALUES // n_columns, _LEAST_SAMPLED_ROWS))
 
 
 def find_sentinels(values: np.ndarray) -> dict[int, list[float]]:

@@ -26,7 +26,6 @@ _KNOWN = ("", ".csv", ".tsv", ".txt", *JSON_LINES, *PARQUET, *WORKBOOKS, *MATRIC
 SHORTEST_ROW = "shortest row"
 # The key of the columns that were the index of the frame which a Parquet file was written from.
 INDEX = "index"
-HEADER_HINT = "The header must be the first line; delete any title above it."
 LAYOUT_HINT = (
     "If the columns were misread, name the separator with --sep, skip a title with --skip-rows, or "
     "choose a workbook's tab with --sheet."

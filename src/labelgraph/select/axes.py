@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 
+from labelgraph._core.samples import fixed_sample
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
@@ -31,7 +32,7 @@ def sample_of(table: Table) -> Table:
     n_rows = table.shape[0]
     count = min(_SAMPLE_ROWS, max(_LEAST_ROWS, _SAMPLE_VALUES * n_rows // max(1, table.size)))
     if n_rows > count:
-        table = table[np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))]
+        table = table[fixed_sample(n_rows, count)]
     return tamed(table)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from labelgraph._core.samples import fixed_sample
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
@@ -29,7 +30,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 from labelgraph.trust.acceptance import Bar, within_target
 from labelgraph.trust.arrivals import Arrivals
-from labelgraph.trust.new_rows import Batch, FittedRows, Unlikeness, sample_of
+from labelgraph.trust.new_rows import SAMPLE_ROWS, Batch, FittedRows, Unlikeness
 from labelgraph.trust.novelty import RAMP, Lengths, Novelty, as_share, closeness, largest
 from labelgraph.trust.reliability import Judging, Reliability, confidences, estimated
 
@@ -282,7 +283,7 @@ class ClassFit(Fit):
         rows = np.flatnonzero(self.labels.unlabeled)
         if not self.calibrates_new_rows or self.features is None or len(rows) < _TYPICAL_ROWS:
             return 1.0
-        rows = rows[sample_of(len(rows))]
+        rows = rows[fixed_sample(len(rows), SAMPLE_ROWS)]
         scores = self.selection.on_new_rows(self.features[rows], self.placement, rows)[0]
         return matching_temperature(scores, self.class_factors, self.scores[rows])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from labelgraph._core.samples import moments
 from labelgraph._core.sentinels import sampled_rows, sentinels_among_features
 from labelgraph._core.validation import Table, as_csr
 
@@ -68,8 +69,8 @@ def lost_separation(rows: Table, outcomes: np.ndarray, missing: np.ndarray) -> n
         is_quantity = outcome.dtype.kind == "f" and len(np.unique(outcome)) > _MOST_CLASSES
         codes = pd.factorize(outcome > np.median(outcome) if is_quantity else outcome)[0]
         largest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
-        moments = [_moments(rows, np.flatnonzero(codes == code)) for code in largest]
-        sizes, means, variances = map(np.array, zip(*moments, strict=True))
+        by_class = [_class_moments(rows, np.flatnonzero(codes == code)) for code in largest]
+        sizes, means, variances = map(np.array, zip(*by_class, strict=True))
         spread = np.maximum(variances.mean(axis=0) + means.var(axis=0), np.finfo(float).tiny)
         errors = variances / sizes[:, None]
         for at in range(1, len(largest)):
@@ -80,10 +81,9 @@ def lost_separation(rows: Table, outcomes: np.ndarray, missing: np.ndarray) -> n
     return worst
 
 
-def _moments(rows: Table, members: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-    some = rows[members[:: -(-len(members) // _ROWS_OF_A_CLASS)]].astype(float)
-    means = some.mean(axis=0)
-    return some.shape[0], means, np.maximum((some * some).mean(axis=0) - means**2, 0)
+def _class_moments(rows: Table, members: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    some = rows[members[:: -(-len(members) // _ROWS_OF_A_CLASS)]]
+    return some.shape[0], *moments(some)
 
 
 def filled_in(table: Table, rows: Table, missing: np.ndarray) -> Table:

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.samples import moments
 from labelgraph._core.validation import Table
 from labelgraph.tables.encoding import Encoding, NewRows
 from labelgraph.tables.missing import MOST_LOST_SHARE
@@ -24,15 +25,6 @@ _EXPECTED_TO_DIFFER = 12
 
 def _nonzeros(table: Table) -> np.ndarray:
     return np.asarray((table != 0).sum(axis=1))
-
-
-def moments(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance."""
-    rows = table.astype(float)
-    if isinstance(rows, np.ndarray):
-        return rows.mean(axis=0), rows.var(axis=0)
-    means = rows.mean(axis=0)
-    return means, np.maximum((rows * rows).mean(axis=0) - means**2, 0)
 
 
 def _differ_from(values: np.ndarray, table: Table, weights: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from sklearn.preprocessing import normalize
 
 from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
+from labelgraph._core.samples import fixed_sample, moments
 from labelgraph._core.validation import Table
 from labelgraph.graph.placement import Placed
 from labelgraph.graph.search.auto import query_neighbors
@@ -25,10 +26,10 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.encoding import NewRows
 from labelgraph.tables.missing import MOST_LOST_SHARE
 from labelgraph.trust.arrivals import ranks_among
-from labelgraph.trust.gaps import Evidence, moments
+from labelgraph.trust.gaps import Evidence
 
 # So many rows stand for the fitted ones, or for a batch. A class of 1% then has 20 of them.
-_SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 2000
 # A row's normal score is averaged with those of so many other new rows.
 _NEIGHBORS = 10
 # Above this mean score a row is unlike the fitted ones. That held for 1% of ordinary rows.
@@ -51,10 +52,6 @@ _IDLE = 0.1
 _MOST_DRIFT = 2
 # A refusal names the features whose mean has moved by so many standard deviations.
 _MOVED = 2
-
-
-def sample_of(n_rows: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE_ROWS), False))
 
 
 @stored("unlikeness")
@@ -101,7 +98,7 @@ def _are_on_their_own_axes(table: Table) -> bool:
     columns = normalize(table[:, :_COMPARED_AXES].astype(float), axis=0)
     cosines = np.abs(columns.T @ columns)[np.triu_indices(columns.shape[1], 1)]
     # The columns of a grid, or of one-hot categories, are orthogonal too, but repeat their values.
-    are_distinct = all(2 * len(np.unique(one)) > len(one) for one in columns[:_SAMPLE_ROWS].T)
+    are_distinct = all(2 * len(np.unique(one)) > len(one) for one in columns[:SAMPLE_ROWS].T)
     return are_distinct and bool(np.median(cosines) * np.sqrt(len(table)) < _ORTHOGONAL)
 
 
@@ -115,7 +112,7 @@ class FittedRows:
 
     @cached_property
     def _rows(self) -> np.ndarray:
-        return sample_of(len(self.outcomes))
+        return fixed_sample(len(self.outcomes), SAMPLE_ROWS)
 
     @cached_property
     def _sample(self) -> Table:
@@ -154,7 +151,7 @@ class FittedRows:
         if not (isinstance(table, np.ndarray) and isinstance(self._sample, np.ndarray)):
             return None
         low, high = self._range
-        middle = np.median(table[sample_of(len(table))], axis=0)
+        middle = np.median(table[fixed_sample(len(table), SAMPLE_ROWS)], axis=0)
         beyond = np.maximum(middle - high, low - middle)
         has_moved = (beyond > 0) & (beyond < _MOST_DRIFT * (high - low))
         if not has_moved.any() or self.evidence.explained[has_moved].max() > _IDLE:
@@ -182,7 +179,7 @@ class FittedRows:
         is_same = placed.is_copy & is_whole & (self._as_if_new.is_copy.mean() <= _RARE_COPIES)
         if len(lacks) >= _LEAST_BATCH:
             if not placed.is_copy.any() and _are_on_their_own_axes(rows.table):
-                ranks[:] = 1 - 1 / _SAMPLE_ROWS
+                ranks[:] = 1 - 1 / SAMPLE_ROWS
             # Gaps move a row away from the fitted ones too, but they have been counted.
             is_far = is_whole & ~placed.is_copy & (ranks > _REFUSED_RANK)
             if rows.must_be_alike and is_far.mean() > 0.5:
@@ -193,7 +190,7 @@ class FittedRows:
 
     def _refusal(self, rows: NewRows, count: int) -> InputError:
         means, variances = moments(self._sample)
-        own = moments(rows.table[sample_of(rows.table.shape[0])])[0]
+        own = moments(rows.table[fixed_sample(rows.table.shape[0], SAMPLE_ROWS)])[0]
         moves = np.abs(own - means) / np.sqrt(np.where(variances > 0, variances, np.inf))
         moved = np.argsort(-moves, kind="stable")[: np.count_nonzero(moves > _MOVED)]
         moved = moved if self.encoding is None else self.encoding.sources[moved]
@@ -232,7 +229,7 @@ class Batch:
             return Unlikeness(np.full(len(self.lacks), -np.inf), self.lacks)
         fitted, scores = self.fitted, ndtri(self.ranks)
         # Denser than the fitted rows, the new ones would share their luck with their neighbours.
-        n_anchors = min(len(scores), _SAMPLE_ROWS, len(fitted.outcomes) // 2 + 1)
+        n_anchors = min(len(scores), SAMPLE_ROWS, len(fitted.outcomes) // 2 + 1)
         anchors = np.argsort(scores)[np.linspace(0, len(scores) - 1, n_anchors).astype(int)]
         distance = self._with_neighbors(scores, anchors) - _CUT
         if (limit := _OUTLYING * np.quantile(fitted.stretches, 0.99)) > 0:

@@ -1,0 +1,1 @@
+"""How a fit scales with the cores: measured on two, and simulated on more."""

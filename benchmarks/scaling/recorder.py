@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from functools import partial
+from inspect import currentframe
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,7 +77,7 @@ class _Recorder:
     def openmp_loop(self, times: Any, n_parts: int, n_threads: int) -> None:
         self.end_serial(times[0])
         parts = [(0.0, end - start) for start, end in pairwise(times[: n_parts + 1])]
-        self.recording.regions.append(Region(_place(sys._getframe()), n_threads, False, parts))
+        self.recording.regions.append(Region(_place(currentframe()), n_threads, False, parts))
         self.since = thread_time()
 
     def executor(self, n_threads: int, initializer: Callable, **_: object) -> SimpleNamespace:
@@ -86,7 +87,7 @@ class _Recorder:
 
     def map(self, n_threads: int, worker: Context, work: Callable, items: Iterable) -> Iterator:
         """What the caller does between two results counts as serial."""
-        region = Region(_place(sys._getframe()), n_threads, True)
+        region = Region(_place(currentframe()), n_threads, True)
         self.recording.regions.append(region)
         for item in items:
             self.end_serial(thread_time())

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
 from labelgraph.cli.main import run
-from labelgraph.io.models import load_any
+from labelgraph.io.model_files import load_any
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 THINGS = {

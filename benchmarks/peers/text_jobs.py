@@ -10,9 +10,9 @@ import scipy.sparse as sp
 import labelgraph as lg
 from benchmarks import texts, written
 from benchmarks.runner import timed
-from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.io.roles import Roles
 from labelgraph.tables.fitting import learn_features
 
 K = 10

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import labelgraph as lg
 from benchmarks import written
-from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.io.roles import Roles
 from labelgraph.tables.fitting import learn_features
 
 from . import QUICK

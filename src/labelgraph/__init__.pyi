@@ -16,8 +16,8 @@ from .inference.measure import MeasurePropagation as MeasurePropagation
 from .inference.pgp import PGP as PGP
 from .inference.poisson import Poisson as Poisson
 from .inference.spreading import Spreading as Spreading
-from .io.models import load as load
-from .io.models import save as save
+from .io.model_files import load as load
+from .io.model_files import save as save
 from .io.single_cell import annotate as annotate
 from .learning.cross_validation import BandwidthCV as BandwidthCV
 from .learning.gradient import robust_objective as robust_objective

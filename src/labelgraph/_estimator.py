@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, wraps
 from operator import attrgetter
 from typing import Any, Self, TypeVar, cast
 
@@ -28,10 +28,8 @@ from labelgraph._core.progress import reporting
 from labelgraph._core.row_index import index_of
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows, refuse_edge_list
-from labelgraph.labels.blanks import refuse_hidden_blanks
 from labelgraph.storage.checkpoint import checkpointing
 from labelgraph.storage.records import register
-from labelgraph.tables.encoder import TableEncoder, encoder_holding
 from labelgraph.tables.encoding import NewRows
 from labelgraph.tables.reader import Needs, TableReader
 
@@ -39,7 +37,7 @@ Model = TypeVar("Model", bound="Estimator")
 Call = TypeVar("Call", bound=Callable)
 
 # These change how a fit runs, not what it finds, so a checkpoint outlives a change of them.
-_INCIDENTAL = ("n_jobs", "verbose", "unlike_rows")
+INCIDENTAL = ("n_jobs", "verbose", "unlike_rows")
 _BY_NAME: dict[str, type[Estimator]] = {}
 
 
@@ -136,10 +134,9 @@ class Estimator(BaseEstimator):
             with self._running():
                 self._check_parameters()
                 job = replace(read(), seed=seed_of(self.random_state))
-                unlabeled = getattr(self, "unlabeled", None)
-                refuse_hidden_blanks(job.labels, unlabeled, lambda: self._places(job))
+                self._refuse_hidden_blanks(job)
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
-                if settings and getattr(job.labels, "groups", None) is not None:
+                if settings and job.labels is not None and job.labels.groups is not None:
                     settings["groups"] = job.labels.groups
                 if settings and job.descriptions is not None:
                     settings["descriptions"] = job.descriptions
@@ -161,9 +158,8 @@ class Estimator(BaseEstimator):
     def _check_size(self, n_rows: int) -> None:
         """Refuse a job past a limit, before anything is read."""
 
-    def _places(self, job: Job) -> list[Table]:
-        """Tables in which like rows are close."""
-        return [job.table]
+    def _refuse_hidden_blanks(self, job: Job) -> None:
+        """Refuse a value of y that may stand for no label."""
 
     def _fit(self, job: Job) -> Any:
         """The result of the fit."""
@@ -193,18 +189,7 @@ class Estimator(BaseEstimator):
         return Job(table, labels, index=index, names=self._inputs.feature_names)
 
     def _needs(self, check: Callable[[Any], Table]) -> Needs:
-        return Needs(
-            self,
-            check,
-            takes_gaps=self._encodes_tables,
-            keeps_matrix=self._takes_matrix_as_it_is,
-            text_model=getattr(self, "text_model", None),
-        )
-
-    @property
-    def _takes_matrix_as_it_is(self) -> bool:
-        """Whether a matrix keeps its sentinels, and the columns that give the labels away."""
-        return False
+        return Needs(self, check, takes_gaps=self._encodes_tables)
 
     def _read_labels(self, y: Any, n_rows: int) -> Any:
         return None
@@ -231,19 +216,12 @@ class Estimator(BaseEstimator):
         with using_threads(self.n_jobs), reporting(self.verbose):
             yield
 
-    def _check_new_rows(self, X: Any, check: Callable[[Any], Table] = check_features) -> NewRows:
+    def _check_new_rows(self, X: Any) -> NewRows:
         """The features of new rows, made as the fit's were, with columns matched by name."""
-        outcomes = partial(getattr, self, "transduction_", None)
-        rows = self._inputs.transform(X, self._needs(check), self._fitted_rows(), outcomes)
-        return rows.however_unlike() if getattr(self, "unlike_rows", None) == "flag" else rows
+        return self._inputs.transform(X, self._needs(check_features), self._fitted_rows())
 
     def _fitted_rows(self) -> Table | None:
-        placement = getattr(result_of(self), "placement", None)
-        return getattr(placement, "table", None)
-
-    def _encoder(self) -> TableEncoder | None:
-        encoding = inputs_of(self).encoding
-        return None if encoding is None else encoder_holding(encoding)
+        return None
 
     def _by_column(self, shares: np.ndarray | None) -> np.ndarray | None:
         """Values of the features, such as importances, summed for each of the user's columns."""
@@ -278,8 +256,7 @@ def inputs_of(model: Estimator) -> TableReader:
 
 def new_rows_of(model: Estimator, X: Any) -> NewRows:
     """A user's new rows as the checked features that a fitted model's placement takes."""
-    placement = getattr(result_of(model), "placement", None)
-    return model._check_new_rows(X, placement.check if placement else check_features)
+    return model._check_new_rows(X)
 
 
 def check_parameters(model: Estimator) -> None:
@@ -310,7 +287,7 @@ def _settings_of(model: Estimator) -> dict[str, Any]:
         is_told = name == "unlabeled" and repr(value) == "-1"
         # An empty list of markers reads the labels as None does.
         value = None if name == "unlabeled" and repr(value) == "[]" else value
-        if not (name in _INCIDENTAL or is_told) and repr(value) != repr(defaults[name]):
+        if not (name in INCIDENTAL or is_told) and repr(value) != repr(defaults[name]):
             settings[name] = _settings_of(value) if isinstance(value, Estimator) else value
     return settings
 

@@ -196,3 +196,20 @@ def test_a_network_in_another_format_is_named(ending, write, refusal):
     Path("in.csv").write_text("n,kind\n0,ant\n1,\n2,bee\n")
     found = refusal(f"fit in.csv --id n --label kind --edges e{ending} --output o.csv")
     assert f"{ending} is not among the formats that are read" in found
+
+
+@pytest.mark.parametrize(
+    ("edges", "cause"),
+    [
+        ("a b\nb c 3\na c 2\n", "Line 2 has 3 values, not 2"),
+        ("# remark\n\na b 1\n% another\nb c x\n", "Line 5, column 'weight': 'x'"),
+        ("Links\na,b\nb,c\n", "Delete any title above them"),
+        ("a,b\nb,\n", "Line 2 has a missing end"),
+        ("a b\nb\n", "Line 2 has a missing end"),
+        ('a,b\n"b,c\na,c\n', "Line 2 has a"),
+    ],
+)
+def test_a_faulty_line_of_edges_is_named(edges, cause, refusal):
+    Path("in.csv").write_text("n,kind\na,ant\nb,\nc,bee\n")
+    Path("e.txt").write_text(edges)
+    assert cause in refusal("fit in.csv --id n --label kind --edges e.txt --output o.csv")

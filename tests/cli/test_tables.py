@@ -19,10 +19,10 @@ from numpy.testing import assert_array_equal
 from scipy.io import mmwrite
 from sklearn.datasets import dump_svmlight_file
 
-from labelgraph.io import delimited
-from labelgraph.io.columns import Roles
+from labelgraph.io import delimited, table_files
 from labelgraph.io.datasets import read_for_fit
 from labelgraph.io.files import Dialect
+from labelgraph.io.roles import Roles
 from labelgraph.tables.fitting import learn_features
 from labelgraph.tables.parts import Category
 
@@ -335,7 +335,7 @@ def test_a_failing_disk_is_not_called_bad_input(clean, command, monkeypatch):
     def fail(*_):
         raise OSError(errno.EIO, "the disk")
 
-    monkeypatch.setattr(delimited, "read_text", fail)
+    monkeypatch.setattr(table_files, "read_text", fail)
     status, log = command("fit clean.csv --label kind --output new.csv")
     assert (status, log) == (1, "labelgraph: error: clean.csv: Input/output error\n")
 

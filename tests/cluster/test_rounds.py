@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 import labelgraph as lg
 from labelgraph._estimator import result_of
 from labelgraph.cli.main import run
-from labelgraph.io.models import load_any
+from labelgraph.io.model_files import load_any
 from tests.cluster.folders import NUMBERS, TRUTH, versions, write_folder
 
 NAMES = np.array([f"{at:05}" for at in range(1200)], object)

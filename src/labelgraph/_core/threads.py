@@ -58,6 +58,14 @@ class _Process:
         self.lock = threading.Lock()
 
 
+def _began_as_a_fork() -> bool:
+    """Only the system knows of a fork that came before this package was imported."""
+    fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    return bool(int(fields[_FLAGS_FIELD]) & _FORKED_FLAG)
+
+
+# Any process with another id is a fork.
+_UNFORKED_PID = None if sys.platform == "linux" and _began_as_a_fork() else os.getpid()
 _process = _Process()
 os.register_at_fork(after_in_child=_process.forked)
 
@@ -101,19 +109,13 @@ def n_threads() -> int:
     return _allowed.get() or available_threads()
 
 
-def _is_forked() -> bool:
-    """Linux is asked, since the fork may have come before this package was imported."""
-    fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-    return bool(int(fields[_FLAGS_FIELD]) & _FORKED_FLAG)
-
-
 @contextmanager
 def _safe_after_a_fork() -> Iterator[None]:
     """The threads of GCC's OpenMP do not survive a fork, and the child would wait for ever.
 
     Any library may have started them, so in a forked process OpenMP's loops run on one thread.
     """
-    levels = swap_parallel_levels(0) if sys.platform == "linux" and _is_forked() else None
+    levels = None if os.getpid() == _UNFORKED_PID else swap_parallel_levels(0)
     try:
         yield
     finally:

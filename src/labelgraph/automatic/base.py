@@ -9,7 +9,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import as_labels, as_pandas
 from labelgraph._core.parameters import check_choice
 from labelgraph._core.row_index import read_groups
-from labelgraph._estimator import Job, check_parameters, fitted
+from labelgraph._estimator import Job, check_parameters, fitted, inputs_of
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.precomputed import PRECOMPUTED
@@ -17,7 +17,9 @@ from labelgraph.graph.public import Graph
 from labelgraph.inference.predictor import GraphInUse, Predictor, is_precomputed
 from labelgraph.select.kinds import EFFORTS
 from labelgraph.select.views import Views
-from labelgraph.tables.encoder import TableEncoder
+from labelgraph.tables.encoder import TableEncoder, encoder_holding
+from labelgraph.tables.encoding import NewRows
+from labelgraph.tables.reader import Needs
 from labelgraph.tables.sentence_model import keeping_embeddings, model_name
 
 
@@ -31,11 +33,19 @@ class Automatic(Predictor):
 
     @property
     def encoder_(self) -> TableEncoder | None:
-        return self._encoder()
+        encoding = inputs_of(self).encoding
+        return None if encoding is None else encoder_holding(encoding)
 
     @property
     def _encodes_tables(self) -> bool:
         return not is_precomputed(self.graph)
+
+    def _needs(self, check: Any) -> Needs:
+        return super()._needs(check)._replace(text_model=self.text_model)
+
+    def _check_new_rows(self, X: Any) -> NewRows:
+        rows = super()._check_new_rows(X)
+        return rows.however_unlike() if self.unlike_rows == "flag" else rows
 
     def _check_parameters(self) -> None:
         graph = self.graph

@@ -21,7 +21,7 @@ from labelgraph.automatic.small import SmallClassifier, distilled
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.public import graph_holding
 from labelgraph.graph.row_graph import BuiltGraph
-from labelgraph.inference.additions import Addition
+from labelgraph.inference.added_rows import Addition
 from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut, stability
@@ -31,7 +31,7 @@ from labelgraph.select.additions import Grown
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.kinds import NARROW
 from labelgraph.select.views import Views
-from labelgraph.tables.descriptions import Descriptions, checked
+from labelgraph.tables.class_descriptions import Descriptions, checked
 
 
 @with_parameters

@@ -18,7 +18,7 @@ from labelgraph._estimator import Job, fitted, new_rows_of, on_one_fit, result_o
 from labelgraph.advice import next_labels, summary
 from labelgraph.automatic.base import Automatic
 from labelgraph.graph.knn import KNNGraph
-from labelgraph.inference.additions import Addition, holding
+from labelgraph.inference.added_rows import Addition, holding
 from labelgraph.labels.numbers import KnownValues, numeric_columns, read_values, without_markers
 from labelgraph.select.additions import Grown
 from labelgraph.select.numbers import ValueFit

@@ -14,7 +14,7 @@ from labelgraph._core.atomic import PARTIAL_PREFIX, recorded_kind, replacing, ve
 from labelgraph._core.exceptions import InputError
 from labelgraph.cli.folder_options import is_asked_for
 from labelgraph.cluster.labelling import refuse_output_within
-from labelgraph.cluster.results import Results
+from labelgraph.cluster.output_folder import Results
 from labelgraph.io.files import PARQUET, kind_of
 from labelgraph.io.results import check_table_format
 

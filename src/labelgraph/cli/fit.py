@@ -59,13 +59,13 @@ def run(options: Namespace) -> None:
     from labelgraph.automatic.regressor import GraphRegressor
     from labelgraph.cli import tables
     from labelgraph.cli.findings import Findings
-    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.label_sources import Labelling
     from labelgraph.cli.outputs import Outputs
     from labelgraph.cli.rows import Rows
-    from labelgraph.io.descriptions import read_descriptions
-    from labelgraph.io.edges import read_edges
+    from labelgraph.io.description_files import read_descriptions
+    from labelgraph.io.edge_files import read_edges
     from labelgraph.io.graphs import read_graph
-    from labelgraph.io.models import save_with_source
+    from labelgraph.io.model_files import save_with_source
     from labelgraph.io.settings import classifier_from
     from labelgraph.tables.encoding import NoFeaturesError
 

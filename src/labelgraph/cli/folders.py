@@ -25,18 +25,18 @@ from labelgraph.cli.folder_options import is_asked_for
 from labelgraph.cli.options import new_row_settings, note
 from labelgraph.cluster.clients import connected
 from labelgraph.cluster.labelling import MAX_ROWS
+from labelgraph.cluster.output_folder import Results
 from labelgraph.cluster.parquet import Columns, survey
 from labelgraph.cluster.prediction import Request, label_parts
-from labelgraph.cluster.results import Results
 from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
-from labelgraph.io.columns import Roles, feature_columns, given_for_fit, given_for_model, reading_of
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import INDEX, reading
 from labelgraph.io.label_files import LabelFile
-from labelgraph.io.matching import NamedRows, as_ids
+from labelgraph.io.roles import Roles, feature_columns, given_for_fit, given_for_model, reading_of
+from labelgraph.io.row_lookup import NamedRows, as_ids
 from labelgraph.io.sheets import KEY, PLACE, heading
 from labelgraph.labels.spellings import AUTO
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.columns import Reading
 from labelgraph.tables.reader import TableReader
 

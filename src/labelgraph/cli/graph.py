@@ -53,16 +53,17 @@ def run(options: Namespace) -> None:
 
     from labelgraph.cli import tables
     from labelgraph.cli.destinations import Destinations
-    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.label_sources import Labelling
     from labelgraph.io.graphs import write_graph
     from labelgraph.io.settings import builder_from
+    from labelgraph.learning.learner import Learner
 
     outputs = Destinations(options)
     builder = builder_from(shared.method_settings(options))
     if options.scheduler:
         (weights, recall), ids = _on_dask(options, builder), pd.DataFrame()
     else:
-        learns = hasattr(builder, "unlabeled")
+        learns = isinstance(builder, Learner)
         labelling = Labelling(options, options.label_columns)
         dataset, y = labelling.read_labelled_table() if learns else (labelling.read_table(), None)
         if learns:

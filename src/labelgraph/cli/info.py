@@ -51,7 +51,7 @@ def _of_file(path: Path) -> Iterator[str]:
     from labelgraph.graph.public import Graph
     from labelgraph.io.graphs import is_graph
     from labelgraph.io.matrix_files import read_sparse
-    from labelgraph.io.models import kind_of_model, load_any
+    from labelgraph.io.model_files import kind_of_model, load_any
 
     if is_graph(path):
         yield "The file holds a graph from `labelgraph graph`, for `fit --graph`."

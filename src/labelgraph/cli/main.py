@@ -10,7 +10,7 @@ from importlib.metadata import requires
 from typing import Any, NoReturn
 
 import labelgraph
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, InputWarning
 from labelgraph._kernels.signals import exit_on
 from labelgraph.cli import fit, folder_options, graph, info, predict, report, suggest, sweep, update
 from labelgraph.cli.options import Once, note
@@ -26,6 +26,7 @@ _COMMANDS = {
     "sweep": sweep,
     "info": info,
 }
+_OF_SOME_COMMANDS = ("checkpoint", "edges", "graph", "groups", "report", "suggest")
 _EPILOG = """examples:
   labelgraph fit mail.csv --label topic --output predictions.csv --model mail.lgz
   labelgraph report mail.lgz mail.csv
@@ -58,6 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     about = "Label the rows of a table from a few labelled ones."
     parser = _Parser("labelgraph", description=about, epilog=_EPILOG, **style)
     parser.add_argument("--version", action="version", version=labelgraph.__version__)
+    # Code that commands share finds None for an option that its command lacks.
+    parser.set_defaults(**dict.fromkeys(_OF_SOME_COMMANDS))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         about, heading, examples = (module.__doc__ or "").partition("examples:")
@@ -89,7 +92,7 @@ def _what_a_stop_leaves(options: argparse.Namespace) -> str:
     if options.command == "fit" and folder_options.is_asked_for(options):
         return "the same command skips the parts that are finished"
     # A sweep always has a folder for its runs. A graph on Dask keeps nothing in one.
-    takes_one = hasattr(options, "checkpoint") and not getattr(options, "scheduler", None)
+    takes_one = options.command in ("fit", "graph") and not options.scheduler
     if options.command == "sweep" or (takes_one and options.checkpoint):
         return "the same command resumes from its checkpoint"
     return "no work was kept" + ("; with --checkpoint DIR it would be" if takes_one else "")
@@ -107,12 +110,18 @@ def _extra_with(package: str) -> str | None:
     return found[1] if found else None
 
 
+def _worded(warning: Warning | str) -> str:
+    return warning.with_flags if isinstance(warning, InputWarning) else str(warning)
+
+
 def _execute(options: argparse.Namespace) -> int:
     options.notes = {}
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: note(
-                options, getattr(message, "with_flags", str(message)), "warning"
+                options,
+                _worded(message),
+                "warning",
             )
             return _COMMANDS[options.command].run(options) or 0
     except KeyboardInterrupt:

@@ -220,7 +220,8 @@ def running_settings(options: Namespace) -> dict[str, Any]:
 
 def new_row_settings(options: Namespace, model: Any) -> dict[str, Any]:
     """A single method does not check new rows."""
-    return {"unlike_rows": "flag"} if options.flag_unlike and hasattr(model, "unlike_rows") else {}
+    flags = options.flag_unlike and "unlike_rows" in model.get_params()
+    return {"unlike_rows": "flag"} if flags else {}
 
 
 def method_settings(options: Namespace) -> dict[str, Any]:

@@ -18,31 +18,33 @@ from labelgraph.automatic.classifier import GraphClassifier
 from labelgraph.cli.destinations import Destinations
 from labelgraph.cli.findings import Findings
 from labelgraph.cli.folders import FolderRows
+from labelgraph.cli.json_summary import as_json
 from labelgraph.cli.options import note
 from labelgraph.cli.rows import Rows
-from labelgraph.cli.summary import as_json
 from labelgraph.cluster.labelling import digest_of_job
-from labelgraph.cluster.results import kept_fit
+from labelgraph.cluster.output_folder import kept_fit
 from labelgraph.io import results, sheets
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.files import kind_of
 from labelgraph.io.label_files import LabelFile
-from labelgraph.io.models import save_with_source
+from labelgraph.io.model_files import save_with_source
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.single_cell import add_results, write_h5ad
+from labelgraph.tables.inputs import GivenTable
 
 
 class Outputs(Destinations):
     def __init__(self, options: Namespace) -> None:
         super().__init__(options)
         self._job, self._counts = "", Counter[str]()
-        if getattr(options, "report", None):
+        if options.report:
             import labelgraph.cli.page  # noqa: F401  (a missing extra should stop the job now)
 
     def identify_fit(self, estimator: Any, dataset: Dataset, *inputs: Any) -> None:
         """Note what a fit on a folder depends on, so that a second run can resume it."""
         if isinstance(dataset, FolderRows) and self.is_in_parts:
-            sample, features = dataset.sample, getattr(dataset.X, "names", None)
+            sample, X = dataset.sample, dataset.X
+            features = X.names if isinstance(X, GivenTable) else None
             rows = sample.folder.stamps, sample.numbers, sample.columns.ids
             self._job = digest_of_job(estimator, *rows, features, *inputs)
 
@@ -57,7 +59,7 @@ class Outputs(Destinations):
                 f"--distill is for GraphClassifier, not {type(model).__name__}. Leave it out, or "
                 "fit without --method."
             )
-        if options.distill and getattr(options, "graph", None):
+        if options.distill and options.graph:
             raise InputError(
                 "--distill needs the table's features, which --graph does not use. Leave one out."
             )
@@ -65,7 +67,7 @@ class Outputs(Destinations):
             raise InputError("--random chooses the rows of a sheet. Name the sheet with --suggest.")
 
     def refuse_those_for_classes(self, n_targets: int = 1) -> None:
-        if getattr(self._options, "suggest", None) and n_targets > 1:
+        if self._options.suggest and n_targets > 1:
             raise InputError(
                 "--suggest writes a sheet with one column to fill in, but there are several "
                 "targets. Leave it out; --report lists the rows to label next."

@@ -27,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    from sklearn.base import is_regressor
+
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
     from labelgraph.automatic.small import SmallClassifier
@@ -34,21 +36,21 @@ def run(options: Namespace) -> None:
     from labelgraph.cli.folders import FolderTable, is_folder
     from labelgraph.cli.outputs import Outputs
     from labelgraph.io.files import kind_of
-    from labelgraph.io.models import load_fitted
+    from labelgraph.io.model_files import load_fitted
     from labelgraph.io.results import counts_of, table_of
 
     outputs = Outputs(options)
     model, source, _ = load_fitted(options.model)
-    if (classes := getattr(model, "classes_", None)) is None:
+    if (classes := None if is_regressor(model) else model.classes_) is None:
         outputs.refuse_those_for_classes()
-    if "accept" in options.given and isinstance(model, SmallClassifier):
+    is_small = isinstance(model, SmallClassifier)
+    if "accept" in options.given and is_small:
         raise InputError(
             "--accept needs the full model. A small model keeps no labels to test itself on, so it "
             "cannot say which rows to accept. Leave the option out, or give the file from --model."
         )
     is_matrix = kind_of(options.table) in (".npz", ".npy")
-    placement = getattr(result_of(model), "placement", None)
-    if placement and not (placement.takes_features or is_matrix):
+    if not (is_small or is_matrix or result_of(model).placement.takes_features):
         raise InputError(
             "This model was fitted on a given graph, so it needs the new rows' weights to the "
             "fitted rows, as a sparse .npz. To predict from features, fit without --graph."

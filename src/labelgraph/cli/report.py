@@ -42,7 +42,7 @@ def run(options: Namespace) -> None:
     from labelgraph.cli.page import render
     from labelgraph.cli.rows import Rows
     from labelgraph.io.fitted_rows import find_fitted_rows
-    from labelgraph.io.models import load_with_rows
+    from labelgraph.io.model_files import load_with_rows
     from labelgraph.io.table_files import find_column
 
     if options.table is None and (options.show or options.id):

@@ -13,7 +13,7 @@ from labelgraph.cli.folders import FolderRows
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.held_values import Values, held_values, is_among, readable_columns
 from labelgraph.io.results import with_ids
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
 from labelgraph.tables.inputs import with_fields
 
@@ -63,12 +63,10 @@ class Rows:
         obs = [*dataset.cells] if dataset and dataset.adata is not None else []
         shown = [name for name in (*obs, *columns) if not is_among(name, self.hidden)]
         own = self._from_the_table(rows, [*self.extra, *shown])
-        views = getattr(getattr(fit, "selection", None), "views", None)
-        features = getattr(fit.placement, "table", getattr(views, "table", None))
-        if columns or features is None:
+        if columns or fit.features is None:
             return own
         names = encoding.names if encoding else inputs.names
-        held = held_values(features[rows], names, encoding, self.hidden)
+        held = held_values(fit.features[rows], names, encoding, self.hidden)
         return [[*more, *some] for more, some in zip(held, own, strict=True)]
 
     @cached_property

@@ -32,9 +32,9 @@ def run(options: Namespace) -> None:
     from labelgraph._core.progress import reporting
     from labelgraph.advice.first_labels import suggest_first_labels
     from labelgraph.cli.destinations import Destinations
-    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.label_sources import Labelling
     from labelgraph.io import results, sheets
-    from labelgraph.tables.cells import as_text
+    from labelgraph.tables.cell_values import as_text
 
     outputs = Destinations(options)
     dataset = Labelling(options, options.label_columns).read_table()

@@ -59,7 +59,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from labelgraph.cli.destinations import Destinations
-    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.label_sources import Labelling
     from labelgraph.cli.tables import embedding
     from labelgraph.cluster.sweeps import cells_of, sweep
     from labelgraph.io import results

@@ -14,9 +14,9 @@ from labelgraph._core.progress import reporting
 from labelgraph._core.threads import using_threads
 from labelgraph._estimator import inputs_of, new_rows_of, result_of
 from labelgraph.cli.options import note
-from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import Dataset, Source, read_for_model
 from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
+from labelgraph.io.roles import Roles
 
 
 def dialect_of(options: Namespace) -> Dialect:
@@ -43,9 +43,9 @@ def roles_of(options: Namespace) -> Roles:
         *named,
         impute=options.impute,
         text_model=options.text_model,
-        checkpoint=getattr(options, "checkpoint", None),
-        groups=getattr(options, "groups", None),
-        has_graph=bool(getattr(options, "edges", None) or getattr(options, "graph", None)),
+        checkpoint=options.checkpoint,
+        groups=options.groups,
+        has_graph=bool(options.edges or options.graph),
     )
 
 

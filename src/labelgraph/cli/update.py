@@ -45,15 +45,15 @@ def _add_rows(options: Namespace, model: Any, source: Any, dataset: Any, places:
     """The model's row i is to be the table's `places[i]`."""
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import result_of
-    from labelgraph.inference.additions import refuse_other_graphs
+    from labelgraph.inference.added_rows import refuse_other_graphs
 
     refuse_other_graphs(fit := result_of(model))
-    if getattr(fit, "groups", None) is not None and dataset.groups is None:
+    if fit.groups is not None and dataset.groups is None:
         raise InputError("The model has groups. Name their column with --groups, for the new rows.")
     new = places[len(model.reached_) :]
     rows = dataset.X.take(new)
     flagging = shared.new_row_settings(options, model)
-    saved = {name: getattr(model, name) for name in flagging}
+    saved = {name: model.get_params()[name] for name in flagging}
     groups = None if dataset.groups is None else dataset.groups[places]
     model.set_params(**flagging).add_rows(rows, groups=groups).set_params(**saved)
     if source and source.rows is not None:
@@ -70,16 +70,17 @@ def _update(options: Namespace, outputs: Any) -> None:
     from labelgraph._core.exceptions import InputError
     from labelgraph._estimator import inputs_of
     from labelgraph.cli.findings import Findings
-    from labelgraph.cli.labels import Labelling
+    from labelgraph.cli.label_sources import Labelling
     from labelgraph.cli.rows import Rows
     from labelgraph.inference.fit import fit_of
     from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
-    from labelgraph.io.models import load_with_rows, save_with_source
+    from labelgraph.io.model_files import load_with_rows, save_with_source
     from labelgraph.tables.sentence_model import model_name
+    from labelgraph.tables.text import Sentences
 
     model, source, rounds = load_with_rows(options.model)
-    parts = getattr(inputs_of(model).encoding, "parts", ())
-    text_models = [getattr(part, "model", None) for part in parts]
+    parts = encoding.parts if (encoding := inputs_of(model).encoding) else ()
+    text_models = [part.model for part in parts if isinstance(part, Sentences)]
     if options.text_model and model_name(options.text_model) not in text_models:
         raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
     outputs.check_method(model)

@@ -12,28 +12,27 @@ import labelgraph
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import reporting, say
-from labelgraph._estimator import Estimator, check_parameters
+from labelgraph._estimator import INCIDENTAL, check_parameters
 from labelgraph.cluster.clients import connected, current_client
+from labelgraph.cluster.output_folder import Results, kept_fit
 from labelgraph.cluster.parquet import Columns, Folder, survey
 from labelgraph.cluster.prediction import Request, label_parts
-from labelgraph.cluster.results import Results, kept_fit
 from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
 from labelgraph.graph.public import Graph
+from labelgraph.inference.predictor import Predictor
 from labelgraph.io.datasets import Source
-from labelgraph.io.matching import as_ids
+from labelgraph.io.row_lookup import as_ids
 from labelgraph.labels.spellings import seeks_blanks
 from labelgraph.storage.checkpoint import fingerprint
 
 # Tuned on Fashion-10M, where such a sample is as accurate as all rows and fits a worker of 1.5 GB.
 MAX_ROWS = 500_000
-# These change how a job runs, and not what a finished part holds.
-_INCIDENTAL = ("n_jobs", "verbose", "unlike_rows")
 
 
 def digest_of_job(estimator: Any, *inputs: Any) -> str:
     """A digest of all that a fit depends on, by which a second run knows it again."""
     settings = clone(estimator)
-    incidental = [name for name in settings.get_params() if name.endswith(_INCIDENTAL)]
+    incidental = [name for name in settings.get_params() if name.endswith(INCIDENTAL)]
     settings.set_params(**dict.fromkeys(incidental))
     return fingerprint([labelgraph.__version__, settings, *inputs])
 
@@ -44,13 +43,13 @@ def refuse_output_within(source: Path, output: Path) -> None:
 
 
 def _check(estimator: Any, source: Any, probabilities: bool) -> None:
-    if not (isinstance(estimator, Estimator) and hasattr(estimator, "update")):
+    if not isinstance(estimator, Predictor):
         raise TypeError(
             "estimator must be one of labelgraph's classifiers, or its regressor; got "
             f"{estimator!r}."
         )
     check_parameters(estimator)
-    if isinstance(getattr(estimator, "graph", None), str | Graph):
+    if isinstance(estimator.get_params().get("graph"), str | Graph):
         raise InputError(
             "A table that is labelled in parts is fitted on a sample of its rows, and a given "
             "graph cannot be sampled. Leave the graph out, so that it is built from the features."
@@ -193,7 +192,7 @@ def label(
                 job, {"model": model, "schema": source, "rows": sample.numbers}
             )
             settings = {
-                n: value for n, value in estimator.get_params(False).items() if n in _INCIDENTAL
+                n: value for n, value in estimator.get_params(False).items() if n in INCIDENTAL
             }
             request = Request(path, columns, features, accept, probabilities, settings)
             label_parts(running, folder, request, results, guards, stamps)

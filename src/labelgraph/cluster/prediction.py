@@ -21,8 +21,8 @@ from labelgraph._core.exceptions import InputError, warn
 from labelgraph._core.frames import counted
 from labelgraph._core.progress import say
 from labelgraph.cluster.clients import each_result, task_threads
+from labelgraph.cluster.output_folder import Results, marked, new_draft
 from labelgraph.cluster.parquet import Columns, Folder, Part, naming
-from labelgraph.cluster.results import Results, marked, new_draft
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.fitted_rows import labels_of
 from labelgraph.io.results import table_of

@@ -16,7 +16,7 @@ from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
 from labelgraph.cluster.clients import each_result
 from labelgraph.cluster.parquet import Columns, Folder, Part, naming
-from labelgraph.io.matching import NamedRows
+from labelgraph.io.row_lookup import NamedRows
 from labelgraph.labels.classes import refuse_ids
 from labelgraph.labels.spellings import LabelValues, markers_in, seeks_blanks
 from labelgraph.tables.bookkeeping import find_ids

@@ -15,7 +15,7 @@ from labelgraph._core.frames import as_pandas, counted, is_shuffled_count, only_
 from labelgraph._core.parameters import check_count
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.precomputed import with_columns_as_rows
-from labelgraph.tables.cells import PLAIN, Marks, as_numbers, text_of
+from labelgraph.tables.cell_values import PLAIN, Marks, as_numbers, text_of
 
 Network = tuple[Any, np.ndarray | None]
 

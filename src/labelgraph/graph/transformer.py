@@ -155,6 +155,9 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         check_choice("metric", self.metric, METRICS)
         check_choice("search", self.search, SEARCHES)
 
+    def _fitted_rows(self) -> Any:
+        return result_of(self).placement.table
+
     def _check_size(self, n_rows: int) -> None:
         refuse_too_many_neighbors(n_rows, self.n_neighbors)
 

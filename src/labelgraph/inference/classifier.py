@@ -17,7 +17,7 @@ from labelgraph._core.row_index import (
     with_row_ids,
 )
 from labelgraph._estimator import fitted, on_one_fit
-from labelgraph.inference.additions import Addition, holding
+from labelgraph.inference.added_rows import Addition, holding
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.inference.predictor import Predictor, is_precomputed
 from labelgraph.labels.blanks import refuse_hidden_blanks
@@ -139,7 +139,7 @@ class Classifier(ClassifierMixin, Predictor):
         fit = fit_of(self)
         check_number("accept", accept, "(0, 1)")
         with self._running():
-            rows = None if X is None else self._check_new_rows(X, fit.placement.check)
+            rows = None if X is None else self._check_new_rows(X)
             results, index = fit.results(rows, accept), fit.index if X is None else index_of(X)
         return results if index is None else results.set_axis(index)
 
@@ -211,7 +211,7 @@ class Classifier(ClassifierMixin, Predictor):
         """
         fit = fit_of(self)
         with self._running():
-            return fit.predict_rows(self._check_new_rows(X, fit.placement.check))[0]
+            return fit.predict_rows(self._check_new_rows(X))[0]
 
     @on_one_fit
     @with_shared_entries
@@ -263,7 +263,7 @@ class Classifier(ClassifierMixin, Predictor):
         fit = fit_of(self)
         with self._running():
             # However unlike the rows are, their labels show how good the predictions are.
-            rows = self._check_new_rows(X, fit.placement.check).however_unlike()
+            rows = self._check_new_rows(X).however_unlike()
             distributions = fit.predict_rows(rows)[0]
         weights = read_weights(sample_weight, X, y, len(distributions))
         y = by_index_of(X, y)

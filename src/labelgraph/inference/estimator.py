@@ -12,7 +12,7 @@ from labelgraph._core.parameters import check_choice
 from labelgraph._estimator import Job, check_parameters, fitted, result_of
 from labelgraph.graph.builder import GraphBuilder
 from labelgraph.graph.public import Graph
-from labelgraph.inference.additions import Addition, neighbors_asked
+from labelgraph.inference.added_rows import Addition, neighbors_asked
 from labelgraph.inference.classifier import Classifier
 from labelgraph.inference.decision import CAP_ONLY, RULES, Decision, read_prior
 from labelgraph.inference.leave_one_out import LeaveOneOut

@@ -26,7 +26,7 @@ from labelgraph.graph.placement import ByFeatures, Placement, check_rows_unchang
 from labelgraph.graph.precomputed import PRECOMPUTED, check_matrix, with_columns_as_rows
 from labelgraph.graph.public import Graph, graph_holding
 from labelgraph.graph.row_graph import BuiltGraph, MatrixGraph, RowGraph
-from labelgraph.inference.additions import (
+from labelgraph.inference.added_rows import (
     Addition,
     joined_groups,
     joined_names,
@@ -36,7 +36,8 @@ from labelgraph.inference.result import Result
 from labelgraph.labels.blanks import places_on_a_graph, refuse_hidden_blanks
 from labelgraph.labels.classes import Labels, count_labels
 from labelgraph.labels.numbers import KnownValues
-from labelgraph.tables.reader import TableReader
+from labelgraph.tables.encoding import NewRows
+from labelgraph.tables.reader import Needs, TableReader
 
 
 class GraphInUse(NamedTuple):
@@ -58,6 +59,7 @@ def _places(graph: RowGraph | None, table: Table | None) -> list[Table]:
 
 class Predictor(Estimator):
     unlabeled: Any
+    transduction_: Any
 
     @property
     def _graph(self) -> Any:
@@ -71,6 +73,9 @@ class Predictor(Estimator):
         if isinstance(self._graph, GraphBuilder):
             self._check_part_size(self._graph, n_rows)
 
+    def _refuse_hidden_blanks(self, job: Job) -> None:
+        refuse_hidden_blanks(job.labels, self.unlabeled, lambda: self._places(job))
+
     def _places(self, job: Job) -> list[Table]:
         """The rows by their features, by their places on a given graph, or by both."""
         if is_precomputed(self._graph):
@@ -79,15 +84,25 @@ class Predictor(Estimator):
 
     def _check_update(self, new: Labels | KnownValues, old: Labels | KnownValues) -> None:
         """The fit's tests of y against X, for labels that arrive later."""
-        fit, table = result_of(self), self._fitted_rows()
+        fit: Result = result_of(self)
+        table = fit.features
         given = fit.graph if table is None or isinstance(self._graph, Graph) else None
         known = old.classes.tolist() if isinstance(old, Labels) else ()
         refuse_hidden_blanks(new, self.unlabeled, lambda: _places(given, table), known)
         if table is not None:
             self._inputs.refuse_new_leaks(table, new, old)
 
+    def _check_new_rows(self, X: Any) -> NewRows:
+        fit: Result = result_of(self)
+        needs = self._needs(fit.placement.check)
+        return self._inputs.transform(X, needs, fit.features, lambda: self.transduction_)
+
+    def _needs(self, check: Any) -> Needs:
+        return super()._needs(check)._replace(keeps_matrix=self._takes_matrix_as_it_is)
+
     @property
     def _takes_matrix_as_it_is(self) -> bool:
+        """Whether a matrix keeps its sentinels, and the columns that give the labels away."""
         # A graph that was built from a plain matrix holds it, and X must then be the same.
         if not isinstance(self._graph, Graph):
             return is_precomputed(self._graph)
@@ -200,7 +215,7 @@ class Predictor(Estimator):
         refuse_other_graphs(old)
         old.placement.check_unchanged()
         with self._running():
-            new = self._check_new_rows(X, old.placement.check)
+            new = self._check_new_rows(X)
             n_old, n_new, rows = old.n_rows, new.table.shape[0], any_index_of(X)
             self._check_size(n_old + n_new)
             y = by_index(rows, y)

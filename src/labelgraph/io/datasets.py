@@ -11,12 +11,12 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._core.validation import count_rows
 from labelgraph.io import matrix_files
-from labelgraph.io.columns import Roles, check_width, given_for_fit, given_for_model, reading_of
 from labelgraph.io.files import MATRICES, PARQUET, SVMLIGHT, Dialect, Note, kind_of, reading
+from labelgraph.io.roles import Roles, check_width, given_for_fit, given_for_model, reading_of
 from labelgraph.io.table_files import read_frame
 from labelgraph.storage.records import stored
 from labelgraph.tables.bookkeeping import refuse_named_total
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.columns import Reading, faulty_cell, settled
 from labelgraph.tables.inputs import GivenTable, from_anndata
 from labelgraph.tables.reader import TableReader
@@ -64,8 +64,8 @@ class Dataset:
 
     @property
     def source(self) -> Source:
-        rows, label = self.ids if self.ids.shape[1] else None, getattr(self.labels, "name", None)
-        return Source(list(self.ids), rows, label)
+        label = None if self.labels is None else self.labels.name
+        return Source(list(self.ids), self.ids if self.ids.shape[1] else None, label)
 
 
 def numbered(values: Any) -> pd.Series:

@@ -7,7 +7,6 @@ rewritten to that form first.
 import csv
 import io
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note, ShortRow, read_text
+from labelgraph.io.files import LAYOUT_HINT, SHORTEST_ROW, Dialect, Note, ShortRow
 
 _SPACES = r"\s+"
 # What any separator that is not one byte is rewritten to: ASCII's own unit separator.
@@ -32,15 +31,20 @@ _DECLARED_SEPARATOR = re.compile(r'(?i)"?sep=(.)"?\1* *\n')
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 
 
-def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
-    """The rows under the header, whose cells name the columns. The index has their lines."""
-    text, first_line = _from_header(read_text(path, dialect), dialect.skip_rows)
+def read_delimited(
+    text: str, dialect: Dialect, note: Note, hint: str = LAYOUT_HINT, start: int = 1
+) -> pd.DataFrame:
+    """The rows under the header, whose cells name the columns. The index has their lines.
+
+    The text's first line has the number `start`. An error in the layout ends with the `hint`.
+    """
+    text, first_line = _from_header(text, dialect.skip_rows)
     if declared := _DECLARED_SEPARATOR.match(text):
         text, skipped = _from_header(text, 1)
         first_line += skipped - 1
     if not text:
-        raise InputError(f"{path} is empty.")
-    header_line = _line_at(text, 0)
+        raise InputError("It is empty.")
+    header_line, first_line = _line_at(text, 0), first_line + start - 1
     written_sep = dialect.sep or (declared[1] if declared else _separator_of(header_line))
     if dialect.is_beside_table and not re.search(_pattern(written_sep), header_line.strip()):
         written_sep = _separator_of(header_line)
@@ -50,7 +54,7 @@ def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
     # The csv module, which reads the header and the first row, stops at cells of 128 kB otherwise.
     csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     try:
-        return _Rows(data, sep, _pattern(written_sep), first_line).frame(note)
+        return _Rows(data, sep, _pattern(written_sep), first_line).frame(note, hint)
     except (csv.Error, pa.ArrowInvalid) as error:
         # Both fail on a cell that is longer than a block, as one with an open quote may be.
         for number, line in enumerate(io.BytesIO(data), first_line):
@@ -58,7 +62,7 @@ def read_delimited(path: Path, dialect: Dialect, note: Note) -> pd.DataFrame:
                 raise InputError(
                     f'Line {number} may have a stray quote ("). Remove or close it. ({error})'
                 ) from None
-        raise InputError(f"{path} cannot be read as a table ({error}). {LAYOUT_HINT}") from None
+        raise InputError(f"It cannot be read as a table ({error}). {hint}") from None
 
 
 def _line_at(text: str, start: int) -> str:
@@ -144,12 +148,12 @@ class _Rows:
         )
         return table, misfits
 
-    def frame(self, note: Note) -> pd.DataFrame:
+    def frame(self, note: Note, hint: str) -> pd.DataFrame:
         table, misfits = self._cut(self.data)
         fits = np.ones(len(table) + len(misfits), bool)
         fits[[row.number - 1 for row in misfits]] = False
         lines = self._lines(table, misfits, fits)
-        short = self._check_widths(table, misfits, lines[~fits], note) if misfits else {}
+        short = self._check_widths(table, misfits, lines[~fits], note, hint) if misfits else {}
         if misfits:
             # The header of row names is among these, and is dropped below.
             padded = (
@@ -210,7 +214,12 @@ class _Rows:
         return len(rows) > 3 or any(all(map(_NUMBER.fullmatch, cells)) for cells in columns)
 
     def _check_widths(
-        self, table: pa.Table, misfits: list[arrow_csv.InvalidRow], lines: np.ndarray, note: Note
+        self,
+        table: pa.Table,
+        misfits: list[arrow_csv.InvalidRow],
+        lines: np.ndarray,
+        note: Note,
+        hint: str,
     ) -> dict[int, int]:
         """Refuse a long row, and give the short ones, which may only lack some empty cells."""
         counts = {
@@ -223,10 +232,10 @@ class _Rows:
             line = self.first_line + _from_header(self.data.decode(), 1)[1] - 1
             if 0 < len(counts) < len(table) and len(self.header) not in counts.values():
                 line, count = next(iter(counts.items()))
-                raise _width_error(line, count, self.width)
-            raise _width_error(line, self.width, len(self.header))
+                raise _width_error(line, count, self.width, hint)
+            raise _width_error(line, self.width, len(self.header), hint)
         if long := [line for line, count in counts.items() if count > self.width]:
-            raise _width_error(long[0], counts[long[0]], self.width)
+            raise _width_error(long[0], counts[long[0]], self.width, hint)
         if counts:
             line, count = next(iter(counts.items()))
             others = f", and {len(counts) - 1} more lines are short" if len(counts) > 1 else ""
@@ -237,8 +246,8 @@ class _Rows:
         return counts
 
 
-def _width_error(line: int, count: int, width: int) -> InputError:
+def _width_error(line: int, count: int, width: int, hint: str) -> InputError:
     return InputError(
         f"Line {line} has {count} values, not {width}. Put quotes around any value that holds the "
-        f"separator. {LAYOUT_HINT}"
+        f"separator. {hint}"
     )

@@ -12,11 +12,11 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.io.datasets import Dataset, numbered
 from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text, reading
-from labelgraph.io.matching import as_ids, id_headings, matched
+from labelgraph.io.row_lookup import as_ids, id_headings, matched
 from labelgraph.io.sheets import GUESS, KEY, LABEL, ROW, heading, headings_of
 from labelgraph.io.table_files import find_column, read_frame, unnamed_column
 from labelgraph.io.workbooks import read_sheet, sheet_names
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 
 _QUOTED_LINE = re.compile(r'\s*"([^"]*)"\s*')
 _SEPARATOR = re.compile("[,;\t]")

@@ -10,7 +10,14 @@ from labelgraph._core.exceptions import InputError, UnclearBlankError
 from labelgraph.io.files import Note
 from labelgraph.labels.classes import encode, factorized, refuse_ids
 from labelgraph.labels.spellings import AUTO, spelling_of
-from labelgraph.tables.cells import UNCALCULATED, FaultyCell, Marks, as_numbers, as_text, words_in
+from labelgraph.tables.cell_values import (
+    UNCALCULATED,
+    FaultyCell,
+    Marks,
+    as_numbers,
+    as_text,
+    words_in,
+)
 
 # How alike a label must be to look mistyped, in percent. A class that a sheet brings is suspected
 # at one wrong letter in three, and a rare class of a first fit at one in five.

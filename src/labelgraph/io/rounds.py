@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 
 
 @dataclass(eq=False)

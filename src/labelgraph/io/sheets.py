@@ -15,7 +15,7 @@ from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.datasets import Dataset
 from labelgraph.io.results import NOT_IN_A_WORKBOOK
-from labelgraph.tables.cells import as_numbers, as_text, spelling_key
+from labelgraph.tables.cell_values import as_numbers, as_text, spelling_key
 
 LABEL, ROW, KEY = "label", "row", "labelgraph_key"
 GUESS, CONFIDENCE = "model_prediction", "model_confidence"

@@ -54,7 +54,7 @@ def write_h5ad(adata: Any, path: Path) -> None:
 
 def _reading_of(use: str, graph: str | None, estimator: Any) -> str:
     """Whether an entry of `obsp` holds weights or distances."""
-    is_distances, own = bool(_DISTANCES.search(use)), getattr(estimator, "graph", None)
+    is_distances, own = bool(_DISTANCES.search(use)), estimator.get_params().get("graph")
     if graph is not None:
         return graph
     if is_distances != bool(_WEIGHTS.search(use)):
@@ -133,7 +133,7 @@ def annotate(
     model = GraphClassifier() if estimator is None else clone(estimator)
     if use is not None and use in adata.obsp and use not in ("X", *adata.obsm, *adata.layers):
         X = adata.obsp[use]
-        model.set_params(graph=_reading_of(use, graph, estimator))
+        model.set_params(graph=_reading_of(use, graph, model))
     elif graph is not None:
         raise InputError(
             f"graph says how to read an entry of obsp, but use is {use!r}. Leave graph out."

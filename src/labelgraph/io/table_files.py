@@ -22,7 +22,7 @@ from labelgraph.io.files import (
     read_text,
 )
 from labelgraph.io.workbooks import read_sheet
-from labelgraph.tables.cells import as_text, is_arrow_text, text_of
+from labelgraph.tables.cell_values import as_text, is_arrow_text, text_of
 
 # Names that fit on a line or two of a message.
 _NAMES_SHOWN, _NAME_LETTERS = 8, 40
@@ -40,7 +40,7 @@ def read_frame(
     if kind_of(path) in WORKBOOKS:
         frame = _under_header(read_sheet(path, dialect.sheet, note)[dialect.skip_rows :], path)
     else:
-        frame = read_delimited(path, dialect, note)
+        frame = read_delimited(read_text(path, dialect), dialect, note)
     if not (keep_blank_column and frame.shape[1] == 1):
         if (blank := _blank_rows(frame)).any():
             if len(inner := frame.index[np.flatnonzero(np.trim_zeros(~blank, "b") == 0)]):

@@ -17,7 +17,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import Note
-from labelgraph.tables.cells import UNCALCULATED, FaultyCell
+from labelgraph.tables.cell_values import UNCALCULATED, FaultyCell
 
 # A cell that is not empty: its attributes, its formula, and its stored value.
 _CELL = re.compile(

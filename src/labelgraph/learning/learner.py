@@ -21,6 +21,7 @@ from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.outliers import bulk_mean, tamed
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
+from labelgraph.labels.blanks import refuse_hidden_blanks
 from labelgraph.labels.classes import Labels, read_labels
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.optimizer import MetricOptimizer
@@ -63,6 +64,9 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
 
     def _read_labels(self, y: Any, n_rows: int) -> Labels:
         return read_labels(y, n_rows, self.unlabeled)
+
+    def _refuse_hidden_blanks(self, job: Job) -> None:
+        refuse_hidden_blanks(job.labels, self.unlabeled, lambda: [job.table])
 
     def _fit(self, job: Job) -> BuiltGraph:
         rows = sample_rows(job.labels, self.max_unlabeled, job.seed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from labelgraph.graph.placement import ByFeatures, Placed
 from labelgraph.graph.row_graph import NeighborGraph
-from labelgraph.inference.additions import Addition, neighbors_asked
+from labelgraph.inference.added_rows import Addition, neighbors_asked
 from labelgraph.labels.classes import Labels
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select.classes import ClassFit

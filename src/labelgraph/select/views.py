@@ -21,7 +21,7 @@ from labelgraph.select.models import Uncompress
 from labelgraph.select.points import OwnPoints
 from labelgraph.select.view import View, graphs_under, leading_directions, points_under
 from labelgraph.storage.records import stored
-from labelgraph.tables.descriptions import Descriptions
+from labelgraph.tables.class_descriptions import Descriptions
 from labelgraph.tables.encoding import Encoding
 from labelgraph.trust.new_rows import Unlikeness
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError
-from labelgraph.tables.cells import as_text, spelling_key
+from labelgraph.tables.cell_values import as_text, spelling_key
 from labelgraph.tables.columns import DISTINCT_SHARE, FEW_VALUES, Reading
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|idx|row|rownames?)\W*$|^id[\W_]|^unnamed)|[a-z]I[Dd]$")

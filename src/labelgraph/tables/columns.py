@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import InputError, warn
-from labelgraph.tables import cells as parse
+from labelgraph.tables import cell_values as parse
 from labelgraph.tables import times
-from labelgraph.tables.cells import PLAIN, UNCALCULATED, FaultyCell, Marks
+from labelgraph.tables.cell_values import PLAIN, UNCALCULATED, FaultyCell, Marks
 from labelgraph.tables.terms import count_words, words_of
 
 Note = Callable[[str], None]

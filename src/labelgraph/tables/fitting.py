@@ -11,7 +11,7 @@ from labelgraph._core.frames import column_names, counted, some_of
 from labelgraph._core.sentinels import sampled_rows, sentinels_among_features
 from labelgraph._core.validation import Table, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.columns import (
     LEAKS,
     MOST_LISTED,

@@ -17,7 +17,7 @@ from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table
 from labelgraph.labels.classes import Labels
 from labelgraph.labels.numbers import KnownValues
-from labelgraph.tables.cells import MISSING_WORDS, as_numbers, as_text
+from labelgraph.tables.cell_values import MISSING_WORDS, as_numbers, as_text
 from labelgraph.tables.columns import LeftOut
 
 # The sample has so many labelled rows and so many others, and is read so many columns at a time.

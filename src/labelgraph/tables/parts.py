@@ -18,7 +18,7 @@ from labelgraph._core.frames import some_of
 from labelgraph.labels.spellings import may_case_matter
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
-from labelgraph.tables.cells import MISSING_WORDS, spelling_key
+from labelgraph.tables.cell_values import MISSING_WORDS, spelling_key
 from labelgraph.tables.columns import Note
 
 # The step between two categories, or from no to yes, in standard deviations of a number.

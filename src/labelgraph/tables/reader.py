@@ -83,7 +83,7 @@ class TableReader:
         X: Any,
         needs: Needs,
         fitted: Table | None,
-        outcomes: Callable[[], np.ndarray | None],
+        outcomes: Callable[[], np.ndarray | None] = lambda: None,
     ) -> NewRows:
         """The features of new rows, made as the fit's were, with columns matched by name.
 

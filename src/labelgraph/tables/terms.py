@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 
 from labelgraph._core.threads import chunks
-from labelgraph.tables.cells import spelling_key
+from labelgraph.tables.cell_values import spelling_key
 
 # These are written without spaces, so a letter and a pair of letters stand in for a word.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&\w]"

@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 
 # The orders in which a date such as 01/02/03 may be written, and what each is called.
 DATE_ORDERS = {"DMY": "day first", "MDY": "month first", "YMD": "year first"}

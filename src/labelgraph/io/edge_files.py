@@ -1,21 +1,20 @@
 """A file of edges as a `Graph` on the rows of a table."""
 
-import io
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.graph.networks import END_NAMES, LAYOUT, as_ids, checked_edges, frame_of, from_edges
 from labelgraph.graph.public import Graph
+from labelgraph.io.delimited import read_delimited
 from labelgraph.io.files import PARQUET, WORKBOOKS, Dialect, Note, kind_of, read_text, reading
 from labelgraph.io.table_files import read_frame
 from labelgraph.io.workbooks import read_sheet
-from labelgraph.tables.cells import Marks, as_text
+from labelgraph.tables.cell_values import Marks, as_text
 
 _ENDINGS = (".csv", ".tsv", ".txt", ".npy", *PARQUET, *WORKBOOKS)
 # networkx ends each line with a dict of the edge's attributes, in which the weight is optional.
@@ -82,23 +81,10 @@ def _cells(path: Path, dialect: Dialect, nodes: pd.Index, note: Note) -> pd.Data
     usual = [dialect.sep or "\t", *"\t;|,"]
     sep = next((one for one in usual if one in first and one != dialect.decimal), r"\s+")
     sep = "," if sep == r"\s+" and len(first.split()) == 1 else sep
-    try:
-        cells = pd.read_csv(
-            io.StringIO(body),
-            sep=sep,
-            header=None,
-            dtype=pd.ArrowDtype(pa.string()),
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-            skip_blank_lines=False,
-        )
-    except pd.errors.ParserError as error:
-        raise InputError(
-            f"Its lines do not all have the columns of the first, {first[:40]!r} "
-            f"({str(error).rpartition(': ')[2].strip()}). {LAYOUT} Delete any title above them."
-        ) from None
-    return cells.set_axis(cells.index + n_above + 1)
+    # The first line is given twice, as the header and as a row.
+    hint = f"{LAYOUT} Delete any title above them."
+    cells = read_delimited(f"{first}\n{body}", Dialect(sep), note, hint, n_above)
+    return cells.set_axis(range(cells.shape[1]), axis=1).replace("", None)
 
 
 def _under_header(cells: pd.DataFrame, nodes: pd.Index, path: Path, note: Note) -> pd.DataFrame:

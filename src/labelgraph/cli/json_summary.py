@@ -28,7 +28,7 @@ def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) 
         "input": options.table.name,
         "method": type(model).__name__,
         "n_rows": findings.n_rows,
-        "n_features": getattr(model, "n_features_in_", None),
+        "n_features": model.n_features_in_,
         "n_labels": findings.n_labels,
         "n_unreached": findings.n_unreached,
         "seconds": seconds,

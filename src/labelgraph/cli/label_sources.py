@@ -15,14 +15,14 @@ from labelgraph.cli import tables
 from labelgraph.cli.folders import FolderTable, is_folder
 from labelgraph.cli.options import note
 from labelgraph.io import label_text
-from labelgraph.io.columns import Roles
 from labelgraph.io.datasets import Dataset, Source, read_for_fit
 from labelgraph.io.files import SVMLIGHT, kind_of, reading
 from labelgraph.io.label_files import LabelFile
+from labelgraph.io.roles import Roles
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.sheets import KEY, LABEL, heading
 from labelgraph.labels.classes import check_classes, encode, with_classes
-from labelgraph.tables.cells import Marks, as_text
+from labelgraph.tables.cell_values import Marks, as_text
 
 
 @dataclass(eq=False)
@@ -106,7 +106,8 @@ class Labelling:
             answers = {file: self._cells_of(file, dataset, name) for file in self.files}
             if answers:
                 labels = self._with_files(labels, answers, dataset, order)
-            title = name or getattr([cells, *answers.values()][-1], "name", None) or "target"
+            last = [cells, *answers.values()][-1]
+            title = name or (last is not None and last.name) or "target"
             targets[str(title)] = labels[np.argsort(order)]
         if self.are_numbers:
             return pd.DataFrame(targets)

@@ -10,7 +10,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph.io.files import INDEX, LAYOUT_HINT, SHORTEST_ROW, Dialect, Note
 from labelgraph.io.table_files import find_column, unnamed_column
-from labelgraph.tables.cells import Marks, as_text
+from labelgraph.tables.cell_values import Marks, as_text
 from labelgraph.tables.columns import OPTIONS, UNUSED, Reading
 from labelgraph.tables.encoding import NoFeaturesError
 from labelgraph.tables.inputs import GivenTable, kinds_named, with_fields

@@ -6,7 +6,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import Dialect, Note, reading
 from labelgraph.io.label_text import classes_in
 from labelgraph.io.table_files import find_column, read_frame
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 
 
 def read_descriptions(path: Path, dialect: Dialect, note: Note) -> dict[object, list[str]]:

@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
-from labelgraph._estimator import result_of
+from labelgraph._estimator import Estimator, result_of
 from labelgraph.automatic.regressor import GraphRegressor
 from labelgraph.automatic.small import SmallClassifier
 from labelgraph.graph.placement import check_rows_unchanged
 from labelgraph.graph.public import Graph
 from labelgraph.graph.transformer import NeighborsTransformer
+from labelgraph.inference.predictor import Predictor
 from labelgraph.io.datasets import Source
 from labelgraph.io.rounds import Rounds
 from labelgraph.io.settings import BUILDERS, classifiers
@@ -116,9 +117,11 @@ def kind_of_model(model: Any) -> str:
     return f"a fitted {name}"
 
 
-def _load_having(path: str | os.PathLike, *attributes: str) -> tuple[Any, Source | None, Rounds]:
+def _load_of_kind(
+    path: str | os.PathLike, *kinds: type[Estimator]
+) -> tuple[Any, Source | None, Rounds]:
     model, source, rounds = load_any(path)
-    if not any(hasattr(model, name) for name in attributes):
+    if not (isinstance(model, kinds) and model.__sklearn_is_fitted__()):
         raise InputError(
             f"{path} holds {kind_of_model(model)}. This command needs a fitted classifier or "
             "regressor, as `labelgraph fit --model` saves."
@@ -128,9 +131,9 @@ def _load_having(path: str | os.PathLike, *attributes: str) -> tuple[Any, Source
 
 def load_fitted(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
     """A model that predicts new rows."""
-    return _load_having(path, "transduction_", "agreement_")
+    return _load_of_kind(path, Predictor, SmallClassifier)
 
 
 def load_with_rows(path: str | os.PathLike) -> tuple[Any, Source | None, Rounds]:
     """A model that also holds the rows of its fit."""
-    return _load_having(path, "transduction_")
+    return _load_of_kind(path, Predictor)

@@ -12,7 +12,7 @@ from labelgraph._core.frames import some_of
 from labelgraph.io import sheets
 from labelgraph.io.datasets import Dataset
 from labelgraph.io.table_files import unnamed_column
-from labelgraph.tables.cells import as_text
+from labelgraph.tables.cell_values import as_text
 
 # Enough ids to show a pattern, such as lost leading zeros.
 _IDS_SHOWN = 5

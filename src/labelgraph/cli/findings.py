@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from labelgraph.advice.findings import LISTED, FitFindings, results_of
+from labelgraph.advice.findings import LISTED, FitFindings
 from labelgraph.advice.next_labels import suggest_labels
 from labelgraph.advice.remedies import ON_THE_COMMAND_LINE
 from labelgraph.advice.summary import Summary
 from labelgraph.inference.method_fit import MethodFit
-
-__all__ = ["Findings", "results_of"]
 
 
 @dataclass(eq=False)

@@ -5,15 +5,12 @@ sample with known neighbours. A task runs the search of `KNNGraph` on one cell's
 client merges the lists. The number of cells that a row joins is bounded, so the work grows as n.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
 
+from labelgraph._core.kmeans import k_means
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, using_threads
 from labelgraph._kernels.coarsening import sort_by_group
@@ -60,16 +57,11 @@ class _Centers:
 
 
 def _train(piece: tuple, n_cells: int) -> _Centers:
-    space = read_piece(*piece)
-    frame = Frame.of(space)
-    # Random starts, since k-means++ would spend its centres on outliers.
-    means = KMeans(n_cells, init="random", n_init=1, max_iter=_TRAINING_STEPS, random_state=_SEED)
-    # It warns if copies leave it fewer cells than it was asked for, which does no harm. On several
-    # threads its sums would depend on their number.
-    quietly = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    with quietly, ThreadpoolController().limit(limits=1):
-        points = means.fit(frame.narrow(space, space.ids())).cluster_centers_
-    return _Centers(frame, np.unique(points, axis=0).astype(float))
+    with using_threads(task_threads()):
+        space = read_piece(*piece)
+        frame, rng = Frame.of(space), np.random.default_rng(_SEED)
+        rows = frame.narrow(space, space.ids()).astype(float)
+        return _Centers(frame, k_means(rows, n_cells, _TRAINING_STEPS, rng))
 
 
 def _ratios(centers: _Centers, piece: tuple) -> np.ndarray:

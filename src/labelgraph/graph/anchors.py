@@ -1,6 +1,5 @@
 """A graph through anchors: each row is joined to its nearest k-means centres."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,11 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
+from labelgraph._core.kmeans import k_means
 from labelgraph._core.lazy import Lazy
-from labelgraph._core.threads import thread_pools
 from labelgraph._core.validation import Table, check_features
 from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.placement import Placed
@@ -23,6 +20,8 @@ from labelgraph.storage.records import stored
 
 # k-means runs on a sample: ten rows to an anchor, at the most anchors that are taken by default.
 _SAMPLE_ROWS = 10_000
+# On so few rows to an anchor, k-means has settled by then.
+_MOST_STEPS = 30
 
 
 @stored("anchors")
@@ -95,15 +94,7 @@ def _cluster(space: Space, n_anchors: int, seed: int) -> np.ndarray:
         ids = np.sort(np.random.default_rng(seed).choice(ids, size, replace=False))
     # Ordered by content, so that the anchors do not depend on the order of the rows.
     sample = space.read(ids[np.argsort(space.subset(ids).keys(), kind="stable")])
-    if not isinstance(sample, np.ndarray):
-        sample.indptr, sample.indices = sample.indptr.astype("i4"), sample.indices.astype("i4")
-    # In many dimensions k-means++ spends its anchors on outliers, and takes longer than the rest.
-    k_means = KMeans(n_anchors, init="random", n_init=1, max_iter=30, random_state=seed)
-    # One thread, since scikit-learn's sums depend on the count. Copies may leave anchors equal.
-    with thread_pools().limit(limits=1, user_api="openmp"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        centers = k_means.fit(sample).cluster_centers_
-    return centers[np.sort(np.unique(centers, axis=0, return_index=True)[1])]
+    return k_means(sample, n_anchors, _MOST_STEPS, np.random.default_rng(seed))
 
 
 def _memberships(found: np.ndarray, squared: np.ndarray, width: float, count: int) -> sp.csr_array:

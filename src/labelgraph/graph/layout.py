@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
+from labelgraph._core.products import leading_axes, product
 from labelgraph._core.validation import Table
 from labelgraph.linalg.walk import Walk
 
@@ -34,8 +34,7 @@ def on_leading_axes(rows: Table) -> np.ndarray:
     if isinstance(rows, np.ndarray):
         rows = rows - rows.mean(axis=0)
     if rows.shape[1] > _DIMENSIONS:
-        left, values, _ = randomized_svd(rows, _DIMENSIONS, n_iter=2, random_state=0)
-        rows = left * values
+        rows = product(rows, leading_axes(rows, _DIMENSIONS)[1])
     points = sp.csr_array(rows).toarray() if sp.issparse(rows) else np.asarray(rows)
     points = points - points.mean(axis=0)
     points /= np.abs(points).max() or 1

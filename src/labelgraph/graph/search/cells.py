@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
+from labelgraph._core.kmeans import k_means
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
@@ -106,13 +106,12 @@ class Partition:
         n_cells = max(1, points.n // cell_size)
         size = min(points.n, n_cells * _TRAINING_ROWS_PER_CELL)
         sample = frame.narrow(points, rng.choice(points.n, size, replace=False).astype(np.int32))
-        # Lloyd's steps on the search's own scan: rough cells do, and the routing stays nested.
-        centers = Centers.of(sample[:n_cells], rng)
-        for _ in range(_TRAINING_STEPS):
-            homes = centers.assign(sample.__getitem__, size, quantized)
-            pooling = sp.csr_array((np.ones(size, np.float32), (homes, np.arange(size))))
-            counts = pooling.sum(axis=1)
-            centers = Centers.of((pooling @ sample)[counts > 0] / counts[counts > 0, None], rng)
+
+        def nearest(rows: np.ndarray, centers: np.ndarray) -> np.ndarray:
+            """By the search's own scan, whose time grows more slowly than the centres."""
+            return Centers.of(centers, rng).assign(rows.__getitem__, size, quantized)
+
+        centers = Centers.of(k_means(sample, n_cells, _TRAINING_STEPS, rng, nearest), rng)
         ids = points.ids()
         homes = centers.assign(lambda part: frame.narrow(points, ids[part]), points.n, quantized)
         filled, homes = np.unique(homes, return_inverse=True)

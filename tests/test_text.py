@@ -7,15 +7,18 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import labelgraph as lg
 from labelgraph.cli.main import run
 from labelgraph.io.model_files import load_any
+from labelgraph.tables.terms import words_of
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 THINGS = {
@@ -70,6 +73,28 @@ def test_an_unseen_form_of_a_word_is_near_that_word(first, second, inflected):
     near, far = (encoder.transform([first, second]) @ encoder.transform([inflected]).T).toarray()
     assert near > 0.4
     assert far == 0
+
+
+def test_texts_of_any_letters_have_the_terms_of_each_text_read_alone():
+    # Marks that combine, ligatures, wide forms, emoji, and half of one.
+    letters = [*"abH_1 \t<=.\0éßİΣﬁＡ½¨\xa0’\u0331\u0302\u0338\u200d退款กิ한🙂🇫🇷\ud83d"]
+    rng = np.random.default_rng(0)
+    texts = ["".join(letters[at] for at in rng.choice(len(letters), 12)) for _ in range(2500)]
+    texts += ["x" * 40, "x" * 41]
+
+    def terms_of(text):
+        for word in words_of(normalize("NFKC", text).casefold()):
+            marked = f"<{word}>"[:24] if len(word) > 2 else ""
+            yield from [word, *("~" + marked[at : at + 3] for at in range(len(marked) - 2))]
+
+    peer = TfidfVectorizer(analyzer=terms_of, sublinear_tf=True, min_df=2, norm=None)
+    expected, terms = peer.fit_transform(texts).toarray(), peer.get_feature_names_out()
+    expected *= [0.55 if term[0] == "~" else 1 for term in terms]
+    expected /= np.maximum(np.linalg.norm(expected, axis=1, keepdims=True), 1e-9)
+    frame, encoder = pd.DataFrame({"t": texts}, dtype=object), lg.TableEncoder(text="t")
+    for found in (encoder.fit_transform(frame), encoder.transform(frame)):
+        assert encoder.get_feature_names_out().tolist() == [f"t: {term}" for term in terms]
+        assert abs(found - expected).max() < 1e-6
 
 
 def test_a_long_text_keeps_all_its_words_but_only_some_pieces():

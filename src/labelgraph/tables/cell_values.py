@@ -108,8 +108,9 @@ def spelling_key(text: str) -> str:
 
 def words_in(cells: pd.Series) -> pd.Series:
     """The text of the cells that are neither empty nor a word for a gap, such as NA."""
-    texts = pd.Series(as_text(cells), cells.index, dtype=object)
-    return texts[~texts.isin([t for t in texts.unique() if t.lower() in ("", *MISSING_WORDS)])]
+    texts, gaps = as_text(cells), {"", *MISSING_WORDS}
+    is_word = np.array([text.lower() not in gaps for text in texts], bool)
+    return pd.Series(texts, cells.index, dtype=object)[is_word]
 
 
 def as_numbers(cells: pd.Series, marks: Marks = PLAIN) -> np.ndarray:
@@ -158,7 +159,10 @@ def _parse_each(cells: pd.Series, marks: Marks) -> np.ndarray:
 
 def _parse(cell: object, marks: Marks) -> float:
     if isinstance(cell, str):
-        text = cell.strip().translate(_AS_ASCII).replace(marks.thousands or "\0", "")
+        # Most texts have a space inside, and are ruled out before the slow steps.
+        if " " in (text := cell.strip()) and " " not in (marks.thousands or ""):
+            return np.nan
+        text = text.translate(_AS_ASCII).replace(marks.thousands or "\0", "")
         # float() would read a code such as 2024_01 as a number.
         if "_" in text or (marks.decimal != "." and "." in text):
             return np.nan

@@ -300,15 +300,16 @@ def _guess(cells: pd.Series, reading: Reading) -> Column | Doubt:
     if is_number.all() or cells.dtype.kind in "iufb":
         return _without_strays(numbers, cells, reading)
     words = parse.words_in(cells[~is_number])
-    # Whole numbers beside many different words are names too, as of tickets.
-    are_codes = words.nunique() > FEW_VALUES and not np.any(numbers.values[is_number] % 1)
-    if len(words) < n_numbers and (reading.impute or not are_codes):
-        return _without_strays(numbers, cells, reading)
+    if len(words) < n_numbers:
+        # Whole numbers beside many different words are names too, as of tickets.
+        are_codes = words.nunique() > FEW_VALUES and not np.any(numbers.values[is_number] % 1)
+        if reading.impute or not are_codes:
+            return _without_strays(numbers, cells, reading)
     return _guess_among_words(cells, words, reading)
 
 
 def _guess_among_words(cells: pd.Series, words: pd.Series, reading: Reading) -> Column | Doubt:
-    if not len(distinct := np.sort(words.unique())):
+    if not len(distinct := sorted(words.unique())):
         return Column(UNUSED, left_out=LeftOut.NO_VALUES)
     if len(distinct) == 1 and len(words) == len(cells) > 1:
         return Column(UNUSED, left_out=LeftOut.ONE_VALUE)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.parameters import with_parameters
+from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table
 from labelgraph.storage.records import register
 from labelgraph.tables.columns import Reading
@@ -161,7 +162,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _learn(self, X: Any) -> Table:
         reading = Reading(text_model=self.text_model)
         kinds = kinds_named(self.get_params(), reading)
-        table, self._result = learn_encoding(GivenTable(GivenTable.of(X).cells, kinds, reading))
+        with using_threads(None):
+            table, self._result = learn_encoding(GivenTable(GivenTable.of(X).cells, kinds, reading))
         return table
 
     def transform(self, X: Any) -> Table:

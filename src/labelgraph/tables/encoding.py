@@ -37,6 +37,7 @@ from labelgraph.tables.inputs import GivenTable, as_frame, find_columns, is_nume
 from labelgraph.tables.missing import without_gaps
 from labelgraph.tables.parts import Category, Date, Number, Part, Vector
 from labelgraph.tables.sentence_model import embedded, model_name
+from labelgraph.tables.terms import Terms
 from labelgraph.tables.text import Sentences, Text
 
 # Gaps get a feature of their own if this share of a column is missing, in at most this many
@@ -225,7 +226,7 @@ class Encoding(Lazy):
             elif isinstance(part, Text):
                 # A text is a gap as far as its unknown terms outnumber the known ones.
                 values[at] = terms = part.terms(column)
-                is_gap = np.maximum(1 - 2 * terms.known_terms(), 0)
+                is_gap = np.maximum(1 - 2 * terms.known_terms(part.words), 0)
                 unknown_words[at] = terms.unknown_words(part.words)
             if is_gap.any():
                 gaps[at] = sp.csc_array(is_gap[:, None], dtype="f4")
@@ -235,7 +236,8 @@ class Encoding(Lazy):
     def features(self, values: dict[int, np.ndarray]) -> Table:
         parts = [(self.parts[at], values[at]) for at in self.order]
         if all(isinstance(part, Text) and part.axes is None for part, _ in parts):
-            return sp.csr_array(sp.hstack([part.encode(one) for part, one in parts], format="csr"))
+            texts = [part.encode(one) for part, one in parts]
+            return sp.csr_array(sp.hstack(texts, format="csr")) if texts[1:] else texts[0]
         is_single = self.is_weighed or all(one.dtype == np.float32 for _, one in parts)
         table = np.empty((len(parts[0][1]), len(self.sources)), "f4" if is_single else float)
         start = 0
@@ -314,7 +316,8 @@ def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table,
         if kind == TEXT and model and values.ndim == 2:
             return Sentences.of(model, values, variance)
         if kind == TEXT:
-            return Text.of(values, variance) or Unused(LeftOut.NO_WORDS.value)
+            found[at] = Terms.of(values)
+            return Text.of(found[at], variance) or Unused(LeftOut.NO_WORDS.value)
         return Number.of(kind, values, weighed, at in marked)
 
     parts = [part_of(at) for at in range(len(columns))]

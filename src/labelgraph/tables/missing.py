@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.samples import moments
 from labelgraph._core.sentinels import sampled_rows, sentinels_among_features
+from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table, as_csr
 
 # New rows may lack this share of the features, and of what tells any two classes apart.
@@ -15,11 +16,16 @@ _MOST_CLASSES, _ROWS_OF_A_CLASS = 100, 500
 # Means that differ by fewer standard errors than this tell nothing. Thousands of genes that differ
 # by chance would otherwise hide the loss of a few markers.
 _CHANCE = 3
+# A thread looks through so many values at a time.
+_VALUES_AT_ONCE = 2**19
 
 
 def has_gaps(table: Table) -> bool:
     values = table if isinstance(table, np.ndarray) else table.data
-    return values.dtype.kind == "f" and values.size > 0 and bool(np.isnan(values.min()))
+    if values.dtype.kind != "f" or values.size == 0:
+        return False
+    parts = chunks(len(values), 1 + _VALUES_AT_ONCE * len(values) // values.size)
+    return bool(np.isnan([*parallel_map(lambda part: values[part].min(), parts)]).any())
 
 
 def with_new_gaps(table: Table, fitted: Table | None) -> Table:

@@ -1,11 +1,12 @@
 """A column of text, as TF-IDF or as the embeddings of a sentence model."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
@@ -14,7 +15,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.parts import Vector
 from labelgraph.tables.sentence_model import SentenceModel
-from labelgraph.tables.terms import Terms, are_pieces, drop_light_pieces, words_of
+from labelgraph.tables.terms import PIECE, Terms, are_pieces, drop_light_pieces, words_of
 
 # The words of a model that was stored in format 2.
 _PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
@@ -48,43 +49,45 @@ class Text:
     kind: ClassVar[str] = columns.TEXT
 
     @classmethod
-    def of(cls, texts: np.ndarray, variance: float | None) -> "Text | None":
+    def of(cls, terms: Terms, variance: float | None) -> "Text | None":
         """With a total `variance`, the features are dense. None if the texts have no word."""
-        # Each text counts once, and in sorted order, so the order of the rows changes nothing.
-        terms = Terms(distinct := np.unique(texts), words_of)
-        uses = (np.bincount(one.indices, minlength=one.shape[1]) for one in terms.counts())
-        n_texts = np.asarray(sum(uses))
-        # The first is the empty word, which every text has.
-        n_texts[0] = 0
-        if not n_texts.any():
+        # Each text counts once.
+        terms, names = terms.take(~pd.Index(terms.texts, object).duplicated()), terms.names
+        if len(names) == 0:
             return None
+        order = pc.sort_indices(names).to_numpy()
+        uses = terms.in_blocks(lambda counts: np.bincount(counts.indices, minlength=len(names)))
+        n_texts, names = sum(uses)[order], names.take(order)
         # A term of a single text joins no two rows.
         least = 2 if n_texts.max() > 1 else 1
         kept = np.argsort(-n_texts, kind="stable")[: np.count_nonzero(n_texts >= least)]
-        is_piece = are_pieces(terms.names)[kept]
+        is_piece = np.asarray(pc.starts_with(names, PIECE))[kept]
         kept = kept[~is_piece | (np.cumsum(is_piece) <= _MOST_PIECES)]
         kept = np.sort(kept if variance is None else kept[:_MOST_PROJECTED_WORDS])
-        rarity = 1 + np.log((1 + len(distinct)) / (1 + n_texts[kept]))
-        part = cls(
-            [terms.names[at] for at in kept], rarity.astype(np.float32), n_texts=len(distinct)
-        )
-        taught = [terms.names[at] for at in kept[n_texts[kept] > least]]
+        rarity = 1 + np.log((1 + len(terms)) / (1 + n_texts[kept]))
+        words = np.asarray(names.take(kept))
+        part = cls(words.tolist(), rarity.astype(np.float32), n_texts=len(terms))
+        taught = words[n_texts[kept] > least].tolist()
         part.unknown_words = np.quantile(terms.unknown_words(taught), _QUANTILES)
         if variance is not None:
-            rows = part._weighted(counts[:, kept] for counts in terms.counts())
+            # Sorted, so that the order of the rows changes nothing.
+            rows = part._weighted(terms.take(np.argsort(terms.texts)))
             part.axes = randomized_svd(rows, min(_AXES, *rows.shape), random_state=0)[2].T.copy()
             spread = normalize(rows @ part.axes).var(axis=0).sum()
             part.scale = float(np.sqrt(variance / spread)) if spread > 1e-9 else 0.0
         return part
 
-    def _weighted(self, counts: Iterable[sp.csr_array]) -> sp.csr_array:
-        is_piece, blocks = are_pieces(self.words), []
+    def _weighted(self, terms: Terms) -> sp.csr_array:
+        is_piece = are_pieces(self.words)
         weights = self.rarity * np.where(is_piece, np.float32(_PIECE_WEIGHT), np.float32(1))
-        for rows in counts:
+
+        def weigh(rows: sp.csr_array) -> sp.csr_array:
+            rows.sort_indices()
             rows.data = (1 + np.log(rows.data)) * weights[rows.indices]
             drop_light_pieces(rows, is_piece)
-            blocks.append(normalize(rows))
-        return sp.csr_array(sp.vstack(blocks, format="csr"))
+            return normalize(rows, copy=False)
+
+        return sp.csr_array(sp.vstack([*terms.only(self.words).in_blocks(weigh)], format="csr"))
 
     def without_rare(self, least: int, features: Any) -> tuple["Text", Any]:
         """Without the words of fewer than `least` texts, and the fitted `features` to match."""
@@ -102,12 +105,10 @@ class Text:
         return [f"[{at}]" for at in range(self.axes.shape[1])]
 
     def terms(self, texts: np.ndarray) -> Terms:
-        return Terms(texts, words_of if self.knows_scripts else _PLAIN_WORD.findall, self.words)
+        return Terms.of(texts, words_of if self.knows_scripts else _PLAIN_WORD.findall)
 
     def encode(self, values: np.ndarray | Terms) -> Any:
-        rows = self._weighted(
-            (values if isinstance(values, Terms) else self.terms(values)).counts()
-        )
+        rows = self._weighted(values if isinstance(values, Terms) else self.terms(values))
         return rows if self.axes is None else self.scale * normalize(rows @ self.axes)
 
     def describe(self) -> str:

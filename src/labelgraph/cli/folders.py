@@ -26,7 +26,7 @@ from labelgraph.cli.options import new_row_settings, note
 from labelgraph.cluster.clients import connected
 from labelgraph.cluster.labelling import MAX_ROWS
 from labelgraph.cluster.output_folder import Results
-from labelgraph.cluster.parquet import Columns, survey
+from labelgraph.cluster.parquet import UsedColumns, survey
 from labelgraph.cluster.prediction import Request, label_parts
 from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
 from labelgraph.io.datasets import Dataset, Source
@@ -172,7 +172,7 @@ class FolderTable:
         needed = {".".join(path[: end + 1]) for path in paths for end in range(len(path))}
         return roles, [name for name in self._header if name.casefold() in needed]
 
-    def _columns(self, roles: Roles, features: Sequence[str]) -> tuple[Columns, list[str]]:
+    def _columns(self, roles: Roles, features: Sequence[str]) -> tuple[UsedColumns, list[str]]:
         """What to read, and the columns of labels in it."""
         targets = [heading(self._header, name) for name in roles.other_labels]
         labels = [name for name in (roles.label, *targets) if name]

@@ -14,9 +14,9 @@ from labelgraph._core.kmeans import k_means
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, using_threads
 from labelgraph._kernels.coarsening import sort_by_group
+from labelgraph.cluster.block_pairs import exact_neighbors, merge, nothing_found
 from labelgraph.cluster.blocks import Blocks, read_piece
 from labelgraph.cluster.clients import task_threads
-from labelgraph.cluster.exact import exact_neighbors, merge, nothing_found
 from labelgraph.graph.search.auto import search_rows
 from labelgraph.graph.search.recall import FEWEST_ROWS, is_near, sample_rows
 from labelgraph.graph.search.scanner import Found, Frame

@@ -15,7 +15,7 @@ from labelgraph._core.progress import reporting, say
 from labelgraph._estimator import INCIDENTAL, check_parameters
 from labelgraph.cluster.clients import connected, current_client
 from labelgraph.cluster.output_folder import Results, kept_fit
-from labelgraph.cluster.parquet import Columns, Folder, survey
+from labelgraph.cluster.parquet import ParquetTable, UsedColumns, survey
 from labelgraph.cluster.prediction import Request, label_parts
 from labelgraph.cluster.sample import Draw, Sample, draw_sample, row_counters
 from labelgraph.graph.public import Graph
@@ -165,7 +165,7 @@ def label(
     check_number("accept", accept, "(0, 1)")
     ids, ignored, is_frame = _as_list(id), _as_list(ignore), not isinstance(source, Path)
 
-    def surveyed(path: Path) -> tuple[Folder, Columns]:
+    def surveyed(path: Path) -> tuple[ParquetTable, UsedColumns]:
         folder = survey(path, max_rows)
         index = [name for name in folder.index if name not in (label, *ignored, *ids)]
         return folder, folder.columns([*index, *ids], [label], ignored)

@@ -61,7 +61,7 @@ def _opened(path: Path) -> pq.ParquetFile:
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """Some row groups of a file. Their first row is `first` in the file, and `start` in the table.
 
     `keys` has the columns that the file does not store: those that its folders give, as in
@@ -115,7 +115,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Columns:
+class UsedColumns:
     """The columns that a job reads, those that hold categories, and those that name the rows."""
 
     schema: pa.Schema
@@ -134,10 +134,10 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Folder:
+class ParquetTable:
     """What the footers say: the parts, the files that have each schema, and pandas' index."""
 
-    parts: list[Part]
+    parts: list[FilePart]
     files: dict[pa.Schema, list[str]]
     categorical: frozenset[str]
     index: list[str]
@@ -169,7 +169,7 @@ class Folder:
 
     def columns(
         self, ids: Sequence[str], labels: Sequence[str] = (), ignore: Collection[str] = ()
-    ) -> Columns:
+    ) -> UsedColumns:
         """All but the ignored columns. A file may lack those of labels, but no others."""
         if lacking := [name for name in (*labels, *ids, *ignore) if name not in self.names]:
             raise InputError(
@@ -183,7 +183,7 @@ class Folder:
         used = [name for name in self.names if name not in ignore or name in (*labels, *ids)]
         _refuse_other_columns(self.files, {*used} - {*labels})
         types = [_common_type(name, self.files, self.parts) for name in used]
-        return Columns(pa.schema(zip(used, types, strict=True)), self.categorical, [*ids])
+        return UsedColumns(pa.schema(zip(used, types, strict=True)), self.categorical, [*ids])
 
 
 def _nullable(kind: pa.DataType) -> object:
@@ -235,9 +235,9 @@ def _is_parquet(path: Path) -> bool:
         return kind_of(path) in PARQUET or file.read(4) == b"PAR1"
 
 
-def survey(source: Path, most_rows: int, name_of: Callable[[str], str] = str) -> Folder:
+def survey(source: Path, most_rows: int, name_of: Callable[[str], str] = str) -> ParquetTable:
     """Read the footers alone. A batch will have up to `most_rows` rows."""
-    parts: list[Part] = []
+    parts: list[FilePart] = []
     files: dict[pa.Schema, list[str]] = {}
     categorical: set[str] = set()
     index: list[str] = []
@@ -266,10 +266,10 @@ def survey(source: Path, most_rows: int, name_of: Callable[[str], str] = str) ->
         for groups, n_rows, batch_rows, first in _runs_of(footer, min(most_rows, _PART_ROWS)):
             start = parts[-1].start + parts[-1].n_rows if parts else 0
             place = path.absolute(), name, stamp, {name_of(k): keys[k] for k in keys}, name_of
-            parts.append(Part(*place, groups, n_rows, batch_rows, first, start))
+            parts.append(FilePart(*place, groups, n_rows, batch_rows, first, start))
     if not parts:
         raise InputError(f"{source} holds no Parquet file that has rows. Check the path.")
-    return Folder(parts, files, frozenset(map(name_of, categorical)), [*map(name_of, index)])
+    return ParquetTable(parts, files, frozenset(map(name_of, categorical)), [*map(name_of, index)])
 
 
 def _keys_in(name: str) -> dict[str, str | None]:
@@ -333,7 +333,9 @@ def _refuse_other_columns(files: dict[pa.Schema, list[str]], needed: set[str]) -
             )
 
 
-def _common_type(name: str, files: dict[pa.Schema, list[str]], parts: list[Part]) -> pa.DataType:
+def _common_type(
+    name: str, files: dict[pa.Schema, list[str]], parts: list[FilePart]
+) -> pa.DataType:
     """The type that holds a column's values in every file. One that differs from most is named."""
     common = pa.null()
     for schema in sorted(files, key=lambda schema: -len(files[schema])):

@@ -22,7 +22,7 @@ from labelgraph._core.frames import counted
 from labelgraph._core.progress import say
 from labelgraph.cluster.clients import each_result, task_threads
 from labelgraph.cluster.output_folder import Results, marked, new_draft
-from labelgraph.cluster.parquet import Columns, Folder, Part, naming
+from labelgraph.cluster.parquet import FilePart, ParquetTable, UsedColumns, naming
 from labelgraph.inference.fit import fit_of
 from labelgraph.io.fitted_rows import labels_of
 from labelgraph.io.results import table_of
@@ -38,7 +38,7 @@ class Request:
     """Which results to give, from the model in this file and with these `settings` of it."""
 
     model: Path
-    columns: Columns
+    columns: UsedColumns
     features: list[str]
     accept: float
     probabilities: bool
@@ -94,7 +94,7 @@ class _Labeller:
         frame.index = pd.Index(places)
         return self._results(self._request.prepare(frame))
 
-    def label(self, rows: pa.Table, places: np.ndarray, part: Part) -> pa.Table:
+    def label(self, rows: pa.Table, places: np.ndarray, part: FilePart) -> pa.Table:
         """The results of a batch, whose rows have these `places` in their file."""
         if not self._request.is_of_a_fit:
             return pa.Table.from_pandas(self._of_new(rows, places))
@@ -117,7 +117,7 @@ def _forget_model() -> None:
 
 
 def _label_part(
-    request: Request, run: str, load: Callable[[], _Labeller], output: Path, part: Part
+    request: Request, run: str, load: Callable[[], _Labeller], output: Path, part: FilePart
 ) -> tuple[Path, dict[tuple, str]]:
     """A draft of a part's file, and the first warning of each kind, which a worker would hide."""
     with _loading:
@@ -142,7 +142,12 @@ def _label_part(
 
 
 def label_parts(
-    client: Any, folder: Folder, request: Request, results: Results, guards: list[Path], about: Any
+    client: Any,
+    folder: ParquetTable,
+    request: Request,
+    results: Results,
+    guards: list[Path],
+    about: Any,
 ) -> None:
     """Write the parts that an earlier run has not. `about` is all else that they depend on."""
     digest, n_parts = digest_of(request.model), len(folder.parts)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from labelgraph._core.exceptions import InputError, InputWarning, warn
 from labelgraph._core.frames import some_of
 from labelgraph.cluster.clients import each_result
-from labelgraph.cluster.parquet import Columns, Folder, Part, naming
+from labelgraph.cluster.parquet import FilePart, ParquetTable, UsedColumns, naming
 from labelgraph.io.row_lookup import NamedRows
 from labelgraph.labels.classes import refuse_ids
 from labelgraph.labels.spellings import LabelValues, markers_in, seeks_blanks
@@ -44,8 +44,8 @@ class Sample:
     In `frame`, every blank label is a null.
     """
 
-    folder: Folder
-    columns: Columns
+    folder: ParquetTable
+    columns: UsedColumns
     numbers: np.ndarray
     place: pd.DataFrame
     ids: pd.DataFrame
@@ -56,7 +56,7 @@ class Sample:
         return len(self.numbers) == self.folder.n_rows
 
 
-def _count_values(schema: pa.Schema, part: Part) -> dict[Any, int]:
+def _count_values(schema: pa.Schema, part: FilePart) -> dict[Any, int]:
     with naming(part.path):
         cells = pa.concat_tables(rows for _, rows in part.batches(schema))[0]
     counts = pc.value_counts(cells.filter(pc.invert(pc.is_null(cells, nan_is_null=True))))
@@ -75,7 +75,7 @@ def _too_many_labels(max_rows: int, tally: Counter, n_rows: int) -> InputError:
 
 
 def _read_labels(
-    client: Any, folder: Folder, columns: Columns, name: str, wanted: Draw
+    client: Any, folder: ParquetTable, columns: UsedColumns, name: str, wanted: Draw
 ) -> tuple[list, int]:
     """The values that the whole column shows to be blanks, and the count of its labels."""
     schema, n_rows, max_rows = (
@@ -112,7 +112,7 @@ def _read_labels(
 
 
 def _draw(
-    columns: Columns, blanks: dict[str, list], share: float, wanted: Draw, part: Part
+    columns: UsedColumns, blanks: dict[str, list], share: float, wanted: Draw, part: FilePart
 ) -> tuple[np.ndarray, pa.Table, pa.Table]:
     """Some of a part's rows: their positions in the table, their file and row, and their cells."""
     count = int(share * (part.start + part.n_rows)) - int(share * part.start)
@@ -139,7 +139,7 @@ def _draw(
     return part.numbers(places), part.place_of(places), pa.concat_tables(drawn)
 
 
-def draw_sample(client: Any, folder: Folder, columns: Columns, wanted: Draw) -> Sample:
+def draw_sample(client: Any, folder: ParquetTable, columns: UsedColumns, wanted: Draw) -> Sample:
     """About `max_rows` rows. No task holds more than a batch beside those that it draws."""
     found = {name: _read_labels(client, folder, columns, name, wanted) for name in wanted.labels}
     blanks = {name: values for name, (values, _) in found.items()}

@@ -7,10 +7,10 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from labelgraph._core.parameters import check_choice, check_count
+from labelgraph.cluster.block_pairs import exact_neighbors
 from labelgraph.cluster.blocks import Blocks
 from labelgraph.cluster.cells import approximate_neighbors
 from labelgraph.cluster.clients import connected
-from labelgraph.cluster.exact import exact_neighbors
 from labelgraph.graph.edges import distance_matrix
 from labelgraph.graph.search.auto import warn_if_low
 from labelgraph.graph.search.copies import Copies, crowded_rows

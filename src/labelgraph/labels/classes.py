@@ -93,23 +93,32 @@ class Labels(Lazy):
         return self.holdout.dealt(count, rng)
 
 
+def as_array_or_pandas(y: Any) -> Any:
+    """Labels or targets in any container. What a masked array hides is None."""
+    if sp.issparse(y):
+        limits.refuse_above(limits.MAX_SCORES, math.prod(y.shape), "values in y")
+    y = y.toarray() if sp.issparse(y) else as_pandas(y)
+    if isinstance(y, pd.DataFrame | pd.Series):
+        return y
+    if isinstance(y, np.ma.MaskedArray):
+        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
+    # As objects, so that numpy does not turn a NaN among strings into "nan".
+    return np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+
+
 def _column(y: Any) -> Any:
     if y is None:
         raise InputError(
             "fit requires y to be passed, but the target y is None. Give a label for each row, "
             "with None where it is unknown."
         )
-    if sp.issparse(y):
-        limits.refuse_above(limits.MAX_SCORES, math.prod(y.shape), "values in y")
-    y = y.toarray() if sp.issparse(y) else as_pandas(y)
+    if isinstance(y, pd.Index | pd.api.extensions.ExtensionArray):
+        return y
+    if isinstance(y := as_array_or_pandas(y), pd.Series):
+        return y
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         return y.iloc[:, 0]
-    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
-        return y
-    if isinstance(y, np.ma.MaskedArray):
-        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
-    # As objects, so that numpy does not turn a NaN among strings into "nan".
-    values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    values = np.asarray(y)
     if values.ndim == 2 and values.shape[1] > 1:
         return _of_one_hot(pd.DataFrame(values, columns=getattr(y, "columns", None)))
     if values.ndim == 0 or values.size != len(values):

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from labelgraph._core import limits
 from labelgraph._core.exceptions import InputError, UnclearBlankError
-from labelgraph._core.frames import as_name, as_pandas, column_names
+from labelgraph._core.frames import as_name, column_names
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.sentinels import find_sentinels
 from labelgraph._core.validation import check_values
-from labelgraph.labels.classes import Labels
+from labelgraph.labels.classes import Labels, as_array_or_pandas
 from labelgraph.labels.spellings import AUTO, markers_in, seeks_blanks
 
 # Shares that were written with three decimals miss 1 by less than this.
@@ -146,11 +145,7 @@ def numeric_columns(y: Any) -> tuple[np.ndarray, list | None, bool]:
             "fit requires y to be passed, but the target y is None. Give a value for each row, "
             "with NaN where it is unknown."
         )
-    y = y.toarray() if sp.issparse(y) else as_pandas(y)
-    if isinstance(y, np.ma.MaskedArray):
-        y = np.where(np.ma.getmaskarray(y), np.array(None), y.data)
-    if not isinstance(y, pd.DataFrame | pd.Series):
-        y = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = as_array_or_pandas(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise InputError(f"y must be one column of numbers, or several; got shape {y.shape}.")
     names, frame = column_names(y), pd.DataFrame(y)

@@ -1,6 +1,7 @@
 """What the four learners share: a sample to learn on, a start, and the learned metric."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,13 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.frames import in_order_of_names
-from labelgraph._core.parameters import check_choice, check_count, check_number, positive_vector
+from labelgraph._core.parameters import (
+    check_choice,
+    check_count,
+    check_number,
+    positive_vector,
+    with_parameters,
+)
 from labelgraph._core.progress import say
 from labelgraph._core.validation import Table
 from labelgraph._estimator import Job, fitted, result_of
@@ -126,15 +133,26 @@ def feature_importances(space: Space) -> np.ndarray:
     return shares / shares.sum() if shares.any() else np.full(len(shares), 1 / len(shares))
 
 
+@with_parameters
 class GradientLearner(Learner):
     """A learner that follows the gradient of `_objective`."""
 
-    bandwidth: Any
-    penalty: float
-    penalty_on: str
-    reduction: str
-    n_rounds: int
-    max_iter: int
+    _: KW_ONLY
+    n_neighbors: int | None = 10
+    kernel: str = "local"
+    metric: str = "euclidean"
+    search: str = "auto"
+    bandwidth: Any = None
+    penalty: float = 0.05
+    penalty_on: str = "log"
+    reduction: str = "mean"
+    n_rounds: int = 4
+    max_iter: int = 6
+    max_unlabeled: int | None = 3000
+    unlabeled: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int | None = None
 
     n_iter_ = fitted("learned.n_iter")
 

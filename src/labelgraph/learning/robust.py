@@ -2,7 +2,6 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any
 
 from labelgraph._core.parameters import check_choice, check_number, with_parameters
 from labelgraph.graph.space import Space
@@ -25,8 +24,8 @@ class RobustHL(GradientLearner):
     gamma : float, default=0.9
         The weight γ of the leave-one-out loss. Stability has the rest.
     {learning_epsilon}
-    {loss}
     {gradient_learner}
+    {loss}
 
     Attributes
     ----------
@@ -48,21 +47,6 @@ class RobustHL(GradientLearner):
     epsilon: float = 1e-3
     _: KW_ONLY
     loss: str = "squared"
-    n_neighbors: int | None = 10
-    kernel: str = "local"
-    metric: str = "euclidean"
-    search: str = "auto"
-    bandwidth: Any = None
-    penalty: float = 0.05
-    penalty_on: str = "log"
-    reduction: str = "mean"
-    n_rounds: int = 4
-    max_iter: int = 6
-    max_unlabeled: int | None = 3000
-    unlabeled: Any = "auto"
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -82,8 +66,8 @@ class LOOHL(GradientLearner):
     Parameters
     ----------
     {learning_epsilon}
-    {loss}
     {gradient_learner}
+    {loss}
 
     Attributes
     ----------
@@ -105,21 +89,6 @@ class LOOHL(GradientLearner):
     epsilon: float = 1e-3
     _: KW_ONLY
     loss: str = "squared"
-    n_neighbors: int | None = 10
-    kernel: str = "local"
-    metric: str = "euclidean"
-    search: str = "auto"
-    bandwidth: Any = None
-    penalty: float = 0.05
-    penalty_on: str = "log"
-    reduction: str = "mean"
-    n_rounds: int = 4
-    max_iter: int = 6
-    max_unlabeled: int | None = 3000
-    unlabeled: Any = "auto"
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int | None = None
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -157,22 +126,6 @@ class MinEnt(GradientLearner):
     """
 
     epsilon: float = 1e-3
-    _: KW_ONLY
-    n_neighbors: int | None = 10
-    kernel: str = "local"
-    metric: str = "euclidean"
-    search: str = "auto"
-    bandwidth: Any = None
-    penalty: float = 0.05
-    penalty_on: str = "log"
-    reduction: str = "mean"
-    n_rounds: int = 4
-    max_iter: int = 6
-    max_unlabeled: int | None = 3000
-    unlabeled: Any = "auto"
-    n_jobs: int | None = None
-    random_state: Any = None
-    verbose: int | None = None
 
     def _objective(self, n_labeled: int, n_unlabeled: int) -> Objective:
         return Entropy(1 / n_unlabeled, self.epsilon)

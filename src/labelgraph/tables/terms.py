@@ -136,8 +136,8 @@ class Terms:
     def only(self, known: list[str]) -> "Terms":
         """With a column for each of the `known` terms, and no others."""
         found = np.flatnonzero((places := _places(self.names, known)) >= 0)
-        shape = len(self.names), len(known)
-        picks = sp.csr_array((np.ones(len(found), "f4"), np.int32([found, places[found]])), shape)
+        pairs, shape = np.array([found, places[found]], "i4"), (len(self.names), len(known))
+        picks = sp.csr_array((np.ones(len(found), "f4"), pairs), shape)
         return replace(self, spelling=self.spelling @ picks, names=pa.array(known, self.names.type))
 
     def known_terms(self, known: list[str]) -> np.ndarray:

@@ -57,7 +57,7 @@ class Text:
             return None
         order = pc.sort_indices(names).to_numpy()
         uses = terms.in_blocks(lambda counts: np.bincount(counts.indices, minlength=len(names)))
-        n_texts, names = sum(uses)[order], names.take(order)
+        n_texts, names = np.asarray(sum(uses))[order], names.take(order)
         # A term of a single text joins no two rows.
         least = 2 if n_texts.max() > 1 else 1
         kept = np.argsort(-n_texts, kind="stable")[: np.count_nonzero(n_texts >= least)]

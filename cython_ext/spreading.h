@@ -58,3 +58,34 @@ CLONED void lower_rows(float* x, int64_t width, float floor, int64_t n) {
         for (int64_t k = 0; k < width; k++) row[k] = row[k] - top < floor ? floor : row[k] - top;
     }
 }
+
+// exp(x) of a register's worth, with x first brought between `floor` and 0. The floor must be above
+// -87, where the result would be subnormal. It is right to about two units in the last place.
+template <int B> static INLINE void exp_register(float* x, float floor) {
+    typedef typename Simd<float, B>::vector Floats;
+    typedef typename Simd<uint32_t, B>::vector Bits;
+    const Floats zero = {};
+    Floats value = *(Floats*)x;
+    value = value > floor ? value : zero + floor;
+    value = value < 0 ? value : zero;
+    // exp(x) = 2^twos exp(rest). Adding 1.5 × 2^23 rounds twos, and leaves it in the lowest bits.
+    const Floats shifted = value * 1.44269504f + 12582912.f, twos = shifted - 12582912.f;
+    // log 2 is taken in two pieces, so that the rest is exact.
+    const Floats rest = value - twos * 0.693359375f + twos * 2.12194440e-4f;
+    const float taylor[] = {1 / 720.f, 1 / 120.f, 1 / 24.f, 1 / 6.f, 0.5f, 1, 1};
+    Floats series = zero + 1 / 5040.f;
+    UNROLLED for (int k = 0; k < 7; k++) series = series * rest + taylor[k];
+    *(Floats*)x = (Floats)((Bits)series + ((Bits)shifted << 23));
+}
+
+static void exp_values(float* x, int64_t count, float floor) {
+    dispatch([&](auto bytes) INLINED {
+        constexpr int B = decltype(bytes)::value, lanes = B / sizeof(float);
+        const int64_t whole = count - count % lanes;
+        for (int64_t k = 0; k < whole; k += lanes) exp_register<B>(x + k, floor);
+        float last[lanes] = {0};
+        std::copy(x + whole, x + count, last);
+        exp_register<B>(last, floor);
+        std::copy(last, last + (count - whole), x + whole);
+    });
+}

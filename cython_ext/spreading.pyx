@@ -16,6 +16,7 @@ cdef extern from "spreading.h" nogil:
 
     void step_rows(Steps, const float*, int64_t, float, float*, int64_t, int64_t)
     void lower_rows(float*, int64_t, float, int64_t)
+    void exp_values(float*, int64_t, float)
 
 # Rows in one thread's share of a pass: enough to outweigh the cost of handing them out.
 cdef enum:
@@ -45,3 +46,10 @@ def lower(float[:, ::1] scores not None, float floor):
     """Take each row's largest score from its others, in place. None ends below `floor`."""
     with nogil:
         lower_rows(&scores[0, 0], scores.shape[1], floor, scores.shape[0])
+
+
+def exponentiate(float[:, ::1] values not None, float floor):
+    """exp(clip(values, floor, 0)), in place."""
+    require(floor > -87, "a floor whose exp is subnormal")
+    with nogil:
+        exp_values(&values[0, 0], values.shape[0] * values.shape[1], floor)

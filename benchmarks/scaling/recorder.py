@@ -26,7 +26,7 @@ from labelgraph._core import threads
 
 _PACKAGE = f"{Path(labelgraph.__file__).parent}{os.sep}"
 # Time in these is put down to their callers.
-_PLUMBING = {"parallel_map", "run_parts", "in_chunks", "track"}
+_PLUMBING = {"parallel_map", "each_block", "by_blocks", "run_parts", "in_chunks", "track"}
 _REPORT = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_double), ctypes.c_long, ctypes.c_int)
 
 

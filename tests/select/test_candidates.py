@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import subspace_angles
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
-from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.tree import DecisionTreeRegressor
@@ -22,14 +20,14 @@ from labelgraph._kernels import adjacency
 from labelgraph.graph.row_graph import MatrixGraph
 from labelgraph.linalg.groups import grouped
 from labelgraph.select import blend
-from labelgraph.select.axes import leading_axes
+from labelgraph.select.axes import on_axes
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.linear import logistic_regression
 from labelgraph.select.candidates.spreading import harmonic, nearby_labels
 from labelgraph.select.catalog import FAMILIES, Case
-from labelgraph.select.kernels import LONG, POISSON, SMOOTH, GraphKernel, Reach
-from labelgraph.select.metrics import model_metric
-from labelgraph.select.models import Forest
+from labelgraph.select.kernels import LONG, SMOOTH, GraphKernel, Reach
+from labelgraph.select.metrics import counts_metric, model_metric, plain_metric
+from labelgraph.select.models import Forest, exponentiated
 from labelgraph.select.points import OwnPoints
 from labelgraph.select.problem import Problem
 from labelgraph.select.ridge import ridges
@@ -113,36 +111,20 @@ def test_the_kernel_of_many_labels_keeps_the_components_that_are_one_group(n_gro
 
 
 @GROUPINGS
-def test_poisson_holds_out_as_refits_do(n_groups):
-    X, _, truth = blobs(150)
-    problem, W = problem_of(truth, 30, n_groups), weights(X)
-    candidate = by_method(graph_view(W), problem, "Poisson")["Poisson"]
-    kernel = graph_kernel(W.toarray(), np.arange(150), problem.rows, *POISSON)
-
-    def literal(without):
-        kept = np.delete(problem.values, without, axis=0)
-        return np.delete(kernel, without, axis=1) @ (kept - kept.mean(axis=0))
-
-    assert_allclose(scores_of(candidate, problem, 150)[0], literal([]), atol=1e-5)
-    for block in some_blocks(problem):
-        assert_allclose(candidate.held_out[block], literal(block)[problem.rows[block]], atol=1e-5)
-
-
-@GROUPINGS
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_kernels_on_points_hold_out_as_refits_do(n_groups, container):
     X, _, truth = blobs(120, n_features=6)
     X = X if container is np.asarray else np.pad(X, ((0, 0), (0, 900)))
     view = Views(container(X), None, None, None, "low", 0).fixed[0]
     problem = problem_of(truth, 40, n_groups)
-    found = by_method(view, problem, "ridge", "narrow Gaussian")
+    found = by_method(view, problem, "ridge", "Gaussian")
     rows = X - X.mean(axis=0) if container is np.asarray else X / np.linalg.norm(X, axis=1)[:, None]
     known = rows[problem.rows]
     linear = rows @ known.T / np.mean(np.sum(known**2, axis=1))
     check_against_refits(found["ridge, noise 0.01"], linear, problem, 0.01)
-    narrow = rbf_kernel(rows, known, 1 / known.var(axis=0).sum())
-    check_against_refits(found["narrow kernel ridge, noise 0.3"], narrow, problem, 0.3)
-    scores, ensemble = scores_of(found["narrow kernel ridge, noise 0.3"], problem, 120)
+    gaussian = rbf_kernel(rows, known, 0.25 / known.var(axis=0).sum())
+    check_against_refits(found["wide kernel ridge, noise 0.03"], gaussian, problem, 0.03)
+    scores, ensemble = scores_of(found["wide kernel ridge, noise 0.03"], problem, 120)
     assert_allclose(ensemble.on_new_rows(container(X), {}), scores, atol=1e-4)
 
 
@@ -151,15 +133,13 @@ def test_a_gaussian_kernel_of_many_labels_is_that_of_its_centres(n_groups):
     X, _, truth = blobs(1400, n_features=12)
     problem = problem_of(truth, 1300, n_groups)
     view = Views(X, None, None, None, "low", 0).fixed[0]
-    candidate = by_method(view, problem, "ridge", "narrow Gaussian")[
-        "narrow kernel ridge, noise 0.3"
-    ]
+    candidate = by_method(view, problem, "ridge", "Gaussian")["wide kernel ridge, noise 0.03"]
     centers = problem.rows[problem.sample(1200)]
-    between = rbf_kernel(X, X[centers], 1 / X[problem.rows].var(axis=0).sum())
+    between = rbf_kernel(X, X[centers], 0.25 / X[problem.rows].var(axis=0).sum())
     kernel = between @ np.linalg.solve(
-        between[centers] + 1e-6 * np.eye(1200), between[problem.rows].T
+        between[centers] + 1e-9 * np.eye(1200), between[problem.rows].T
     )
-    check_against_refits(candidate, kernel, problem, 0.3)
+    check_against_refits(candidate, kernel, problem, 0.03)
 
 
 @GROUPINGS
@@ -265,13 +245,21 @@ def test_triangles_are_networkxs_and_a_hubs_are_estimated():
     assert found[60] == pytest.approx(expected[60], rel=0.25)
 
 
-@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
-def test_leading_axes_are_the_principal_ones(container):
-    rng = np.random.default_rng(0)
-    X = 3 + rng.normal(size=(200, 5)) @ rng.normal(size=(5, 80)) + rng.normal(size=(200, 80)) / 3
-    center, axes = leading_axes(container(X), 5)
-    assert_allclose(center, X.mean(axis=0))
-    assert subspace_angles(axes, PCA(5).fit(X).components_.T).max() < 1e-4
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (50, 33)])
+def test_the_kernel_for_exp_is_right_to_float32(shape):
+    values = np.linspace(-50, 1, np.prod(shape), dtype="f4").reshape(shape)
+    expected = np.exp(np.clip(values.astype(float), -40, 0))
+    assert_allclose(exponentiated(values), expected, rtol=2e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+@pytest.mark.parametrize("view", ["raw", "cosine", "counts"])
+@pytest.mark.parametrize("n_axes", [None, 5])
+def test_points_in_float32_are_those_in_float64_even_beside_a_wild_row(unit, view, n_axes):
+    X = np.random.default_rng(0).poisson(3, (2100, 40)) * (1 if view == "counts" else unit)
+    metric = counts_metric(X) if view == "counts" else on_axes(plain_metric(view, X), X, n_axes)
+    points = OwnPoints(np.vstack([X, 1e60 * X[0]]), metric)
+    assert_allclose(points.narrow(slice(None)), points.at(slice(None)), atol=1e-5, rtol=1e-5)
 
 
 def test_a_temperature_minimises_the_log_loss_with_and_without_a_fold():

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.extmath import row_norms
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
+from labelgraph._kernels import distances
 from labelgraph.graph.space import Space
 from labelgraph.storage.records import stored
 
@@ -32,6 +34,21 @@ class Metric:
             return space
         return Space.of(projected(space, self.center, self.axes))
 
+    def narrowing(self) -> Callable[[np.ndarray], np.ndarray]:
+        """What gives dense rows under this metric, centred, with the arithmetic in float32."""
+        assert self.center is not None
+        # The rows take the axes' units, so that float32 holds both whatever the table's are.
+        unit = 1 if self.axes is None else np.abs(self.axes).max() or 1
+        axes = None if self.axes is None else np.ascontiguousarray(self.axes / unit, "f4")
+        center, gain = self.center / self.scale, self.scale * unit
+
+        def narrowed(table: np.ndarray) -> np.ndarray:
+            space = Space.of(table, self.kind)
+            rows = distances.narrow(space.rows, space.ids(), center, gain)
+            return rows if axes is None else rows @ axes
+
+        return narrowed
+
 
 @stored("count_metric")
 @dataclass(eq=False)
@@ -50,6 +67,22 @@ class CountMetric(Metric):
         axes = self.scale[:, None] * self.axes
         return Space.of(projected(Space.of(table), self.center, axes, prepare=prepare), self.kind)
 
+    def narrowing(self) -> Callable[[np.ndarray], np.ndarray]:
+        assert self.center is not None
+        assert self.axes is not None
+        axes = self.scale[:, None] * self.axes
+        axes, shift = axes.astype("f4"), (self.center @ axes).astype("f4")
+        return lambda table: to_length_one(
+            log_counts(table.astype("f4"), self.total) @ axes - shift
+        )
+
+
+def to_length_one(rows: np.ndarray) -> np.ndarray:
+    """In place. A row of zeros stays as it is."""
+    lengths = row_norms(rows)
+    rows /= np.where(lengths > 0, lengths, 1)[:, None]
+    return rows
+
 
 def looks_centered(values: np.ndarray) -> bool:
     """Whether some counts are negative, other than sentinels."""
@@ -57,7 +90,7 @@ def looks_centered(values: np.ndarray) -> bool:
 
 
 def log_counts(counts: Table, total: float) -> Table:
-    """log(1 + count) of rows that are scaled to `total`. It overwrites a float64 copy of them."""
+    """log(1 + count) of rows that are scaled to `total`. It overwrites a floating-point copy."""
     values = counts if isinstance(counts, np.ndarray) else counts.data
     if looks_centered(values):
         raise InputError(
@@ -71,7 +104,9 @@ def log_counts(counts: Table, total: float) -> Table:
         values *= factors[:, None]
     else:
         values *= np.repeat(factors, np.diff(counts.indptr))
-    np.log1p(values, out=values)
+    # On most processors NumPy has vector code for log, and none for log1p.
+    values += 1
+    np.log(values, out=values)
     return counts
 
 
@@ -79,11 +114,10 @@ def projected(
     space: Space,
     center: np.ndarray,
     axes: np.ndarray,
-    dtype: type = float,
     prepare: Callable[[Table], Table] = lambda rows: rows,
 ) -> np.ndarray:
     """(rows - center) @ axes, a block at a time. Sparse rows stay sparse."""
-    result: np.ndarray = np.empty((space.n, axes.shape[1]), dtype)
+    result = np.empty((space.n, axes.shape[1]))
     axes, shift = np.ascontiguousarray(axes), center @ axes
 
     def project(ids: np.ndarray) -> None:

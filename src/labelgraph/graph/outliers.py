@@ -3,12 +3,10 @@
 A value is wild if a wide gap parts it from the bulk. A heavy tail has no such gap, and is kept.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.space import Space
 
@@ -42,8 +40,12 @@ def in_the_bulk(rows: Table) -> np.ndarray:
     """Marks the rows that are not wild as a whole. Copies count once, so they may be most rows."""
     distinct = np.unique(Space.of(rows).keys(), return_index=True)[1]
     if isinstance(rows, np.ndarray):
-        parts = _from_the_medians(rows, distinct)
-        distances = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for _, _, part in parts))
+
+        def squares(columns: slice) -> np.ndarray:
+            gaps = _from_the_medians(rows[:, columns], distinct)[1]
+            return np.einsum("ij,ij->j", gaps, gaps)
+
+        distances = np.sqrt(sum(parallel_map(squares, _runs_of_columns(rows))))
     else:
         distances = row_norms(rows.astype(float))
     return distances <= bulk_radius(distances[distinct])
@@ -55,23 +57,25 @@ def tamed(rows: Table) -> Table:
     A cell can be wild in a row that is not, if other columns are in larger units.
     """
     is_kept = in_the_bulk(rows)
-    result = rows = rows if is_kept.all() else rows[is_kept]
+    rows = rows if is_kept.all() else rows[is_kept]
     if not isinstance(rows, np.ndarray):
         return rows
-    for columns, medians, distances in _from_the_medians(rows, slice(None)):
+
+    def tamed_run(columns: slice) -> np.ndarray:
+        medians, distances = _from_the_medians(run := rows[:, columns], slice(None))
         is_wild = distances > bulk_radius(distances)[:, None]
-        if is_wild.any():
-            result = rows.copy() if result is rows else result
-            result[:, columns] = np.where(is_wild.T, medians, rows[:, columns])
-    return result
+        return np.where(is_wild.T, medians.astype(run.dtype), run) if is_wild.any() else run
+
+    return np.hstack(list(parallel_map(tamed_run, _runs_of_columns(rows))))
 
 
-def _from_the_medians(
-    rows: np.ndarray, counted: np.ndarray | slice
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Runs of columns, their lower medians over the `counted` rows, and their distances."""
-    for columns in chunks(rows.shape[1], 1 + _BLOCK_VALUES // len(rows)):
-        lines = np.ascontiguousarray(rows[:, columns].T, float)
-        ordered = np.sort(np.ascontiguousarray(lines[:, counted]))
-        medians = ordered[:, (ordered.shape[1] - 1) // 2]
-        yield columns, medians, np.abs(lines - medians[:, None])
+def _runs_of_columns(rows: np.ndarray) -> list[slice]:
+    return chunks(rows.shape[1], 1 + _BLOCK_VALUES // len(rows))
+
+
+def _from_the_medians(rows: np.ndarray, counted: np.ndarray | slice) -> tuple[np.ndarray, ...]:
+    """The columns' lower medians over the `counted` rows, and a line of distances for each."""
+    lines = np.ascontiguousarray(rows.T, float)
+    ordered = np.sort(np.ascontiguousarray(lines[:, counted]))
+    medians = ordered[:, (ordered.shape[1] - 1) // 2]
+    return medians, np.abs(lines - medians[:, None])

@@ -3,26 +3,26 @@
 from collections.abc import Callable
 
 import numpy as np
-import scipy.linalg
+from sklearn.utils.extmath import row_norms
 
+from labelgraph._core.blocks import each_block
+from labelgraph._core.products import leading_axes, product
 from labelgraph._core.samples import fixed_sample
-from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table
-from labelgraph.graph.metric import Metric
+from labelgraph.graph.metric import Metric, to_length_one
 from labelgraph.graph.outliers import bulk_radius, tamed
 
 # Scales and axes are found on a sample of about this many values. More hardly move them.
 _SAMPLE_VALUES = 2_500_000
 # The bounds on that sample's rows.
 _LEAST_ROWS, _SAMPLE_ROWS = 4000, 20_000
-# Spare directions in the search for axes, as Halko, Martinsson and Tropp (2011) advise.
-_SPARE = 10
-# Its passes over the sample. They advise a few.
-_PASSES = 3
+# Neighbours stay meaningful, and quick to find, in up to about this many dimensions. Class means
+# and the features of a network need no more, unless the classes are many.
+FEW_AXES = 32
+# Kernels see at most so many. Twice as many gained nothing on images and embeddings.
+MOST_AXES = 128
 # With fewer columns than this, a row's length says too much about it to be discarded.
 MANY_COLUMNS = 16
-# Rows to work on at a time: few enough for the cache.
-_BLOCK_ROWS = 2048
 # No coordinate is larger, so that the squares of wild values stay finite in float32.
 _FARTHEST = 1e6
 
@@ -47,21 +47,27 @@ def coordinates(metric: Metric, table: Table) -> Table:
     return np.clip(rows, -_FARTHEST, _FARTHEST, out=rows)
 
 
+def in_float32(metric: Metric, table: Table) -> Callable[[slice | np.ndarray], Table]:
+    """What gives the `coordinates` of some rows in float32. Dense ones are computed in it too."""
+
+    def rounded(rows: slice | np.ndarray) -> Table:
+        return coordinates(metric, table[rows]).astype("f4")
+
+    if metric.center is None or not isinstance(table, np.ndarray):
+        return rounded
+    narrowed = metric.narrowing()
+
+    def computed(rows: slice | np.ndarray) -> Table:
+        with np.errstate(over="ignore", invalid="ignore"):
+            points = narrowed(table[rows])
+        # A wild value may have overflowed.
+        return points if np.abs(points).max() <= _FARTHEST else rounded(rows)
+
+    return computed
+
+
 def dense(rows: Table) -> np.ndarray:
     return rows if isinstance(rows, np.ndarray) else rows.toarray()
-
-
-def leading_axes(rows: Table, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' mean, and at most `count` axes of the most variance, by subspace iteration."""
-    center = np.asarray(rows.mean(axis=0, dtype=float))
-    # Sparse rows are centred only in their products.
-    rows, shift = (rows - center, 0 * center) if isinstance(rows, np.ndarray) else (rows, center)
-    width = min(count + _SPARE, *rows.shape)
-    basis = np.random.default_rng(0).standard_normal((rows.shape[1], width))
-    for _ in range(_PASSES):
-        basis = scipy.linalg.qr(rows.T @ (rows @ basis - shift @ basis), mode="economic")[0]
-    scores = rows @ basis - shift @ basis
-    return center, basis @ scipy.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :count]
 
 
 def on_axes(
@@ -76,21 +82,8 @@ def on_axes(
     if axes is None:
         axes = leading_axes(rows, count)[1]
     center, axes = np.asarray(rows.mean(axis=0)), axes[:, :count].astype(float)
-    axes /= np.sqrt((rows @ axes).var(axis=0).sum()) or 1
+    axes /= np.sqrt(product(rows, axes).var(axis=0).sum()) or 1
     return Metric(metric.kind, metric.scale, center, axes)
-
-
-def by_blocks(
-    work: Callable[[slice], np.ndarray], n_rows: int, dtype: type = np.float32
-) -> np.ndarray:
-    """The results of `work` on each block of rows, stacked."""
-    first, *others = chunks(n_rows, _BLOCK_ROWS)
-    start = work(first)
-    result: np.ndarray = np.empty((n_rows, start.shape[1]), dtype)
-    result[first] = start
-    for _ in parallel_map(lambda part: np.copyto(result[part], work(part)), others):
-        pass
-    return result
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:
@@ -98,10 +91,10 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 
     Of rows with few columns only the wild ones are shortened, so that they swamp no neighbour.
     """
-    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     if rows.shape[1] >= MANY_COLUMNS:
-        rows /= np.where(lengths > 0, lengths, 1)[:, None]
+        each_block(lambda part: to_length_one(rows[part]), len(rows))
     else:
+        lengths = row_norms(rows)
         is_wild = lengths > (radius := bulk_radius(lengths))
         rows[is_wild] *= radius / lengths[is_wild, None]
     return rows

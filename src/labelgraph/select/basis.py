@@ -1,20 +1,17 @@
 """A graph's coarse eigenbasis. It is made once, with no label, and serves every kernel."""
 
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
+from labelgraph._core.blocks import each_block
 from labelgraph.graph.placement import Placement
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.linalg.groups import grouped
 from labelgraph.linalg.walk import Walk, csr_parts
-
-Value = TypeVar("Value")
+from labelgraph.select.memo import Memo
 
 # A graph's rows are merged into groups of about so many.
 _ROWS_PER_GROUP = 16
@@ -49,12 +46,10 @@ class Spectrum:
     is_thin: bool
 
     @classmethod
-    def of(cls, graph: RowGraph) -> "Spectrum":
-        count = int(np.clip(graph.n // _ROWS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))
-        groups, coarse, is_joined = grouped(graph.walk, count)
+    def of(cls, groups: np.ndarray, coarse: Walk, is_joined: np.ndarray) -> "Spectrum":
         steps = coarse.matrix[is_joined][:, is_joined].toarray()
         # This is D^-½ W D^-½, without the degrees, which may span hundreds of decades.
-        values, vectors = scipy.linalg.eigh(-np.sqrt(steps * steps.T), driver="evd")
+        values, vectors = np.linalg.eigh(-np.sqrt(steps * steps.T))
         vectors, constant = vectors[:, :_VECTORS], np.sqrt(coarse.degree[is_joined])
         constant /= np.linalg.norm(constant) or 1
         vectors = vectors - np.outer(constant, constant @ vectors)
@@ -71,6 +66,13 @@ def _is_thin(steps: sp.csr_array, groups: np.ndarray) -> bool:
     return bool(is_on_a_line[groups].mean() > 0.5)
 
 
+def on_used_columns(matrix: sp.csr_array) -> tuple[np.ndarray, sp.csr_array]:
+    """The columns that have a value, and the matrix on those. No step is as long as a row."""
+    used, places = np.unique(matrix.indices, return_inverse=True)
+    parts = matrix.data, places.astype(matrix.indices.dtype), matrix.indptr
+    return used, sp.csr_array(parts, (matrix.shape[0], len(used)))
+
+
 @dataclass(eq=False)
 class Basis:
     """`placement` says how new rows join the graph. `n_neighbors` is 0 if the user gave it."""
@@ -78,11 +80,17 @@ class Basis:
     graph: RowGraph
     placement: Placement
     n_neighbors: int = 0
-    _kept: dict[Hashable, Any] = field(default_factory=dict)
+    # What does not depend on the labels, so that an update finds it ready.
+    once: Memo = field(default_factory=Memo)
 
-    @cached_property
+    def grouped(self) -> tuple[np.ndarray, Walk, np.ndarray]:
+        """The part of the spectrum that passes over all rows. The rest is a small dense problem."""
+        count = int(np.clip(self.graph.n // _ROWS_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS))
+        return self.once(grouped, lambda: grouped(self.graph.walk, count))
+
+    @property
     def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.graph)
+        return self.once(Spectrum, lambda: Spectrum.of(*self.grouped()))
 
     def features(self, power: int, tau: float) -> np.ndarray:
         """V(λ + τ)^(-p/2) on the joined groups, with rows of length 1.
@@ -124,25 +132,18 @@ class Basis:
         """R, which is these rows of T²."""
         return self.stepped(self.stepped(self.at(rows)))
 
-    def by_group(self, matrix: sp.csr_array) -> sp.csr_array:
-        """matrix @ A, which sums each row over each group."""
-        return matrix @ self._members
-
     def reach_of_groups(self, rows: np.ndarray) -> sp.csr_array:
-        """RA without R, which is far larger."""
-        first = self.stepped(self.at(rows))
-        met = np.unique(first.indices)
-        return first[:, met] @ self.by_group(self.stepped(self.at(met)))
+        """RA, which sums each row of R over each group. R itself is far larger."""
+
+        def of_block(part: slice) -> sp.csr_array:
+            met, first = on_used_columns(self.stepped(self.at(rows[part])))
+            return first @ (self.stepped(self.at(met)) @ self._members)
+
+        return sp.vstack(each_block(of_block, len(rows)), "csr")
 
     @cached_property
     def _members(self) -> sp.csr_array:
         return self.at(self.spectrum.groups, len(self.spectrum.is_joined))
-
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """`compute()`, which must not depend on the labels. An update finds it ready."""
-        if key not in self._kept:
-            self._kept[key] = compute()
-        return self._kept[key]
 
     def smoothed(self, values: np.ndarray, n_steps: int) -> np.ndarray:
         """Tⁿ @ values."""

@@ -6,14 +6,17 @@ They were tuned on other draws of labels than the docs report, over tables, text
 networks. `python -m benchmarks.candidates` measures what each family earns.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from labelgraph._core.progress import track
+from labelgraph._core.threads import parallel_map
 from labelgraph.select import kinds, network
+from labelgraph.select.axes import FEW_AXES, MOST_AXES
 from labelgraph.select.candidates import forest, kernel_ridge, linear, spreading
 from labelgraph.select.candidates.base import Candidate
 from labelgraph.select.candidates.class_means import class_means
@@ -22,7 +25,7 @@ from labelgraph.select.candidates.linear import Shrinkage
 from labelgraph.select.kernels import LONG, MOST_EXACT, SMOOTH
 from labelgraph.select.kinds import Columns, Counts, Kind, Source
 from labelgraph.select.problem import Problem
-from labelgraph.select.view import MOST_AXES, View
+from labelgraph.select.view import View
 
 # Without a given graph, the likeliest view comes first, and its prior is multiplied by this.
 LIKELIEST_FACTOR = 2
@@ -55,6 +58,21 @@ def _searched(when: Callable[[Kind], bool]) -> Callable[[Kind], bool]:
     return lambda kind: kind.source is Source.SEARCH and when(kind)
 
 
+def _may_standardize(kind: Kind) -> bool:
+    """It would blow up a mixed table's rare categories, and gained nothing on embeddings.
+
+    The view of counts standardises too, so a large table of those does without it.
+    """
+    is_covered = kind.counts is not Counts.NONE and not kind.is_small
+    return kind.columns is Columns.UNLIKE_UNITS or (
+        kind.columns is Columns.LIKE_UNITS and not is_covered
+    )
+
+
+def _has_principal_axes(kind: Kind) -> bool:
+    return kind.is_small and kind.n_rows >= FEW_AXES and kind.n_columns in _PRINCIPAL_COLUMNS
+
+
 def _may_learn(kind: Kind) -> bool:
     is_narrow = 1 < kind.n_columns <= kind.effort.learning_columns
     return is_narrow and kind.counts is not Counts.LONG_TAILED
@@ -62,18 +80,13 @@ def _may_learn(kind: Kind) -> bool:
 
 VIEWS = {
     kinds.RAW: ViewRule(1, _searched(lambda kind: kind.columns is not Columns.SPARSE)),
-    # It would blow up a mixed table's rare categories, and gained nothing on embeddings.
-    kinds.STANDARDIZED: ViewRule(
-        1, _searched(lambda kind: kind.columns in (Columns.LIKE_UNITS, Columns.UNLIKE_UNITS))
-    ),
+    kinds.STANDARDIZED: ViewRule(1, _searched(_may_standardize)),
     # Lengths swamp Euclidean distances among long rows, such as word counts.
     kinds.COSINE: ViewRule(
         1, _searched(lambda kind: kind.columns in (Columns.SPARSE, Columns.WIDE))
     ),
     # The axes that stand above the noise.
-    kinds.PRINCIPAL: ViewRule(
-        1, _searched(lambda kind: kind.is_small and kind.n_columns in _PRINCIPAL_COLUMNS)
-    ),
+    kinds.PRINCIPAL: ViewRule(1, _searched(_has_principal_axes)),
     # A row's total says how deeply it was sampled, and not what it is.
     kinds.COUNTS: ViewRule(1, _searched(lambda kind: kind.counts is not Counts.NONE)),
     kinds.GIVEN: ViewRule(2, _from(Source.BUILDER, Source.EDGES)),
@@ -132,6 +145,8 @@ class Family(NamedTuple):
     prior: float
     when: Callable[[Case], bool]
     make: Callable[[View, Problem], Iterable[Candidate]]
+    # Whether its held-out scores have a closed form. The others share out their folds or rows.
+    is_closed_form: bool = False
 
 
 def _suits_ridge(case: Case) -> bool:
@@ -158,46 +173,51 @@ def _suits_trees(case: Case) -> bool:
     return view.columns is not None and problem.holdout.can_judge and may_win and has_enough
 
 
-# Kernels take `Noises`, which map each noise to its prior. A Gaussian also takes its decay.
-_RIDGE_NOISES = Noises({0.01: 0.3, 1: 0.5}, for_numbers={1e-6: 0.5, 0.1: 0.5, 10: 0.5})
+def _ridge(
+    name: str, prior: float, when: Callable[[Case], bool], make: Callable, *terms: object
+) -> Family:
+    return Family(name, prior, when, partial(make, *terms), is_closed_form=True)
+
+
+_RIDGE_NOISES = Noises((0.01, 1), for_numbers=(1e-6, 0.1, 10))
 
 FAMILIES = (
-    # For clean clusters.
-    Family(
-        "long Matern",
-        prior=1,
-        when=lambda case: case.has_graph,
-        make=partial(kernel_ridge.matern, LONG, Noises({0.5: 1}, {0.01: 1})),
+    # For classes or values that bend gently. A second, narrower kernel earned nothing.
+    _ridge(
+        "Gaussian",
+        1,
+        lambda case: case.view.points is not None,
+        kernel_ridge.gaussian,
+        0.5,
+        Noises((0.03,), (0.001, 0.3)),
     ),
     # For noisy rows.
-    Family(
+    _ridge(
         "smooth Matern",
-        prior=1,
-        when=lambda case: case.has_graph,
-        make=partial(kernel_ridge.matern, SMOOTH, Noises({0.03: 1.5, 0.5: 1.5}, {3: 0.5})),
+        1.5,
+        lambda case: case.has_graph,
+        kernel_ridge.matern,
+        SMOOTH,
+        Noises((0.03, 0.5), ()),
     ),
-    # A few labels must reach along the whole graph.
-    Family(
-        "Poisson",
-        prior=3,
-        when=lambda case: case.has_graph and case.problem.can_refit_classes and case.has_few_labels,
-        make=kernel_ridge.poisson,
+    # For clean clusters.
+    _ridge(
+        "long Matern",
+        1,
+        lambda case: case.has_graph,
+        kernel_ridge.matern,
+        LONG,
+        Noises((0.5,), (0.01,)),
     ),
     # For classes or values that are linear in the features.
-    Family("ridge", prior=1, when=_suits_ridge, make=partial(kernel_ridge.ridge, _RIDGE_NOISES)),
-    # For those that bend gently.
-    Family(
-        "wide Gaussian",
-        prior=1,
-        when=lambda case: case.view.points is not None,
-        make=partial(kernel_ridge.gaussian, "wide", 0.5, Noises({0.03: 1}, {0.001: 1, 0.3: 1})),
-    ),
-    # For those that bend sharply.
-    Family(
-        "narrow Gaussian",
-        prior=1,
-        when=lambda case: case.view.points is not None,
-        make=partial(kernel_ridge.gaussian, "narrow", 2, Noises({0.3: 1}, {0.01: 1})),
+    _ridge("ridge", 0.5, _suits_ridge, kernel_ridge.ridge, _RIDGE_NOISES),
+    # The encoder compresses tails, which bends a line: a price is no longer linear in an area.
+    _ridge(
+        "ridge on the numbers as given",
+        1,
+        lambda case: case.view.uncompressed is not None and not case.problem.has_classes,
+        kernel_ridge.ridge_on_uncompressed,
+        _RIDGE_NOISES,
     ),
     # With no folds to pay for, one exact solve is cheap. It shows detail that many classes need.
     Family(
@@ -229,13 +249,6 @@ FAMILIES = (
         when=lambda case: case.view.smoothed is not None and case.problem.has_classes,
         make=class_means,
     ),
-    # The encoder compresses tails, which bends a line: a price is no longer linear in an area.
-    Family(
-        "ridge on the numbers as given",
-        prior=2,
-        when=lambda case: case.view.uncompressed is not None and not case.problem.has_classes,
-        make=partial(kernel_ridge.ridge_on_uncompressed, _RIDGE_NOISES),
-    ),
     # For classes that lie along thin directions. The usual shrinkage can hide the thinnest.
     Family(
         "discriminant",
@@ -264,9 +277,21 @@ FAMILIES = (
 )
 
 
-def candidates_on(view: View, prior: float, kind: Kind, problem: Problem) -> Iterator[Candidate]:
-    """Those of every family that applies, on a view that has this `prior`."""
-    for family in FAMILIES:
-        if family.when(Case(kind, view, problem)):
-            for one in family.make(view, problem):
-                yield replace(one, family=family.name, prior=prior * family.prior * one.prior)
+def candidates_on(
+    views: list[View], priors: dict[str, float], kind: Kind, problem: Problem
+) -> list[Candidate]:
+    """Those of every family that applies to each view. `priors` has those of the views."""
+
+    def made(job: tuple[Family, Case]) -> list[Candidate]:
+        family, view = job[0], job[1].view
+        prior = priors[view.name] * family.prior
+        found = family.make(view, problem)
+        return [replace(one, family=family.name, prior=prior * one.prior) for one in found]
+
+    cases = [Case(kind, view, problem) for view in views]
+    jobs = [(family, case) for family in FAMILIES for case in cases if family.when(case)]
+    # A closed form of few labels is too small to share among the threads, so they take one each.
+    small = [job for job in jobs if job[0].is_closed_form and job[1].has_few_labels]
+    large = [job for job in jobs if job not in small]
+    found = [*parallel_map(made, small), *map(made, track(large, "trying the candidates"))]
+    return [one for own in found for one in own]

@@ -13,13 +13,14 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._core.validation import Table
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.labels.classes import Labels, with_classes
 from labelgraph.labels.targets import Targets
-from labelgraph.select.axes import by_blocks, sample_of
+from labelgraph.select.axes import sample_of
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.spreading import rough_poisson
 from labelgraph.select.kinds import EMBEDDING_COLUMNS

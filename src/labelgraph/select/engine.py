@@ -49,11 +49,7 @@ class Outcome:
 
 def all_candidates(views: Views, problem: Problem) -> list[Candidate]:
     """Everything that the tables of `catalog` name for this input and these labels."""
-    found = [
-        one
-        for view in track(views.of_width(problem.width), "trying the candidates")
-        for one in candidates_on(view, views.priors[view.name], views.kind, problem)
-    ]
+    found = candidates_on(views.of_width(problem.width), views.priors, views.kind, problem)
     if LEARNED in views.priors and can_learn_a_metric(problem):
         found += on_a_learned_metric(views, problem)
     return found
@@ -167,7 +163,7 @@ def _base(views: Views, candidates: pd.DataFrame) -> Basis:
     if views.kind.source is not Source.SEARCH:
         return views.fixed[0].bases[0]
     bases = {one.name: one.bases[0] for one in views.fixed if one.bases and one.name != PRINCIPAL}
-    losses = candidates.query("n_neighbors > 0").groupby("features")["loss"].min().fillna(0)
+    losses = candidates[candidates["n_neighbors"] > 0].groupby("features")["loss"].min().fillna(0)
     return bases[min(bases, key=lambda name: round(losses[name], 5))]
 
 

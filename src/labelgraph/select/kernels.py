@@ -1,25 +1,25 @@
-"""Kernels between the labelled rows. Each can apply coefficients on those to all rows.
+"""Kernels between the labelled rows. Each can apply a regression's weights to all rows.
 
 Each has a mean diagonal of about 1, and adds the constant 1, which is a regression's intercept.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.validation import Table
-from labelgraph.select.basis import Basis
+from labelgraph.select.basis import Basis, on_used_columns
 from labelgraph.select.models import Gaussian, Linear, gaussian
 from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
 from labelgraph.select.votes import ScoreSum
 
-# The (p, τ) of a Matérn kernel that reaches along a whole graph, as Poisson learning does.
-POISSON = 1, 1e-5
-# Those of a kernel for clean clusters.
+# The (p, τ) of a Matérn kernel for clean clusters.
 LONG = 2, 0.01
 # Those of a smooth kernel, for noisy rows.
 SMOOTH = 8, 0.3
@@ -28,23 +28,41 @@ MOST_EXACT = 1200
 # The weight of the term that restores what the groups lose near each label. From 0.1 to 0.3 did
 # equally well on tables, images, cells and networks.
 _DETAIL = 0.2
-# Keeps the factorisation possible when centres repeat.
-_JITTER = 1e-6
 
 
-class RidgeKernel:
-    """It has `features` F with the kernel FFᵀ + 1, or else a `gram`, which leaves out the 1."""
+class Design(NamedTuple):
+    """Features F whose last column is 1, for the kernel F·penalty⁻¹·Fᵀ + parts·partsᵀ."""
 
-    features: np.ndarray | None = None
+    columns: np.ndarray
+    penalty: np.ndarray
     # More features, which say in which of some separate parts each label lies.
     parts: sp.csr_array | None = None
 
-    @cached_property
-    def gram(self) -> np.ndarray:
-        assert self.features is not None
-        return self.features @ self.features.T
 
-    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
+def _with_ones(features: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
+    def of_block(part: slice) -> np.ndarray:
+        return np.hstack([block := features(part), np.ones((len(block), 1))])
+
+    return by_blocks(of_block, count, float)
+
+
+class RidgeKernel:
+    """It gives a `design` if it `has_features` that are fewer than the labels, or else a `gram`.
+
+    Neither is kept, since they are far larger than what a vote needs.
+    """
+
+    has_features: bool
+
+    def gram(self) -> np.ndarray:
+        """The kernel between the labels, without the 1."""
+        raise NotImplementedError
+
+    def design(self) -> Design:
+        raise NotImplementedError
+
+    def vote(self, total: ScoreSum, weights: np.ndarray) -> None:
+        """`weights` has a row for each feature and then each part, or else for each label."""
         raise NotImplementedError
 
 
@@ -53,85 +71,106 @@ def _mean_square(rows: Table) -> float:
 
 
 class Reach:
-    """Where two steps of the lazy walk lead from some rows: R on the `rows`, and RA on groups."""
+    """Where two steps of the lazy walk lead from some rows: RA on groups, and R on the `rows`.
+
+    R gives the term for detail. Many labels leave it out, since the nearby labels supply that.
+    """
 
     def __init__(self, basis: Basis, starts: np.ndarray) -> None:
-        self.basis, spectrum = basis, basis.spectrum
-        on_groups = basis.by_group(reach := basis.reach(starts))
-        # Only the rows that are reached are kept, so that no product is as long as the graph.
-        is_reached = np.zeros(basis.graph.n, bool)
-        is_reached[reach.indices] = True
-        self.rows = np.flatnonzero(is_reached)
-        self.on_rows = reach[:, self.rows]
-        self.on_joined = on_groups[:, spectrum.is_joined]
-        self.on_others = on_groups[:, ~spectrum.is_joined]
-        self.detail = _DETAIL / _mean_square(self.on_rows)
+        self.basis, self.has_detail = basis, len(starts) <= MOST_EXACT
+        on_groups = basis.reach_of_groups(starts)
+        self.on_joined = on_groups[:, basis.spectrum.is_joined]
+        self.on_others = on_groups[:, ~basis.spectrum.is_joined]
+        if self.has_detail:
+            # Only the rows that are reached are kept, so that no product is as long as the graph.
+            self.rows, self.on_rows = on_used_columns(basis.reach(starts))
+            self.detail = _DETAIL / _mean_square(self.on_rows)
+            self.gram = self.near(self)
+
+    @classmethod
+    def of_labels(cls, basis: Basis, problem: Problem) -> "Reach":
+        return problem.once((cls, basis), lambda: cls(basis, problem.rows))
 
     def near(self, other: "Reach") -> np.ndarray:
-        """The two sparse terms of the kernel between another's starts and these."""
-        _, own, theirs = np.intersect1d(self.rows, other.rows, True, return_indices=True)
-        detail = other.on_rows[:, theirs] @ self.on_rows[:, own].T
-        return (self.detail * detail + other.on_others @ self.on_others.T).toarray()
-
-    @cached_property
-    def gram(self) -> np.ndarray:
-        return self.near(self)
+        """The sparse terms of the kernel between another's starts and these."""
+        terms = other.on_others @ self.on_others.T
+        if self.has_detail:
+            _, own, theirs = np.intersect1d(self.rows, other.rows, True, return_indices=True)
+            terms += self.detail * (other.on_rows[:, theirs] @ self.on_rows[:, own].T)
+        return terms.toarray()
 
 
 class GraphKernel(RidgeKernel):
     """The Matérn kernel (λ + τ)⁻ᵖ on a graph's basis, smoothed by two steps at both ends.
 
-    A group with no neighbour is a whole component, and its rows are simply alike. The kernel of
-    many labels leaves out the term for detail, which the mean of the nearby labels supplies.
+    A group with no neighbour is a whole component, and its rows are simply alike.
     """
 
     def __init__(self, reach: Reach, power: int, tau: float) -> None:
         self.reach, self._of_groups = reach, reach.basis.features(power, tau)
-        self._smooth = reach.on_joined @ self._of_groups
-        if len(self._smooth) > MOST_EXACT:
-            self.features = self._smooth
-            self.parts = reach.on_others[:, np.unique(reach.on_others.indices)]
+        self.has_features = not reach.has_detail
+        self._labelled_parts = np.unique(reach.on_others.indices)
 
-    @cached_property
     def gram(self) -> np.ndarray:
-        return self._smooth @ self._smooth.T + self.reach.gram
+        smooth = self.reach.on_joined @ self._of_groups
+        return smooth @ smooth.T + self.reach.gram
+
+    def design(self) -> Design:
+        on_joined = self.reach.on_joined
+        columns = _with_ones(lambda part: on_joined[part] @ self._of_groups, on_joined.shape[0])
+        parts = self.reach.on_others[:, self._labelled_parts]
+        return Design(columns, np.eye(columns.shape[1]), parts)
 
     def row(self, row: int) -> np.ndarray:
         """The kernel between a fitted row and each label."""
         other = Reach(self.reach.basis, np.array([row]))
-        smooth = self._smooth @ (other.on_joined @ self._of_groups)[0] + 1
-        if self.features is None:
-            return smooth + self.reach.near(other)[0]
-        return smooth + (other.on_others @ self.reach.on_others.T).toarray()[0]
+        on_groups = self._of_groups @ (other.on_joined @ self._of_groups)[0]
+        return self.reach.on_joined @ on_groups + self.reach.near(other)[0] + 1
 
-    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
+    def vote(self, total: ScoreSum, weights: np.ndarray) -> None:
         reach, is_joined = self.reach, self.reach.basis.spectrum.is_joined
-        on_groups = np.tile(coefficients.sum(axis=0), (len(is_joined), 1))
-        on_groups[is_joined] += self._of_groups @ (self._smooth.T @ coefficients)
-        on_groups[~is_joined] += reach.on_others.T @ coefficients
-        rows, on_rows = reach.rows[:0], coefficients[:0]
-        if self.features is None:
-            rows, on_rows = reach.rows, reach.on_rows.T @ (reach.detail * coefficients)
-        total.add_to_spread(reach.basis, on_groups, rows, on_rows)
+        if self.has_features:
+            on_vectors, constant, on_parts = np.split(
+                weights, self._of_groups.shape[1] + np.arange(2)
+            )
+        else:
+            on_vectors = self._of_groups.T @ (reach.on_joined.T @ weights)
+            constant, on_parts = (
+                weights.sum(axis=0),
+                (reach.on_others.T @ weights)[self._labelled_parts],
+            )
+        on_groups = np.tile(constant, (len(is_joined), 1))
+        on_groups[is_joined] += self._of_groups @ on_vectors
+        on_groups[np.flatnonzero(~is_joined)[self._labelled_parts]] += on_parts
+        spread = total.to_spread(reach.basis)
+        spread.on_groups += on_groups
+        if reach.has_detail:
+            spread.on_rows.append((reach.rows, reach.on_rows.T @ (reach.detail * weights)))
 
 
 class LinearKernel(RidgeKernel):
     def __init__(self, points: Points, rows: Table) -> None:
-        self.points, self._scale = points, _mean_square(rows) ** -0.5
-        self._rows = rows * self._scale
-        self.features = None if sp.issparse(rows) else self._rows
+        self.points, self._rows, self._scale = points, rows, _mean_square(rows) ** -0.5
+        self.has_features = isinstance(rows, np.ndarray) and rows.shape[1] < len(rows)
 
-    @cached_property
     def gram(self) -> np.ndarray:
-        return safe_sparse_dot(self._rows, self._rows.T, dense_output=True)
+        rows = self._scale * self._rows
+        return safe_sparse_dot(rows, rows.T, dense_output=True)
 
-    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
-        # Sparse weights, since most of a long row's columns are in no labelled row.
-        factor = sp.csr_array(coefficients) if self.features is None else coefficients
-        weights = self._scale * (self._rows.T @ factor)
-        weights = sp.csr_array(weights) if self.features is None else weights
-        model = Linear(weights, coefficients.sum(axis=0))
-        self.points.vote(model, total, np.ones(coefficients.shape[1]))
+    def design(self) -> Design:
+        columns = _with_ones(lambda part: self._scale * self._rows[part], len(self._rows))
+        return Design(columns, np.eye(columns.shape[1]))
+
+    def vote(self, total: ScoreSum, weights: np.ndarray) -> None:
+        if self.has_features:
+            slopes, intercept = weights[:-1], weights[-1]
+        elif isinstance(self._rows, np.ndarray):
+            slopes, intercept = self._scale * self._rows.T @ weights, weights.sum(axis=0)
+        else:
+            # Sparse slopes, since most of a long row's columns are in no labelled row.
+            slopes = sp.csr_array(self._scale * self._rows.T @ sp.csr_array(weights))
+            intercept = weights.sum(axis=0)
+        self.points.vote(Linear(self._scale * slopes, intercept), total, np.ones(len(intercept)))
 
 
 class GaussianKernel(RidgeKernel):
@@ -143,20 +182,23 @@ class GaussianKernel(RidgeKernel):
     def __init__(self, points: Points, rows: Table, problem: Problem, decay: float) -> None:
         mean = np.asarray(rows.mean(axis=0))
         variance = _mean_square(rows) - mean @ mean
-        self.points = points
+        self.points, self._rows, self.has_features = points, rows, len(problem) > MOST_EXACT
         self._width = float(2 * variance / decay) if variance > 1e-9 else 1.0
-        self._centers = rows if len(problem) <= MOST_EXACT else rows[problem.sample(MOST_EXACT)]
-        self.gram = gaussian(self._centers, self._centers, self._width)
-        np.fill_diagonal(self.gram, 1 + _JITTER)
-        if len(problem) > MOST_EXACT:
-            self._root = scipy.linalg.cholesky(self.gram, lower=True)
-            between = gaussian(rows, self._centers, self._width)
-            self.features = scipy.linalg.solve_triangular(self._root, between.T, lower=True).T
+        self._centers = rows[problem.sample(MOST_EXACT)] if self.has_features else rows
 
-    def vote(self, total: ScoreSum, coefficients: np.ndarray) -> None:
-        on_centers = coefficients
-        if self.features is not None:
-            moments = self.features.T @ coefficients
-            on_centers = scipy.linalg.solve_triangular(self._root, moments, lower=True, trans="T")
-        model = Gaussian(self._centers, self._width, on_centers, coefficients.sum(axis=0))
-        self.points.vote(model, total, np.ones(coefficients.shape[1]))
+    def _to_centers(self, rows: Table) -> np.ndarray:
+        return gaussian(rows, self._centers, self._width)
+
+    def gram(self) -> np.ndarray:
+        gram = self._to_centers(self._centers)
+        np.fill_diagonal(gram, 1)
+        return gram
+
+    def design(self) -> Design:
+        columns = _with_ones(lambda part: self._to_centers(self._rows[part]), self._rows.shape[0])
+        return Design(columns, scipy.linalg.block_diag(self.gram(), 1))
+
+    def vote(self, total: ScoreSum, weights: np.ndarray) -> None:
+        terms = (weights[:-1], weights[-1]) if self.has_features else (weights, weights.sum(axis=0))
+        model = Gaussian(self._centers, self._width, *terms)
+        self.points.vote(model, total, np.ones(weights.shape[1]))

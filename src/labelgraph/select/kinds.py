@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labelgraph._core.blocks import each_block
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import looks_centered
 from labelgraph.graph.space import Space
@@ -103,7 +104,9 @@ class Counts(Enum):
         is_whole = (
             min(table.shape) >= _LEAST_COUNTED and values.any() and (values == values.round()).all()
         )
-        if not is_whole or values.min() < 0 or looks_centered(_values(table)):
+        if not is_whole or values.min() < 0:
+            return cls.NONE
+        if any(each_block(lambda part: looks_centered(_values(table[part])), table.shape[0])):
             return cls.NONE
         n_large = np.count_nonzero(values > values.max() / _LONG_TAIL)
         return cls.LONG_TAILED if 2 * n_large <= np.count_nonzero(values) else cls.BOUNDED

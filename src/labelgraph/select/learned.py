@@ -38,7 +38,7 @@ def _kernels(metric: Metric, table: Table, views: Views, problem: Problem) -> li
     basis = Basis(graph, graph.placement, graph.placement.n_neighbors)
     view = View(LEARNED, points_under(metric, table, sample_of(table)), [basis])
     # A copy of the problem, so that what the candidates share is freed with them.
-    return list(candidates_on(view, views.priors[LEARNED], views.kind, replace(problem)))
+    return candidates_on([view], views.priors, views.kind, replace(problem))
 
 
 def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:

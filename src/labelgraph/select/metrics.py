@@ -1,17 +1,15 @@
 """The metrics under which a table's rows can be compared. Each is found on a sample of the rows."""
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
+from labelgraph._core.products import leading_axes, product
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import CountMetric, Metric, log_counts
 from labelgraph.graph.space import Space
-from labelgraph.select.axes import coordinates, dense, leading_axes
+from labelgraph.select.axes import FEW_AXES, coordinates, dense
 from labelgraph.select.kinds import COSINE, STANDARDIZED
 
-# Neighbours stay meaningful, and quick to find, in up to about this many dimensions.
-_MOST_AXES = 32
 # Counts are compared on as many columns as scanpy's tutorials keep.
 _DISPERSED_COLUMNS = 2000
 # The axes of those columns. On cells, 25 did better than scanpy's 50.
@@ -51,20 +49,18 @@ def words_metric(sample: Table) -> Metric:
     return Metric("cosine", np.log((2 + sample.shape[0]) / (1 + uses)))
 
 
-def principal_metric(sample: Table, base: Metric) -> Metric | None:
+def principal_metric(sample: Table, base: Metric) -> Metric:
     """The axes of `base` whose variance stands above what noise alone would give."""
     n, m = sample.shape
-    if n < _MOST_AXES:
-        return None
     rows = dense(coordinates(base, sample))
     center = rows.mean(axis=0)
     rows -= center
-    variances, axes = scipy.linalg.eigh(rows.T @ rows / n, driver="evd")
+    variances, axes = np.linalg.eigh(product(rows.T, rows) / n)
     rank = min(n - 1, m)
     # The upper edge of the Marchenko–Pastur law, with the noise level taken from the median.
     ratio = rank / max(n, m)
     edge = np.median(variances[-rank:]) * (1 + np.sqrt(ratio)) ** 2 / (1 - ratio / 3)
-    count = int(np.clip(np.count_nonzero(variances > edge), 2, _MOST_AXES))
+    count = int(np.clip(np.count_nonzero(variances > edge), 2, FEW_AXES))
     spread = np.sqrt(variances[-count:].clip(0).sum()) or 1
     return Metric(base.kind, base.scale, center, axes[:, : -count - 1 : -1] / spread)
 

@@ -1,6 +1,7 @@
 """Fitted functions of a row's coordinates. They are plain arrays, so they are stored unpickled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +18,7 @@ from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.parts import Number
 
 # Kernel values to hold at a time: few enough for the cache.
-_CACHED_VALUES = 2**17
+_CACHED_VALUES = 2**19
 # exp of less than this is of no weight, and would lead to subnormal numbers, which are very slow.
 LEAST_EXPONENT = -40
 # sinh of this is far beyond any real value, and its square is still finite.
@@ -34,6 +35,14 @@ def lowered(scores: np.ndarray, floor: float = LEAST_EXPONENT) -> np.ndarray:
     scores = np.ascontiguousarray(scores, "f4")
     spreading.lower(scores, floor)
     return scores
+
+
+def exponentiated(values: np.ndarray, floor: float = LEAST_EXPONENT) -> np.ndarray:
+    """exp(clip(values, floor, 0)), in place."""
+    if values.dtype != np.float32 or not values.flags.c_contiguous:
+        return np.exp(np.clip(values, floor, 0, out=values), out=values)
+    spreading.exponentiate(values, floor)
+    return values
 
 
 def squashed(scores: np.ndarray, floor: float = -np.inf) -> np.ndarray:
@@ -62,7 +71,7 @@ def gaussian(rows: Table, centers: Table, width: float) -> np.ndarray:
     exponents = safe_sparse_dot(rows * (2 / width), centers.T, dense_output=True)
     exponents -= row_norms(centers, squared=True) / width
     exponents -= row_norms(rows, squared=True)[:, None] / width
-    return np.exp(np.clip(exponents, LEAST_EXPONENT, 0, out=exponents), out=exponents)
+    return exponentiated(exponents)
 
 
 @stored("gaussian")
@@ -73,21 +82,23 @@ class Gaussian:
     coefficients: np.ndarray
     intercept: np.ndarray
 
+    @cached_property
+    def _exponents(self) -> np.ndarray:
+        """Times a dense row, its squared length and 1, it gives the exponent for each centre."""
+        centers = self.centers
+        parts = 2 * centers.T, -np.ones(len(centers)), -row_norms(centers, squared=True)
+        return np.vstack(parts) / self.width
+
     def scores(self, rows: Table) -> np.ndarray:
-        centers, coefficients = (
-            one.astype(rows.dtype) for one in (self.centers, self.coefficients)
-        )
-        if sp.issparse(rows) or sp.issparse(centers):
-            return gaussian(rows, centers, self.width) @ coefficients + self.intercept
-        # With two more columns, one product gives the whole exponent.
+        coefficients = self.coefficients.astype(rows.dtype)
+        if sp.issparse(rows) or sp.issparse(self.centers):
+            values = gaussian(rows, self.centers.astype(rows.dtype), self.width)
+            return values @ coefficients + self.intercept
         left = np.column_stack([rows, row_norms(rows, squared=True), np.ones_like(rows[:, 0])])
-        right = np.vstack([2 * centers.T, -np.ones_like(centers[:, 0]), -row_norms(centers, True)])
-        right /= self.width
+        right = self._exponents.astype(rows.dtype)
         scores = np.empty((len(rows), coefficients.shape[1]), rows.dtype)
-        for part in chunks(len(rows), max(128, _CACHED_VALUES // len(centers))):
-            values = left[part] @ right
-            np.exp(np.clip(values, LEAST_EXPONENT, 0, out=values), out=values)
-            np.matmul(values, coefficients, out=scores[part])
+        for part in chunks(len(rows), max(256, _CACHED_VALUES // len(coefficients))):
+            np.matmul(exponentiated(left[part] @ right), coefficients, out=scores[part])
         scores += self.intercept.astype(rows.dtype)
         return scores
 

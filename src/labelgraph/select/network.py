@@ -12,10 +12,10 @@ from labelgraph.graph.metric import Metric
 from labelgraph.graph.outliers import tamed
 from labelgraph.linalg.polynomial import Polynomials
 from labelgraph.linalg.walk import Walk
-from labelgraph.select.axes import sample_of, unit_rows
+from labelgraph.select.axes import FEW_AXES, sample_of, unit_rows
 from labelgraph.select.basis import Basis
 from labelgraph.select.points import OwnPoints, SpreadPoints
-from labelgraph.select.view import FEWEST_AXES, View, count_axes, leading_directions
+from labelgraph.select.view import View, count_axes, leading_directions
 
 EDGES, PLACE, FEATURES = "edges only", "place in the network", "features only"
 NEAR, FAR = "features spread 2 steps", "features spread far"
@@ -25,8 +25,6 @@ SPREAD_VIEWS = FAR, NEAR, BESIDE
 # Each figure was tuned on citation and shopping networks, on other draws of labels than the docs
 # report, and without the test nodes of Cora's standard split.
 
-# Spreading shrinks the axes that the edges do not follow. Keeping so many gains 1 to 3 points.
-_SPREAD_AXES = 32
 # Many classes need more axes: so many for each.
 _AXES_PER_CLASS = 2
 # Polynomials in the walk's step: two lazy steps, and personalised PageRank.
@@ -74,7 +72,8 @@ class Network:
 
     def views(self, width: int) -> list[View]:
         """The features along the edges, on as many axes as targets of this width need."""
-        return self._views(max(_SPREAD_AXES, _AXES_PER_CLASS * width))
+        # Spreading shrinks axes that the edges do not follow. Cutting them gains 1 to 3 points.
+        return self._views(max(FEW_AXES, _AXES_PER_CLASS * width))
 
     def _on_axes(self, count: int) -> list[View]:
         near, far, beside = (
@@ -108,7 +107,7 @@ class Network:
 
         They are kept apart, so that neighbours can speak for another class than their own.
         """
-        parts = [self._features[:, : max(FEWEST_AXES, count)]]
+        parts = [self._features[:, :count]]
         for _ in range(2):
             parts.append(self._walk.lazy_step(parts[-1], 0))
         degree = np.log1p(np.diff(self._walk.indptr))[:, None]

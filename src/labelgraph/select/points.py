@@ -7,10 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import Placement
-from labelgraph.select.axes import by_blocks, coordinates
+from labelgraph.select.axes import coordinates, in_float32
 from labelgraph.select.models import Model, Uncompress
 from labelgraph.select.votes import ModelVote, ScoreSum
 
@@ -51,25 +52,22 @@ class OwnPoints:
         return self.uncompress(points) if self.uncompress else points
 
     @cached_property
-    def _kept(self) -> np.ndarray | None:
+    def narrow(self) -> Callable[[slice | np.ndarray], Table]:
+        """What gives some of them in float32. It keeps them all, if they are not too many."""
         n_rows = self.table.shape[0]
-        if self.is_sparse or n_rows * self.at(slice(1)).shape[1] > KEPT_VALUES:
-            return None
-        return by_blocks(self.at, n_rows, np.float32)
-
-    def blocks(self) -> Callable[[slice], Table]:
-        """What gives a run of points in float32."""
-        kept = self._kept
-        return (lambda part: self.at(part).astype("f4")) if kept is None else kept.__getitem__
+        if self.uncompress:
+            return lambda rows: self.at(rows).astype("f4")
+        computed = in_float32(self.metric, self.table)
+        if self.is_sparse or n_rows * computed(slice(1)).shape[1] > KEPT_VALUES:
+            return computed
+        return by_blocks(computed, n_rows).__getitem__
 
     def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
-        checked = self.at(total.labelled[:: 1 + len(total.labelled) // _CHECKED_ROWS])
-        exact, rough = model.scores(checked), model.scores(checked.astype("f4"))
+        checked = total.labelled[:: 1 + len(total.labelled) // _CHECKED_ROWS]
+        exact, rough = model.scores(self.at(checked)), model.scores(self.narrow(checked))
         is_precise = np.abs(rough - exact).max() <= _ROUNDING * exact.std(axis=0).max()
-        block = self.blocks() if is_precise else self.at
-        columns, factors = np.arange(len(weights)), weights.astype("f4")
-        scores = by_blocks(lambda part: factors * model.scores(block(part)), self.table.shape[0])
-        total.add_model(ModelVote(self.metric, self.uncompress, model, columns, weights), scores)
+        vote = ModelVote(self.metric, self.uncompress, model, np.arange(len(weights)), weights)
+        total.add_model(vote, self.narrow if is_precise else self.at)
 
 
 @dataclass(eq=False)
@@ -88,6 +86,5 @@ class SpreadPoints:
         return self.array[rows].astype(float)
 
     def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
-        points, factors = self.array, weights.astype("f4")
-        scores = by_blocks(lambda part: factors * model.scores(points[part]), len(points))
-        total.add_scores(self.placement, scores)
+        points = self.array
+        total.add_scores(self.placement, lambda part: model.scores(points[part]), weights)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph.labels.classes import Labels
-from labelgraph.select.axes import by_blocks
-from labelgraph.select.models import lowered
+from labelgraph.select.models import exponentiated, lowered
 
 # A class that is this far behind has no chance, and float32 still holds its odds.
 _LEAST_LOG_ODDS = -80
@@ -29,7 +29,7 @@ _TEMPERATURES = 0.25, 4
 def as_shares(scores: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
     def of_block(part: slice) -> np.ndarray:
         odds = lowered(scores[part].astype("f4"), _LEAST_LOG_ODDS)
-        odds = np.exp(odds, out=odds).astype(float)
+        odds = exponentiated(odds, _LEAST_LOG_ODDS).astype(float)
         odds = odds if factors is None else odds * factors
         odds /= odds @ np.ones((odds.shape[1], 1))
         return odds
@@ -61,7 +61,7 @@ def matching_temperature(scores: np.ndarray, factors: np.ndarray | None, goal: n
 def less_sure(distributions: np.ndarray, closeness: np.ndarray, lacks: Any) -> np.ndarray:
     """Mixed with the even distribution, for rows that are far from the labels or lack evidence."""
     trust = _LEAST_TRUST + (1 - _LEAST_TRUST) * closeness
-    trust = (trust * np.maximum(1 - lacks, _TRUST_WHEN_EMPTY))[:, None]
-    mixed = trust * distributions
-    mixed += (1 - trust) / distributions.shape[1]
-    return mixed
+    trust = trust * np.maximum(1 - lacks, _TRUST_WHEN_EMPTY)
+    trust = np.broadcast_to(trust, len(distributions))[:, None]
+    even = (1 - trust) / distributions.shape[1]
+    return by_blocks(lambda part: trust[part] * distributions[part] + even[part], len(trust), float)

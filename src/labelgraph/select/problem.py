@@ -1,15 +1,16 @@
 """What is to be predicted: real values on some rows, and which of them are held out together."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from labelgraph._core.threads import parallel_map
 from labelgraph.labels.holdout import Holdout
+from labelgraph.select.memo import Memo
 
 # A refit then lacks a fifth of the labels. Ten folds chose no better.
 _REFITS = 5
@@ -29,7 +30,8 @@ class Problem:
     seed: int
     # The problem with all the labels, if this one has only a sample of them.
     whole: "Problem | None" = None
-    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    # What several candidates need.
+    once: Memo = field(default_factory=Memo, init=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,12 +74,6 @@ class Problem:
             numbers[block] = block[0]
         return numbers
 
-    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """`compute()`, which several candidates need."""
-        if key not in self._shared:
-            self._shared[key] = compute()
-        return self._shared[key]
-
     def alone_in(self, components: np.ndarray) -> np.ndarray:
         """Marks the labels whose components hold no label once they are held out."""
         homes = components[self.rows].astype(np.int64)
@@ -89,18 +85,27 @@ class Problem:
         """What is held out together where that takes a refit."""
         return self.holdout.for_refits(_REFITS, self.seed)
 
-    def by_refits(self, predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Each label's `predict(kept, fold)`, where both are positions among the labels."""
-        parts = [predict(np.delete(np.arange(len(self)), fold), fold) for fold in self.folds]
+    def by_refits(
+        self, predict: Callable[[np.ndarray, np.ndarray], np.ndarray], each: Callable = parallel_map
+    ) -> np.ndarray:
+        """Each label's `predict(kept, fold)`, where both are positions among the labels.
+
+        With `map` as `each` the folds take turns, and a prediction can use the threads itself.
+        """
+        every = np.arange(len(self))
+        parts = list(each(lambda fold: predict(np.delete(every, fold), fold), self.folds))
         return np.concatenate(parts)[np.argsort(np.concatenate(self.folds))]
 
     @cached_property
-    def _sparse_values(self) -> sp.csr_array:
-        return sp.csr_array(self.values.T)
+    def sparse_values(self) -> sp.csr_array:
+        if self.codes is None:
+            return sp.csr_array(self.values)
+        parts = np.ones(len(self)), self.codes, np.arange(len(self) + 1)
+        return sp.csr_array(parts, self.values.shape)
 
     def times_values(self, matrix: np.ndarray) -> np.ndarray:
         """matrix @ values. One-hot values are mostly zeros, so their width costs nothing."""
-        return (self._sparse_values @ matrix.T).T if self.has_classes else matrix @ self.values
+        return matrix @ (self.sparse_values if self.has_classes else self.values)
 
     def take(self, positions: np.ndarray, whole: "Problem | None" = None) -> "Problem":
         codes, groups = (

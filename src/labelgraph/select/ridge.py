@@ -1,43 +1,55 @@
-"""RidgeKernel ridge regression, with the exact scores of any set of labels that is held out.
+"""Kernel ridge regression, with the exact scores of any set of labels that is held out.
 
 With C = (K + νI)⁻¹ and α = CY, the scores of a set g without its labels are Y_g − (C_gg)⁻¹α_g.
+NumPy does the linear algebra, since SciPy's LAPACK holds Python's lock.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import LinAlgError, blas, lapack
 
-from labelgraph.select.kernels import RidgeKernel
+from labelgraph._core.blocks import by_blocks, each_block
+from labelgraph._core.products import product
+from labelgraph._core.threads import chunks
+from labelgraph.select.kernels import Design, RidgeKernel
 from labelgraph.select.problem import Problem
 
-
-def _inverse_root(matrix: np.ndarray, noise: float) -> np.ndarray:
-    """The lower triangular W with WᵀW = (matrix + noise·I)⁻¹. It overwrites the matrix."""
-    matrix.flat[:: len(matrix) + 1] += noise
-    root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-    if failed:
-        raise LinAlgError("A kernel is not positive definite.")
-    return lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+# A triangle is taken in panels of so many columns, which skip most of its zeros.
+_PANEL = 128
+# The rounding error of a matrix of products, as a share of its trace, with room to spare.
+_ROUNDING = 1e-14
 
 
-def _times_inverse(root: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """WᵀW @ right."""
-    half = blas.dtrmm(1, root, right.T, side=True, lower=True, trans_a=True)
-    return blas.dtrmm(1, root, half, side=True, lower=True, overwrite_b=True).T
+def _inverted(lower: np.ndarray) -> np.ndarray:
+    """The inverse of a lower triangle, by halves and in place."""
+    if len(lower) <= _PANEL:
+        lower[:] = np.linalg.inv(lower.T).T
+        return lower
+    half = len(lower) // 2
+    first, second = _inverted(lower[:half, :half]), _inverted(lower[half:, half:])
+    lower[half:, :half] = -product(product(second, lower[half:, :half]), first)
+    return lower
 
 
-def _solved(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return _times_inverse(_inverse_root(matrix, 0), right)
+def _inverse_root(matrix: np.ndarray, ridge: float) -> np.ndarray:
+    """The lower triangular W with WᵀW = (matrix + ridge·I)⁻¹. It overwrites the matrix."""
+    matrix.flat[:: len(matrix) + 1] += ridge
+    return _inverted(np.linalg.cholesky(matrix))
+
+
+def _whitened(rows: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """rows @ Wᵀ."""
+    panels = chunks(len(root), _PANEL)
+    return np.hstack([rows[:, : one.stop] @ root[one, : one.stop].T for one in panels])
 
 
 class Ridge:
-    """`coefficients` is α. A subclass says how to multiply by C, in whichever form is smaller."""
+    """`coefficients` is α. `weights` is what the kernel needs to score other rows."""
 
     problem: Problem
     coefficients: np.ndarray
+    weights: np.ndarray
     _diagonal: np.ndarray
 
     def times_inverse(self, vectors: np.ndarray) -> np.ndarray:
@@ -49,10 +61,14 @@ class Ridge:
         raise NotImplementedError
 
     def held_out(self) -> np.ndarray:
-        errors = self.coefficients / self._diagonal[:, None]
+        values = self.problem.values
+        scores = by_blocks(
+            lambda part: values[part] - self.coefficients[part] / self._diagonal[part, None],
+            len(values),
+        )
         for block in self.problem.blocks:
-            errors[block] = self._errors(block)
-        return np.subtract(self.problem.values, errors, out=errors)
+            scores[block] = values[block] - self._errors(block)
+        return scores
 
 
 class OnLabels(Ridge):
@@ -60,30 +76,15 @@ class OnLabels(Ridge):
 
     def __init__(self, gram: np.ndarray, noise: float, problem: Problem) -> None:
         self.problem, self._root = problem, _inverse_root(gram + 1, noise)
-        self.coefficients = self.times_inverse(problem.values)
+        self.coefficients = self.weights = self._root.T @ problem.times_values(self._root)
         self._diagonal = np.einsum("ij,ij->j", self._root, self._root)
 
     def times_inverse(self, vectors: np.ndarray) -> np.ndarray:
-        return _times_inverse(self._root, vectors)
+        return self._root.T @ (self._root @ vectors)
 
     def _errors(self, block: np.ndarray) -> np.ndarray:
         columns = self._root[:, block]
-        return _solved(columns.T @ columns, self.coefficients[block])
-
-
-class Design:
-    """Features and the constant 1, with the products that every noise needs.
-
-    `parts` are more features, which are sparse and have at most one value in each row.
-    """
-
-    def __init__(self, features: np.ndarray, parts: sp.csr_array | None) -> None:
-        self.columns = np.column_stack([features, np.ones(len(features))])
-        self.parts = sp.csr_array((len(features), 0)) if parts is None else parts
-
-    @cached_property
-    def products(self) -> np.ndarray:
-        return self.columns.T @ self.columns
+        return np.linalg.solve(columns.T @ columns, self.coefficients[block])
 
 
 class OnFeatures(Ridge):
@@ -92,16 +93,28 @@ class OnFeatures(Ridge):
     U is the parts, whitened. B is what those leave of the other features, whitened.
     """
 
-    def __init__(self, design: Design, noise: float, problem: Problem) -> None:
-        self.problem, self._noise = problem, noise
-        self._parts = design.parts.copy()
-        self._parts.data /= np.sqrt(design.parts.power(2).sum(axis=0) + noise)[self._parts.indices]
-        shared = self._parts.T @ design.columns
-        root = _inverse_root(design.products - shared.T @ shared, noise)
-        self._white = blas.dtrmm(1, root, self._beyond_parts(design.columns).T, lower=True).T
-        fitted = self._white @ problem.times_values(self._white.T)
-        self.coefficients = (self._beyond_parts(problem.values) - fitted) / noise
-        leverage = np.einsum("ij,ij->i", self._white, self._white)
+    def __init__(
+        self, design: Design, products: np.ndarray, noise: float, problem: Problem
+    ) -> None:
+        self.problem, self._noise, count = problem, noise, len(problem)
+        own = sp.csr_array((count, 0)) if design.parts is None else design.parts
+        self._parts = own.copy()
+        self._parts.data /= np.sqrt(own.power(2).sum(axis=0) + noise)[own.indices]
+        normal = products + noise * design.penalty
+        if own.nnz:
+            shared = self._parts.T @ design.columns
+            normal -= shared.T @ shared
+        root = _inverse_root(normal, _ROUNDING * products.trace())
+        columns, values = self._beyond_parts(design.columns), self._beyond_parts(problem.values)
+        self._white = white = by_blocks(lambda part: _whitened(columns[part], root), count, float)
+        moments = problem.times_values(white.T)
+        self.coefficients = by_blocks(
+            lambda part: (values[part] - white[part] @ moments) / noise, count, float
+        )
+        self.weights = np.vstack([product(root.T, moments), own.T @ self.coefficients])
+        leverage = by_blocks(
+            lambda part: np.einsum("ij,ij->i", white[part], white[part]), count, float
+        )
         self._diagonal = (1 - leverage - self._parts.power(2).sum(axis=1)) / noise
 
     def _beyond_parts(self, vectors: np.ndarray) -> np.ndarray:
@@ -117,15 +130,19 @@ class OnFeatures(Ridge):
             parts = self._parts[block]
             white = np.hstack([white, parts[:, np.unique(parts.indices)].toarray()])
         if len(white) < white.shape[1]:
-            return _solved(np.eye(len(white)) - white @ white.T, misfit)
+            return np.linalg.solve(np.eye(len(white)) - white @ white.T, misfit)
         rest = np.eye(white.shape[1]) - white.T @ white
-        return misfit + white @ _solved(rest, white.T @ misfit)
+        return misfit + white @ np.linalg.solve(rest, white.T @ misfit)
 
 
 def ridges(kernel: RidgeKernel, noises: Iterable[float], problem: Problem) -> Iterator[Ridge]:
     """The regression under each noise."""
-    features = kernel.features
-    if features is None or features.shape[1] >= len(features):
-        return (OnLabels(kernel.gram, noise, problem) for noise in noises)
-    design = Design(features, kernel.parts)
-    return (OnFeatures(design, noise, problem) for noise in noises)
+    if not kernel.has_features:
+        gram = kernel.gram()
+        return (OnLabels(gram, noise, problem) for noise in noises)
+    design = kernel.design()
+    columns = design.columns
+    products = np.asarray(
+        sum(each_block(lambda part: columns[part].T @ columns[part], len(columns)))
+    )
+    return (OnFeatures(design, products, noise, problem) for noise in noises)

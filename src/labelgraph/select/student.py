@@ -7,11 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.progress import track
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.select.anonymity import rounded, trimmed
-from labelgraph.select.axes import by_blocks, coordinates
+from labelgraph.select.axes import coordinates
 from labelgraph.storage.records import stored
 
 # These were tried on the tuning sets of benchmarks.afterwards. Dense rows get a hidden layer. Texts

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.validation import Table
 from labelgraph.graph.builder import nearest
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.row_graph import NeighborGraph
 from labelgraph.graph.space import Space
-from labelgraph.select.axes import by_blocks, on_axes, unit_rows
+from labelgraph.select.axes import FEW_AXES, MOST_AXES, on_axes, unit_rows
 from labelgraph.select.basis import Basis
 from labelgraph.select.points import KEPT_VALUES, OwnPoints, Points
 
 # Points keep all the columns of a table that has at most so many.
 _WHOLE_COLUMNS = 512
-# It must also have at most so many values, which bounds the time of a pass.
+# It must also have at most so many values, which bounds the time of a pass. Otherwise they lie on
+# the leading axes.
 _WHOLE_VALUES = 2**24
-# Otherwise they lie on the leading axes. Twice the most gained nothing on images and embeddings.
-FEWEST_AXES, MOST_AXES = 32, 128
 # The search's axes serve if they are at least so many.
 _SHARED_AXES = 90
 
@@ -40,7 +40,7 @@ class View:
 
 def count_axes(n_rows: int) -> int:
     """As many as can be kept."""
-    return int(np.clip(KEPT_VALUES // n_rows, FEWEST_AXES, MOST_AXES))
+    return int(np.clip(KEPT_VALUES // n_rows, FEW_AXES, MOST_AXES))
 
 
 def points_under(
@@ -76,7 +76,5 @@ def leading_directions(points: OwnPoints, sample: Table, count: int) -> np.ndarr
     metric = on_axes(Metric("euclidean", np.ones(few.shape[1])), few, count)
     assert metric.center is not None
     assert metric.axes is not None
-    block, axes, shift = points.blocks(), metric.axes.astype("f4"), metric.center @ metric.axes
-    return unit_rows(
-        by_blocks(lambda part: block(part) @ axes - shift, points.table.shape[0], np.float32)
-    )
+    block, axes, shift = points.narrow, metric.axes.astype("f4"), metric.center @ metric.axes
+    return unit_rows(by_blocks(lambda part: block(part) @ axes - shift, points.table.shape[0]))

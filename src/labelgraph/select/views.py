@@ -1,11 +1,13 @@
 """All the views of one input. None depends on the labels, so an update finds them ready."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from operator import call
 
 import numpy as np
 
 from labelgraph._core.lazy import Lazy
+from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import ByFeatures, Placement
@@ -17,6 +19,7 @@ from labelgraph.select.basis import Basis
 from labelgraph.select.catalog import LIKELIEST_FACTOR, VIEWS
 from labelgraph.select.descriptions import Guesses
 from labelgraph.select.kinds import EFFORTS, NARROW, Columns, Counts, Kind, Source
+from labelgraph.select.memo import Memo
 from labelgraph.select.models import Uncompress
 from labelgraph.select.points import OwnPoints
 from labelgraph.select.view import View, graphs_under, leading_directions, points_under
@@ -79,8 +82,16 @@ class Views(Lazy):
     def fixed(self) -> list[View]:
         """The views that depend neither on the labels nor on the number of classes."""
         later = (*network.SPREAD_VIEWS, kinds.LABELS_ONLY, kinds.LEARNED)
-        views = [self._view(name) for name in self.priors if name not in later]
-        return [one for one in views if one is not None]
+        names = [name for name in self.priors if name not in later]
+        # These pass over all rows, so they use the threads themselves.
+        bases = {name: self._bases(name) for name in names}
+        every_basis = [one for own in bases.values() for one in own]
+        for basis in every_basis:
+            basis.grouped()
+        # Eigenvectors and axes are small dense problems, which are solved side by side.
+        spectra = [partial(getattr, basis, "spectrum") for basis in every_basis]
+        views = [partial(self._view, name, bases[name]) for name in names]
+        return list(parallel_map(call, spectra + views))[len(spectra) :]
 
     def of_width(self, width: int) -> list[View]:
         """The views for targets of this width, but for the learned one. The first has a graph."""
@@ -101,18 +112,29 @@ class Views(Lazy):
             self.descriptions, self.table, self.plain_space.scale, self.fixed[0].bases[0]
         )
 
-    def _view(self, name: str) -> View | None:
+    def _bases(self, name: str) -> list[Basis]:
+        if name == network.PLACE:
+            return []
+        return [self._given_basis] if name in (kinds.GIVEN, network.EDGES) else self._searched(name)
+
+    def _view(self, name: str, bases: list[Basis]) -> View:
         if name == network.PLACE:
             return network.place_view(self._given_basis, self.table)
         if self.kind.source is Source.BUILDER:
             assert isinstance(self.placement, ByFeatures)
-            return self._under(name, self.placement.metric, [self._given_basis])
+            return self._under(name, self.placement.metric, bases)
         if name in (kinds.GIVEN, network.EDGES):
-            return View(name, bases=[self._given_basis])
-        metric = self._metric(name)
-        return None if metric is None else self._under(name, metric, self._searched(name, metric))
+            return View(name, bases=bases)
+        return self._under(name, self._metric(name), bases)
 
-    def _metric(self, name: str) -> Metric | None:
+    @cached_property
+    def _once(self) -> Memo:
+        return Memo()
+
+    def _metric(self, name: str) -> Metric:
+        return self._once(name, partial(self._found_metric, name))
+
+    def _found_metric(self, name: str) -> Metric:
         if name == network.FEATURES:
             if self.kind.counts is Counts.BOUNDED:
                 return metrics.words_metric(self.sample)
@@ -124,14 +146,16 @@ class Views(Lazy):
             return metrics.principal_metric(self.sample, plain)
         return metrics.plain_metric(name, self.sample)
 
-    def _searched(self, name: str, metric: Metric) -> list[Basis]:
+    def _searched(self, name: str) -> list[Basis]:
         """A view gets graphs if it is the first, or if they are cheap."""
         assert self.table is not None
         kind, is_first = self.kind, name == next(iter(self.priors))
-        is_cheap = kind.is_small and (metric.axes is not None or not self.plain_space.is_wide)
+        is_cheap = kind.is_small and (
+            self._metric(name).axes is not None or not self.plain_space.is_wide
+        )
         if name not in self.graphs and (is_first or is_cheap):
             counts = kind.effort.neighbor_counts if kind.is_small else (NARROW,)
-            self.graphs[name] = graphs_under(metric, self.table, counts, self.seed)
+            self.graphs[name] = graphs_under(self._metric(name), self.table, counts, self.seed)
         graphs = self.graphs.get(name, [])
         return [Basis(one, one.placement, one.placement.n_neighbors) for one in graphs]
 

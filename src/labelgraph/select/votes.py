@@ -1,16 +1,18 @@
 """The blend as a sum of terms, which gives the scores of the fitted rows and of new ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from scipy.special import softmax
 
+from labelgraph._core.blocks import by_blocks, each_block
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import Placed, Placement
 from labelgraph.linalg.walk import reached_from
-from labelgraph.select.axes import by_blocks, coordinates
+from labelgraph.select.axes import coordinates
 from labelgraph.select.basis import Basis
 from labelgraph.select.models import Model, Uncompress
 from labelgraph.storage.records import stored
@@ -67,60 +69,87 @@ class Ensemble:
 
 
 class Voter(Protocol):
-    def vote(self, total: "ScoreSum", coefficients: np.ndarray) -> None: ...
+    def vote(self, total: "ScoreSum", weights: np.ndarray) -> None: ...
+
+
+@dataclass(eq=False)
+class Unspread:
+    """Values on a graph's groups and on some rows, which are still to take two steps."""
+
+    on_groups: np.ndarray
+    on_rows: list[tuple[np.ndarray, np.ndarray]]
+
+    def spread(self, basis: Basis) -> np.ndarray:
+        on_groups, groups = self.on_groups.astype("f4"), basis.spectrum.groups
+        values = by_blocks(lambda part: on_groups.take(groups[part], axis=0), len(groups))
+        for rows, on_rows in self.on_rows:
+            values[rows] += on_rows
+        return basis.smoothed(values, 2)
 
 
 class ScoreSum:
-    """The one pass over all rows. Candidates hand in their parts, and share what work they can.
+    """The pass over all rows. Candidates hand in their parts, and share what work they can.
 
     Their scores come from the labels of the rows `labelled`.
     """
 
     def __init__(self, n_rows: int, width: int, labelled: np.ndarray) -> None:
         self.shape, self.labelled = (n_rows, width), labelled
-        self._coefficients: dict[Voter, np.ndarray] = {}
-        self._unspread: dict[Basis, list] = {}
+        self._weights: dict[Voter, np.ndarray] = {}
+        self._unspread: dict[Basis, Unspread] = {}
         self._graph_votes: dict[Placement, np.ndarray] = {}
-        self._model_votes: list[ModelVote] = []
-        self._by_models: np.ndarray | None = None
+        self._model_votes: dict[Callable[[slice], Table], list[ModelVote]] = {}
 
-    def add_coefficients(self, kernel: Voter, coefficients: np.ndarray) -> None:
-        """A kernel is applied once, to the sum of its candidates' coefficients."""
-        self._coefficients[kernel] = self._coefficients.get(kernel, 0) + coefficients
+    def add_weights(self, kernel: Voter, weights: np.ndarray) -> None:
+        """A kernel is applied once, to the sum of its candidates' weights."""
+        self._weights[kernel] = self._weights.get(kernel, 0) + weights
 
-    def add_to_spread(
-        self, basis: Basis, on_groups: np.ndarray, rows: np.ndarray, on_rows: np.ndarray
+    def to_spread(self, basis: Basis) -> Unspread:
+        """A graph's kernels add to this, and so share its two steps."""
+        shape = len(basis.spectrum.is_joined), self.shape[1]
+        return self._unspread.setdefault(basis, Unspread(np.zeros(shape), []))
+
+    def add_scores(
+        self, placement: Placement, scores: Callable[[slice], np.ndarray], weights: np.ndarray
     ) -> None:
-        """Values that are still to take two steps of the walk. A graph's members share those."""
-        self._unspread.setdefault(basis, []).append((on_groups, rows, on_rows))
+        """`scores` of each block of rows, which new rows are to take from their neighbours."""
+        if placement not in self._graph_votes:
+            self._graph_votes[placement] = np.zeros(self.shape, "f4")
+        votes, factors = self._graph_votes[placement], weights.astype("f4")
 
-    def add_scores(self, placement: Placement, scores: np.ndarray) -> None:
-        """Scores of all rows, which new rows are to take from their neighbours. They are kept."""
-        if self._graph_votes.setdefault(placement, scores) is not scores:
-            self._graph_votes[placement] += scores
+        def add(part: slice) -> None:
+            votes[part] += factors * scores(part)
 
-    def add_model(self, vote: ModelVote, scores: np.ndarray) -> None:
-        """A model for new rows, and its scores on the fitted ones, which are kept."""
-        self._model_votes.append(vote)
-        if self._by_models is None:
-            self._by_models = scores
-        else:
-            self._by_models += scores
+        each_block(add, len(votes))
+
+    def add_model(self, vote: ModelVote, points: Callable[[slice], Table]) -> None:
+        """A model, and what gives the fitted rows' points. Its models share each block of those."""
+        self._model_votes.setdefault(points, []).append(vote)
+
+    def _add_spread(self, basis: Basis) -> None:
+        scores = self._unspread.pop(basis).spread(basis)
+        # A graph has nothing to say of the rows that it joins to no label.
+        scores[~reached_from(basis.graph.components, self.labelled)] = 0
+        self.add_scores(basis.placement, scores.__getitem__, np.ones(1))
+
+    def _of_block(self, part: slice) -> np.ndarray:
+        total = np.zeros((part.stop - part.start, self.shape[1]), "f4")
+        for votes in self._graph_votes.values():
+            total += votes[part]
+        for points, models in self._model_votes.items():
+            rows = points(part)
+            for one in models:
+                total += one.weights.astype("f4") * one.model.scores(rows)
+        return total
 
     def finished(self) -> tuple[np.ndarray, Ensemble]:
         """The scores of all rows, in float32, and what gives those of new ones."""
-        for kernel, coefficients in self._coefficients.items():
-            kernel.vote(self, coefficients)
-        for basis, parts in self._unspread.items():
-            values = np.sum([part[0] for part in parts], axis=0).astype("f4")[basis.spectrum.groups]
-            for _, rows, on_rows in parts:
-                values[rows] += on_rows
-            scores = basis.smoothed(values, 2)
-            # A graph has nothing to say of the rows that it joins to no label.
-            scores[~reached_from(basis.graph.components, self.labelled)] = 0
-            self.add_scores(basis.placement, scores)
-        total = np.zeros(self.shape, "f4") if self._by_models is None else self._by_models
-        for votes in self._graph_votes.values():
-            total += votes
+        while self._weights:
+            kernel, weights = self._weights.popitem()
+            kernel.vote(self, weights)
+        for basis in list(self._unspread):
+            self._add_spread(basis)
         graph_votes = [GraphVote(*item) for item in self._graph_votes.items()]
-        return total, Ensemble(self.shape[1], graph_votes, self._model_votes)
+        model_votes = [one for models in self._model_votes.values() for one in models]
+        ensemble = Ensemble(self.shape[1], graph_votes, model_votes)
+        return by_blocks(self._of_block, self.shape[0]), ensemble

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph.labels.classes import Labels
 from labelgraph.linalg.system import LinearSystem, Solver
 from labelgraph.linalg.walk import Walk, reached_from
@@ -39,7 +40,12 @@ RAMP = 1.0
 
 def largest(distributions: np.ndarray) -> np.ndarray:
     """Each row's confidence. On short rows numpy's argmax is far quicker than its max."""
-    return distributions[np.arange(len(distributions)), distributions.argmax(axis=1)]
+
+    def of_block(part: slice) -> np.ndarray:
+        block = distributions[part]
+        return block[np.arange(len(block)), block.argmax(axis=1)]
+
+    return by_blocks(of_block, len(distributions), distributions.dtype.type)
 
 
 def _log_doubt(distributions: np.ndarray) -> np.ndarray:

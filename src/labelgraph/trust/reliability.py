@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, ndtri, softmax
 from scipy.stats import beta
 
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, parallel_map
 from labelgraph.labels.classes import Labels
 from labelgraph.storage.records import stored
 from labelgraph.trust.novelty import largest
@@ -39,6 +39,8 @@ _WORTH_IF_NOT_RANDOM = 8
 _WORTH = 0.7
 # Confidences are read in this many runs, which bounds the work on millions of rows.
 _RUNS = 400
+# Labels to weigh at a time: few enough for the cache.
+_RUN_LABELS = 64
 
 # The grid, in deviations. It is finest in the middle, where many labels put all the weight.
 _STEPS = np.sinh(np.linspace(-3, 3, 41)) / 3
@@ -87,10 +89,12 @@ class Reliability:
         weights *= weights.sum() / (weights @ weights) / _copies(holdout.units, right - confidence)
         if not is_random:
             weights *= min(1, _WORTH_IF_NOT_RANDOM / weights.sum())
-        evidence = np.zeros(len(_OFFSET_STEPS))
-        for part in chunks(len(right), _RUNS):
+
+        def evidence_of(part: slice) -> np.ndarray:
             log_odds = _log_odds(confidence[part], weights.sum())
-            evidence += log_expit(np.where(right[part], log_odds, -log_odds)) @ weights[part]
+            return log_expit(np.where(right[part], log_odds, -log_odds)) @ weights[part]
+
+        evidence = sum(parallel_map(evidence_of, chunks(len(right), _RUN_LABELS)))
         kept = 1 - 1 / (holdout.per_class or max(2, holdout.n_units))
         odds = logit(np.clip([usual, confidence.mean()], 0.01, 0.99))
         lift = max(-_LEARNING_POWER * np.log(kept), _SELECTION_POWER * (odds[0] - odds[1]))

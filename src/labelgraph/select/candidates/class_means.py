@@ -9,18 +9,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse as sp
 
-from labelgraph.select.axes import by_blocks
+from labelgraph._core.blocks import by_blocks
+from labelgraph._core.threads import n_threads
+from labelgraph._kernels import spreading
+from labelgraph.linalg.walk import csr_parts
+from labelgraph.select.axes import FEW_AXES
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.candidates.spreading import poisson_scores
-from labelgraph.select.kernels import SMOOTH
-from labelgraph.select.models import LEAST_EXPONENT, lowered, squashed
+from labelgraph.select.kernels import SMOOTH, Reach
+from labelgraph.select.models import LEAST_EXPONENT, exponentiated, lowered, squashed
 from labelgraph.select.problem import Problem
-from labelgraph.select.view import FEWEST_AXES, View, count_axes
-from labelgraph.select.votes import ScoreSum
+from labelgraph.select.view import View, count_axes
+from labelgraph.select.votes import ScoreSum, Unspread
 
 # Each figure was tuned on sentence embeddings, images and tables at 1 and 5 labels a class, on
 # other classes and draws than those that the docs report.
@@ -60,8 +63,7 @@ class Fitted(NamedTuple):
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
     """It overwrites the scores."""
-    odds = lowered(scores)
-    np.exp(odds, out=odds)
+    odds = exponentiated(lowered(scores))
     odds /= odds @ np.ones((odds.shape[1], 1), "f4")
     return odds
 
@@ -77,22 +79,19 @@ class Mixture:
         self.vectors[is_joined] = leading
         count = int(np.clip(_ROWS_PER_CLASS * problem.width, _FEWEST_ROWS, _MOST_ROWS))
 
-        def smooth(rows: np.ndarray) -> np.ndarray:
-            return basis.reach_of_groups(rows) @ self.vectors
-
         sample = np.sort(
             np.random.default_rng(problem.seed).choice(len(points), min(count, len(points)), False)
         )
-        of_sample = basis.once((Mixture, count), lambda: smooth(sample))
+        of_sample = basis.once(
+            (Mixture, count), lambda: basis.reach_of_groups(sample) @ self.vectors
+        )
         is_other = ~np.isin(sample, problem.rows)
         self.rows = np.concatenate([problem.rows, sample[is_other]])
         self.points = points[self.rows]
         self.moments = self.points.T @ self.points / len(self.rows)
-        self.neighbors = (_NEIGHBORS * basis.steps[self.rows][:, self.rows]).astype("f4")
-        vectors, ones = (
-            np.vstack([smooth(problem.rows), of_sample[is_other]]),
-            np.ones((len(self.rows), 1)),
-        )
+        self.neighbors = csr_parts(_NEIGHBORS * basis.steps[self.rows][:, self.rows])
+        of_labels = Reach.of_labels(basis, problem).on_joined @ leading
+        vectors, ones = np.vstack([of_labels, of_sample[is_other]]), np.ones((len(self.rows), 1))
         self.design = np.hstack([vectors, _START_POINTS * self.points, ones], dtype="f4")
         self.poisson = (
             None if problem.holdout.can_judge else _POISSON_START * poisson_scores(basis, problem)
@@ -106,7 +105,7 @@ class Mixture:
         )
         counts, known = np.bincount(codes, minlength=n_classes), self.design[kept].astype(float)
         normal = known.T @ known + _START_NOISE * np.eye(known.shape[1])
-        weights = scipy.linalg.solve(normal, (members @ known).T, assume_a="pos").astype("f4")
+        weights = np.linalg.solve(normal, (members @ known).T).astype("f4")
         start = self.design @ weights
         start -= start @ np.full((n_classes, 1), 1 / n_classes, "f4")
         unit = float(np.linalg.norm(start)) / start.size**0.5 or 1
@@ -126,12 +125,12 @@ class Mixture:
             covariance = self.moments - (means.T * sizes) @ means / len(points)
             means += _ANCHORING * (anchors - means)
             shrunk = covariance / max(covariance.diagonal().mean(), 1e-5) + np.eye(len(covariance))
-            slopes = _NEARNESS * scipy.linalg.solve(shrunk, means.T, assume_a="sym")
+            slopes = _NEARNESS * np.linalg.solve(shrunk, means.T)
             intercept = (-(slopes * means.T).sum(axis=0) / 2).astype("f4")
             scores = points @ slopes.astype("f4")
             scores += intercept
             scores += start
-            scores += self.neighbors @ shares
+            scores += spreading.lazy_step(*self.neighbors, shares, 0, n_threads())
         on_vectors, on_points, constant = np.split(weights / unit, [self.vectors.shape[1], -1])
         return Fitted(
             squashed(scores, LEAST_EXPONENT),
@@ -144,11 +143,11 @@ class Mixture:
 def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
     assert view.smoothed is not None
     make, basis = view.smoothed
-    points = make(int(np.clip(problem.width, FEWEST_AXES, count_axes(basis.graph.n))))
+    points = make(int(np.clip(problem.width, FEW_AXES, count_axes(basis.graph.n))))
     mixture = Mixture(points, basis, problem)
 
     def of_any_rows(fit: Fitted) -> np.ndarray:
-        by_graph = basis.smoothed((mixture.vectors @ fit.on_vectors)[basis.spectrum.groups], 2)
+        by_graph = Unspread(mixture.vectors @ fit.on_vectors, []).spread(basis)
         if mixture.poisson is not None:
             by_graph += mixture.poisson
 
@@ -164,10 +163,9 @@ def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
         fit, has_others = mixture.fit(np.arange(len(problem))), len(mixture.rows) < len(points)
         scores = of_any_rows(fit) if has_others else np.empty_like(fit.scores)
         scores[mixture.rows] = fit.scores
-        scores *= weights.astype("f4")
-        total.add_scores(basis.placement, scores)
+        total.add_scores(basis.placement, scores.__getitem__, weights)
 
-    held_out = np.zeros(problem.values.shape)
+    held_out = np.zeros(problem.values.shape, "f4")
     if problem.holdout.can_judge:
         held_out = problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold])
     yield Candidate(Name(view.name, basis.n_neighbors, "class means"), held_out, vote)

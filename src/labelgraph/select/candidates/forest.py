@@ -7,9 +7,9 @@ import numpy as np
 import sklearn
 from sklearn.tree import DecisionTreeRegressor
 
+from labelgraph._core.blocks import by_blocks
 from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
-from labelgraph.select.axes import by_blocks
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.models import Forest
 from labelgraph.select.problem import Problem

@@ -10,7 +10,6 @@ from labelgraph._core.validation import Table
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.kernels import (
-    POISSON,
     SMOOTH,
     GaussianKernel,
     GraphKernel,
@@ -20,7 +19,7 @@ from labelgraph.select.kernels import (
 )
 from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
-from labelgraph.select.ridge import ridges
+from labelgraph.select.ridge import Ridge, ridges
 from labelgraph.select.view import View
 from labelgraph.select.votes import ScoreSum
 
@@ -29,38 +28,32 @@ _INFLUENCE_NOISE = 0.5
 
 
 class Noises(NamedTuple):
-    """The noises ν under which a kernel is tried, each with its prior."""
+    """The noises ν under which a kernel is tried."""
 
-    always: dict[float, float]
+    always: tuple[float, ...]
     # Numbers need more, since they range from exact formulas to mostly noise.
-    for_numbers: dict[float, float]
+    for_numbers: tuple[float, ...]
+
+
+def _candidate(kernel: RidgeKernel, name: Name, noise: float, fit: Ridge) -> Candidate:
+    held_out, own, needs_a_path = fit.held_out(), fit.weights, isinstance(kernel, GraphKernel)
+    if isinstance(kernel, GraphKernel):
+        held_out[fit.problem.alone_in(kernel.reach.basis.graph.components)] = 0
+
+    def vote(total: ScoreSum, weights: np.ndarray) -> None:
+        total.add_weights(kernel, own * weights)
+
+    shown = name._replace(method=f"{name.method}, noise {noise:g}")
+    return Candidate(shown, held_out, vote, needs_a_path)
 
 
 def _fits(kernel: RidgeKernel, noises: Noises, name: Name, problem: Problem) -> Iterator[Candidate]:
-    priors = noises.always | ({} if problem.has_classes else noises.for_numbers)
-    for noise, fit in zip(priors, ridges(kernel, priors, problem), strict=True):
-        shown = name._replace(method=f"{name.method}, noise {noise:g}")
-        yield _linear_in(kernel, fit.coefficients, fit.held_out(), shown, problem, priors[noise])
-
-
-def _linear_in(
-    kernel: RidgeKernel,
-    coefficients: np.ndarray,
-    held_out: np.ndarray,
-    name: Name,
-    problem: Problem,
-    prior: float = 1,
-) -> Candidate:
-    def vote(total: ScoreSum, weights: np.ndarray) -> None:
-        total.add_coefficients(kernel, coefficients * weights)
-
-    if isinstance(kernel, GraphKernel):
-        held_out[problem.alone_in(kernel.reach.basis.graph.components)] = 0
-    return Candidate(name, held_out, vote, isinstance(kernel, GraphKernel), prior)
+    tried = noises.always + (() if problem.has_classes else noises.for_numbers)
+    return map(partial(_candidate, kernel, name), tried, ridges(kernel, tried, problem))
 
 
 def _graph_kernel(basis: Basis, shape: tuple[int, float], problem: Problem) -> GraphKernel:
-    return GraphKernel(problem.once((Reach, basis), partial(Reach, basis, problem.rows)), *shape)
+    return GraphKernel(Reach.of_labels(basis, problem), *shape)
 
 
 def matern(
@@ -71,22 +64,9 @@ def matern(
         yield from _fits(_graph_kernel(basis, shape, problem), noises, name, problem)
 
 
-def poisson(view: View, problem: Problem) -> Iterator[Candidate]:
-    """K(Y − mean Y), as in Poisson learning. It is the limit of much noise, with no intercept."""
-    is_other = problem.block_of[:, None] != problem.block_of
-    means = problem.times_values(is_other / np.maximum(is_other.sum(axis=1, keepdims=True), 1))
-    centered = problem.values - problem.values.mean(axis=0)
-    for basis in view.bases:
-        kernel = _graph_kernel(basis, POISSON, problem)
-        others = kernel.gram * is_other
-        held_out = problem.times_values(others) - others.sum(axis=1, keepdims=True) * means
-        name = Name(view.name, basis.n_neighbors, "Poisson")
-        yield _linear_in(kernel, centered, held_out, name, problem)
-
-
 def _labelled(points: Points | None, problem: Problem) -> tuple[Points, Table]:
     assert points is not None
-    return points, points.at(problem.rows)
+    return points, problem.once(points, partial(points.at, problem.rows))
 
 
 def ridge(noises: Noises, view: View, problem: Problem) -> Iterator[Candidate]:
@@ -99,12 +79,9 @@ def ridge_on_uncompressed(noises: Noises, view: View, problem: Problem) -> Itera
     return _fits(kernel, noises, Name(view.name, 0, "ridge on the numbers as given"), problem)
 
 
-def gaussian(
-    width: str, decay: float, noises: Noises, view: View, problem: Problem
-) -> Iterator[Candidate]:
-    """`width` is a word for how slowly the kernel falls."""
+def gaussian(decay: float, noises: Noises, view: View, problem: Problem) -> Iterator[Candidate]:
     kernel = GaussianKernel(*_labelled(view.points, problem), problem, decay)
-    return _fits(kernel, noises, Name(view.name, 0, f"{width} kernel ridge"), problem)
+    return _fits(kernel, noises, Name(view.name, 0, "wide kernel ridge"), problem)
 
 
 def influences(basis: Basis, problem: Problem, row: int) -> np.ndarray:

@@ -54,12 +54,12 @@ def harmonic(view: View, problem: Problem, prior_if_never_wrong: float = 1) -> I
 
     def vote(total: ScoreSum, weights: np.ndarray) -> None:
         scores = _harmonic_scores(basis, every, np.arange(len(every)))
-        total.add_scores(basis.placement, (scores * weights).astype("f4"))
+        total.add_scores(basis.placement, scores.__getitem__, weights)
 
     held_out = np.zeros(every.values.shape)
     if problem.holdout.can_judge:
         held_out = every.by_refits(
-            lambda kept, fold: _harmonic_scores(basis, every, kept)[every.rows[fold]]
+            lambda kept, fold: _harmonic_scores(basis, every, kept)[every.rows[fold]], map
         )
     held_out = held_out[pd.Index(every.rows).get_indexer(problem.rows)]
     is_wrong = (held_out.argmax(axis=1) != problem.strata) & held_out.any(axis=1)
@@ -89,7 +89,7 @@ def poisson(view: View, problem: Problem) -> Iterator[Candidate]:
     basis = view.bases[0]
 
     def vote(total: ScoreSum, weights: np.ndarray) -> None:
-        total.add_scores(basis.placement, poisson_scores(basis, problem) * weights.astype("f4"))
+        total.add_scores(basis.placement, poisson_scores(basis, problem).__getitem__, weights)
 
     name = Name(view.name, basis.n_neighbors, "Poisson")
     yield Candidate(name, np.zeros(problem.values.shape), vote, needs_a_path=True)
@@ -104,15 +104,22 @@ def nearby_labels(view: View, problem: Problem) -> Iterator[Candidate]:
     blocks = np.repeat(whole.block_of, np.diff(steps.indptr)).astype(np.int64)
     pairs = np.unique(blocks * n_rows + steps.indices, return_inverse=True)[1]
     apart = sp.csr_array((steps.data, pairs, steps.indptr))
-    values = np.column_stack([whole.values, np.ones(len(whole))]).astype("f4")
-    sums = basis.smoothed(steps.T @ values, 1)
-    sums[whole.rows] -= apart @ (apart.T @ values)
+    values = sp.hstack([whole.sparse_values, np.ones((len(whole), 1))], "csr", "f4")
+    unspread = sp.csr_array(steps.T @ values)
+    held_out = (steps @ unspread - apart @ (apart.T @ values)).toarray()
     # Only rounding is left of a label that has no other in its component.
-    sums[whole.rows[whole.alone_in(basis.graph.components)]] = 0
-    means = sums[:, :-1] / (sums[:, -1:] + _DOUBT)
+    held_out[whole.alone_in(basis.graph.components)] = 0
 
     def vote(total: ScoreSum, weights: np.ndarray) -> None:
-        total.add_scores(basis.placement, means * weights.astype("f4"))
+        sums = basis.smoothed(unspread.toarray(), 1)
+        sums[whole.rows] = held_out
+        total.add_scores(basis.placement, lambda part: _means(sums[part]), weights)
 
     name = Name(view.name, basis.n_neighbors, "nearby labels")
-    yield Candidate(name, means[problem.rows], vote, needs_a_path=True)
+    seen = pd.Index(whole.rows).get_indexer(problem.rows)
+    yield Candidate(name, _means(held_out[seen]), vote, needs_a_path=True)
+
+
+def _means(sums: np.ndarray) -> np.ndarray:
+    """The last column has the sum of the weights."""
+    return sums[:, :-1] / (sums[:, -1:] + _DOUBT)

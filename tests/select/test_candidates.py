@@ -275,7 +275,7 @@ def test_a_temperature_minimises_the_log_loss_with_and_without_a_fold():
 
         return minimize_scalar(loss, bounds=(0.01, 20)).x
 
-    found = blend.TemperatureScaling(scores[None], codes, np.ones(1))
+    found = blend.TemperatureScaling(scores[None].astype("f4"), codes, np.ones(1))
     assert found.factors[0] == pytest.approx(best(slice(None)), rel=1e-3)
     assert found.without(np.arange(10))[0] == pytest.approx(best(slice(10, None)), rel=1e-2)
 

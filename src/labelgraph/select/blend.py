@@ -6,11 +6,15 @@ the held-out values or, for classes, of the held-out probabilities.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
+from labelgraph._core.blocks import by_blocks
+from labelgraph._core.threads import chunks, parallel_map
+from labelgraph.select.models import exponentiated
 from labelgraph.select.problem import Problem
 
 # Each blend that judges labels has then seen 95% of the others, and so is nearly the final one.
@@ -93,38 +97,43 @@ class TemperatureScaling:
     """
 
     def __init__(self, scores: np.ndarray, codes: np.ndarray, units: np.ndarray) -> None:
+        """The `scores` are in float32. They are overwritten with the `errors` of their softmax."""
+        self.errors, self._units, self._factors = scores, units, np.ones(len(units))
+        self._slopes, self._curves = np.empty((2, *scores.shape[:2]), "f4")
+        runs = chunks(len(scores), 1 + _MOST_SCORES // scores[0].size)
+        for _ in parallel_map(partial(self._fit, codes), runs):
+            pass
+        self.factors = self._factors / units
+
+    def _fit(self, codes: np.ndarray, sets: slice) -> None:
         # With the classes first, each sum over them is over whole rows of memory.
-        scores = np.ascontiguousarray(
-            (scores / units[:, None, None].astype("f4")).transpose(2, 0, 1)
-        )
+        scores = self.errors[sets] / self._units[sets, None, None].astype("f4")
+        scores = np.ascontiguousarray(scores.transpose(2, 0, 1))
         scores -= scores.max(axis=0)
         count = len(codes)
         own = (count * scores[codes, :, np.arange(count)].T + scores.mean(axis=0)) / (count + 1)
-        factors = np.ones(len(units))
         for step in range(_STEPS + 1):
-            chances = np.exp(np.maximum(factors.astype("f4")[:, None] * scores, -40))
+            chances = self._factors[sets, None].astype("f4") * scores
+            exponentiated(chances.reshape(len(chances), -1))
             chances /= chances.sum(axis=0)
             weighed = chances * scores
             mean = weighed.sum(axis=0)
-            self._slopes, self._curves = (
-                mean - own,
-                np.einsum("ckl,ckl->kl", weighed, scores) - mean**2,
-            )
-            self._factors = factors
-            factors = self._stepped(np.ones(count, bool)) if step < _STEPS else factors
-        self._units, self.factors = units, factors / units
-        self.errors = chances.transpose(1, 2, 0) - np.float32(1 / (count + 1) / len(scores))
-        self.errors[:, np.arange(count), codes] -= count / (count + 1)
+            self._slopes[sets] = mean - own
+            self._curves[sets] = np.einsum("ckl,ckl->kl", weighed, scores) - mean**2
+            if step < _STEPS:
+                self._factors[sets] = self._stepped(np.ones(count, bool), sets)
+        self.errors[sets] = chances.transpose(1, 2, 0) - 1 / (count + 1) / len(scores)
+        self.errors[sets, np.arange(count), codes] -= count / (count + 1)
 
     @property
     def losses(self) -> np.ndarray:
         """The Brier score of each set."""
         return np.einsum("klc,klc->k", self.errors, self.errors, dtype=float) / self.errors.shape[1]
 
-    def _stepped(self, kept: np.ndarray) -> np.ndarray:
-        factors = self._factors
-        slope = self._slopes @ kept + _PULL * np.log(factors)
-        curve = np.maximum(self._curves @ kept, 0) + _PULL / factors
+    def _stepped(self, kept: np.ndarray, sets: slice = slice(None)) -> np.ndarray:
+        factors = self._factors[sets]
+        slope = self._slopes[sets] @ kept + _PULL * np.log(factors)
+        curve = np.maximum(self._curves[sets] @ kept, 0) + _PULL / factors
         return np.clip(factors - slope / curve, factors / 3, factors * 2)
 
     def without(self, fold: np.ndarray) -> np.ndarray:
@@ -135,9 +144,8 @@ class TemperatureScaling:
 def _validation(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
     """The labels that set the weights, and their folds, which count among those."""
     validation = problem.sample(max(_LEAST_LABELS, _MOST_SCORES // problem.width))
-    return validation, problem.take(validation).holdout.dealt(
-        _FOLDS, np.random.default_rng(problem.seed)
-    )
+    folds = problem.take(validation).holdout.dealt(_FOLDS, np.random.default_rng(problem.seed))
+    return validation, folds
 
 
 def _summed(
@@ -147,16 +155,17 @@ def _summed(
     chosen = np.full(len(scores[0]), len(folds))
     for at, fold in enumerate(folds):
         chosen[validation[fold]] = at
-    total = np.zeros(scores[0].shape)
-    for one, own in zip(scores, weights.swapaxes(0, 1), strict=True):
-        if own.any():
-            total += own[chosen] * one
-    return total
+    used = np.flatnonzero(weights.any(axis=(0, 2)))
+
+    def of_block(part: slice) -> np.ndarray:
+        return np.asarray(sum(weights[chosen[part], at] * scores[at][part] for at in used))
+
+    return by_blocks(of_block, len(chosen), float)
 
 
 def _calibrated(scores: list[np.ndarray], problem: Problem, at: np.ndarray) -> TemperatureScaling:
-    judged = np.array([one[at] for one in scores])
-    return TemperatureScaling(judged, problem.strata[at], spread_of(judged))
+    judged = np.array([one[at] for one in scores], "f4")
+    return TemperatureScaling(judged, problem.strata[at], np.array([*map(spread_of, judged)]))
 
 
 def losses_of_classes(scores: list[np.ndarray], problem: Problem) -> np.ndarray:
@@ -175,7 +184,8 @@ def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -
     (factor,) = TemperatureScaling(
         held_out[None, validation].astype("f4"), codes, np.ones(1)
     ).factors
-    return Blend(factor * weights[-1], shares[-1], factor * held_out, each.losses)
+    held_out *= factor
+    return Blend(factor * weights[-1], shares[-1], held_out, each.losses)
 
 
 def by_smoothness(

@@ -1,12 +1,16 @@
 """Kernels on a metric that RobustHL learns. A label is scored on a metric that never saw it."""
 
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from labelgraph._core.progress import track
+from labelgraph._core.threads import parallel_map, using_threads
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric, Metric
 from labelgraph.graph.space import Space
@@ -33,6 +37,21 @@ _ROUNDS, _STEPS = 4, 6
 _LEAST_GAIN = 0.04
 
 
+class Fold(NamedTuple):
+    """What was learned without some labels, and the candidates with their scores of those."""
+
+    scale: np.ndarray
+    history: list[dict]
+    candidates: list[Candidate]
+
+
+def _side_by_side(work: Callable[[int], Fold], numbers: range) -> Iterator[Fold]:
+    """A fold is too small to share among the threads. Each takes one, and the fit's checkpoint."""
+    caller = copy_context()
+    alone = using_threads(1)(work)
+    return parallel_map(lambda number: caller.copy().run(alone, number), numbers)
+
+
 def _kernels(metric: Metric, table: Table, views: Views, problem: Problem) -> list[Candidate]:
     (graph,) = graphs_under(metric, table, (NARROW,), problem.seed)
     basis = Basis(graph, graph.placement, graph.placement.n_neighbors)
@@ -53,9 +72,10 @@ def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
     on_sample = replace(problem, rows=np.arange(len(problem)), whole=None)
     plain = STANDARDIZED if STANDARDIZED in views.priors else views.kind.columns.plain_view
     start = plain_metric(plain, views.sample)
-    scales, history, held_out = [], [], []
     folds = problem.holdout.dealt(views.kind.effort.learning_folds, rng)
-    for number, fold in enumerate(track(folds, "learning the metric"), 1):
+
+    def without(number: int) -> Fold:
+        fold = folds[number - 1]
         rest = on_sample.take(np.delete(on_sample.rows, fold))
         rest = rest.take(rest.sample(MOST_LEARNING_LABELS))
         rows = np.concatenate(
@@ -67,21 +87,28 @@ def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
         labels = Labels(np.arange(problem.width), codes, groups)
         learner = default_optimizer(start.space(sample[rows]), labels, problem.seed)
         with within(f"metric-{number}", partial(list, [codes])):
-            scales.append(learner.metric(learner.minimize(_ROUNDS, _STEPS, _LEAST_GAIN))[0])
-        history += [{"fold": number} | step for step in learner.history]
-        judged = _kernels(Metric(start.kind, scales[-1]), sample, views, on_sample)
-        held_out.append([one.held_out[fold] for one in judged])
-    metric = Metric(start.kind, np.exp(np.log(scales).mean(axis=0)))
+            scale = learner.metric(learner.minimize(_ROUNDS, _STEPS, _LEAST_GAIN))[0]
+        judged = _kernels(Metric(start.kind, scale), sample, views, on_sample)
+        judged = [replace(one, held_out=one.held_out[fold]) for one in judged]
+        return Fold(scale, [{"fold": number} | step for step in learner.history], judged)
+
+    numbers = range(1, len(folds) + 1)
+    done = list(track(_side_by_side(without, numbers), "learning the metric", len(folds)))
+    metric = Metric(start.kind, np.exp(np.log([one.scale for one in done]).mean(axis=0)))
     final = cache(lambda: _kernels(metric, table, views, problem))
 
     def vote(at: int, total: ScoreSum, weights: np.ndarray) -> None:
         final()[at].vote(total, weights)
 
     order = np.argsort(np.concatenate(folds))
-    shown = LearnedMetric(
-        None, feature_importances(metric.space(views.sample)), pd.DataFrame(history)
-    )
+    history = pd.DataFrame([step for one in done for step in one.history])
+    shown = LearnedMetric(None, feature_importances(metric.space(views.sample)), history)
     return [
-        replace(one, held_out=np.concatenate(parts)[order], vote=partial(vote, at), learned=shown)
-        for at, (one, *parts) in enumerate(zip(judged, *held_out, strict=True))
+        replace(
+            alike[0],
+            held_out=np.concatenate([one.held_out for one in alike])[order],
+            vote=partial(vote, at),
+            learned=shown,
+        )
+        for at, alike in enumerate(zip(*(one.candidates for one in done), strict=True))
     ]

@@ -48,8 +48,9 @@ def exponentiated(values: np.ndarray, floor: float = LEAST_EXPONENT) -> np.ndarr
 def squashed(scores: np.ndarray, floor: float = -np.inf) -> np.ndarray:
     """Linear scores grow without bound, but how far behind a class is matters less and less."""
     behind = lowered(scores, floor)
-    behind /= -4
-    return np.negative(np.log1p(behind, out=behind), out=behind)
+    behind *= -0.25
+    behind += 1
+    return np.negative(np.log(behind, out=behind), out=behind)
 
 
 @stored("linear")

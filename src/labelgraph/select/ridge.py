@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.blocks import by_blocks, each_block
 from labelgraph._core.products import product
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, parallel_map
 from labelgraph.select.kernels import Design, RidgeKernel
 from labelgraph.select.problem import Problem
 
@@ -66,8 +66,9 @@ class Ridge:
             lambda part: values[part] - self.coefficients[part] / self._diagonal[part, None],
             len(values),
         )
-        for block in self.problem.blocks:
-            scores[block] = values[block] - self._errors(block)
+        blocks = self.problem.blocks
+        for block, errors in zip(blocks, parallel_map(self._errors, blocks), strict=True):
+            scores[block] = values[block] - errors
         return scores
 
 

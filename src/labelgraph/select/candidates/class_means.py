@@ -127,13 +127,13 @@ class Mixture:
             shrunk = covariance / max(covariance.diagonal().mean(), 1e-5) + np.eye(len(covariance))
             slopes = _NEARNESS * np.linalg.solve(shrunk, means.T)
             intercept = (-(slopes * means.T).sum(axis=0) / 2).astype("f4")
-            scores = points @ slopes.astype("f4")
-            scores += intercept
+            scores = spreading.lazy_step(*self.neighbors, shares, 0, n_threads())
             scores += start
-            scores += spreading.lazy_step(*self.neighbors, shares, 0, n_threads())
+            scores += np.matmul(points, slopes.astype("f4"), out=shares)
+            scores += intercept
         on_vectors, on_points, constant = np.split(weights / unit, [self.vectors.shape[1], -1])
         return Fitted(
-            squashed(scores, LEAST_EXPONENT),
+            scores,
             on_vectors,
             (slopes + _START_POINTS * on_points).astype("f4"),
             intercept + constant,
@@ -155,7 +155,7 @@ def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
             scores = points[part] @ fit.slopes
             scores += fit.intercept
             scores += by_graph[part]
-            return squashed(scores, LEAST_EXPONENT)
+            return scores
 
         return by_blocks(of_block, len(points))
 
@@ -163,9 +163,12 @@ def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
         fit, has_others = mixture.fit(np.arange(len(problem))), len(mixture.rows) < len(points)
         scores = of_any_rows(fit) if has_others else np.empty_like(fit.scores)
         scores[mixture.rows] = fit.scores
-        total.add_scores(basis.placement, scores.__getitem__, weights)
+        total.add_scores(
+            basis.placement, lambda part: squashed(scores[part], LEAST_EXPONENT), weights
+        )
 
     held_out = np.zeros(problem.values.shape, "f4")
     if problem.holdout.can_judge:
         held_out = problem.by_refits(lambda kept, fold: mixture.fit(kept).scores[fold])
-    yield Candidate(Name(view.name, basis.n_neighbors, "class means"), held_out, vote)
+    name = Name(view.name, basis.n_neighbors, "class means")
+    yield Candidate(name, squashed(held_out, LEAST_EXPONENT), vote)

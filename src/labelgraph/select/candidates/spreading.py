@@ -106,18 +106,21 @@ def nearby_labels(view: View, problem: Problem) -> Iterator[Candidate]:
     apart = sp.csr_array((steps.data, pairs, steps.indptr))
     values = sp.hstack([whole.sparse_values, np.ones((len(whole), 1))], "csr", "f4")
     unspread = sp.csr_array(steps.T @ values)
-    held_out = (steps @ unspread - apart @ (apart.T @ values)).toarray()
-    # Only rounding is left of a label that has no other in its component.
-    held_out[whole.alone_in(basis.graph.components)] = 0
+
+    def held_out() -> np.ndarray:
+        sums = (steps @ unspread - apart @ (apart.T @ values)).toarray()
+        # Only rounding is left of a label that has no other in its component.
+        sums[whole.alone_in(basis.graph.components)] = 0
+        return sums
 
     def vote(total: ScoreSum, weights: np.ndarray) -> None:
         sums = basis.smoothed(unspread.toarray(), 1)
-        sums[whole.rows] = held_out
+        sums[whole.rows] = held_out()
         total.add_scores(basis.placement, lambda part: _means(sums[part]), weights)
 
     name = Name(view.name, basis.n_neighbors, "nearby labels")
     seen = pd.Index(whole.rows).get_indexer(problem.rows)
-    yield Candidate(name, _means(held_out[seen]), vote, needs_a_path=True)
+    yield Candidate(name, _means(held_out()[seen]), vote, needs_a_path=True)
 
 
 def _means(sums: np.ndarray) -> np.ndarray:

@@ -7,10 +7,12 @@ set of numeric targets is kept for tuning, so those are the reported sets, with 
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_circles, make_moons
 from sklearn.preprocessing import scale
 
 import labelgraph as lg
@@ -41,6 +43,7 @@ SETS = {
     "networks": ("cora", "actor"),
     "edges": ("cora",),
     "thin": ("spirals",),
+    "clusters": ("circles", "moons"),
     MANY: ("satimage", "phoneme", "banking77/words:50-62"),
     NUMBERS: ("diabetes", "mpg", "friedman1", "california_housing", "yeast"),
 }
@@ -69,6 +72,9 @@ def _load(kind: str, name: str, seed: int) -> tuple[lg.Graph | None, Any, np.nda
         return graph, X if kind == "networks" else None, y
     if kind == "thin":
         return None, *_spirals(seed)
+    if kind == "clusters":
+        make = {"circles": partial(make_circles, factor=0.5), "moons": make_moons}[name]
+        return None, *make(N_ROWS, noise=0.08, random_state=seed)
     if kind == "counts":
         X, types = panel.arrays(f"cells/{name}.npz")
         y = pd.factorize(pd.Series(types).mask(types.astype(str) == "NA"), sort=True)[0]

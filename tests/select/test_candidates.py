@@ -25,7 +25,7 @@ from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.linear import logistic_regression
 from labelgraph.select.candidates.spreading import harmonic, nearby_labels
 from labelgraph.select.catalog import FAMILIES, Case
-from labelgraph.select.kernels import LONG, SMOOTH, GraphKernel, Reach
+from labelgraph.select.kernels import LONG, POISSON, SMOOTH, GraphKernel, Reach
 from labelgraph.select.metrics import counts_metric, model_metric, plain_metric
 from labelgraph.select.models import Forest, exponentiated
 from labelgraph.select.points import OwnPoints
@@ -111,13 +111,29 @@ def test_the_kernel_of_many_labels_keeps_the_components_that_are_one_group(n_gro
 
 
 @GROUPINGS
+def test_poisson_holds_out_as_refits_do(n_groups):
+    X, _, truth = blobs(150)
+    problem, W = problem_of(truth, 30, n_groups), weights(X)
+    candidate = by_method(graph_view(W), problem, "Poisson")["Poisson"]
+    kernel = graph_kernel(W.toarray(), np.arange(150), problem.rows, *POISSON)
+
+    def literal(without):
+        kept = np.delete(problem.values, without, axis=0)
+        return np.delete(kernel, without, axis=1) @ (kept - kept.mean(axis=0))
+
+    assert_allclose(scores_of(candidate, problem, 150)[0], literal([]), atol=1e-5)
+    for block in some_blocks(problem):
+        assert_allclose(candidate.held_out[block], literal(block)[problem.rows[block]], atol=1e-5)
+
+
+@GROUPINGS
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
 def test_kernels_on_points_hold_out_as_refits_do(n_groups, container):
     X, _, truth = blobs(120, n_features=6)
     X = X if container is np.asarray else np.pad(X, ((0, 0), (0, 900)))
     view = Views(container(X), None, None, None, "low", 0).fixed[0]
     problem = problem_of(truth, 40, n_groups)
-    found = by_method(view, problem, "ridge", "Gaussian")
+    found = by_method(view, problem, "ridge", "wide Gaussian")
     rows = X - X.mean(axis=0) if container is np.asarray else X / np.linalg.norm(X, axis=1)[:, None]
     known = rows[problem.rows]
     linear = rows @ known.T / np.mean(np.sum(known**2, axis=1))
@@ -133,7 +149,7 @@ def test_a_gaussian_kernel_of_many_labels_is_that_of_its_centres(n_groups):
     X, _, truth = blobs(1400, n_features=12)
     problem = problem_of(truth, 1300, n_groups)
     view = Views(X, None, None, None, "low", 0).fixed[0]
-    candidate = by_method(view, problem, "ridge", "Gaussian")["wide kernel ridge, noise 0.03"]
+    candidate = by_method(view, problem, "ridge", "wide Gaussian")["wide kernel ridge, noise 0.03"]
     centers = problem.rows[problem.sample(1200)]
     between = rbf_kernel(X, X[centers], 0.25 / X[problem.rows].var(axis=0).sum())
     kernel = between @ np.linalg.solve(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from sklearn.datasets import load_digits, load_iris, load_wine, make_moons
+from sklearn.datasets import load_digits, load_iris, load_wine, make_circles, make_moons
 
 import labelgraph as lg
 from labelgraph.model_selection import draw_labels
@@ -32,6 +32,20 @@ def spirals(n_rows, turns, seed):
     radius = turns * np.sqrt(rng.uniform(0.02, 1, n_rows))
     points = radius * np.exp(2j * np.pi * (radius + truth / 2))
     return np.column_stack([points.real, points.imag]) + rng.normal(0, 0.03, (n_rows, 2)), truth
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_six_labels_follow_two_rings(seed):
+    X, truth = make_circles(800, noise=0.05, factor=0.5, random_state=seed)
+    model = lg.GraphClassifier(effort="low").fit(X, np.where(np.arange(800) < 6, truth, -1))
+    assert np.mean(model.transduction_ == truth) > 0.99
+
+
+def test_a_wave_in_a_few_columns_is_followed():
+    X = np.random.default_rng(0).random((600, 4))
+    wave = np.sin(5 * X.sum(axis=1))
+    model = lg.GraphRegressor(effort="low").fit(X, np.where(np.arange(600) < 300, wave, np.nan))
+    assert np.std((model.transduction_ - wave)[300:]) < 0.52 * wave.std()
 
 
 def table(kind):

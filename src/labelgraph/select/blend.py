@@ -155,12 +155,12 @@ def _summed(
     chosen = np.full(len(scores[0]), len(folds))
     for at, fold in enumerate(folds):
         chosen[validation[fold]] = at
-    used = np.flatnonzero(weights.any(axis=(0, 2)))
+    weights, used = weights.astype("f4"), np.flatnonzero(weights.any(axis=(0, 2)))
 
     def of_block(part: slice) -> np.ndarray:
         return np.asarray(sum(weights[chosen[part], at] * scores[at][part] for at in used))
 
-    return by_blocks(of_block, len(chosen), float)
+    return by_blocks(of_block, len(chosen))
 
 
 def _calibrated(scores: list[np.ndarray], problem: Problem, at: np.ndarray) -> TemperatureScaling:

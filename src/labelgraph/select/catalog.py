@@ -16,7 +16,7 @@ import numpy as np
 from labelgraph._core.progress import track
 from labelgraph._core.threads import parallel_map
 from labelgraph.select import kinds, network
-from labelgraph.select.axes import FEW_AXES, MOST_AXES
+from labelgraph.select.axes import FEW_AXES, MANY_COLUMNS, MOST_AXES
 from labelgraph.select.candidates import forest, kernel_ridge, linear, spreading
 from labelgraph.select.candidates.base import Candidate
 from labelgraph.select.candidates.class_means import class_means
@@ -145,8 +145,6 @@ class Family(NamedTuple):
     prior: float
     when: Callable[[Case], bool]
     make: Callable[[View, Problem], Iterable[Candidate]]
-    # Whether its held-out scores have a closed form. The others share out their folds or rows.
-    is_closed_form: bool = False
 
 
 def _suits_ridge(case: Case) -> bool:
@@ -173,52 +171,58 @@ def _suits_trees(case: Case) -> bool:
     return view.columns is not None and problem.holdout.can_judge and may_win and has_enough
 
 
-def _ridge(
-    name: str, prior: float, when: Callable[[Case], bool], make: Callable, *terms: object
-) -> Family:
-    return Family(name, prior, when, partial(make, *terms), is_closed_form=True)
-
-
 _RIDGE_NOISES = Noises((0.01, 1), for_numbers=(1e-6, 0.1, 10))
 
-FAMILIES = (
-    # For classes or values that bend gently. A second, narrower kernel earned nothing.
-    _ridge(
-        "Gaussian",
-        1,
-        lambda case: case.view.points is not None,
-        kernel_ridge.gaussian,
-        0.5,
-        Noises((0.03,), (0.001, 0.3)),
-    ),
+# Their held-out scores have a closed form. The slowest come first, which evens the threads' work.
+KERNEL_FAMILIES = (
     # For noisy rows.
-    _ridge(
+    Family(
         "smooth Matern",
-        1.5,
-        lambda case: case.has_graph,
-        kernel_ridge.matern,
-        SMOOTH,
-        Noises((0.03, 0.5), ()),
+        prior=1.5,
+        when=lambda case: case.has_graph,
+        make=partial(kernel_ridge.matern, SMOOTH, Noises((0.03, 0.5))),
+    ),
+    # For classes or values that bend gently.
+    Family(
+        "wide Gaussian",
+        prior=1,
+        when=lambda case: case.view.points is not None,
+        make=partial(kernel_ridge.gaussian, "wide", 0.5, Noises((0.03,), (0.001, 0.3))),
+    ),
+    # For those that bend sharply, which labels can show only in a few dimensions.
+    Family(
+        "narrow Gaussian",
+        prior=1,
+        when=lambda case: case.view.points is not None and case.kind.n_columns < MANY_COLUMNS,
+        make=partial(kernel_ridge.gaussian, "narrow", 2, Noises((0.3,), (0.01,))),
     ),
     # For clean clusters.
-    _ridge(
+    Family(
         "long Matern",
-        1,
-        lambda case: case.has_graph,
-        kernel_ridge.matern,
-        LONG,
-        Noises((0.5,), (0.01,)),
+        prior=1,
+        when=lambda case: case.has_graph,
+        make=partial(kernel_ridge.matern, LONG, Noises((0.5,), for_numbers=(0.01,))),
+    ),
+    # A few labels must reach along the whole graph.
+    Family(
+        "Poisson",
+        prior=3,
+        when=lambda case: case.has_graph and case.problem.can_refit_classes and case.has_few_labels,
+        make=kernel_ridge.poisson,
     ),
     # For classes or values that are linear in the features.
-    _ridge("ridge", 0.5, _suits_ridge, kernel_ridge.ridge, _RIDGE_NOISES),
+    Family("ridge", prior=0.5, when=_suits_ridge, make=partial(kernel_ridge.ridge, _RIDGE_NOISES)),
     # The encoder compresses tails, which bends a line: a price is no longer linear in an area.
-    _ridge(
+    Family(
         "ridge on the numbers as given",
-        1,
-        lambda case: case.view.uncompressed is not None and not case.problem.has_classes,
-        kernel_ridge.ridge_on_uncompressed,
-        _RIDGE_NOISES,
+        prior=1,
+        when=lambda case: case.view.uncompressed is not None and not case.problem.has_classes,
+        make=partial(kernel_ridge.ridge_on_uncompressed, _RIDGE_NOISES),
     ),
+)
+
+FAMILIES = (
+    *KERNEL_FAMILIES,
     # With no folds to pay for, one exact solve is cheap. It shows detail that many classes need.
     Family(
         "Poisson",
@@ -291,7 +295,7 @@ def candidates_on(
     cases = [Case(kind, view, problem) for view in views]
     jobs = [(family, case) for family in FAMILIES for case in cases if family.when(case)]
     # A closed form of few labels is too small to share among the threads, so they take one each.
-    small = [job for job in jobs if job[0].is_closed_form and job[1].has_few_labels]
+    small = [job for job in jobs if job[0] in KERNEL_FAMILIES and job[1].has_few_labels]
     large = [job for job in jobs if job not in small]
     found = [*parallel_map(made, small), *map(made, track(large, "trying the candidates"))]
     return [one for own in found for one in own]

@@ -19,7 +19,9 @@ from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
 from labelgraph.select.votes import ScoreSum
 
-# The (p, τ) of a Matérn kernel for clean clusters.
+# The (p, τ) of a Matérn kernel that reaches along a whole graph, as Poisson learning does.
+POISSON = 1, 1e-5
+# Those of a kernel for clean clusters.
 LONG = 2, 0.01
 # Those of a smooth kernel, for noisy rows.
 SMOOTH = 8, 0.3

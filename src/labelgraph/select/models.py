@@ -69,6 +69,9 @@ class Linear:
 
 def gaussian(rows: Table, centers: Table, width: float) -> np.ndarray:
     """exp(-squared distance / width), in the type of the operands."""
+    if isinstance(rows, np.ndarray) and isinstance(centers, np.ndarray):
+        # Measured from one of the centres, the products lose nothing to a far origin.
+        rows, centers = rows - centers[0], centers - centers[0]
     exponents = safe_sparse_dot(rows * (2 / width), centers.T, dense_output=True)
     exponents -= row_norms(centers, squared=True) / width
     exponents -= row_norms(rows, squared=True)[:, None] / width
@@ -85,8 +88,8 @@ class Gaussian:
 
     @cached_property
     def _exponents(self) -> np.ndarray:
-        """Times a dense row, its squared length and 1, it gives the exponent for each centre."""
-        centers = self.centers
+        """Times a row less the first centre, that gap's square and 1, it gives the exponents."""
+        centers = self.centers - self.centers[0]
         parts = 2 * centers.T, -np.ones(len(centers)), -row_norms(centers, squared=True)
         return np.vstack(parts) / self.width
 
@@ -95,6 +98,7 @@ class Gaussian:
         if sp.issparse(rows) or sp.issparse(self.centers):
             values = gaussian(rows, self.centers.astype(rows.dtype), self.width)
             return values @ coefficients + self.intercept
+        rows = rows - self.centers[0].astype(rows.dtype)
         left = np.column_stack([rows, row_norms(rows, squared=True), np.ones_like(rows[:, 0])])
         right = self._exponents.astype(rows.dtype)
         scores = np.empty((len(rows), coefficients.shape[1]), rows.dtype)

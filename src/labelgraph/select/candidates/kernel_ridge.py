@@ -10,6 +10,7 @@ from labelgraph._core.validation import Table
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.kernels import (
+    POISSON,
     SMOOTH,
     GaussianKernel,
     GraphKernel,
@@ -32,24 +33,28 @@ class Noises(NamedTuple):
 
     always: tuple[float, ...]
     # Numbers need more, since they range from exact formulas to mostly noise.
-    for_numbers: tuple[float, ...]
+    for_numbers: tuple[float, ...] = ()
 
 
-def _candidate(kernel: RidgeKernel, name: Name, noise: float, fit: Ridge) -> Candidate:
-    held_out, own, needs_a_path = fit.held_out(), fit.weights, isinstance(kernel, GraphKernel)
+def _linear_in(
+    kernel: RidgeKernel, weights: np.ndarray, held_out: np.ndarray, name: Name, problem: Problem
+) -> Candidate:
+    def vote(total: ScoreSum, factors: np.ndarray) -> None:
+        total.add_weights(kernel, weights * factors)
+
     if isinstance(kernel, GraphKernel):
-        held_out[fit.problem.alone_in(kernel.reach.basis.graph.components)] = 0
-
-    def vote(total: ScoreSum, weights: np.ndarray) -> None:
-        total.add_weights(kernel, own * weights)
-
-    shown = name._replace(method=f"{name.method}, noise {noise:g}")
-    return Candidate(shown, held_out, vote, needs_a_path)
+        held_out[problem.alone_in(kernel.reach.basis.graph.components)] = 0
+    return Candidate(name, held_out, vote, needs_a_path=isinstance(kernel, GraphKernel))
 
 
 def _fits(kernel: RidgeKernel, noises: Noises, name: Name, problem: Problem) -> Iterator[Candidate]:
+    def candidate(noise: float, fit: Ridge) -> Candidate:
+        shown = name._replace(method=f"{name.method}, noise {noise:g}")
+        return _linear_in(kernel, fit.weights, fit.held_out(), shown, problem)
+
     tried = noises.always + (() if problem.has_classes else noises.for_numbers)
-    return map(partial(_candidate, kernel, name), tried, ridges(kernel, tried, problem))
+    # Unlike a loop, this frees each fit before it makes the next.
+    return map(candidate, tried, ridges(kernel, tried, problem))
 
 
 def _graph_kernel(basis: Basis, shape: tuple[int, float], problem: Problem) -> GraphKernel:
@@ -62,6 +67,19 @@ def matern(
     for basis in view.bases:
         name = Name(view.name, basis.n_neighbors, f"Matern(power={shape[0]}, tau={shape[1]})")
         yield from _fits(_graph_kernel(basis, shape, problem), noises, name, problem)
+
+
+def poisson(view: View, problem: Problem) -> Iterator[Candidate]:
+    """K(Y − mean Y), as in Poisson learning. It is the limit of much noise, with no intercept."""
+    is_other = problem.block_of[:, None] != problem.block_of
+    means = problem.times_values(is_other / np.maximum(is_other.sum(axis=1, keepdims=True), 1))
+    centered = problem.values - problem.values.mean(axis=0)
+    for basis in view.bases:
+        kernel = _graph_kernel(basis, POISSON, problem)
+        others = kernel.gram() * is_other
+        held_out = problem.times_values(others) - others.sum(axis=1, keepdims=True) * means
+        name = Name(view.name, basis.n_neighbors, "Poisson")
+        yield _linear_in(kernel, centered, held_out, name, problem)
 
 
 def _labelled(points: Points | None, problem: Problem) -> tuple[Points, Table]:
@@ -79,9 +97,12 @@ def ridge_on_uncompressed(noises: Noises, view: View, problem: Problem) -> Itera
     return _fits(kernel, noises, Name(view.name, 0, "ridge on the numbers as given"), problem)
 
 
-def gaussian(decay: float, noises: Noises, view: View, problem: Problem) -> Iterator[Candidate]:
+def gaussian(
+    width: str, decay: float, noises: Noises, view: View, problem: Problem
+) -> Iterator[Candidate]:
+    """`width` is a word for how slowly the kernel falls."""
     kernel = GaussianKernel(*_labelled(view.points, problem), problem, decay)
-    return _fits(kernel, noises, Name(view.name, 0, "wide kernel ridge"), problem)
+    return _fits(kernel, noises, Name(view.name, 0, f"{width} kernel ridge"), problem)
 
 
 def influences(basis: Basis, problem: Problem, row: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Values that several candidates need, which may ask for them from different threads."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -11,10 +11,10 @@ class Memo:
     """The first caller computes a key's value, and any other waits for it."""
 
     def __init__(self) -> None:
-        self._values: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, Lock] = {}
+        self._values: dict[object, Any] = {}
+        self._locks: dict[object, Lock] = {}
 
-    def __call__(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def __call__(self, key: object, compute: Callable[[], Value]) -> Value:
         with self._locks.setdefault(key, Lock()):
             if key not in self._values:
                 self._values[key] = compute()

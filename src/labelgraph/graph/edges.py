@@ -32,7 +32,8 @@ class Edges:
     ) -> tuple["Edges", np.ndarray]:
         """The union of directed pairs, less loops, and the first value given for each edge."""
         ends = np.ascontiguousarray(source, np.int32), np.ascontiguousarray(target, np.int32)
-        first, second, kept = adjacency.undirected(n, *ends, np.ascontiguousarray(values, float))
+        values = np.ascontiguousarray(values, float)
+        first, second, kept = adjacency.undirected(n, *ends, values, n_threads())
         return cls(n, first, second), kept
 
     @classmethod
@@ -43,12 +44,14 @@ class Edges:
     @cached_property
     def _rows(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The CSR pattern and the edge behind each entry, for weights that change many times."""
-        numbers = np.arange(len(self.first), dtype=float)
-        indptr, indices, edge = adjacency.symmetric_rows(self.n, self.first, self.second, numbers)
+        indptr, indices, edge = self._csr(np.arange(len(self.first), dtype=float))
         return indptr, indices, edge.astype(np.int64)
 
+    def _csr(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return adjacency.symmetric_rows(self.n, self.first, self.second, values, n_threads())
+
     def matrix(self, values: np.ndarray) -> sp.csr_array:
-        return square_csr(*adjacency.symmetric_rows(self.n, self.first, self.second, values))
+        return square_csr(*self._csr(values))
 
     def walk(self, log_weights: np.ndarray) -> Walk:
         indptr, indices, edge = self._rows
@@ -67,11 +70,11 @@ class Edges:
 
     def row_sums(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the sum of its edges' values, and how many of those are positive."""
-        return adjacency.end_sums(self.n, self.first, self.second, values)
+        return adjacency.end_sums(self.n, self.first, self.second, values, n_threads())
 
-    def over_ends(self, values: np.ndarray, by_row: np.ndarray) -> np.ndarray:
-        """Each edge's value over the sum of `by_row` at its ends, or 0 where that sum is 0."""
-        return adjacency.over_ends(self.first, self.second, values, by_row)
+    def over_ends(self, values: np.ndarray, by_row: np.ndarray, factor: float) -> np.ndarray:
+        """`factor` × each edge's value over the sum of `by_row` at its ends, or 0 if that is 0."""
+        return adjacency.over_ends(self.first, self.second, values, by_row, factor, n_threads())
 
     def squared_lengths(self, space: Space) -> np.ndarray:
         return pair_lengths(space, self.first, self.second)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
+from labelgraph._core.threads import n_threads
 from labelgraph._core.validation import Table, check_features
 from labelgraph._core.watch import Watch
 from labelgraph._kernels.adjacency import normalize_rows
@@ -187,7 +188,7 @@ class ByWeights:
         indptr, indices, weights = csr_parts(table)
         # Each row is divided by its largest weight first, so that its sum cannot overflow.
         largest = np.repeat(row_maxima(indptr, weights), np.diff(indptr))
-        shares, _ = normalize_rows(indptr, weights / np.where(largest > 0, largest, 1))
+        shares, _ = normalize_rows(indptr, weights / np.where(largest > 0, largest, 1), n_threads())
         matrix = sp.csr_array((shares, indices, indptr), shape=table.shape)
         return Placed(matrix, np.zeros(table.shape[0], bool))
 

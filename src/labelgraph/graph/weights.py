@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import warn
+from labelgraph._core.threads import chunks, parallel_map
 from labelgraph.graph.edges import Edges
 from labelgraph.linalg.walk import row_maxima
 from labelgraph.storage.records import stored
@@ -16,6 +17,8 @@ LOCAL_SHARPNESS = 2.0
 # float64 reaches down to about exp(-708). A row's best edge is kept within this much of the largest
 # log-weight, which leaves room for its other edges.
 _LOG_RANGE = 600.0
+# Edges in one task, whose exponentials take about a millisecond.
+_RUN = 2**17
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
@@ -50,16 +53,14 @@ class Kernel:
     def log_weights(self, edges: Edges, squared: np.ndarray) -> np.ndarray:
         if self.widths is None:
             return -self.sharpness * squared
-        logs = edges.over_ends(squared, self.widths)
-        logs *= -2 * self.sharpness
-        return logs
+        return edges.over_ends(squared, self.widths, -2 * self.sharpness)
 
     def pull_back(self, edges: Edges, squared: np.ndarray, by_log: np.ndarray) -> np.ndarray:
         """The derivative in each d², given that in each log-weight; it passes through s too."""
         if self.widths is None:
             return -self.sharpness * by_log
-        direct = -2 * self.sharpness * edges.over_ends(by_log, self.widths)
-        by_width = edges.row_sums(-direct * edges.over_ends(squared, self.widths))[0]
+        direct = edges.over_ends(by_log, self.widths, -2 * self.sharpness)
+        by_width = edges.row_sums(direct * edges.over_ends(squared, self.widths, -1))[0]
         per_edge = _ratio(by_width, edges.row_sums(squared)[1])
         return direct + per_edge[edges.first] + per_edge[edges.second]
 
@@ -85,7 +86,9 @@ class Kernel:
 def weight_matrix(edges: Edges, log_weights: np.ndarray) -> sp.csr_array:
     """exp(log_weights), shifted only where it would underflow. It may overwrite `log_weights`."""
     if log_weights.min(initial=0) > -_LOG_RANGE:
-        return edges.matrix(np.exp(log_weights, out=log_weights))
+        runs = [log_weights[run] for run in chunks(len(log_weights), _RUN)]
+        list(parallel_map(lambda run: np.exp(run, out=run), runs))
+        return edges.matrix(log_weights)
     logs = edges.matrix(log_weights)
     best = row_maxima(logs.indptr, logs.data)
     shift = 0.0 if best[np.isfinite(best)].min() > -_LOG_RANGE else log_weights.max()

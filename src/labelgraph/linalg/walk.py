@@ -71,7 +71,7 @@ class Walk:
         largest = values.max(initial=0)
         if largest > 0 and not 1e-20 < largest < 1e20:
             values = values / largest
-        probabilities, degree = adjacency.normalize_rows(indptr, values)
+        probabilities, degree = adjacency.normalize_rows(indptr, values, n_threads())
         return cls(indptr, indices, probabilities, _floored(degree), _leak(degree))
 
     @classmethod
@@ -79,7 +79,7 @@ class Walk:
         """Each row is shifted before exp, so P is exact however small the weights are."""
         shift = row_maxima(indptr, logs)
         shifted = np.exp(logs - np.repeat(shift, np.diff(indptr)))
-        probabilities, sums = adjacency.normalize_rows(indptr, shifted)
+        probabilities, sums = adjacency.normalize_rows(indptr, shifted, n_threads())
         degree = sums * np.exp(shift - logs.max(initial=-1e308))
         return cls(indptr, indices, probabilities, _floored(degree), _leak(sums))
 
@@ -98,7 +98,7 @@ class Walk:
     @cached_property
     def components(self) -> np.ndarray:
         """Each row's component, in the narrowest signed type that holds their count."""
-        found = adjacency.components(self.indptr, self.indices)
+        found = adjacency.components(self.indptr, self.indices, n_threads())
         return found.astype(np.min_scalar_type(-2 - int(found.max())))
 
     @cached_property

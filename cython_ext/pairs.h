@@ -82,13 +82,14 @@ template <int B> using Tile = Distances<B>[tile_guests];
 
 enum Measure { SQUARED_DISTANCE, DOT_PRODUCT };
 
-// Measures the hosts of N adjacent panels against each guest of a tile.
-template <int B, Measure what, int N, class Sums>
+// Measures the hosts of N adjacent panels against T guests of a tile, from its `first` on.
+template <int B, Measure what, int N, class Sums, int T = tile_guests>
 static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* guests, int64_t words,
-                                 Tile<B>* out) {
+                                 Tile<B>* out, int first = 0) {
     const int64_t stride = words + tail_words;
-    Halves<B> sums[N][tile_guests];
-    UNROLLED for (int t = 0; t < tile_guests; t++) {
+    guests += first;
+    Halves<B> sums[N][T];
+    UNROLLED for (int t = 0; t < T; t++) {
         Halves<B> start;
         Sums::start(guests[t][words], start);
         UNROLLED for (int p = 0; p < N; p++) sums[p][t] = start;
@@ -96,37 +97,45 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
     for (int64_t w = 0; w < words; w++) {
         Words<B> hosts[N];
         UNROLLED for (int p = 0; p < N; p++) hosts[p] = panel[p * stride + w];
-        UNROLLED for (int t = 0; t < tile_guests; t++)
+        UNROLLED for (int t = 0; t < T; t++)
             UNROLLED for (int p = 0; p < N; p++)
                 Sums::add_products(sums[p][t], hosts[p], guests[t][w]);
     }
     UNROLLED for (int p = 0; p < N; p++) {
         const Distances<B>* tails = (const Distances<B>*)(panel + p * stride + words);
-        UNROLLED for (int t = 0; t < tile_guests; t++) {
+        UNROLLED for (int t = 0; t < T; t++) {
             const Tail* tail = (const Tail*)(guests[t] + words);
             Words<B> dot;
             Sums::total(sums[p][t], dot);
             Distances<B> product;
             convert_lanes(dot, product);
             const Distances<B> twice = product * (tails[0] * tail->step);
-            out[p][t] = what == DOT_PRODUCT ? twice / 2 : (tails[1] + tail->squared_length) - twice;
+            out[p][first + t] =
+                what == DOT_PRODUCT ? twice / 2 : (tails[1] + tail->squared_length) - twice;
         }
     }
 }
 
-// Fills `tile` for the panel at `host`, to be called for each panel in turn. AVX-512 has registers
-// for two tiles, which then share their loads, so an even panel fills the next tile too.
+// Fills `tile` for the panel at `host`, to be called for each panel in turn. Two panels share the
+// loads of their guests, which are the limit on x86, so an even panel fills the next tile too.
 template <int B, Measure what = SQUARED_DISTANCE>
 static INLINE void measure(const Group& g, int64_t host, int64_t n_hosts,
                            const int32_t* const* guests, Tile<B>* tile) {
     const auto* panel = (const Words<B>*)(g.scratch + host * (g.words + tail_words));
+    if (B > 16 && host / (B / 4) % 2) return;
+    [[maybe_unused]] const bool two = host + B / 4 < n_hosts;
     if constexpr (B == 64) {
-        if (host / most_lanes % 2) return;
-        const bool two = host + most_lanes < n_hosts;
         typedef VnniCodeLanes<B> Vnni;
         if (has_vnni && two) return measure_tiles<B, what, 2, Vnni>(panel, guests, g.words, tile);
         if (has_vnni) return measure_tiles<B, what, 1, Vnni>(panel, guests, g.words, tile);
         if (two) return measure_tiles<B, what, 2, CodeLanes<B>>(panel, guests, g.words, tile);
+    }
+    if constexpr (B == 32) {
+        // AVX2 has the registers for half the guests at a time.
+        constexpr int HALF = tile_guests / 2;
+        for (int first = 0; two && first < tile_guests; first += HALF)
+            measure_tiles<B, what, 2, CodeLanes<B>, HALF>(panel, guests, g.words, tile, first);
+        if (two) return;
     }
     measure_tiles<B, what, 1, CodeLanes<B>>(panel, guests, g.words, tile);
 }

@@ -6,6 +6,7 @@ ascending rows of a multiple of 8 keys.
 """
 import numpy as np
 
+from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
@@ -27,6 +28,7 @@ cdef extern from "pairs.h" nogil:
         uint8_t* locks
         int32_t* scratch
 
+    void prefetch_bytes(const void* start, int64_t size)
     int64_t words_in_code(int64_t m)
     bint encode_code(const float* row, int64_t words, int32_t* code)
     void add_decoded(const int32_t* code, int64_t words, float* sums)
@@ -38,6 +40,19 @@ cdef extern from "pairs.h" nogil:
 EMPTY_KEY = empty_key
 # Up to here, the squares of a row's bytes sum within int32, and those of its values within float32.
 MOST_COLUMNS = 2**16
+
+cdef enum:
+    # Rows to copy or to fill that are worth waking a thread for.
+    GRAIN = 4096
+    # Codes are reordered so many words at a time, so that long ones are never held twice.
+    SLAB = 32
+    # Reverse lists are filled from this many places of the lists at a time, nearest first. A row
+    # that many others list thus keeps those to which it is nearest.
+    BAND = 4
+
+
+cdef int team_for(int64_t n_rows, int threads) noexcept nogil:
+    return max(1, min(threads, n_rows // GRAIN))
 
 
 cdef int64_t words_of(const int32_t[:, ::1] codes) except -1:
@@ -63,25 +78,46 @@ def encode(const float[:, ::1] rows not None):
     return result
 
 
-def reorder(int32_t[:, ::1] codes not None, const int32_t[::1] order not None):
-    """Move row `order[i]` to row i, in place, so that the codes are never held twice."""
-    cdef int64_t n = codes.shape[0], size = 4 * (words_of(codes) + tail_words), first, at
-    cdef bint closed = True
-    require(order.shape[0] == n and within(&order[0], n, 0, n), "row out of range")
-    cdef uint8_t[::1] moved = np.zeros(n + 1, np.uint8), held = np.empty(size, np.uint8)
-    with nogil:
-        for first in range(n):
-            if moved[first]:
-                continue
-            memcpy(&held[0], &codes[first, 0], size)
-            at, moved[first] = first, True
-            while not moved[order[at]]:
-                memcpy(&codes[at, 0], &codes[order[at], 0], size)
-                at = order[at]
-                moved[at] = True
-            memcpy(&codes[at, 0], &held[0], size)
-            closed &= order[at] == first
-    require(closed, "not a permutation")
+def empty_lists(int64_t n, int64_t keep, int threads=1):
+    """Lists with room for at least `keep` keys each. The kernels move 8 keys at a time."""
+    cdef int64_t width = (keep + 7) // 8 * 8, i, k
+    require(n >= 0 and keep > 0, "width of the lists")
+    room = np.empty(n * width + 16, np.uint64)
+    cdef uint64_t[::1] keys = room
+    # Starting at a pair of cache lines, no move straddles two of them.
+    cdef int64_t first = -<uintptr_t>&keys[0] % 128 // 8
+    cdef int team = team_for(n, threads)
+    for i in prange(n, nogil=True, num_threads=team):
+        for k in range(width):
+            keys[first + i * width + k] = empty_key
+    return room[first:first + n * width].reshape(n, width)
+
+
+def take(const int32_t[:, :] codes not None, const int32_t[::1] rows not None, int threads):
+    """`codes[rows]`, on several threads."""
+    cdef int64_t n = rows.shape[0], width = codes.shape[1], i
+    require(within(&rows[0], n, 0, codes.shape[0]), "row out of range")
+    require(codes.strides[1] == sizeof(int32_t), "words must be adjacent")
+    result = np.empty((n, width), np.int32)
+    cdef int32_t[:, ::1] taken = result
+    cdef int team = team_for(n, threads)
+    for i in prange(n, nogil=True, num_threads=team):
+        prefetch_bytes(&codes[rows[min(i + 8, n - 1)], 0], 4 * width)
+        memcpy(&taken[i, 0], &codes[rows[i], 0], 4 * width)
+    return result
+
+
+def reorder(int32_t[:, ::1] codes not None, const int32_t[::1] order not None, int threads):
+    """Move row `order[i]` to row i, in place."""
+    cdef int64_t n = codes.shape[0], first, i
+    cdef int32_t[:, ::1] slab
+    cdef int team = team_for(n, threads)
+    require(order.shape[0] == n, "one place per row is needed")
+    for first in range(0, codes.shape[1], SLAB):
+        slab = take(codes[:, first:first + SLAB], order, threads)
+        for i in prange(n, nogil=True, num_threads=team):
+            memcpy(&codes[i, first], &slab[i, 0], 4 * slab.shape[1])
+        slab = None
 
 
 def decoded_sums(
@@ -147,13 +183,18 @@ cdef int visit_cells(
 ) except -1:
     """With `wanted` above 0, guests choose so many hosts. With 0, both keep lists."""
     cdef int64_t n_cells = starts.shape[0] - 1, n_probes = probes.shape[0] * probes.shape[1]
-    cdef int64_t q, k, cell, row
+    cdef int64_t q, k, cell, row, largest = 0
+    cdef bint in_range
     cdef Group group
     require_offsets(starts, hosts.shape[0])
     require(0 <= first <= guests.shape[0] - probes.shape[0], "row out of range")
-    require(within(&probes[0, 0], n_probes, -1, n_cells), "cell out of range")
     require(most_hosts > 0, "no host")
-    most_hosts = min(most_hosts, np.diff(starts).max(initial=0))
+    with nogil:
+        in_range = within(&probes[0, 0], n_probes, -1, n_cells)
+        for cell in range(n_cells):
+            largest = max(largest, starts[cell + 1] - starts[cell])
+    require(in_range, "cell out of range")
+    most_hosts = min(most_hosts, largest)
     _scratch = prepare(&group, hosts, guests, lists, locks, most_hosts)
     # A counting sort puts the guests of cell c at `members[ends[c] : ends[c + 1]]`. Its hosts are
     # written just before them, over guests that are done with.
@@ -235,27 +276,42 @@ def join(
             meet(group)
 
 
-def add_reverse(
-    const int32_t[:, :] forward not None, int32_t[:, ::1] reverse not None,
-    uint8_t[::1] counts not None,
-):
-    """Append each row to the reverse lists of the rows that it lists, while they have room.
+def listed(uint64_t[:, ::1] lists not None, int64_t width, int threads):
+    """The first entries of each list, as 2 * row + is_new, or -2. In the lists they become old."""
+    cdef int64_t n = lists.shape[0], i, k
+    require(0 < width <= lists.shape[1], "width of the lists")
+    result = np.empty((n, width), np.int32)
+    cdef int32_t[:, ::1] forward = result
+    cdef int team = team_for(n, threads)
+    for i in prange(n, nogil=True, num_threads=team):
+        for k in range(width):
+            forward[i, k] = <int32_t>lists[i, k]
+            lists[i, k] &= ~(<uint64_t>1)
+    return result
 
-    An entry is 2 * row + is_new, or negative for none. `counts` has the reverse lists' lengths.
-    """
-    cdef int64_t n = forward.shape[0], i, k, j
-    cdef bint in_range = True
-    require(reverse.shape[0] == counts.shape[0] == n <= 2**30, "one list per row is needed")
-    require(reverse.shape[1] < 256, "width of the lists")
-    with nogil:
-        for i in range(n):
-            for k in range(forward.shape[1]):
-                j = forward[i, k] >> 1
-                in_range &= j < n
-                if 0 <= j < n and counts[j] < reverse.shape[1]:
-                    reverse[j, counts[j]] = 2 * i + (forward[i, k] & 1)
-                    counts[j] += 1
-    require(in_range, "row out of range")
+
+def listing(const int32_t[:, ::1] forward not None, int64_t width, int threads):
+    """For each row, up to `width` rows that list it, in the form of `listed`."""
+    cdef int64_t n = forward.shape[0], places = forward.shape[1], part, low, high, band, i, j, k
+    require(n <= 2**30 and 0 < width < 256, "size of the lists")
+    result = np.empty((n, width), np.int32)
+    cdef int32_t[:, ::1] reverse = result
+    cdef uint8_t[::1] counts = np.zeros(n, np.uint8)
+    cdef int team = team_for(n, threads)
+    # Each thread reads all lists, which is quick beside its scattered writes to its own rows.
+    for part in prange(team, nogil=True, num_threads=team):
+        low, high = n * part // team, n * (part + 1) // team
+        for band in range((places + BAND - 1) // BAND):
+            for i in range(n):
+                for k in range(BAND * band, min(BAND * (band + 1), places)):
+                    j = forward[i, k] >> 1
+                    if low <= j < high and counts[j] < width:
+                        reverse[j, counts[j]] = 2 * i + (forward[i, k] & 1)
+                        counts[j] += 1
+        for j in range(low, high):
+            for k in range(counts[j], width):
+                reverse[j, k] = -2
+    return result
 
 
 def descend(
@@ -264,14 +320,17 @@ def descend(
 ):
     """Among the entries of `forward[i]` and `reverse[i]`, pair those of which one or both are new.
 
-    This is the local join of NN-descent. Entries are as in `add_reverse`.
+    This is the local join of NN-descent. Entries are as in `listed`.
     """
     cdef int64_t n = forward.shape[0], width = forward.shape[1] + reverse.shape[1], i
     cdef Group group
     cdef int64_t end = 2 * codes.shape[0]
+    cdef bint in_range
     require(reverse.shape[0] == n, "one list per row is needed")
-    require(within(&forward[0, 0], n * forward.shape[1], -2, end), "row out of range")
-    require(within(&reverse[0, 0], n * reverse.shape[1], -2, end), "row out of range")
+    with nogil:
+        in_range = within(&forward[0, 0], n * forward.shape[1], -2, end)
+        in_range &= within(&reverse[0, 0], n * reverse.shape[1], -2, end)
+    require(in_range, "row out of range")
     _scratch = prepare(&group, codes, codes, lists, locks, width)
     cdef int32_t[::1] spare = np.empty(width + 1, np.int32), members = np.empty(width + 1, np.int32)
     with nogil:

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from labelgraph._kernels import pairs
-from labelgraph.graph.search.codes import empty_lists, rows_in
+from labelgraph._kernels.pairs import empty_lists
+from labelgraph.graph.search.codes import rows_in
 
 N = 150
 STARTS = np.array([0, 1, 1, 18, 50, 133, N])
@@ -98,11 +99,27 @@ def test_codes_are_projected_as_in_numpy(n_columns, n_axes):
     assert_allclose(found[:, -1], np.sqrt(np.maximum(left, 0)), rtol=1e-6)
 
 
-def test_codes_are_reordered_in_place():
-    codes, order = coded(18)[1], np.random.default_rng(0).permutation(N).astype(np.int32)
+@WIDTHS
+def test_codes_are_reordered_in_place(n_columns):
+    codes, order = coded(n_columns, 13_000)[1], np.random.default_rng(0).permutation(13_000)
     expected = codes[order]
-    pairs.reorder(codes, order)
+    pairs.reorder(codes, order.astype(np.int32), 3)
     assert_array_equal(codes, expected)
+
+
+def test_lists_are_reversed_as_in_numpy():
+    n, lists = 13_000, empty_lists(13_000, 16, 3)
+    lists[:, :9] = np.random.default_rng(0).integers(2 * n, size=(n, 9))
+    before = lists.copy()
+    forward = pairs.listed(lists, 11, 3)
+    assert_array_equal(forward, before[:, :11].astype(np.int32))
+    assert_array_equal(lists, before & ~(np.arange(16) < 11).astype("u8"))
+    expected = [[] for _ in range(n)]
+    for band in (slice(4), slice(4, 8), slice(8, 9)):
+        for row, entries in enumerate(forward[:, band].tolist()):
+            for entry in entries:
+                expected[entry >> 1].append(2 * row + (entry & 1))
+    assert pairs.listing(forward, 7, 3).tolist() == [(rows + [-2] * 7)[:7] for rows in expected]
 
 
 def test_codes_descend_as_in_numpy():
@@ -110,12 +127,9 @@ def test_codes_descend_as_in_numpy():
     rows = np.argsort(rng.random((N, N)) + np.eye(N))[:, :11]
     forward = (2 * rows + (rng.random((N, 11)) < 0.4)).astype(np.int32)
     forward[::3, 8:] = -2
-    reverse, offers = np.full((N, 9), -1, np.int32), np.zeros((N, N), bool)
-    pairs.add_reverse(forward, reverse, np.zeros(N, np.uint8))
+    reverse, offers = pairs.listing(forward, 9, 1), np.zeros((N, N), bool)
     for row in range(N):
-        listing = [2 * i + (forward[i, k] & 1) for i, k in np.argwhere(forward >> 1 == row)][:9]
-        assert list(reverse[row]) == listing + [-1] * (9 - len(listing))
-        is_new = {entry >> 1: entry & 1 for entry in [*listing, *forward[row]] if entry >= 0}
+        is_new = {entry >> 1: entry & 1 for entry in [*reverse[row], *forward[row]] if entry >= 0}
         for a, b in combinations(is_new, 2):
             offers[a, b] |= is_new[a] or is_new[b]
     pairs.descend(codes, lists, None, forward, reverse)
@@ -141,8 +155,9 @@ PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros(
         lambda: pairs.encode(np.zeros((1, pairs.MOST_COLUMNS + 1), "f4")),
         lambda: pairs.project(CODES[:0], CODES),
         lambda: pairs.project(coded(64)[1], CODES),
-        lambda: pairs.reorder(CODES.copy(), np.zeros(N, "i4")),
-        lambda: pairs.reorder(CODES.copy(), np.arange(1, N + 1, dtype="i4")),
+        lambda: pairs.reorder(CODES.copy(), np.zeros(N - 1, "i4"), 1),
+        lambda: pairs.reorder(CODES.copy(), np.arange(1, N + 1, dtype="i4"), 1),
+        lambda: pairs.take(CODES[:, ::2], np.zeros(N, "i4"), 1),
         lambda: pairs.decoded_sums(CODES, np.full(N, 3, "i4"), 3),
         lambda: pairs.decoded_sums(CODES, np.zeros(N - 1, "i4"), 3),
         lambda: pairs.join(CODES[:, :6].copy(), LISTS, None, RUNS),
@@ -159,8 +174,8 @@ PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros(
         lambda: pairs.visit(CODES, LISTS, None, STARTS, 9, 0, PROBES - 2),
         lambda: pairs.route(coded(64)[1], STARTS, CODES, PROBES, LISTS, 1),
         lambda: pairs.route(CODES, STARTS, CODES, PROBES, LISTS, 9),
-        lambda: pairs.add_reverse(ENTRIES + 2 * N, ENTRIES.copy(), np.zeros(N, "u1")),
-        lambda: pairs.add_reverse(ENTRIES, ENTRIES[1:].copy(), np.zeros(N, "u1")),
+        lambda: pairs.listed(LISTS, 9, 1),
+        lambda: pairs.listing(ENTRIES, 256, 1),
         lambda: pairs.descend(CODES, LISTS, None, ENTRIES + 2 * N, ENTRIES),
         lambda: pairs.descend(CODES, LISTS, None, ENTRIES, ENTRIES + 2 * N),
         lambda: pairs.descend(CODES, LISTS, None, ENTRIES, ENTRIES[1:]),

@@ -77,7 +77,7 @@ class Edges:
         return adjacency.over_ends(self.first, self.second, values, by_row, factor, n_threads())
 
     def squared_lengths(self, space: Space) -> np.ndarray:
-        return pair_lengths(space, self.first, self.second)
+        return space.squared_between(self.first, self.second)
 
     def feature_sums(self, space: Space, coefficients: np.ndarray) -> np.ndarray:
         """For each feature, the sum of coefficient × its share of the edge's squared length."""
@@ -97,15 +97,9 @@ def neighbor_edges(
     """The edges from each row to its neighbours, and the extra ones, with their squared lengths."""
     pairs = [np.repeat(space.ids(), neighbors.shape[1]), neighbors.ravel(), squared.ravel()]
     if len(extra[0]):
-        more = *extra, pair_lengths(space, *extra)
+        more = *extra, space.squared_between(*extra)
         pairs = [np.concatenate(parts) for parts in zip(pairs, more, strict=True)]
     return Edges.of_pairs(space.n, *pairs)
-
-
-def pair_lengths(space: Space, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The squared distance between the rows `first[e]` and `second[e]`, for each e."""
-    ends = np.ascontiguousarray(first, np.int32), np.ascontiguousarray(second, np.int32)
-    return distances.edge_lengths(space.rows, *ends, n_threads())
 
 
 def links_out_of_copies(space: Space, neighbors: Neighbors, search: str, seed: int) -> Pairs:

@@ -9,8 +9,7 @@ import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
-from labelgraph._core.threads import chunks
-from labelgraph._core.threads import n_threads
+from labelgraph._core.threads import chunks, n_threads
 from labelgraph._core.validation import Table, check_features
 from labelgraph._core.watch import Watch
 from labelgraph._kernels.adjacency import normalize_rows

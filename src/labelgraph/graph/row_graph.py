@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table
-from labelgraph.graph.edges import links_out_of_copies, neighbor_edges, pair_lengths
+from labelgraph.graph.edges import links_out_of_copies, neighbor_edges
 from labelgraph.graph.metric import LearnedMetric, Metric
 from labelgraph.graph.outliers import bulk_mean
 from labelgraph.graph.placement import ByDistances, ByFeatures, ByWeights, Placement
@@ -124,7 +124,9 @@ class NeighborGraph(RowGraph):
     @cached_property
     def squared(self) -> np.ndarray:
         space, (n, k) = self.placement.space, self.neighbors.shape
-        return pair_lengths(space, np.repeat(space.ids(), k), self.neighbors.ravel()).reshape(n, k)
+        return space.squared_between(np.repeat(space.ids(), k), self.neighbors.ravel()).reshape(
+            n, k
+        )
 
     @cached_property
     def nearest(self) -> np.ndarray:
@@ -132,7 +134,7 @@ class NeighborGraph(RowGraph):
         if "squared" in vars(self):
             return np.sqrt(self.squared[:, 0])
         space = self.placement.space
-        return np.sqrt(pair_lengths(space, space.ids(), self.neighbors[:, 0]))
+        return np.sqrt(space.squared_between(space.ids(), self.neighbors[:, 0]))
 
     @property
     def distances(self) -> np.ndarray:

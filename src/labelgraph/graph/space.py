@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.lazy import Lazy
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph._core.validation import Table
-from labelgraph._kernels.distances import Rows
+from labelgraph._kernels.distances import Rows, edge_lengths
 
 METRICS = ("euclidean", "cosine")
 # Sparse rows beyond these bounds are compared as sparse rows, never a block of dense ones.
@@ -113,6 +113,11 @@ class Space(Lazy):
         block = self.read(ids, scaled=scaled)
         return block if isinstance(block, np.ndarray) else block.toarray()
 
+    def squared_between(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The squared distance between the rows `first[e]` and `second[e]`, for each e."""
+        ends = np.ascontiguousarray(first, np.int32), np.ascontiguousarray(second, np.int32)
+        return edge_lengths(self.rows, *ends, n_threads())
+
     def blocks(self) -> list[np.ndarray]:
         """All rows, in runs small enough to read at once."""
         per_row = 1 + self.table.size // self.table.shape[0]  # of a sparse table, size is nnz
@@ -131,23 +136,26 @@ class Space(Lazy):
         """A number for each row, equal for equal rows only. Scale and shift keep their order."""
         direction = np.random.default_rng(0).standard_normal(self.n_columns)
         origin = self.read(self.ids()[:1])
-        blocks = (
-            self.read(ids) - origin if self._dense else self.read(ids) for ids in self.blocks()
-        )
-        # Sums along rows, not a matrix product: equal rows must agree to the last bit.
-        return np.concatenate([(block * direction).sum(axis=1) for block in blocks])
+
+        def keys_of(ids: np.ndarray) -> np.ndarray:
+            block = self.read(ids) - origin if self._dense else self.read(ids)
+            # Sums along rows, not a matrix product: equal rows must agree to the last bit.
+            return (block * direction).sum(axis=1)
+
+        return np.concatenate(list(parallel_map(keys_of, self.blocks())))
 
     def variances(self) -> np.ndarray:
         """The variance of each column, before `scale`; exactly 0 for a constant one."""
         origin = self.read(self.ids()[:1], scaled=False)
-        sums, squares = np.zeros((2, self.n_columns))
-        for ids in self.blocks():
+
+        def sums_of(ids: np.ndarray) -> np.ndarray:
             block = self.read(ids, scaled=False)
             block = block - origin if self._dense else block
-            sums += block.sum(axis=0)
-            squares += (block * block).sum(axis=0)
-        variance = squares / self.n - (sums / self.n) ** 2
-        return np.where(variance > 1e-12 * squares / self.n, variance, 0)
+            return np.array([block.sum(axis=0), (block * block).sum(axis=0)])
+
+        mean, mean_square = np.divide(sum(parallel_map(sums_of, self.blocks())), self.n)
+        variance = mean_square - mean**2
+        return np.where(variance > 1e-12 * mean_square, variance, 0)
 
     def standardized(self) -> "Space":
         """Columns of variance 1. A constant one is scaled as a typical one, for new rows' sake."""
@@ -168,6 +176,9 @@ class Space(Lazy):
         return ids if self.take is None else self.take[ids]
 
     def _inverse_lengths(self) -> np.ndarray:
-        blocks = map(self.read, self.blocks())
-        lengths = np.sqrt(np.concatenate([(block * block).sum(axis=1) for block in blocks]))
+        def squares_of(ids: np.ndarray) -> np.ndarray:
+            block = self.read(ids)
+            return (block * block).sum(axis=1)
+
+        lengths = np.sqrt(np.concatenate(list(parallel_map(squares_of, self.blocks()))))
         return np.divide(1, lengths, out=np.zeros(self.n), where=lengths > 0)

@@ -28,15 +28,6 @@ _AXIS_ROWS, _AXIS_STEPS = 2048, 2
 _LONGEST = 3
 
 
-def empty_lists(n: int, keep: int) -> np.ndarray:
-    """Lists with room for at least `keep` keys each. The kernels move 8 keys at a time."""
-    width = -(-keep // 8) * 8
-    room = np.full(n * width + 16, pairs.EMPTY_KEY, np.uint64)
-    # Starting at a pair of cache lines, no move straddles two of them.
-    first = -room.ctypes.data % 128 // 8
-    return room[first : first + n * width].reshape(n, width)
-
-
 def rows_in(keys: np.ndarray) -> np.ndarray:
     """The rows that some keys name, and -1 for an empty key."""
     return keys.astype(np.int32) >> 1

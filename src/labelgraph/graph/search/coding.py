@@ -16,15 +16,14 @@ from labelgraph.graph.search.codes import (
     LEAST_SPARE,
     Projection,
     distances_in,
-    empty_lists,
     encode,
     principal_axes,
     rows_in,
     rows_per_block,
 )
 from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.search.recall import RecallSample
-from labelgraph.graph.search.scanner import Frame, rank, run_parts
+from labelgraph.graph.search.recall import RecallSample, is_near
+from labelgraph.graph.search.scanner import Frame, rank
 from labelgraph.graph.space import Space
 
 # The codes alone may cost this much recall, which is a third of what the whole search may lose.
@@ -48,6 +47,8 @@ _WIDTHS = {32: 0, 64: 0, 128: 0, 192: 320, 256: 384, 384: 1024}
 _BYTES_PER_PLACE = 16
 # The sample meets all rows in runs of this many bytes, which stay in the second-level cache.
 _RUN_BYTES = 2**18
+# Rows that one task projects, to judge a width: about a millisecond.
+_JUDGED_ROWS = 512
 
 
 @dataclass
@@ -63,15 +64,18 @@ class Coding:
 def _nearest_codes(codes: np.ndarray, ids: np.ndarray, count: int) -> np.ndarray:
     """The keys of the `count` other codes nearest to each of some rows."""
     run = 16 * max(1, _RUN_BYTES // (16 * codes[0].nbytes))
-    starts, lists = np.r_[0 : len(codes) : run, len(codes)], empty_lists(len(ids), count + 1)
+    starts, own = np.r_[0 : len(codes) : run, len(codes)], codes[ids]
 
-    def scan(part: slice) -> None:
-        own = codes[ids[part]]
-        probes = np.tile(np.arange(len(starts) - 1, dtype=np.int32), (len(own), 1))
-        pairs.route(codes, starts, own, probes, lists[part], count + 1)
+    def scan(runs: np.ndarray) -> np.ndarray:
+        lists = pairs.empty_lists(len(ids), count + 1)
+        pairs.route(codes, starts, own, np.tile(runs, (len(ids), 1)), lists, count + 1)
+        return lists[:, : count + 1]
 
-    run_parts(scan, chunks(len(ids), -(-len(ids) // n_threads())), "tuning the search")
-    keys = lists[:, : count + 1]
+    # The threads share out the runs and not the sample, so that each run is laid out once.
+    runs = np.arange(len(starts) - 1, dtype=np.int32)
+    parts = np.array_split(runs, min(len(runs), n_threads()))
+    keys = np.hstack(list(track(parallel_map(scan, parts), "tuning the search", len(parts))))
+    keys = np.sort(keys)[:, : count + 1]
     others_first = np.argsort(rows_in(keys) == ids[:, None], axis=1, kind="stable")
     return np.take_along_axis(keys, others_first[:, :count], 1)
 
@@ -92,17 +96,22 @@ def _sample_of(
     return RecallSample(ids, k, nearest, squared)
 
 
-def _shortest_lists(
-    space: Space, sample: RecallSample, listed: np.ndarray
-) -> tuple[int, float] | None:
-    """How many of the rows `listed` for the sample hold its neighbours, and the share they lack."""
+def _shortest_lists(sample: RecallSample, is_true: np.ndarray) -> tuple[int, float] | None:
+    """How many of the rows listed for the sample hold its neighbours, and the share they lack.
+
+    `is_true` marks the listed rows that are neighbours.
+    """
     shortest = -(-(sample.k + LEAST_SPARE) // 8) * 8
     # A list nearly as long as the sample's own would pass, however much a projection blurred it.
-    for keep in range(shortest, 4 * listed.shape[1] // 5 + 1, 8):
-        found = rank(space, space, sample.ids, listed[:, :keep], sample.k)[1]
-        if (lost := 1 - sample.recall(found)) <= _BLUR_LOSS:
+    for keep in range(shortest, 4 * is_true.shape[1] // 5 + 1, 8):
+        if (lost := 1 - sample.recall_among(is_true[:, :keep])) <= _BLUR_LOSS:
             return keep, lost
     return None
+
+
+def _are_true(space: Space, sample: RecallSample, keys: np.ndarray) -> np.ndarray:
+    ends = np.repeat(sample.ids, keys.shape[1]), rows_in(keys).ravel()
+    return is_near(space.squared_between(*ends).reshape(keys.shape), sample.kth_squared)
 
 
 def _cheapest_projection(
@@ -119,15 +128,16 @@ def _cheapest_projection(
     axes = principal_axes(space, frame, counts[-1], rng)
     # Farthest first, so that codes which tie do not come out in the right order by luck.
     near, each = sample.nearest[:, ::-1].ravel(), np.arange(n_rows + 1)
-    own, parts = full.codes[sample.ids], chunks(len(near), rows_per_block(m))
+    is_true, own = sample.is_neighbor[:, ::-1].ravel(), full.codes[sample.ids]
+    blocks = [full.codes[near[part]] for part in chunks(len(near), _JUDGED_ROWS)]
     best, least_cost = None, m + _BYTES_PER_PLACE * full.keep
     for n_axes in sorted({min(one, axes.shape[1]) for one in counts} - {0}, reverse=True):
-        projection, lists = Projection.on(axes[:, :n_axes].copy(), own), empty_lists(n_rows, count)
-        probes = each[:-1, None].astype(np.int32)
-        hosts = np.concatenate([projection.shorten(full.codes[near[part]]) for part in parts])
+        projection = Projection.on(axes[:, :n_axes].copy(), own)
         guests = projection.shorten(own)
+        hosts = np.concatenate(list(parallel_map(projection.shorten, blocks)))
+        probes, lists = each[:-1, None].astype(np.int32), pairs.empty_lists(n_rows, count)
         pairs.route(hosts, count * each, guests, probes, lists, count)
-        if not (enough := _shortest_lists(space, sample, near[rows_in(lists[:, :count])])):
+        if not (enough := _shortest_lists(sample, is_true[rows_in(lists[:, :count])])):
             break
         if (cost := n_axes + _BYTES_PER_PLACE * enough[0]) >= least_cost:
             break
@@ -157,13 +167,14 @@ def cheapest_coding(
     codes = encode(space, frame, space.ids())
     keys = _nearest_codes(codes, ids, count)
     sample = _sample_of(space, frame, ids, keys, k)
-    if not (enough := _shortest_lists(space, sample, rows_in(keys))):
+    if not (enough := _shortest_lists(sample, _are_true(space, sample, keys))):
         return None
     full = Coding(None, codes, *enough)
     if projection := _cheapest_projection(space, frame, sample, full, rng):
         short = _shorten_in_place(codes, projection)
         # It was judged on near rows alone, and may also bring far ones near.
-        if enough := _shortest_lists(space, sample, rows_in(_nearest_codes(short, ids, count))):
+        keys = _nearest_codes(short, ids, count)
+        if enough := _shortest_lists(sample, _are_true(space, sample, keys)):
             return Coding(projection, short, *enough), sample
         full.codes = encode(space, frame, space.ids())
     return full, sample

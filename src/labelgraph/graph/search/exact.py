@@ -22,14 +22,17 @@ _INT16_COLUMNS, _INT16_VALUES = 64, 1e6
 _MOST_UNSURE = 0.3
 # Each task lays out all the rows anew, which fewer queries do not pay for. More gain nothing.
 _FEWEST_QUERIES, _MOST_QUERIES = 48, 2040
+# A thread that scans fewer rows spends its time on filling its lists.
+_FEWEST_RUN_ROWS = 8192
 # A task's queries hold at most this many float32 values, which are 8 MB.
 _VALUES_PER_TASK = 2**21
 # Queries of a k-d tree in one task: some hundredths of a second, so that Ctrl-C need not wait.
 _TREE_CHUNK = 8192
 
 
-def _task_rows(n_queries: int, most: float) -> int:
-    return int(max(1, min(most, -(-n_queries // n_threads()))))
+def _n_runs(space: Space) -> int:
+    """The threads that can share the rows. Within a task of several, there is one."""
+    return max(1, min(n_threads(), space.n // _FEWEST_RUN_ROWS))
 
 
 @stored("exact_index")
@@ -45,7 +48,7 @@ class ExactIndex(Index):
 
         def attempt(part: np.ndarray, quantized: bool) -> tuple[np.ndarray, ...]:
             lists = Shortlists(frame.narrow(queries, part), keep, quantized=quantized)
-            lists.scan(space, frame, everyone)
+            lists.scan_in_parts(space, frame, np.array_split(everyone, _n_runs(space)))
             found, squared = rank(space, queries, part, lists.ids, k)
             return found, squared, _unsure(lists, squared[:, -1] * frame.unit**2)
 
@@ -65,8 +68,11 @@ class ExactIndex(Index):
             return found, squared
 
         brief = np.clip(_WORK_PER_TASK / (space.n * m), _FEWEST_QUERIES, _MOST_QUERIES)
-        most = min(brief, _VALUES_PER_TASK / m)
-        return in_chunks(search, ids, k, _task_rows(len(ids), most), "finding neighbours")
+        size = min(brief, -(-len(ids) // n_threads()))
+        if len(ids) < _FEWEST_QUERIES * _n_runs(space):
+            size = len(ids)  # the threads share the rows instead
+        size = max(1, int(min(size, _VALUES_PER_TASK / m)))
+        return in_chunks(search, ids, k, size, "finding neighbours")
 
 
 def rank_in_full(
@@ -86,7 +92,7 @@ def _unsure(lists: Shortlists, kth_squared: np.ndarray) -> np.ndarray:
     # A float32 rounding is 1e-7 of its value. A few come before the sum, whose own grow as the root
     # of its length. The last term covers values so small that they underflow.
     error = 1e-7 * (4 + root) * (length + kth_squared) + 1e-30
-    dropped = 2.0 * lists.worst_score + length
+    dropped = 2.0 * lists.scores[:, -1] + length
     if lists.quantized:
         # At worst every value of both rows is half a step off; the other row is within reach.
         error += 2.1 * root / 32767 * (length + np.sqrt(length * kth_squared))

@@ -52,8 +52,7 @@ class Forecast:
     def reach(self, n_probes: int) -> Reach:
         """The reach if all rows visit, so that either end of a pair may find the other."""
         if n_probes not in self._known:
-            they_visit = (self.cells.probes(self._others, n_probes) == self._own_homes).any(axis=1)
-            self._known[n_probes] = self._reach(n_probes, they_visit)
+            self._known[n_probes] = self._reach(n_probes, both_ways=True)
         return self._known[n_probes]
 
     def enough(self, n_probes: int, left: float, most_pairs: float = np.inf) -> Reach | None:
@@ -70,7 +69,7 @@ class Forecast:
 
     def probes_for_new_rows(self) -> int:
         """The cells that a new row must visit. No fitted row will visit it in return."""
-        reaches = (self._reach(n_probes, False) for n_probes in self._counts_beyond(0))
+        reaches = (self._reach(n, both_ways=False) for n in self._counts_beyond(0))
         return next((r.n_probes for r in reaches if r.missed <= r.allowed), self.most_probes)
 
     def _counts_beyond(self, n_probes: int) -> Iterator[int]:
@@ -78,10 +77,14 @@ class Forecast:
             n_probes = min(self.most_probes, n_probes + 1 + int(_GROWTH * n_probes))
             yield n_probes
 
-    def _reach(self, n_probes: int, they_visit: np.ndarray | bool) -> Reach:
+    def _reach(self, n_probes: int, *, both_ways: bool) -> Reach:
         probes = self.cells.probes(self.asking, n_probes)
         visited = np.hstack([self._own_homes, probes[self._asker]])
+        is_met = (visited == self._other_homes).any(axis=1)
+        if both_ways:
+            theirs = self.cells.probes(self._others[~is_met], n_probes)
+            is_met[~is_met] = (theirs == self._own_homes[~is_met]).any(axis=1)
         seen = np.zeros(self.sample.nearest.shape, bool)
-        seen[self._asker, self._place] = (visited == self._other_homes).any(axis=1) | they_visit
+        seen[self._asker, self._place] = is_met
         pairs_each = self.cells.n_hosts(probes).sum(axis=1).mean()
         return Reach(n_probes, pairs_each, 1 - self.sample.recall_among(seen))

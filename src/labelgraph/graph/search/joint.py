@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, n_threads
 from labelgraph._kernels import pairs
 from labelgraph.graph.search.code_index import CodeIndex
-from labelgraph.graph.search.codes import distances_in, empty_lists, rows_in
+from labelgraph.graph.search.codes import distances_in, rows_in
 from labelgraph.graph.search.coding import cheapest_coding
 from labelgraph.graph.search.exact import rank_in_full
 from labelgraph.graph.search.forecast import Forecast, Reach
@@ -64,7 +64,8 @@ class _Steps:
 
     def __init__(self, cells: Cells, keep: int) -> None:
         self._draft = Draft(lambda: [cells.order, cells.starts, keep])
-        start: Any = self._draft.read() or (empty_lists(len(cells.order), keep), 0, [])
+        n = len(cells.order)
+        start: Any = self._draft.read() or (pairs.empty_lists(n, keep, n_threads()), 0, [])
         self.lists: np.ndarray = start[0]
         self._n_done: int = start[1]
         self._recalls: list[float] = start[2]

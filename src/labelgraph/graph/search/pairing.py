@@ -26,9 +26,6 @@ _TASKS_PER_THREAD = 4
 _MOST_HOSTS_FACTOR = 16
 # In a pass over all pairs, so many bytes of codes are laid out at once and stay in the cache.
 _BLOCK_BYTES = 2**17
-# Reverse lists are filled from this many places of the lists at a time, nearest first. A row that
-# many others list thus keeps those to which it is nearest.
-_REVERSE_BAND = 4
 
 
 def _locks(lists: np.ndarray) -> np.ndarray | None:
@@ -71,7 +68,7 @@ class Cells:
         """Sort the rows `ids` into cells. `codes` are theirs, and are reordered in place."""
         tree, homes = CellTree.grow(codes, layout, rng)
         order, starts = sort_by_group(np.ascontiguousarray(homes), tree.n_cells)
-        pairs.reorder(codes, order)
+        pairs.reorder(codes, order, n_threads())
         return cls(codes, ids[order], tree, starts, _MOST_HOSTS_FACTOR * layout.cell_size)
 
     def positions(self, ids: np.ndarray) -> np.ndarray:
@@ -141,12 +138,8 @@ class Cells:
 
         Two rows that were both on those lists in the last round have met, and are not compared.
         """
-        forward, locks = lists[:, :width].astype(np.int32), _locks(lists)
-        # The last bit of a key says that it is new.
-        lists[:, :width] &= ~np.uint64(1)
-        reverse, counts = np.full_like(forward, -1), np.zeros(len(lists), np.uint8)
-        for band in chunks(width, _REVERSE_BAND):
-            pairs.add_reverse(forward[:, band], reverse, counts)
+        forward, locks = pairs.listed(lists, width, n_threads()), _locks(lists)
+        reverse = pairs.listing(forward, width, n_threads())
 
         def join(part: slice) -> None:
             pairs.descend(self.codes, lists, locks, forward[part], reverse[part])

@@ -37,6 +37,6 @@ class RecallSample:
         """The share of the sample's found neighbours that are as near as true ones."""
         return float(np.mean(is_near(squared, self.kth_squared)))
 
-    def recall_among(self, seen: np.ndarray) -> float:
-        """The recall of a search that sees only the marked entries of `nearest`."""
-        return float(np.minimum((seen & self.is_neighbor).sum(axis=1), self.k).mean() / self.k)
+    def recall_among(self, is_true: np.ndarray) -> float:
+        """The recall of a search that saw as many true neighbours as are marked in each row."""
+        return float(np.minimum(is_true.sum(axis=1), self.k).mean() / self.k)

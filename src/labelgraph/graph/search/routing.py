@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, n_threads
 from labelgraph._kernels import pairs
 from labelgraph._kernels.coarsening import sort_by_group
-from labelgraph.graph.search.codes import empty_lists, rows_in
+from labelgraph.graph.search.codes import rows_in
 from labelgraph.graph.search.scanner import run_parts
 from labelgraph.storage.records import stored
 
@@ -51,7 +51,7 @@ class Level:
 
     def nearest(self, codes: np.ndarray, parents: np.ndarray, count: int) -> np.ndarray:
         """For each row, the `count` nearest among the children of its `parents`, or -1."""
-        lists = empty_lists(len(codes), count)
+        lists = pairs.empty_lists(len(codes), count)
         # The nearest parent goes first: it sets a bar that few later centres pass.
         for columns in (parents[:, :1], parents[:, 1:]):
             probes = np.ascontiguousarray(columns)
@@ -78,20 +78,20 @@ def _train(
     rng: np.random.Generator,
 ) -> Level:
     """Split every parent into children of about `size` rows, by Lloyd's steps on a sample."""
-    shuffled = rng.permutation(len(codes))
-    members, bounds = sort_by_group(homes[shuffled], n_parents)
+    members, bounds = sort_by_group(np.ascontiguousarray(homes), n_parents)
     sizes = np.diff(bounds)
     most = np.minimum(sizes, _MOST_CHILDREN_FACTOR * layout.n_children)
     n_children = np.minimum(np.maximum(np.rint(sizes / size).astype(int), 1), most)
 
     def draw(counts: np.ndarray) -> np.ndarray:
-        """So many random rows of each parent."""
-        offsets = np.repeat(bounds[:-1] - (np.cumsum(counts) - counts), counts)
-        return shuffled[members[offsets + np.arange(counts.sum())]]
+        """So many rows of each parent: a random one from each of as many runs of its rows."""
+        turn = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        first, n_rows, n_runs = (np.repeat(each, counts) for each in (bounds[:-1], sizes, counts))
+        return members[first + rng.integers(turn * n_rows // n_runs, (turn + 1) * n_rows // n_runs)]
 
     level = Level(codes[draw(n_children)], np.r_[0, np.cumsum(n_children)])
     rows = draw(np.minimum(sizes, n_children * layout.training_rows))
-    sample, parents = codes[rows], homes[rows, None]
+    sample, parents = pairs.take(codes, rows, n_threads()), homes[rows, None]
     for _ in range(layout.training_steps):
         nearest = level.assign(sample, parents, 1)[:, 0]
         counts = np.bincount(nearest, minlength=len(level.centers)).astype(np.float32)

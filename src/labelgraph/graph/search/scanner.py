@@ -83,12 +83,8 @@ class Shortlists:
         self.queries, self.quantized = queries, quantized
         # The kernel moves 8 entries of a list at a time.
         shape = len(queries), -(-keep // 8) * 8
-        self._scores = np.full(shape, np.inf, np.float32)
+        self.scores = np.full(shape, np.inf, np.float32)
         self.ids = np.full(shape, -1, np.int32)
-
-    @property
-    def worst_score(self) -> np.ndarray:
-        return self._scores[:, -1]
 
     def scan_cells(
         self,
@@ -98,12 +94,28 @@ class Shortlists:
         starts: np.ndarray,
         probes: np.ndarray,
     ) -> None:
-        lists = self.queries, probes, self._scores, self.ids, self.quantized
+        lists = self.queries, probes, self.scores, self.ids, self.quantized
         distances.scan(points.rows, frame.center, frame.gain, members, starts, *lists)
 
     def scan(self, points: Space, frame: Frame, members: np.ndarray) -> None:
         everyone = np.zeros((len(self.queries), 1), np.int32)
         self.scan_cells(points, frame, members, np.array([0, len(members)]), everyone)
+
+    def scan_in_parts(self, points: Space, frame: Frame, parts: list[np.ndarray]) -> None:
+        """What `scan` of all the parts' members gives on empty lists, with a task for each."""
+        keep = self.ids.shape[1]
+
+        def scanned(members: np.ndarray) -> Shortlists:
+            lists = Shortlists(self.queries, keep, quantized=self.quantized)
+            lists.scan(points, frame, members)
+            return lists
+
+        found = list(parallel_map(scanned, parts))
+        scores = np.hstack([lists.scores for lists in found])
+        # As in one scan, the earlier point wins a tie.
+        best = np.argsort(scores, kind="stable")[:, :keep]
+        self.scores = np.take_along_axis(scores, best, 1)
+        self.ids = np.take_along_axis(np.hstack([lists.ids for lists in found]), best, 1)
 
 
 def rank(space: Space, queries: Space, ids: np.ndarray, candidates: np.ndarray, k: int) -> Found:

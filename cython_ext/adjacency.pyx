@@ -6,6 +6,7 @@ import numpy as np
 from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.algorithm cimport binary_search, lower_bound, sort
 
 from checks cimport require, require_csr, require_offsets
@@ -26,10 +27,27 @@ cdef enum:
     GRAIN = 8192
     # A thread writes to the ends of all buckets at once, and so many stay in its first cache.
     MOST_BUCKETS = 512
+    # Up to so many keys, comparing all pairs is quicker than a sort's unpredictable branches.
+    FEW_KEYS = 24
 
 
 cdef int team_for(int64_t n_entries, int threads) noexcept nogil:
     return max(1, min(threads, n_entries // GRAIN))
+
+
+cdef inline void sort_keys(uint64_t* keys, int64_t count) noexcept nogil:
+    """The keys must be distinct."""
+    cdef uint64_t given[FEW_KEYS]
+    cdef int64_t k, other, below
+    if count > FEW_KEYS:
+        sort(keys, keys + count)
+        return
+    memcpy(given, keys, count * sizeof(uint64_t))
+    for k in range(count):
+        below = 0
+        for other in range(count):
+            below += given[other] < given[k]
+        keys[below] = given[k]
 
 
 cdef struct Pair:
@@ -100,7 +118,7 @@ cdef class Buckets:
             ends[pairs[e].row] += 1
         start = 0
         for row in range(self.top(bucket), self.top(bucket + 1)):
-            sort(keys + start, keys + ends[row])
+            sort_keys(keys + start, ends[row] - start)
             last = row
             for e in range(start, ends[row]):
                 other, keys[kept] = keys[e] >> 32, <uint32_t>keys[e]

@@ -25,6 +25,7 @@ JOBS = {
     "10000": ("GraphClassifier, 10,000 labels", "images", "GraphClassifier", 10_000),
     "update": ("20 more labels after 1,000", "images", "update", 1000),
     "texts": ("GraphClassifier, 39,000 texts", "texts", "GraphClassifier", 1000),
+    "graph-tfidf": ("KNNGraph, TF-IDF of 39,000 texts", "tfidf", "KNNGraph", 100),
     "graph-1m": ("KNNGraph, Fashion-1M", "million", "KNNGraph", 100),
     "harmonic-1m": ("Harmonic, Fashion-1M", "million", "Harmonic", 100),
     "1m": ("GraphClassifier, Fashion-1M", "million", "GraphClassifier", 100),
@@ -32,8 +33,9 @@ JOBS = {
 
 
 def _rows(kind: str, quick: bool) -> tuple:
-    if kind == "texts":
-        X, y = (part[:117_000:3] for part in texts.labelled("WordNet"))
+    if kind in ("texts", "tfidf"):
+        read = texts.labelled if kind == "texts" else texts.tfidf
+        X, y = (part[:117_000:3] for part in read("WordNet"))
     elif kind == "million":
         X, y = (np.array(part[:1_000_000]) for part in data.fashion_10m(1 if quick else 15))
     else:

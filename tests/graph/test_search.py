@@ -8,10 +8,13 @@ from sklearn.neighbors import NearestNeighbors
 
 import labelgraph as lg
 from benchmarks.data import clusters
+from labelgraph._core.threads import using_threads
 from labelgraph._estimator import result_of
 from labelgraph._kernels import pairs
 from labelgraph.graph.search import cells, forecast, joint
 from labelgraph.graph.search.code_index import CodeIndex
+from labelgraph.graph.search.exact import ExactIndex
+from labelgraph.graph.space import Space
 
 
 def nearest_of(distances, k):
@@ -180,3 +183,16 @@ def test_sparse_rows_too_wide_to_make_dense():
     X = sp.random_array((3000, 2**22), density=5e-6, rng=0, format="csr")
     graph = lg.KNNGraph(metric="cosine").fit(X)
     assert_allclose(graph.distances_, nearest_of(cosine_distances(X), 10), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [8, 70])
+def test_threads_that_share_the_rows_of_an_exact_search_break_ties_alike(n_columns):
+    X = np.random.default_rng(0).integers(2, size=(25_000, n_columns), dtype=np.uint8)
+    X[::40], space, ids = X[0], Space.of(X), np.arange(30, dtype=np.int32)
+    squared = cdist(X[:30], X, "sqeuclidean")
+    squared[ids, ids] = np.inf
+    with using_threads(1):
+        one = ExactIndex().query(space, space, ids, 10)
+    with using_threads(3):
+        assert_array_equal(ExactIndex().query(space, space, ids, 10), one)
+    assert_array_equal(one[1], np.sort(squared)[:, :10])

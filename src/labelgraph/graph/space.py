@@ -96,7 +96,8 @@ class Space(Lazy):
         """A float64 copy of some rows, sparse if the table is."""
         stored = self._stored(ids)
         if not isinstance(self.table, np.ndarray):
-            block = self.table[stored].astype(float)
+            block = self.table[stored]
+            block.data = block.data.astype(float, copy=False)
             if self.row_scale is not None:
                 block.data *= np.repeat(self.row_scale[stored], np.diff(block.indptr))
             if scaled:

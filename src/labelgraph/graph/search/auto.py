@@ -87,11 +87,11 @@ def search_rows(
 
     An approximate search is tuned on up to `n_sampled` rows.
     """
-    filled = np.flatnonzero(~space.empty_rows()).astype(np.int32)
-    if len(filled) == space.n:
+    if not (is_empty := space.empty_rows()).any():
         return _search_filled(
             space, k, _fastest(space) if search == "auto" else search, seed, n_sampled
         )
+    filled = np.flatnonzero(~is_empty).astype(np.int32)
     found = np.full((space.n, k), -1, np.int32)
     found[:, : len(filled)] = filled[:k]
     if len(filled) <= k:
@@ -112,10 +112,12 @@ def _search_filled(space: Space, k: int, search: str, seed: int, n_sampled: int)
     asked = sample_rows(space.n, space.n_columns, rng, n_sampled)
     if search == "cells" and (result := joint.search_all(space, k, asked, rng)):
         (ids, squared), index, sample = result
+    elif search == "sparse":
+        index, sample = sparse.tuned_index(space, k, asked)
+        ids, squared = index.query_all(space, k)
     else:
         sample = RecallSample(asked, k, *ExactIndex().query(space, space, asked, k))
-        method = {"cells": cells, "nndescent": descent, "sparse": sparse}[search]
-        index = method.tuned_index(space, k, sample, rng)
+        index = (cells if search == "cells" else descent).tuned_index(space, k, sample, rng)
         ids, squared = index.query_all(space, k)
     recall = 1.0 if index.is_exact else sample.recall(squared[sample.ids])
     return Neighbors(ids, squared, recall, index)

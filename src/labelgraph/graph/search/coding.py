@@ -22,7 +22,7 @@ from labelgraph.graph.search.codes import (
     rows_per_block,
 )
 from labelgraph.graph.search.exact import ExactIndex
-from labelgraph.graph.search.recall import RecallSample, is_near
+from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.scanner import Frame, rank
 from labelgraph.graph.space import Space
 
@@ -109,11 +109,6 @@ def _shortest_lists(sample: RecallSample, is_true: np.ndarray) -> tuple[int, flo
     return None
 
 
-def _are_true(space: Space, sample: RecallSample, keys: np.ndarray) -> np.ndarray:
-    ends = np.repeat(sample.ids, keys.shape[1]), rows_in(keys).ravel()
-    return is_near(space.squared_between(*ends).reshape(keys.shape), sample.kth_squared)
-
-
 def _cheapest_projection(
     space: Space, frame: Frame, sample: RecallSample, full: Coding, rng: np.random.Generator
 ) -> Projection | None:
@@ -167,14 +162,14 @@ def cheapest_coding(
     codes = encode(space, frame, space.ids())
     keys = _nearest_codes(codes, ids, count)
     sample = _sample_of(space, frame, ids, keys, k)
-    if not (enough := _shortest_lists(sample, _are_true(space, sample, keys))):
+    if not (enough := _shortest_lists(sample, sample.are_true(space, rows_in(keys)))):
         return None
     full = Coding(None, codes, *enough)
     if projection := _cheapest_projection(space, frame, sample, full, rng):
         short = _shorten_in_place(codes, projection)
         # It was judged on near rows alone, and may also bring far ones near.
         keys = _nearest_codes(short, ids, count)
-        if enough := _shortest_lists(sample, _are_true(space, sample, keys)):
+        if enough := _shortest_lists(sample, sample.are_true(space, rows_in(keys))):
             return Coding(projection, short, *enough), sample
         full.codes = encode(space, frame, space.ids())
     return full, sample

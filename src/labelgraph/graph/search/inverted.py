@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.extmath import row_norms
 
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels.inverted import Postings
@@ -25,6 +26,8 @@ _LENGTH_PENALTY = 2.0
 _SPARE = 4
 # Entries read in one task, which Ctrl-C has to wait for: about half a second.
 _ENTRIES_PER_TASK = 2e8
+# A task that reads fewer spends its time on getting its queries, under Python's lock.
+_FEWEST_ENTRIES = 1e6
 # Queries in one task. More would save nothing, and leave the last threads idle for longer.
 _MOST_TASK_ROWS = 2048
 
@@ -47,7 +50,8 @@ def _levels(values: np.ndarray) -> np.ndarray:
 def _read(space: Space, ids: np.ndarray) -> sp.csr_array:
     """Some rows with no stored zero, which would have no level."""
     rows = sp.csr_array(space.read(ids))
-    rows.eliminate_zeros()
+    if not rows.data.all():
+        rows.eliminate_zeros()
     return rows
 
 
@@ -86,8 +90,7 @@ class InvertedLists:
         by_tier = sp.csr_array(
             (points.data, tiers, points.indptr), (space.n, first_tier[-1])
         ).tocsc()
-        squares = sp.csr_array((points.data**2, points.indices, points.indptr), points.shape)
-        half_lengths = squares.sum(axis=1) / 2
+        half_lengths = row_norms(points, squared=True) / 2
         self._postings = Postings(
             points.indptr.astype(np.int64),
             columns,
@@ -126,5 +129,6 @@ class InvertedLists:
             return rank(space, queries, part, candidates, k)
 
         entries = min(effort.budget, self.entries_per_query) + n_candidates * self.entries_per_row
-        size = min(_ENTRIES_PER_TASK / (1 + entries), _MOST_TASK_ROWS, -(-len(ids) // n_threads()))
+        shared = max(-(-len(ids) // n_threads()), _FEWEST_ENTRIES / (1 + entries))
+        size = min(_ENTRIES_PER_TASK / (1 + entries), _MOST_TASK_ROWS, shared)
         return in_chunks(search, ids, k, max(1, int(size)), "finding neighbours")

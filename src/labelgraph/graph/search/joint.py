@@ -6,9 +6,9 @@ neighbours. Last, each row's best candidates are ranked exactly. A sample with k
 decides how far each of these steps goes.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from labelgraph.graph.search.forecast import Forecast, Reach
 from labelgraph.graph.search.pairing import Cells, work_of
 from labelgraph.graph.search.recall import RecallSample
 from labelgraph.graph.search.routing import Layout
-from labelgraph.graph.search.scanner import Found, Frame, Index, rank, run_parts
+from labelgraph.graph.search.scanner import Found, Frame, Index, run_parts
 from labelgraph.graph.space import Space
 from labelgraph.storage.checkpoint import Draft
 
@@ -36,7 +36,7 @@ _THOROUGH_PAIRS = 6_000
 # Descent left a quarter of the missed neighbours on embeddings and images, and far more on noise.
 _EXPECTED_LEFT = 0.25
 # A round of descent takes as long as visits to so many more rows, times the square of its width.
-_DESCENT_COST = 3.5
+_DESCENT_COST = 5
 # Descent stops when a round finds less than this share of the neighbours that were still missing.
 _LEAST_GAIN = 0.15
 # Descent looks at this many places beyond k, and its work grows as their square, so up to a limit.
@@ -93,10 +93,23 @@ class _Search:
         self.steps = _Steps(self.cells, keep)
         self.width = min(self.sample.k + _DESCENT_SPARE, _DESCENT_WIDTH, keep)
 
-    def recall(self, margin: float = np.inf) -> float:
-        keys, sample = self.steps.lists[self.forecast.asking], self.sample
-        candidates = _candidates(keys, self.cells.order, sample.k, margin)
-        return sample.recall(rank(self.space, self.space, sample.ids, candidates, sample.k)[1])
+    def _judged(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sample's keys, and which of them are true neighbours."""
+        keys = self.steps.lists[self.forecast.asking]
+        listed = _candidates(keys, self.cells.order, self.sample.k, np.inf)
+        return keys, self.sample.are_true(self.space, listed)
+
+    def recall(self) -> float:
+        return self.sample.recall_among(self._judged()[1])
+
+    def margin(self) -> float:
+        """The narrowest front of the lists that holds nearly all their true neighbours."""
+        (keys, is_true), recall = self._judged(), self.sample.recall_among
+        fronts = (_front(keys, self.sample.k, margin) for margin in _MARGINS)
+        are_enough = (
+            recall(is_true & front) >= recall(is_true) - _RANKING_LOSS for front in fronts
+        )
+        return next(compress(_MARGINS, are_enough))
 
     def run(self) -> None:
         self.steps.improve(self.cells.pair_within)
@@ -136,10 +149,16 @@ class _Search:
             self.steps.improve(partial(compare, rows=rows))
 
 
+def _front(keys: np.ndarray, k: int, margin: float) -> np.ndarray:
+    """Marks the keys whose squared distance is within `margin` times that of the k-th."""
+    squared = distances_in(keys)
+    return squared <= margin * squared[:, k - 1 : k]
+
+
 def _candidates(keys: np.ndarray, order: np.ndarray, k: int, margin: float) -> np.ndarray:
-    """The listed rows whose squared distance is within `margin` times that of the k-th, or -1."""
-    rows, squared = rows_in(keys), distances_in(keys)
-    return np.where((rows < 0) | (squared > margin * squared[:, k - 1 : k]), -1, order[rows])
+    """The rows of the table at the front of some lists, and -1 in place of the others."""
+    rows = rows_in(keys)
+    return np.where((rows >= 0) & _front(keys, k, margin), order[rows], -1)
 
 
 def _shortlist(
@@ -158,11 +177,9 @@ def _shortlist(
         forecast = Forecast(cells, sample, coding.lost)
     search = _Search(space, forecast, coding.keep)
     search.run()
-    enough = search.recall() - _RANKING_LOSS
-    margin = _MARGINS[bisect_left(_MARGINS, True, key=lambda one: search.recall(one) >= enough)]
     layout = cells.tree, cells.order, cells.starts, forecast.probes_for_new_rows()
     index = CodeIndex(frame, coding.projection, *layout, coding.keep)
-    return search.steps.lists, margin, index, sample
+    return search.steps.lists, search.margin(), index, sample
 
 
 def search_all(

@@ -10,7 +10,6 @@ import numpy as np
 
 from labelgraph._core.threads import chunks, n_threads
 from labelgraph._kernels import pairs
-from labelgraph._kernels.coarsening import sort_by_group
 from labelgraph.graph.search.routing import CellTree, Layout
 from labelgraph.graph.search.scanner import run_parts
 
@@ -20,8 +19,9 @@ _WORK_PER_TASK = 2e10
 _OVERHEAD_COLUMNS = 128
 # Finding a row's cells and ranking its candidates take as long as about so many pairs.
 _LEAST_PAIRS = 2000
-# Even a short pass is cut in so many tasks, so that the threads finish together.
-_TASKS_PER_THREAD = 4
+# Even a short pass is cut in so many tasks, so that the threads finish together. Each task holds
+# Python's lock for a while, so many threads get few each.
+_FEWEST_TASKS, _TASKS_PER_THREAD = 16, 2
 # Only copies of a row make a cell this many times its planned size. Guests meet no more of it.
 _MOST_HOSTS_FACTOR = 16
 # In a pass over all pairs, so many bytes of codes are laid out at once and stay in the cache.
@@ -40,8 +40,8 @@ def work_of(codes: np.ndarray, n_pairs: float) -> float:
 def rows_per_task(codes: np.ndarray, count: int, pairs_each: float) -> int:
     """How many of `count` rows one task takes, if each is compared with so many codes."""
     brief = _WORK_PER_TASK / work_of(codes, max(_LEAST_PAIRS, pairs_each))
-    shared = count if n_threads() == 1 else count / (_TASKS_PER_THREAD * n_threads())
-    return max(1, int(min(brief, shared)))
+    n_tasks = 1 if n_threads() == 1 else max(_FEWEST_TASKS, _TASKS_PER_THREAD * n_threads())
+    return max(1, min(int(brief), -(-count // n_tasks)))
 
 
 def _tasks(codes: np.ndarray, count: int, pairs_each: float) -> list[slice]:
@@ -66,8 +66,7 @@ class Cells:
         cls, codes: np.ndarray, ids: np.ndarray, layout: Layout, rng: np.random.Generator
     ) -> "Cells":
         """Sort the rows `ids` into cells. `codes` are theirs, and are reordered in place."""
-        tree, homes = CellTree.grow(codes, layout, rng)
-        order, starts = sort_by_group(np.ascontiguousarray(homes), tree.n_cells)
+        tree, order, starts = CellTree.grow(codes, layout, rng)
         pairs.reorder(codes, order, n_threads())
         return cls(codes, ids[order], tree, starts, _MOST_HOSTS_FACTOR * layout.cell_size)
 

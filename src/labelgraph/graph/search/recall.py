@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from labelgraph.graph.space import Space
+
 # The bounds on a sample's rows. With the fewest, a recall of 0.98 is known to about 0.005.
 FEWEST_ROWS, MOST_ROWS = 192, 480
 # Within them, its exact search takes this many multiply-adds, which is a fraction of a second.
@@ -36,6 +38,12 @@ class RecallSample:
     def recall(self, squared: np.ndarray) -> float:
         """The share of the sample's found neighbours that are as near as true ones."""
         return float(np.mean(is_near(squared, self.kth_squared)))
+
+    def are_true(self, space: Space, listed: np.ndarray) -> np.ndarray:
+        """Which of the rows that are listed for the sample are neighbours. -1 is none."""
+        ends = np.repeat(self.ids, listed.shape[1]), np.maximum(listed, 0).ravel()
+        squared = space.squared_between(*ends).reshape(listed.shape)
+        return is_near(squared, self.kth_squared) & (listed >= 0)
 
     def recall_among(self, is_true: np.ndarray) -> float:
         """The recall of a search that saw as many true neighbours as are marked in each row."""

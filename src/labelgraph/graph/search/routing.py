@@ -71,14 +71,16 @@ class Level:
 
 def _train(
     codes: np.ndarray,
-    homes: np.ndarray,
-    n_parents: int,
+    members: np.ndarray,
+    bounds: np.ndarray,
     size: float,
     layout: Layout,
     rng: np.random.Generator,
 ) -> Level:
-    """Split every parent into children of about `size` rows, by Lloyd's steps on a sample."""
-    members, bounds = sort_by_group(np.ascontiguousarray(homes), n_parents)
+    """Split every parent into children of about `size` rows, by Lloyd's steps on a sample.
+
+    Parent p has the rows `members[bounds[p] : bounds[p + 1]]`.
+    """
     sizes = np.diff(bounds)
     most = np.minimum(sizes, _MOST_CHILDREN_FACTOR * layout.n_children)
     n_children = np.minimum(np.maximum(np.rint(sizes / size).astype(int), 1), most)
@@ -90,8 +92,9 @@ def _train(
         return members[first + rng.integers(turn * n_rows // n_runs, (turn + 1) * n_rows // n_runs)]
 
     level = Level(codes[draw(n_children)], np.r_[0, np.cumsum(n_children)])
-    rows = draw(np.minimum(sizes, n_children * layout.training_rows))
-    sample, parents = pairs.take(codes, rows, n_threads()), homes[rows, None]
+    n_drawn = np.minimum(sizes, n_children * layout.training_rows)
+    sample = pairs.take(codes, draw(n_drawn), n_threads())
+    parents = np.repeat(np.arange(len(sizes), dtype=np.int32), n_drawn)[:, None]
     for _ in range(layout.training_steps):
         nearest = level.assign(sample, parents, 1)[:, 0]
         counts = np.bincount(nearest, minlength=len(level.centers)).astype(np.float32)
@@ -111,21 +114,22 @@ class CellTree:
     @classmethod
     def grow(
         cls, codes: np.ndarray, layout: Layout, rng: np.random.Generator
-    ) -> tuple["CellTree", np.ndarray]:
-        """A tree over some rows, and the cell of each."""
-        cell_size = layout.cell_size
-        n_cells = max(2, len(codes) / cell_size)
+    ) -> tuple["CellTree", np.ndarray, np.ndarray]:
+        """A tree over some rows, those rows cell by cell, and the start of each cell."""
+        n, cell_size = len(codes), layout.cell_size
+        n_cells = max(2, n / cell_size)
         depth = math.ceil(math.log(n_cells, layout.n_children))
-        levels, near, n_parents = [], np.zeros((len(codes), 1), np.int32), 1
+        levels, near = [], np.zeros((n, 1), np.int32)
+        members, starts = np.arange(n, dtype=np.int32), np.array([0, n])
         for below in range(depth - 1, -1 - _MOST_EXTRA_LEVELS, -1):
             size = cell_size * n_cells ** (max(below, 0) / depth)
-            levels.append(_train(codes, near[:, 0], n_parents, size, layout, rng))
-            near = levels[-1].assign(codes, near, _BEAM if below > 0 else 1)
-            n_parents, sizes = len(levels[-1].centers), np.bincount(near[:, 0])
-            crowded = sizes[sizes > _CROWDED_SIZE * cell_size].sum() > _CROWDED_SHARE * len(codes)
-            if below <= 0 and not crowded:
+            levels.append(level := _train(codes, members, starts, size, layout, rng))
+            near = level.assign(codes, near, _BEAM if below > 0 else 1)
+            members, starts = sort_by_group(np.ascontiguousarray(near[:, 0]), len(level.centers))
+            sizes = np.diff(starts)
+            if below <= 0 and sizes[sizes > _CROWDED_SIZE * cell_size].sum() <= _CROWDED_SHARE * n:
                 break
-        return cls(levels), near[:, 0]
+        return cls(levels), members, starts
 
     @property
     def n_cells(self) -> int:

@@ -50,15 +50,19 @@ class SparseIndex(Index):
         return self.lists(space).query(space, queries, ids, k, effort)
 
 
-def tuned_index(space: Space, k: int, sample: RecallSample, rng: np.random.Generator) -> Index:
-    """Work harder while the recall is low, with equal time for the lists and for the candidates."""
+def tuned_index(space: Space, k: int, asked: np.ndarray) -> tuple[Index, RecallSample]:
+    """Work harder while the recall of the rows `asked` is low.
+
+    The lists and the candidates get equal time.
+    """
     index = SparseIndex(budget=0, n_candidates=2 * (k + 1))
     lists = index.lists(space)
+    sample = RecallSample(asked, k, *lists.query(space, space, asked, k))
     candidate_cost = _CANDIDATE_COST + _CANDIDATE_COST_PER_ENTRY * lists.entries_per_row
     for share, target in _TARGETS:
         while (budget := index.n_candidates * candidate_cost) < share * lists.entries_per_query:
             index.budget = int(budget)
             if sample.recall(index.query(space, space, sample.ids, k)[1]) >= target:
-                return index
+                return index, sample
             index.n_candidates = int(_GROWTH * index.n_candidates)
-    return ExactIndex()
+    return ExactIndex(), sample

@@ -101,3 +101,13 @@ def test_the_summary_says_when_labels_have_stopped_helping():
         y[rows] = truth[rows]
         model.update(y)
     assert "More labels have stopped helping: the last 30" in model.summary()
+
+
+def test_many_suggestions_are_distinct_open_and_doubtful():
+    X, y, _ = blobs(2000, 3, 10)
+    model = lg.GraphClassifier(effort="low").fit(X, y)
+    rows, confidence = model.suggest_labels(300), model.results()["confidence"]
+    assert len(set(rows)) == 300
+    assert (y[rows] == -1).all()
+    assert confidence[rows].mean() < confidence.quantile(0.4)
+    assert sorted(model.suggest_labels(5000)) == np.flatnonzero(y == -1).tolist()

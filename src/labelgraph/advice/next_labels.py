@@ -1,6 +1,7 @@
 """Which rows to label next."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.fit import Fit
@@ -9,8 +10,12 @@ from labelgraph.select.classes import ClassFit
 from labelgraph.select.numbers import ValueFit
 from labelgraph.trust.novelty import log_lengths
 
-# Each suggested row costs this many products with the graph at most.
+# Each wave of suggested rows costs this many products with the graph at most.
 _MOST_STEPS = 12
+# Up to so many rows are picked one by one. More come in so many waves, which cost no more.
+_WAVES = 24
+# A wave's rows are sought among this many times as many, of which most have a better neighbour.
+_SHORTLIST = 8
 
 
 def suggest_labels(fit: Fit, count: int) -> np.ndarray:
@@ -51,10 +56,22 @@ def _spread_out(walk: Walk, doubt: np.ndarray, open_rows: np.ndarray, count: int
     # A row of high degree is typical of its surroundings, and its label travels further.
     typical = np.sqrt(walk.degree / walk.degree.max())
     gain = np.sqrt(doubt * diffused(doubt)) * typical + 1e-12
-    picks = np.empty(count, int)
-    for number in range(count):
-        picks[number] = row = np.argmax(np.where(open_rows, gain, -1))
-        open_rows[row] = False
-        near = diffused((np.arange(walk.n) == row).astype(float))
-        gain *= 1 - np.sqrt(near / (near.max() or 1))
+    picks, size = np.empty(0, int), -(-count // _WAVES)
+    while len(picks) < count:
+        wave = _peaks(walk, np.where(open_rows, gain, -1), min(size, count - len(picks)))
+        picks, open_rows[wave] = np.append(picks, wave), False
+        near = diffused(np.bincount(wave, minlength=walk.n).astype(float))
+        usual_peak = np.partition(near, -len(wave))[-len(wave)]
+        gain *= 1 - np.sqrt(np.minimum(near / (usual_peak or 1), 1))
     return picks
+
+
+def _peaks(walk: Walk, gain: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` rows of the highest gain that have no better neighbour. None is negative."""
+    if count == 1:
+        return np.array([gain.argmax()])
+    length = min(_SHORTLIST * count, int(np.sum(gain >= 0)))
+    best = np.argpartition(-gain, length - 1)[:length]
+    best = best[np.lexsort((best, -gain[best]))]
+    to_better = sp.tril(walk.matrix[best][:, best], -1, "csr")
+    return best[np.diff(to_better.indptr) == 0][:count]

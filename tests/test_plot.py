@@ -95,3 +95,9 @@ def test_the_acceptance_plot_marks_the_share_that_results_accepts():
     assert (np.diff(expected.get_ydata()) <= 1e-12).all()
     with pytest.raises(ValueError, match="Only GraphClassifier"):
         plot.acceptance(lg.Harmonic().fit(X, y))
+
+
+def test_a_higher_target_takes_more_questions_but_never_all_rows():
+    model = lg.GraphClassifier(effort="low").fit(X, Y)
+    expected, everything = (line.get_ydata() for line in drawn(plot.questions, model).lines)
+    assert 0 < expected[0] < expected[7] < expected[-1] <= everything[0] == 176

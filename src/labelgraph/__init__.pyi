@@ -9,6 +9,7 @@ from .automatic.regressor import GraphRegressor as GraphRegressor
 from .graph.knn import KNNGraph as KNNGraph
 from .graph.public import Graph as Graph
 from .graph.transformer import NeighborsTransformer as NeighborsTransformer
+from .guarantee.labelling import label_all as label_all
 from .inference.anchor import AnchorGraph as AnchorGraph
 from .inference.harmonic import Harmonic as Harmonic
 from .inference.matern import Matern as Matern

@@ -15,6 +15,8 @@ from labelgraph.graph import layout
 from labelgraph.graph.anchors import Anchors
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.row_graph import BuiltGraph, NeighborGraph
+from labelgraph.guarantee.forecast import Forecast
+from labelgraph.guarantee.targets import RISK, Answers, Target
 from labelgraph.inference.fit import Fit, fit_of
 from labelgraph.select.classes import ClassFit
 
@@ -25,6 +27,7 @@ __all__ = [
     "feature_importances",
     "history",
     "prediction_map",
+    "questions",
     "stability_curve",
 ]
 
@@ -36,6 +39,7 @@ _LAID_OUT_ROWS = 2000
 _MAP_STEPS = 12
 # The colours in matplotlib's largest palette of distinct ones.
 _NAMED_CLASSES = 20
+_ACCURACIES = (0.8, 0.83, 0.86, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 1)
 _PLAIN: dict[str, Any] = {"parse_math": False}
 
 
@@ -277,6 +281,43 @@ def acceptance(model: Any, *, accept: float = 0.95, ax: Axes | None = None) -> A
         major_locator=MaxNLocator(steps=[1, 2, 5, 10]), major_formatter=PercentFormatter(1)
     )
     ax.legend(loc="lower left")
+    return ax
+
+
+@with_shared_entries
+def questions(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw how many more questions a guarantee would take, against the accuracy to guarantee.
+
+    It is the model's forecast for an audit that began now, at a risk of 5%. With few labels it is
+    too high, since `label_all` would first improve the model.
+
+    Parameters
+    ----------
+    model : GraphClassifier
+        A fitted `GraphClassifier`, such as the `model` that `label_all` gives.
+    {axes}
+
+    Examples
+    --------
+    {example_iris}
+    >>> ax = lg.plot.questions(lg.GraphClassifier(effort="low").fit(X, y))
+    """
+    fit = fit_of(model)
+    if not isinstance(fit, ClassFit):
+        raise InputError("Only GraphClassifier forecasts questions. Fit one to draw this plot.")
+    answers, doubts = Answers(fit.labels, np.empty(0, int)), 1 - fit.distributions.max(axis=1)
+    forecasts = [Forecast(Target(None, share), answers, doubts, RISK) for share in _ACCURACIES]
+    ax = _axes(
+        ax,
+        title="Questions for a guarantee",
+        xlabel="accuracy to guarantee",
+        ylabel="more questions",
+    )
+    ax.plot(_ACCURACIES, [one.design.questions for one in forecasts], label="expected")
+    ax.axhline(answers.n_open, color="0.4", linestyle=":", label="every row")
+    ax.set(xlim=(_ACCURACIES[0], 1), ylim=(0, None))
+    ax.xaxis.set(major_locator=MaxNLocator(steps=[1, 2, 5]), major_formatter=PercentFormatter(1, 0))
+    ax.legend(loc="center left")
     return ax
 
 

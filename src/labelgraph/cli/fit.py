@@ -90,6 +90,7 @@ def run(options: Namespace) -> None:
             "--groups is for GraphClassifier and GraphRegressor. Leave it out, or change --method."
         )
     outputs.check_method(model)
+    outputs.check_guarantee(model)
     if options.text_model and "text_model" in model.get_params():
         model.set_params(text_model=options.text_model)
     more: dict[str, Any] = {}
@@ -139,11 +140,11 @@ def run(options: Namespace) -> None:
         # The other columns only name the rows, and the edges make up for that.
         model.fit(None, y, checkpoint=options.checkpoint, **more)
     seconds = time.perf_counter() - start
+    findings = Findings.of_a_round(model, options, labelling.rounds)
     # The model goes first, so that no output that fails can lose the fit.
     if options.model:
         with outputs.writing("model") as file:
             save_with_source(model, file, source, labelling.rounds)
-    findings = Findings(model, options.accept, labelling.rounds.skipped, options.random)
     shown = Rows(model, source, np.arange(dataset.n_rows), dataset)
     outputs.write_fit(findings, shown, seconds, labelling.rounds)
     outputs.write_sheet(findings, shown)

@@ -57,7 +57,7 @@ def _of_file(path: Path) -> Iterator[str]:
         yield "The file holds a graph from `labelgraph graph`, for `fit --graph`."
         yield _size_of(read_sparse(path))
         return
-    model, source, _ = load_any(path)
+    model, source, rounds = load_any(path)
     yield f"The file holds {kind_of_model(model)}."
     if isinstance(model, Graph):
         yield _size_of(model.weights)
@@ -70,10 +70,10 @@ def _of_file(path: Path) -> Iterator[str]:
     ]
     yield printable(f"Settings: {', '.join(settings) or 'the defaults'}")
     if model.__sklearn_is_fitted__():
-        yield from _of_fit(model, source)
+        yield from _of_fit(model, source, rounds)
 
 
-def _of_fit(model: Any, source: Any) -> Iterator[str]:
+def _of_fit(model: Any, source: Any, rounds: Any) -> Iterator[str]:
     from labelgraph._core.frames import some_of
     from labelgraph._estimator import inputs_of, result_of
     from labelgraph.cli.findings import Findings
@@ -105,4 +105,4 @@ def _of_fit(model: Any, source: Any) -> Iterator[str]:
         if source and source.is_of_a_folder:
             yield "If it labelled a folder, the counts below are those of the sample that it holds."
         advice = "`labelgraph report MODEL TABLE` lists the labels to check."
-        yield f"\n{Findings(model).overview(check_labels=advice)}"
+        yield f"\n{Findings(model, rounds=rounds).overview(check_labels=advice)}"

@@ -1,6 +1,7 @@
 """The JSON summary of a fit."""
 
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -50,6 +51,8 @@ def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) 
             "suspect_labels": rows.located(findings.suspects.head(LISTED)),
             "label_next": rows.located(findings.suggestions),
         }
+    if findings.standing:
+        summary["guarantee"] = asdict(findings.standing)
     if findings.encoding:
         summary["columns"] = findings.encoding.report()
     if isinstance(fit, ClassFit):

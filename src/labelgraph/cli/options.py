@@ -82,8 +82,15 @@ def _share(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.95")
 
 
-def add_count(add: Callable[..., Any]) -> None:
-    about = "how many rows the sheet has (default: 20)"
+def _class_and_share(text: str) -> tuple[str, float]:
+    name, _, share = text.rpartition("=")
+    if not name.strip():
+        raise ArgumentTypeError(f"{text!r} is not CLASS=SHARE, such as fraud=0.9")
+    return name.strip(), _share(share)
+
+
+def add_count(add: Callable[..., Any], default: str = "20") -> None:
+    about = f"how many rows the sheet has (default: {default})"
     add("--count", type=at_least(1), default=20, metavar="N", help=about)
 
 
@@ -116,7 +123,12 @@ def add_outputs(parser: ArgumentParser, *, of_a_fit: bool) -> Callable[..., Any]
     if of_a_fit:
         about = "write the rows to label next as a sheet to fill in: .xlsx, .csv or .tsv"
         add("--suggest", type=Path, metavar="SHEET", help=about)
-        add_count(add)
+        add_count(add, "20, or a whole round on the way to a guarantee")
+        about = "give sheets until this share of all the labels is guaranteed to be right"
+        add("--guarantee", type=_share, metavar="SHARE", help=about)
+        about = "give sheets until this share of a class is guaranteed to be found; may be repeated"
+        several: dict[str, Any] = {"action": "append", "metavar": "CLASS=SHARE"}
+        add("--recall", type=_class_and_share, help=about, **several)
         about = "fill the sheet with random rows, whose labels give the classes' shares"
         add("--random", action="store_true", help=about)
         about = "save a small model that `predict` takes, and that holds none of the rows"

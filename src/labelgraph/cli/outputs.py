@@ -66,6 +66,27 @@ class Outputs(Destinations):
         if options.random and not options.suggest:
             raise InputError("--random chooses the rows of a sheet. Name the sheet with --suggest.")
 
+    def check_guarantee(self, model: Any, *, is_under_way: bool = False) -> None:
+        options = self._options
+        is_named = options.guarantee or options.recall
+        if self.is_in_parts and (is_named or is_under_way):
+            raise InputError(
+                "A guarantee covers the fitted rows, and a folder in parts is fitted on a sample. "
+                "Give --output a file, so that the folder is read whole."
+            )
+        if not is_named:
+            return
+        if not isinstance(model, GraphClassifier):
+            raise InputError(
+                f"--guarantee and --recall are for GraphClassifier, not {type(model).__name__}. "
+                "Leave them out, or fit without --method."
+            )
+        if not (options.suggest and options.model):
+            raise InputError(
+                "--guarantee and --recall ask for labels in sheets, and keep their audit in the "
+                "model. Name the sheet with --suggest, and in a fit the model with --model."
+            )
+
     def refuse_those_for_classes(self, n_targets: int = 1) -> None:
         if self._options.suggest and n_targets > 1:
             raise InputError(
@@ -104,12 +125,23 @@ class Outputs(Destinations):
         if not options.suggest:
             return
         assert rows.dataset is not None
-        asked = rows.positions[findings.to_label(options.count)]
-        guesses = findings.results.filter(["prediction", "confidence"]).round({"confidence": 2})
+        tell, campaign = partial(note, options), findings.rounds.campaign
+        is_whole_round = campaign and not options.random and "count" not in options.given
+        asked = rows.positions[
+            findings.to_label(findings.n_rows if is_whole_round else options.count)
+        ]
+        if campaign and len(asked) == 0:
+            tell(f"No more labels are needed, so {options.suggest} is not written.")
+            return
+        # Someone who is shown a prediction tends to agree with it, which would flatter an audit.
+        shown = [] if campaign else ["prediction", "confidence"]
+        guesses = findings.results.filter(shown).round({"confidence": 2})
         sheet = sheets.sheet_of(rows.dataset, asked, guesses.iloc[np.argsort(rows.positions)])
-        tell = partial(note, options)
+        classes = findings.model.classes_.tolist() if findings.has_classes else []
         with self.writing("sheet") as file:
-            results.write_table(sheet, options.suggest, file, tell, sheets.LABEL, options.encoding)
+            results.write_table(
+                sheet, options.suggest, file, tell, sheets.LABEL, options.encoding, classes
+            )
 
     def check_sheet(self, files: list[LabelFile], dataset: Dataset) -> None:
         """A sheet that was read may be replaced by the next, if it holds nothing but its labels."""

@@ -57,7 +57,7 @@ def run(options: Namespace) -> None:
     options.output = options.output or options.model.with_suffix(".html")
     outputs = Destinations(options)
     model.set_params(**shared.running_settings(options))
-    findings = Findings(model, options.accept, rounds.skipped)
+    findings = Findings(model, options.accept, rounds)
     rows = Rows(model, source, np.arange(n_rows := findings.n_rows), None, options.ignore)
     if options.table:
         dataset = tables.read_fitted_rows(model, source, options)

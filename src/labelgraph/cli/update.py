@@ -6,6 +6,7 @@ that is labelled in parts, only new rows with a label are added, and the others 
 
 examples:
   labelgraph update mail.lgz mail.csv --labels second.xlsx --output out.csv --suggest third.xlsx
+  labelgraph update mail.lgz mail.csv --output out.csv --suggest next.xlsx --guarantee 0.95
   labelgraph update cells.lgz cells.csv --label type --output out.csv
   labelgraph update mail.lgz mail-and-more.csv --output out.csv --distill small.lgz
   labelgraph update events.lgz events/ --labels second.xlsx --output labelled/
@@ -84,6 +85,7 @@ def _update(options: Namespace, outputs: Any) -> None:
     if options.text_model and model_name(options.text_model) not in text_models:
         raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
     outputs.check_method(model)
+    outputs.check_guarantee(model, is_under_way=rounds.campaign is not None)
     names, old = labels_of(model)
     if is_numeric := is_regressor(model):
         outputs.refuse_those_for_classes(len(names))
@@ -117,7 +119,7 @@ def _update(options: Namespace, outputs: Any) -> None:
     if not pd.DataFrame(np.asarray(y)).equals(pd.DataFrame(old)):
         model.update(y.to_numpy() if is_numeric else y)
     seconds = time.perf_counter() - start
-    findings = Findings(model, options.accept, rounds.skipped, options.random)
+    findings = Findings.of_a_round(model, options, rounds)
     rows = Rows(model, source, np.argsort(order), dataset, options.ignore)
     outputs.write_fit(findings, rows, seconds, rounds)
     # Whatever fails or is killed before now leaves the old model.

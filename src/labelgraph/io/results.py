@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import pandas as pd
 from labelgraph._core.exceptions import InputError
 from labelgraph.advice.findings import results_of
 from labelgraph.io.files import Note, is_gzipped, kind_of
+from labelgraph.io.workbooks import CHOICES
 
 # What XML cannot hold or turns into a newline, and text that Excel takes for its own escape.
 NOT_IN_A_WORKBOOK = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_x[\da-fA-F]{4}_")
@@ -95,10 +96,12 @@ def write_table(
     note: Note,
     to_fill_in: str | None = None,
     encoding: str = "utf-8",
+    choices: Sequence = (),
 ) -> None:
     """Write a table into the temporary `file`, in the format that its final `path` names.
 
-    In a workbook, what is typed into the column `to_fill_in` stays text.
+    In a workbook, what is typed into the column `to_fill_in` stays text, and its cells offer the
+    `choices` as a list.
     """
     if kind_of(path) == ".parquet":
         frame.to_parquet(file, index=False)
@@ -106,7 +109,7 @@ def write_table(
     texts = frame.select_dtypes(exclude=["number", "bool"])
     if kind_of(path) == ".xlsx":
         check_table_format(path, len(frame), [*frame, *texts.to_numpy().flat])
-        _write_workbook(frame, file, to_fill_in)
+        _write_workbook(frame, file, to_fill_in, choices)
     else:
         _write_text(frame, texts, path, file, note, encoding)
 
@@ -147,7 +150,9 @@ def _write_text(
             ) from None
 
 
-def _write_workbook(frame: pd.DataFrame, file: Path, to_fill_in: str | None) -> None:
+def _write_workbook(
+    frame: pd.DataFrame, file: Path, to_fill_in: str | None, choices: Sequence
+) -> None:
     numbers = frame.select_dtypes("integer")
     long = [name for name in numbers if (numbers[name].astype(float).abs() >= _EXACT_BELOW).any()]
     with pd.ExcelWriter(file, engine="openpyxl") as writer:
@@ -165,3 +170,19 @@ def _write_workbook(frame: pd.DataFrame, file: Path, to_fill_in: str | None) -> 
                 width = np.clip(longest + 2, *_WIDTHS)
                 sheet.column_dimensions[heading.column_letter].width = width
         sheet.freeze_panes = "A2"
+        if choices and len(frame):
+            _offer(choices, sheet, [*frame].index(to_fill_in) + 1)
+
+
+def _offer(choices: Sequence, sheet: Any, column: int) -> None:
+    """The choices lie in a hidden tab, since a list within a rule holds only 255 characters."""
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    tab = sheet.parent.create_sheet(CHOICES)
+    tab.sheet_state = "hidden"
+    for row, choice in enumerate(choices, 1):
+        tab.cell(row, 1, NOT_IN_A_WORKBOOK.sub(" ", str(choice))).data_type = "s"
+    # With no error message, a new class may still be typed.
+    rule = DataValidation("list", f"{CHOICES}!$A$1:$A${len(choices)}", showErrorMessage=False)
+    rule.add(f"{sheet.cell(2, column).coordinate}:{sheet.cell(sheet.max_row, column).coordinate}")
+    sheet.add_data_validation(rule)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from labelgraph.guarantee.campaign import Campaign
 from labelgraph.tables.cell_values import as_text
 
 
@@ -18,6 +19,8 @@ class Rounds:
     markers: list[str] | None = None
     # Each column of labels in the table as it was last read: its distinct texts, and their codes.
     columns: dict[str, tuple[list[str], np.ndarray]] = field(default_factory=dict)
+    # The way to the targets of --guarantee and --recall, if any were set.
+    campaign: Campaign | None = None
 
     def edits(self, name: str, cells: pd.Series, order: np.ndarray) -> np.ndarray | None:
         """Remember a column, and mark the cells that have changed, if it was read before.

@@ -19,6 +19,8 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.io.files import Note
 from labelgraph.tables.cell_values import UNCALCULATED, FaultyCell
 
+# The hidden tab of a sheet for labels, which lists the classes.
+CHOICES = "labelgraph_classes"
 # A cell that is not empty: its attributes, its formula, and its stored value.
 _CELL = re.compile(
     r"<(?:\w+:)?c( [^>]*[^>/])>\s*(?!</)(<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</[\w:]+>))?"
@@ -83,7 +85,7 @@ def _value(cell: Any) -> Any:
 def _chosen_sheet(book: Any, name: str | None, path: Path, note: Note) -> str:
     titles = book.sheet_names
     title = (_visible(book) or titles)[0] if name is None else name
-    others = ", ".join(repr(other) for other in titles if other != title)
+    others = ", ".join(repr(other) for other in titles if other not in (title, CHOICES))
     if title not in titles:
         raise InputError(f"There is no tab {name!r} for --sheet. The tabs are {others}.")
     if name is None and others:

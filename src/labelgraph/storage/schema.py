@@ -64,6 +64,18 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "graph": {"built": VALUE},
     "source": dict.fromkeys(("ids", "rows", "label", "is_of_a_folder"), VALUE),
     "labels": {"classes": names("C"), "codes": positions("N", below="C", least=-1)},
+    # The way to a guarantee. Rows may have been added to the model since.
+    "campaign": {
+        "queue": positions("queue"),
+        **dict.fromkeys(("targets", "seed", "risk", "n_later", "guesses", "audits"), UNRELATED),
+        **dict.fromkeys(("share_of_risk_left", "is_out_of_reach"), VALUE),
+    },
+    "target": {"label": VALUE, "share": VALUE},
+    "audit": {
+        "order": positions("n"),
+        "is_drawn": numbers("n"),
+        **dict.fromkeys(("chance", "stop", "share_of_risk"), VALUE),
+    },
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},
     "encoding": dict.fromkeys(

@@ -1,0 +1,259 @@
+"""The way to a guarantee: which rows to ask for next, and what holds so far.
+
+`label_all` and the command line's sheets both drive this. It keeps no answers and no verdict. What
+holds is worked out from the frozen guesses, the audits and the answers as they now are.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelgraph._core.exceptions import warn
+from labelgraph._core.frames import some_of
+from labelgraph.guarantee.audit import Audit
+from labelgraph.guarantee.forecast import (
+    SMALLEST_ROUND,
+    Forecast,
+    chances_of,
+    doubts_of,
+    guesses_from,
+)
+from labelgraph.guarantee.targets import RISK, UNSEEN, Answers, Target
+from labelgraph.labels.classes import Labels
+from labelgraph.storage.checkpoint import fingerprint
+from labelgraph.storage.records import stored
+
+# Gives a classifier that has learned all the answers, or None while they have only one class.
+Learner = Callable[[], Any]
+
+_NO_ROWS = np.empty(0, int)
+# The share of the risk that the first audit takes. Any other takes half of what is left, and so
+# does one that the budget cuts short. So all the audits together stay within the risk.
+_FIRST_SHARE = 0.9
+# A budget that is too small for the target keeps this share for the audit.
+_AUDITED_SHARE = 0.25
+# A forecast may be wrong, so an audit is finished even if that costs this many times a new one.
+_DEARER = 1.25
+
+
+@stored("campaign")
+@dataclass(eq=False)
+class Campaign:
+    targets: list[Target]
+    seed: int
+    risk: float = RISK
+    # The rows of this round, and the questions that are expected after it.
+    queue: np.ndarray = field(default_factory=_NO_ROWS.copy)
+    n_later: int = 0
+    # The predictions as the last audit froze them, and that audit of each target, by its class.
+    guesses: Labels | None = None
+    audits: dict[Any, Audit] = field(default_factory=dict)
+    share_of_risk_left: float = 1.0
+    is_out_of_reach: bool = False
+
+    def aim_at(self, targets: list[Target], risk: float = RISK) -> None:
+        if (targets, risk) != (self.targets, self.risk):
+            self.targets, self.risk, self.queue = targets, risk, _NO_ROWS
+
+    # What holds.
+
+    def most_errors(self, target: Target, answers: Answers) -> int:
+        if target.label not in self.audits:
+            return answers.n_open + answers.n_blank
+        marks = target.marks(answers, self._frozen(answers))
+        return self.audits[target.label].most_errors(marks, self.risk)
+
+    def holds(self, answers: Answers) -> bool:
+        return all(self.most_errors(one, answers) <= one.allowance(answers) for one in self.targets)
+
+    def n_expected(self, answers: Answers) -> int:
+        return len(answers.open_among(self.queue)) + self.n_later
+
+    def labels(self, answers: Answers, learner: Learner) -> np.ndarray:
+        """Every row's label: its answer, or else the guess that was audited, or else a new one."""
+        given = answers.labels
+        labels = np.full(given.n_rows, None)
+        if self.guesses is not None:
+            labels[: self.guesses.n_rows] = self.guesses.classes[self.guesses.codes]
+        codes = np.where(given.unlabeled, self._frozen(answers), given.codes)
+        if (codes == -1).any() and len(given.classes):
+            new = guesses_from(chances_of(learner(), answers), answers, self.targets)
+            codes = np.where(codes == -1, new, codes)
+        if (codes >= 0).all():
+            return given.classes[codes]
+        labels[codes >= 0] = given.classes[codes[codes >= 0]]
+        return labels
+
+    def _frozen(self, answers: Answers) -> np.ndarray:
+        """The audited guesses in the answers' codes, with -1 for rows that were added since."""
+        codes = np.full(answers.labels.n_rows, -1)
+        if (old := self.guesses) is not None:
+            codes[: old.n_rows] = answers.codes_of(old.classes.tolist())[old.codes]
+        return codes
+
+    # What to ask.
+
+    def next_rows(self, answers: Answers, learner: Learner, budget: float = np.inf) -> np.ndarray:
+        """The rows to ask for, at most `budget` of them. None are left once the work is over."""
+        self.is_out_of_reach = False
+        if self.holds(answers):
+            self.queue, self.n_later = _NO_ROWS, 0
+        elif self._has_too_many_blanks(answers):
+            self.is_out_of_reach = True
+            return _NO_ROWS
+        elif len(answers.open_among(self.queue)) == 0:
+            self.queue = self._next_round(answers, learner, budget)
+        rows = answers.open_among(self.queue)
+        return rows[: int(min(budget, len(rows)))]
+
+    def _has_too_many_blanks(self, answers: Answers) -> bool:
+        n_open = answers.n_open
+        seen = [audit.least_blanks(answers.is_blank, self.risk) for audit in self.audits.values()]
+        least = max([answers.n_blank, *seen])
+        return n_open == 0 or any(least > one.allowance(answers, n_open) for one in self.targets)
+
+    def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
+        n_rows, self.n_later = answers.labels.n_rows, 0
+        if len(answers.labels.indices) == 0:
+            return self._at_random(answers, max(2 * SMALLEST_ROUND, int(n_rows**0.5)))
+        audits = [self.audits[one.label] for one in self.targets if one.label in self.audits]
+        drawn = _joined([audit.sample for audit in audits])
+        if len(unasked := answers.open_among(drawn)):
+            return unasked
+        unpassed = self._unpassed(answers)
+        if 0 < len(unpassed) <= len(drawn):
+            return unpassed
+
+        model = learner()
+        chances = chances_of(model, answers)
+        guesses = guesses_from(chances, answers, self.targets)
+        risk = self.risk * self._share_of_risk(is_short=False)
+        forecasts = [
+            Forecast(target, answers, doubts_of(target, chances, guesses, answers), risk)
+            for target in self.targets
+        ]
+        if any(one.is_out_of_reach for one in forecasts):
+            self.is_out_of_reach = True
+            return _NO_ROWS
+        n_drawn, questions = _cost_of(forecasts)
+        learns = any(one.round_size for one in forecasts)
+        if audits:
+            rows = _joined([unpassed, self._likely_errors(answers, chances, unpassed)])
+            if len(rows) <= (n_drawn if learns else _DEARER * questions):
+                return rows
+
+        is_short = questions > budget
+        kept = min(n_drawn, _AUDITED_SHARE * (answers.n_asked + budget)) if is_short else n_drawn
+        if learns and budget - kept >= SMALLEST_ROUND:
+            rows = self._to_learn_from(forecasts, model, budget - kept)
+        elif is_short and budget <= len(drawn):
+            # A smaller audit would show less than the last one.
+            rows = _joined([one.most_doubtful(int(budget) // len(forecasts)) for one in forecasts])
+        else:
+            self._freeze(forecasts, guesses, budget if is_short else None)
+            rows = _joined([audit.sample for audit in self.audits.values()])
+            if len(rows) == 0 and not self.holds(answers):
+                return self._next_round(answers, learner, budget * (not is_short))
+        self.n_later = max(round(questions) - len(rows), 0)
+        return rows
+
+    def _unpassed(self, answers: Answers) -> np.ndarray:
+        """The open rows that some target's audit does not cover, the most doubtful first."""
+        n_rows, frozen = answers.labels.n_rows, self._frozen(answers)
+        passes, place = np.zeros(n_rows, int), np.full(n_rows, n_rows)
+        for target in self.targets:
+            if audit := self.audits.get(target.label):
+                passes[audit.passed(target.marks(answers, frozen), self.risk)[0]] += 1
+                place[audit.order] = np.arange(len(audit.order))
+        rows = np.flatnonzero(answers.is_open & (passes < len(self.targets)))
+        return rows[np.argsort(-place[rows], kind="stable")]
+
+    def _likely_errors(
+        self, answers: Answers, chances: np.ndarray, unpassed: np.ndarray
+    ) -> np.ndarray:
+        """Passed rows that should hold as many errors as the bounds are too high by.
+
+        Each that is found lowers a bound by one, and spends no risk. That makes up for a few blanks
+        or corrections.
+        """
+        passed, picks = np.setdiff1d(np.flatnonzero(answers.is_open), unpassed), []
+        for target in self.targets:
+            excess = self.most_errors(target, answers) - len(unpassed) - target.allowance(answers)
+            if excess > 0:
+                doubts = doubts_of(target, chances, self._frozen(answers), answers)[passed]
+                order = np.argsort(-doubts, kind="stable")
+                count = np.searchsorted(doubts[order].cumsum(), excess + excess**0.5)
+                picks.append(passed[order[: max(count + 1, SMALLEST_ROUND)]])
+        return _joined(picks)
+
+    def _to_learn_from(self, forecasts: list[Forecast], model: Any, budget: float) -> np.ndarray:
+        answers, picks = forecasts[0].answers, []
+        scale = min(budget / sum(one.round_size for one in forecasts), 1)
+        for forecast in (one for one in forecasts if one.round_size):
+            count, target = max(int(scale * forecast.round_size), 1), forecast.target
+            is_unseen = target.label is not None and target.code(answers) == UNSEEN
+            if is_unseen:
+                warn(
+                    f"No row has the class {target.label!r} yet, only "
+                    f"{some_of(answers.labels.classes)}. Check its name, or label a row of it. "
+                    "Until one is found, the questions go on."
+                )
+            if model is None:
+                picks.append(self._at_random(answers, count))
+            elif target.label is None or is_unseen:
+                suggested = model.suggest_labels(count + answers.n_blank)
+                picks.append(answers.open_among(suggested)[:count])
+            else:
+                picks.append(forecast.most_doubtful(count))
+        return _joined(picks)
+
+    def _share_of_risk(self, is_short: bool) -> float:
+        """What each target's next audit may spend."""
+        share = 0.5 if is_short or self.audits else _FIRST_SHARE
+        return self.share_of_risk_left * share / len(self.targets)
+
+    def _freeze(self, forecasts: list[Forecast], guesses: np.ndarray, budget: float | None) -> None:
+        """Begin the audits. With a `budget`, they only measure, and never stop."""
+        answers, share = forecasts[0].answers, self._share_of_risk(budget is not None)
+        # The targets share the coins, so that their samples overlap.
+        coins, self.audits = self._generator(answers).random(len(guesses)), {}
+        for forecast in forecasts:
+            order, (chance, stop, _) = forecast.order, forecast.design
+            if budget is not None:
+                # The size of the sample is random, and should seldom pass the budget.
+                chance, stop = (
+                    max(budget - 2 * budget**0.5, budget / 2) / len(order),
+                    len(order) + 1,
+                )
+            self.audits[forecast.target.label] = Audit(
+                order, coins[order] < chance, chance, stop, share
+            )
+        self.guesses = Labels(answers.labels.classes, guesses)
+        self.share_of_risk_left -= share * len(forecasts)
+
+    def _generator(self, answers: Answers) -> np.random.Generator:
+        """It is new for each set of open rows.
+
+        With the seed alone, a job that began from an earlier job's answers would toss the same
+        coins. Every row that they draw would have been asked, and the audit would see no error.
+        """
+        digest = fingerprint([answers.is_open, self.share_of_risk_left])
+        return np.random.default_rng([self.seed, int(digest, 16)])
+
+    def _at_random(self, answers: Answers, count: int) -> np.ndarray:
+        return self._generator(answers).permutation(np.flatnonzero(answers.is_open))[:count]
+
+
+def _joined(some: list[np.ndarray]) -> np.ndarray:
+    return pd.unique(np.concatenate([_NO_ROWS, *some]))
+
+
+def _cost_of(forecasts: list[Forecast]) -> tuple[float, float]:
+    """The rows that the audits would draw, and all their questions."""
+    n_open = len(forecasts[0].order)
+    n_drawn = max(one.design.chance for one in forecasts) * n_open
+    n_after = sum(one.design.questions - one.design.chance * n_open for one in forecasts)
+    return n_drawn, min(n_drawn + n_after, n_open)

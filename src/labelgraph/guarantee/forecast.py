@@ -1,0 +1,110 @@
+"""What the model expects a target to cost. No guarantee depends on anything here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from labelgraph.guarantee.audit import Design, cheapest
+from labelgraph.guarantee.targets import UNSEEN, Answers, Target
+
+# These constants were tuned on the tuning sets of `benchmarks.guarantee`.
+SMALLEST_ROUND = 10
+# The sizes of a round that are tried, as multiples of the answers so far.
+_GROWTHS = (1, 1 / 2, 1 / 4)
+# A round pays if this share of its rows would be asked anyway. It also improves the model.
+_ASKED_ANYWAY = 0.5
+# A round takes at most this share of the questions that the audit expects.
+_LARGEST_ROUND = 0.25
+# A forecast is not trusted until the answers are this share of the questions that it expects.
+_LEAST_LEARNED = 0.5
+# Rows that get no answer are expected to take at most this share of the allowance. They seem more
+# common than they are, since the rows that are asked first are the hard ones.
+_MOST_BLANKS = 0.7
+
+
+def chances_of(model: Any, answers: Answers) -> np.ndarray:
+    """Each row's distribution over the classes. While there is only one, there is no model."""
+    if model is not None:
+        return model.label_distributions_
+    labels = answers.labels
+    return np.full((labels.n_rows, len(labels.classes)), 1 - _chance_of_a_new_class(answers))
+
+
+def _chance_of_a_new_class(answers: Answers) -> float:
+    """The chance of what no answer has shown yet, under Jeffreys's prior."""
+    return 0.5 / (len(answers.labels.indices) + 1)
+
+
+def guesses_from(chances: np.ndarray, answers: Answers, targets: list[Target]) -> np.ndarray:
+    """The likeliest classes. One that is to be found is given only to rows that were asked."""
+    sought = [target.code(answers) for target in targets if target.label is not None]
+    is_sought = np.isin(np.arange(chances.shape[1]), sought)
+    return (chances - 2 * is_sought if sought else chances).argmax(axis=1)
+
+
+def doubts_of(
+    target: Target, chances: np.ndarray, guesses: np.ndarray, answers: Answers
+) -> np.ndarray:
+    """Each row's chance of being an error."""
+    if target.label is None:
+        return 1 - np.where(guesses < 0, 0, chances[np.arange(len(guesses)), guesses.clip(0)])
+    if (code := target.code(answers)) == UNSEEN:
+        return np.full(len(guesses), _chance_of_a_new_class(answers))
+    return chances[:, code].astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """The audit of one target, if it began now or after one more round."""
+
+    target: Target
+    answers: Answers
+    doubts: np.ndarray
+    risk: float
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The open rows, the surest first."""
+        rows = np.flatnonzero(self.answers.is_open)
+        return rows[np.argsort(self.doubts[rows], kind="stable")]
+
+    @cached_property
+    def design(self) -> Design:
+        return self._design_after(0)
+
+    def _design_after(self, count: int) -> Design:
+        """The design once so many of the most doubtful rows have been asked."""
+        answers = self.answers
+        doubts, asked = np.split(self.doubts[self.order], [len(self.order) - count])
+        room = max(self.target.allowance(answers, asked.sum()) - answers.n_blank, 0)
+        if answers.n_blank == 0:
+            return cheapest(doubts, room, self.risk)
+        blank_rate = answers.n_blank / answers.n_asked
+        blank_rate = min(blank_rate, _MOST_BLANKS * room / len(self.order))
+        # Blanks that the audit meets are errors too, beside those that it passes.
+        met = blank_rate * (count + cheapest(doubts + blank_rate, room, self.risk).questions)
+        return cheapest(doubts + blank_rate, room - int(met), self.risk)
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        """Whether blanks leave no room, even if a class has twice the rows that are expected."""
+        expected = self.doubts[self.order].sum()
+        return self.answers.n_blank > self.target.allowance(self.answers, 2 * expected)
+
+    @cached_property
+    def round_size(self) -> int:
+        """How many rows to learn from next, or 0 if that no longer pays."""
+        n_asked, now = self.answers.n_asked, self.design.questions
+        largest = max(_LARGEST_ROUND * now, _GROWTHS[-1] * n_asked)
+        sizes = np.minimum(np.multiply(_GROWTHS, n_asked), largest).clip(SMALLEST_ROUND)
+        sizes = np.unique(sizes.clip(max=len(self.order)).astype(int))[::-1].tolist()
+        has_room = self.answers.n_blank <= self.target.allowance(self.answers)
+        if n_asked < _LEAST_LEARNED * now or not has_room:
+            return sizes[0]
+        pay = (n for n in sizes if now - self._design_after(n).questions >= _ASKED_ANYWAY * n)
+        return next(pay, 0)
+
+    def most_doubtful(self, count: int) -> np.ndarray:
+        return self.order[::-1][:count]

@@ -5,7 +5,7 @@
 // has a squared length of at most 32767, so by Cauchy-Schwarz the dot product of two halves fits
 // in 16 bits. It can then be summed in 16 bits throughout, however the partial sums wrap around.
 #pragma once
-#include "simd.h"
+#include "lanes.h"
 
 struct __attribute__((may_alias)) Tail {
     int16_t sum[2];  // of the bytes of each half, with which CODE_LIMIT is cancelled
@@ -291,4 +291,74 @@ template <> struct VnniCodeLanes<64> {
 };
 #undef QUAD
 #undef TRANSPOSE_QUADS
+#elif defined(__aarch64__)
+// NEON multiplies signed by signed bytes, so its panels stay signed, and a lane holds one sum.
+template <> struct CodeLanes<16> {
+    static INLINE void spread(float value, Distances<16>& out) { out = vdupq_n_f32(value); }
+    static INLINE void transpose(const int32_t* const* codes, int64_t at, Words<16>* out) {
+        int32x4x4_t rows;
+        UNROLLED for (int k = 0; k < 4; k++) rows.val[k] = vld1q_s32(codes[k] + at);
+        vst4q_s32((int32_t*)out, rows);
+    }
+    static INLINE void start(int32_t, Halves<16>& out) { out = Halves<16>{}; }
+    static INLINE void add_products(Halves<16>& sums, const Words<16>& panel, int32_t word) {
+        const int8x16_t ours = (int8x16_t)panel, theirs = (int8x16_t)vdupq_n_s32(word);
+        const int16x8_t low = vmull_s8(vget_low_s8(ours), vget_low_s8(theirs));
+        // With an intrinsic, GCC copies every sum twice a step.
+        auto held = sums;
+        asm("sadalp %0.4s, %1.8h" : "+w"(held) : "w"(vpaddq_s16(low, vmull_high_s8(ours, theirs))));
+        sums = held;
+    }
+    static INLINE void total(const Halves<16>& sums, Words<16>& out) { out = (Words<16>)sums; }
+    static INLINE uint32_t at_most(const Distances<16>& values, const Distances<16>& bars) {
+        return bits_of(vcleq_f32(values, bars));
+    }
+    static INLINE bool holds(const Key* list, int keep, Key key) {
+        uint64x2_t same = {};
+        for (int at = 0; at < keep; at += 2) same |= vceqq_u64(vld1q_u64(list + at) | 1, vdupq_n_u64(key));
+        return vmaxvq_u32((uint32x4_t)same);
+    }
+    static INLINE float insert(Key* list, int keep, Key key, bool is_held) {
+        const float64x2_t offer = (float64x2_t)vdupq_n_u64(is_held ? empty_key : key);
+        float64x2_t carry = offer, kept = offer;
+        for (int at = 0; at < keep; at += 2) {
+            const float64x2_t here = (float64x2_t)vld1q_u64(list + at);
+            kept = vminq_f64(here, vmaxq_f64(vextq_f64(carry, here, 1), offer));
+            vst1q_u64(list + at, (uint64x2_t)kept);
+            carry = here;
+        }
+        return ((float32x4_t)kept)[3];
+    }
+};
+
+// SDOT is written by hand, so that the compiler uses nothing else that older processors lack. The
+// assembler must then be told to accept it, beside all that it may have accepted before.
+#ifdef __ARM_FEATURE_DOTPROD
+#define SDOT "sdot"
+#else
+#define SDOT ".arch armv8.2-a+dotprod+fp16+rcpc+crypto+sve\n sdot"
+#endif
+// `add_products`, with one of the words of a register.
+template <int lane>
+static INLINE void add_sdot(Halves<16>& sums, const Words<16>& panel, const Words<16>& words) {
+    auto held = sums;
+    asm(SDOT " %0.4s, %1.16b, %2.4b[%3]" : "+w"(held) : "w"(panel), "w"(words), "i"(lane));
+    sums = held;
+}
+#undef SDOT
+
+// `add_products` for all the words of a panel and of each guest, if the processor `has_sdot`.
+template <int n_guests>
+static INLINE void add_all_by_sdot(Halves<16>* sums, const Words<16>* panel,
+                                   const int32_t* const* guests, int64_t words) {
+    int64_t w = 0;
+    for (; w + 4 <= words; w += 4)
+        UNROLLED for (int t = 0; t < n_guests; t++) {
+            const Words<16> four = vld1q_s32(guests[t] + w);
+            add_sdot<0>(sums[t], panel[w], four), add_sdot<1>(sums[t], panel[w + 1], four);
+            add_sdot<2>(sums[t], panel[w + 2], four), add_sdot<3>(sums[t], panel[w + 3], four);
+        }
+    for (; w < words; w++)
+        UNROLLED for (int t = 0; t < n_guests; t++) add_sdot<0>(sums[t], panel[w], vdupq_n_s32(guests[t][w]));
+}
 #endif

@@ -94,4 +94,38 @@ template <> struct VnniLanes<64> {
         sum = held;
     }
 };
+#elif defined(__aarch64__)
+// NEON has no instruction that gathers a bit from each lane.
+static INLINE uint32_t bits_of(uint32x4_t mask) { return vaddvq_u32(mask & uint32x4_t{1, 2, 4, 8}); }
+
+// sum -= points[0], [2], [4] and [6], each times its lane of `four`. GCC would first copy each lane
+// into a register of its own.
+static INLINE void subtract_products(Floats<16>& sum, const Floats<16>* points, const Floats<16>& four) {
+    auto held = sum;
+#define STEP(lane) asm("fmls %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(held) : "w"(points[2 * lane]), "w"(four));
+    STEP(0) STEP(1) STEP(2) STEP(3)
+#undef STEP
+    sum = held;
+}
+
+template <> struct Lanes<16> {
+    static INLINE uint32_t below(const Floats<16>& scores, float bar) {
+        return bits_of(vcltq_f32(scores, vdupq_n_f32(bar)));
+    }
+    static INLINE void insert(float* scores, int32_t* ids, int keep, float score, int32_t id) {
+        const float32x4_t offer = vdupq_n_f32(score);
+        const int32x4_t offer_id = vdupq_n_s32(id);
+        float32x4_t carry = offer;
+        int32x4_t carry_id = offer_id;
+        for (int at = 0; at < keep; at += 4) {
+            const float32x4_t here = vld1q_f32(scores + at), before = vextq_f32(carry, here, 3);
+            const int32x4_t here_id = vld1q_s32(ids + at);
+            const int32x4_t entering_id =
+                vbslq_s32(vcgtq_f32(before, offer), vextq_s32(carry_id, here_id, 3), offer_id);
+            vst1q_f32(scores + at, vminq_f32(here, vmaxq_f32(before, offer)));
+            vst1q_s32(ids + at, vbslq_s32(vcgtq_f32(here, offer), entering_id, here_id));
+            carry = here, carry_id = here_id;
+        }
+    }
+};
 #endif

@@ -94,7 +94,10 @@ static INLINE void measure_tiles(const Words<B>* panel, const int32_t* const* gu
         Sums::start(guests[t][words], start);
         UNROLLED for (int p = 0; p < N; p++) sums[p][t] = start;
     }
-    for (int64_t w = 0; w < words; w++) {
+#ifdef __aarch64__
+    if (has_sdot) add_all_by_sdot<T>(sums[0], panel, guests, words);
+#endif
+    for (int64_t w = 0; w < words && !has_sdot; w++) {
         Words<B> hosts[N];
         UNROLLED for (int p = 0; p < N; p++) hosts[p] = panel[p * stride + w];
         UNROLLED for (int t = 0; t < T; t++)

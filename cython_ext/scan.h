@@ -5,6 +5,7 @@
 
 static const int GROUP = 6;
 static const int panel_rows = register_bytes / 2;
+// NEON has no dot product of int16, and multiplies no more of them at once than of float32.
 static const bool can_quantize = register_bytes > 16;
 typedef int32_t __attribute__((may_alias)) Word;
 
@@ -81,7 +82,18 @@ static INLINE void score_panel(const Word* panel, const Word* const* query, int6
             }
     } else {
         UNROLLED for (int g = 0; g < GROUP; g++) scores[g][0] = tail[2], scores[g][1] = tail[3];
-        _Pragma("GCC unroll 2") for (int64_t d = 0; d < words; d++) {
+        int64_t d = 0;
+#ifdef __aarch64__
+        // NEON multiplies by any one lane of a register, so one load of a query serves four words.
+        for (; d + 4 <= words; d += 4) {
+            const Floats<B>* points = (const Floats<B>*)panel + 2 * d;
+            UNROLLED for (int g = 0; g < GROUP; g++) {
+                const Floats<B> four = *(const Floats<B>*)(query[g] + d);
+                UNROLLED for (int k = 0; k < 2; k++) subtract_products(scores[g][k], points + k, four);
+            }
+        }
+#endif
+        _Pragma("GCC unroll 2") for (; d < words; d++) {
             const Floats<B> low = ((const Floats<B>*)panel)[2 * d];
             const Floats<B> high = ((const Floats<B>*)panel)[2 * d + 1];
             UNROLLED for (int g = 0; g < GROUP; g++) {

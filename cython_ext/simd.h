@@ -7,6 +7,11 @@
 #include <cstring>
 #ifdef __x86_64__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#ifdef __linux__
+#include <sys/auxv.h>
+#endif
 #endif
 
 // For a loop that is the same on every processor. The body of a prange is not cloned, so each hot
@@ -67,6 +72,15 @@ static const bool has_vnni = false;
 template <class Work> static inline auto dispatch(Work work) { return work(Bytes<16>()); }
 #endif
 
+// Whether NEON has SDOT, the dot product of bytes. Apple's compilers know that it does.
+#ifdef __ARM_FEATURE_DOTPROD
+static const bool has_sdot = true;
+#elif defined(__aarch64__) && defined(HWCAP_ASIMDDP)
+static const bool has_sdot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+static const bool has_sdot = false;
+#endif
+
 template <class T, int bytes = 32> struct Simd {
     typedef T vector __attribute__((vector_size(bytes), aligned(sizeof(T)), may_alias));
     static constexpr int lanes = bytes / sizeof(T);
@@ -125,7 +139,7 @@ static inline const char* vector_instructions() {
     if (has_vnni) return "AVX-512 with VNNI";
     return register_bytes == 64 ? "AVX-512" : register_bytes == 32 ? "AVX2 and FMA" : "SSE2";
 #elif defined(__ARM_NEON)
-    return "NEON";
+    return has_sdot ? "NEON with dot products" : "NEON";
 #else
     return "none";
 #endif

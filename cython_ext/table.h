@@ -119,6 +119,11 @@ template <> struct Widened<64, float> {
         out = _mm512_cvtps_pd(_mm256_loadu_ps(at));
     }
 };
+#elif defined(__aarch64__)
+// GCC would convert them one at a time.
+template <> struct Widened<16, float> {
+    static INLINE void load(const float* at, Doubles<16>& out) { out = vcvt_f64_f32(vld1_f32(at)); }
+};
 #endif
 
 // There are 32 sums, which keep the widest registers busy, and their order is the same in all.

@@ -7,10 +7,12 @@ cdef class Grids:
     cdef vector[Grid] grids
     cdef list owners
     cdef bint preconditioned
+    cdef int n_threads
     cdef readonly object dtype
 
-    def __cinit__(self, levels, dtype, bint preconditioned):
+    def __cinit__(self, levels, dtype, bint preconditioned, int n_threads):
         cdef Grid grid
+        self.n_threads = n_threads
         self.owners, self.dtype, self.preconditioned = [], np.dtype(dtype), preconditioned
         require(len(levels) > 0 and self.dtype in (np.float32, np.float64), "levels or dtype")
         for level, coarser in zip(levels, [*levels[1:], None]):
@@ -30,8 +32,9 @@ cdef class Grids:
                 break
             if coarser is not None:
                 grid.group = <const int32_t*>self.hold(level.group, np.int32, (n,))
-                require(within(grid.group, grid.n, 0, len(coarser.order) + 1), "aggregates")
-                require((np.diff(level.group) >= 0).all(), "aggregates out of order")
+                group = level.group
+                require(0 <= group[0] and group[n - 1] <= len(coarser.order), "aggregates")
+                require((group[1:] >= group[:n - 1]).all(), "aggregates out of order")
                 grid.restriction = self.hold(level.restriction, dtype, (n,))
             elif level.inverse is not None:
                 grid.inverse = self.hold(level.inverse, dtype, (n, n))
@@ -43,22 +46,16 @@ cdef class Grids:
 
     cdef Submatrix submatrix(self, level) except *:
         cdef Submatrix matrix
-        cdef int64_t i, n = len(level.order), n_stored = len(level.indptr) - 1
-        require_csr(level.indptr, level.indices, len(level.values), n_stored)
+        cdef int64_t n = len(level.order), n_stored = len(level.indptr) - 1
+        require_csr(level.indptr, level.indices, len(level.values), n_stored, self.n_threads)
         matrix.n, matrix.damping = n, level.damping
         matrix.indptr = <const int64_t*>self.hold(level.indptr, np.int64, (n_stored + 1,))
         matrix.indices = <const int32_t*>self.hold(level.indices, np.int32, level.values.shape)
         matrix.values = <const double*>self.hold(level.values, float, level.indices.shape)
         matrix.leak = <const double*>self.hold(level.leak, float, (n_stored,))
         matrix.order = <const int32_t*>self.hold(level.order, np.int32, (n,))
-        require(within(matrix.order, n, 0, n_stored), "row out of range")
-        cdef int32_t* position = <int32_t*>self.hold(
-            np.full(n_stored, n, np.int32), np.int32, (n_stored,)
-        )
-        for i in range(n):
-            if position[matrix.order[i]] != n:
-                require(False, "a repeated row")
-            position[matrix.order[i]] = i
+        cdef int32_t* position = <int32_t*>self.hold(np.empty(n_stored, "i4"), "i4", (n_stored,))
+        require(invert_order(matrix.order, n, n_stored, position, self.n_threads), "order")
         matrix.position = position
         return matrix
 
@@ -73,9 +70,9 @@ cdef class Grids:
         grid.quads.starts = <int64_t*>self.hold(np.empty(size, np.int64), np.int64, (size,))
         with nogil:
             if single:
-                fill_quads[float](grid.quads, grid.matrix, grid.block_rows)
+                fill_quads[float](grid.quads, grid.matrix, grid.block_rows, self.n_threads)
             else:
-                fill_quads[double](grid.quads, grid.matrix, grid.block_rows)
+                fill_quads[double](grid.quads, grid.matrix, grid.block_rows, self.n_threads)
         return 0
 
     cdef void* hold(self, array, dtype, shape) except? NULL:

@@ -185,13 +185,15 @@ PASS advance(const Grid g, bool fresh, const double* turn, const double* length,
 }
 
 // The true residual in float64, its squares, and `gain` times it as the next right-hand side.
+// `at_zero` sets the solution to zero first.
 PASS refresh(const Grid g, const Exact exact, bool at_zero, double gain, int64_t block) {
     BLOCK_ROWS;
     Pack<double, W, B> squares = {};
     for (int64_t i = start; i < stop; i++) {
         const int64_t source = exact.rhs_rows ? exact.rhs_rows[i] : i;
         auto residual = Pack<double, W, B>::load(exact.rhs + source * W);
-        if (!at_zero) residual = residual - apply_row<double, W, B>(g, exact.solution, i);
+        if (at_zero) Pack<double, W, B>{}.store(exact.solution + i * W);
+        else residual = residual - apply_row<double, W, B>(g, exact.solution, i);
         squares = squares + residual * residual;
         double lane[W];
         (residual * gain).store(lane);

@@ -8,7 +8,8 @@ from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
-from checks cimport require, require_csr, within
+from checks cimport all_within, require, require_csr, within
+from submatrix cimport Submatrix, invert_order
 
 
 cdef extern from "krylov.h" nogil:
@@ -17,16 +18,6 @@ cdef extern from "krylov.h" nogil:
     struct Quads:
         void* list[3]
         int64_t* starts
-
-    struct Submatrix:
-        int64_t n
-        const int64_t* indptr
-        const int32_t* indices
-        const double* values
-        const double* leak
-        double damping
-        const int32_t* order
-        const int32_t* position
 
     struct Grid:
         int64_t n, block_rows, n_blocks
@@ -49,7 +40,7 @@ cdef extern from "krylov.h" nogil:
         const int32_t* rhs_rows
         double* solution
 
-    void fill_quads[T](Quads, Submatrix, int64_t) except +
+    void fill_quads[T](Quads, Submatrix, int64_t, int) except +
     void presmooth_rows(int, const Grid*, int64_t)
     void restrict_remainder_rows(int, const Grid*, const Grid*, int64_t)
     void postsmooth_rows(int, const Grid*, const Grid*, int64_t)
@@ -67,13 +58,6 @@ cdef void* address(array) except? NULL:
     return <void*><uintptr_t>array.ctypes.data
 
 
-cdef inline void fetch_row(const double[:, :] array, int64_t row) noexcept nogil:
-    """Ask for a row of up to 16 values, which can reach into three cache lines."""
-    prefetch(&array[row, 0])
-    prefetch(&array[row, array.shape[1] // 2])
-    prefetch(&array[row, array.shape[1] - 1])
-
-
 cdef inline double column_sum(const Grid* grid, int at) noexcept nogil:
     cdef int64_t block
     cdef double total = 0
@@ -82,6 +66,7 @@ cdef inline double column_sum(const Grid* grid, int at) noexcept nogil:
     return total
 
 
+include "columns.pxi"
 include "grids.pxi"
 
 
@@ -110,7 +95,8 @@ cdef class Panel:
         require(width > 0 and self.layout in (4, 8, 16, -8, -16), "width")
         require(n_threads > 0, "no thread")
         self.source, self.grids, self.owners = source, source.grids, []
-        self.width, self.preconditioned, self.n_threads = width, source.preconditioned, n_threads
+        self.width, self.preconditioned = width, source.preconditioned
+        self.n_threads = n_threads if self.grids[0].n_blocks > 1 else 1
         self.gain, self.fresh = 1, True
         # One allocation for all vectors is large enough to get huge pages, which random reads need.
         size = 0
@@ -156,9 +142,9 @@ cdef class Panel:
         self.owners.append(array)
         return address(array)
 
-    cdef int require_columns(self, const double[:, :] array, const int32_t[::1] rows) except -1:
-        require(array.shape[1] <= self.width and rows.shape[0] == self.grids[0].n, "panel's shape")
-        return require(within(&rows[0], rows.shape[0], 0, array.shape[0]), "row out of range")
+    cdef Columns checked(self, const double[:, :] array, const int32_t[::1] rows) except *:
+        require(rows.shape[0] == self.grids[0].n, "one place per row")
+        return columns_of(array, rows, self.width, self.n_threads)
 
     cdef double* room_for_rhs(self, int64_t n_rows) except NULL:
         if n_rows > self.rhs_room:
@@ -168,83 +154,46 @@ cdef class Panel:
 
     def load(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
         """Take `rhs[rows]` as the right-hand side, each column scaled to length 1."""
-        cdef int64_t i, n = self.grids[0].n
-        cdef int k, width = self.width, used = rhs.shape[1]
-        self.require_columns(rhs, rows)
+        cdef Columns source = self.checked(rhs, rows)
+        cdef int64_t n = self.grids[0].n
         cdef double* target = self.room_for_rhs(n)
-        self.exact.rhs_rows = NULL
         with nogil:
-            for i in range(n):
-                fetch_row(rhs, rows[min(i + 8, n - 1)])
-                for k in range(width):
-                    target[i * width + k] = rhs[rows[i], k] if k < used else 0
-            self.scale_rhs(n, NULL)
+            gather_columns(source, &rows[0], n, NULL, target, self.width, self.n_threads)
+            normalize_columns(target, n, self.width, NULL, self.scale, self.n_threads)
+        self.exact.rhs_rows = NULL
+        self.loaded = True
 
     def load_repeated(self, const double[:, :] rhs not None, const int32_t[::1] rows not None):
         """`load`, for an `rhs` of few rows that `rows` repeats. They are held only once."""
         cdef int64_t i, n_rows = rhs.shape[0]
-        cdef int k, width = self.width, used = rhs.shape[1]
-        self.require_columns(rhs, rows)
+        cdef int k, width = self.width, used = self.checked(rhs, rows).count
         cdef double* target = self.room_for_rhs(n_rows)
         cdef int64_t[::1] repeats = np.zeros(n_rows, np.int64)
-        self.rhs_rows, self.exact.rhs_rows = rows, &rows[0]
         with nogil:
             for i in range(rows.shape[0]):
                 repeats[rows[i]] += 1
             for i in range(n_rows):
                 for k in range(width):
                     target[i * width + k] = rhs[i, k] if k < used and repeats[i] else 0
-            self.scale_rhs(n_rows, &repeats[0])
-
-    cdef void scale_rhs(self, int64_t n_rows, const int64_t* repeats) noexcept nogil:
-        cdef int64_t i
-        cdef int k, width = self.width
-        cdef double* rhs = <double*>self.exact.rhs
-        cdef double count
-        cdef double[16] top, squares
-        for k in range(width):
-            top[k] = squares[k] = 0
-        for i in range(n_rows):
-            for k in range(width):
-                top[k] = max(top[k], abs(rhs[i * width + k]))
-        # Scaled before it is squared, since a column can be as faint as 1e-300.
-        for k in range(width):
-            top[k] = 1 / max(top[k], 1e-300)
-        for i in range(n_rows):
-            count = repeats[i] if repeats != NULL else 1
-            for k in range(width):
-                squares[k] += count * (rhs[i * width + k] * top[k]) ** 2
-        for k in range(width):
-            top[k] = top[k] / sqrt(squares[k]) if squares[k] > 0 else 1
-            self.scale[k] = 1 / top[k]
-        for i in range(n_rows):
-            for k in range(width):
-                rhs[i * width + k] *= top[k]
-        self.loaded = True
+            normalize_columns(target, n_rows, width, &repeats[0], self.scale, self.n_threads)
+        self.rhs_rows, self.exact.rhs_rows, self.loaded = rows, &rows[0], True
 
     def start_from_zero(self):
         """After `load`, start from zero, and return its residual."""
         require(self.loaded, "nothing is loaded")
         with nogil:
-            memset(self.exact.solution, 0, self.grids[0].n * self.width * sizeof(double))
             self.refresh(True, 1)
         return 1.0
 
     def start_from(self, const double[:, :] start not None, const int32_t[::1] rows not None):
         """After `load`, start from `start[rows]`, and return its residual."""
-        cdef int64_t i, n = self.grids[0].n
-        cdef int k, width = self.width, used = start.shape[1]
-        cdef double[16] factor
-        cdef double* solution = self.exact.solution
-        self.require_columns(start, rows)
+        cdef Columns source = self.checked(start, rows)
         require(self.loaded, "nothing is loaded")
         with nogil:
-            for k in range(self.width):
-                factor[k] = 1 / self.scale[k]
-            for i in range(n):
-                fetch_row(start, rows[min(i + 8, n - 1)])
-                for k in range(width):
-                    solution[i * width + k] = start[rows[i], k] * factor[k] if k < used else 0
+            gather_columns(
+                source, &rows[0], rows.shape[0], self.scale, self.exact.solution, self.width,
+                self.n_threads,
+            )
             self.refresh(False, 1)
         return self.worst_column()
 
@@ -297,7 +246,8 @@ cdef class Panel:
         return self.worst_column()
 
     cdef inline int threads(self, const Grid* grid) noexcept nogil:
-        return min(self.n_threads, grid.n_blocks)
+        """All or one, for the reason that parts.h gives."""
+        return self.n_threads if grid.n_blocks > 1 else 1
 
     cdef double worst_column(self) noexcept nogil:
         cdef int k
@@ -366,25 +316,6 @@ cdef class Panel:
                 # A second step on a level that hardly shrank would make the cycle exponential.
                 if 2 * coarse.n < grid.n:
                     self.step(level + 1, False, curvature)
+        # This sweep runs backward, so a thread takes its own blocks backward too.
         for block in prange(parts, num_threads=self.threads(grid)):
-            postsmooth_rows(self.layout, grid, coarse, block)
-
-
-def store(
-    const double[:, ::1] solution not None, const double[::1] scale not None,
-    double[:, :] out not None, const int32_t[::1] rows not None,
-):
-    """Write the leading columns of `solution * scale` to `out[rows]`."""
-    cdef int64_t i, k, n = rows.shape[0]
-    require(solution.shape[0] == n, "one place per row")
-    require(out.shape[1] <= min(solution.shape[1], scale.shape[0]), "too many columns")
-    require(within(&rows[0], n, 0, out.shape[0]), "row out of range")
-    with nogil:
-        for i in range(n):
-            fetch_row(out, rows[min(i + 8, n - 1)])
-            for k in range(out.shape[1]):
-                out[rows[i], k] = solution[i, k] * scale[k]
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
+            postsmooth_rows(self.layout, grid, coarse, parts - 1 - block)

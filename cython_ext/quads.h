@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "parts.h"
 #include "submatrix.h"
 
 // All the work on a tile of rows is done while they are in the first-level cache.
@@ -72,8 +73,8 @@ template <class T> struct TileEntries {
         }
     }
 
-    // Writes one part from the quad at `starts`, and sets the start of the next tile.
-    template <Part part> void write(const Quads& quads, int64_t* starts, int64_t top) const {
+    // Writes one part from the quad at `starts`.
+    template <Part part> void write(const Quads& quads, const int64_t* starts, int64_t top) const {
         auto* quad = (Quad<T, part>*)quads.list[part] + starts[part];
         const Entry* four = entries[part].data();
         for (int64_t k = 0; k < used[part]; k += 4, four += 4, quad++) {
@@ -83,24 +84,30 @@ template <class T> struct TileEntries {
                 quad->column[slot] = four[slot].column - quad->origin(top);
             }
         }
-        starts[3 + part] = starts[part] + used[part] / 4;
     }
 };
 
 // Each list needs room for nnz / 4 + n + AHEAD + 1 quads. A block is a whole number of tiles.
 template <class T>
-static void fill_quads(const Quads& quads, const Submatrix a, int64_t block_rows) {
-    TileEntries<T> tile;
-    int64_t* starts = quads.starts;
-    std::fill_n(starts, 3, 0);
-    for (int64_t top = 0; top < a.n; top += TILE, starts += 3) {
+static void fill_quads(const Quads quads, const Submatrix a, int64_t block_rows, int n_threads) {
+    typedef TileEntries<T> Tile;
+    auto starts_of = [=](int64_t top) { return quads.starts + 3 * ((top + TILE - 1) / TILE); };
+    auto read = [=](Tile& tile, int64_t top, int64_t) {
         const int64_t first = top / block_rows * block_rows;
         tile.read(a, top, first, std::min(a.n, first + block_rows));
-        tile.template write<EARLIER>(quads, starts, top);
-        tile.template write<LATER>(quads, starts, top);
-        tile.template write<OUTSIDE>(quads, starts, top);
-    }
-    std::fill_n((Quad<T, OUTSIDE>*)quads.list[OUTSIDE] + starts[OUTSIDE], AHEAD, Quad<T, OUTSIDE>{});
+    };
+    auto place = [=](const Tile& tile, int64_t top, int64_t next) {
+        for (int part = 0; part < 3; part++)
+            starts_of(next)[part] = starts_of(top)[part] + tile.used[part] / 4;
+    };
+    std::fill_n(quads.starts, 3, 0);
+    in_waves<Tile>(a.n, TILE, n_threads, read, place, [=](const Tile& tile, int64_t top, int64_t) {
+        tile.template write<EARLIER>(quads, starts_of(top), top);
+        tile.template write<LATER>(quads, starts_of(top), top);
+        tile.template write<OUTSIDE>(quads, starts_of(top), top);
+    });
+    auto* end = (Quad<T, OUTSIDE>*)quads.list[OUTSIDE] + starts_of(a.n)[OUTSIDE];
+    std::fill_n(end, AHEAD, Quad<T, OUTSIDE>{});
 }
 
 // The rows of a vector, or of one that is constant on aggregates and holds a row for each.

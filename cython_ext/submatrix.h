@@ -1,5 +1,6 @@
 // Some rows and columns of a CSR matrix, in an order of their own, read where the matrix lies.
 #pragma once
+#include "parts.h"
 #include "simd.h"
 
 // A number for each of so many rows fits in the second-level cache, and need not be fetched ahead.
@@ -15,6 +16,25 @@ struct Submatrix {
     const int32_t* order;     // row i is the matrix's row order[i]
     const int32_t* position;  // the inverse of `order`, with n for a row that is left out
 };
+
+// Writes the inverse of an order of n out of n_stored rows. False if a row is amiss or repeated.
+static inline bool invert_order(const int32_t* order, int64_t n, int64_t n_stored, int32_t* position,
+                                int n_threads) {
+    if (!all_within(order, n, 0, n_stored, n_threads)) return false;
+    std::atomic<bool> is_inverse(true);
+    const int64_t size = 4096;
+    in_parts(n_stored, size, n_threads, [=](int64_t start, int64_t stop) {
+        std::fill(position + start, position + stop, n);
+    });
+    in_parts(n, size, n_threads, [=](int64_t start, int64_t stop) {
+        for (int64_t i = start; i < stop; i++) __atomic_store_n(position + order[i], i, __ATOMIC_RELAXED);
+    });
+    in_parts(n, size, n_threads, [&](int64_t start, int64_t stop) {
+        for (int64_t i = start; i < stop; i++)
+            if (position[order[i]] != i) is_inverse = false;
+    });
+    return is_inverse;
+}
 
 // A row's sum in I - damping P, with no subtraction that could lose a tiny leak.
 static INLINE double row_sum(double damping, double leak) { return (1 - damping) + damping * leak; }

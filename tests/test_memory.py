@@ -45,7 +45,7 @@ def test_a_huge_graph_keeps_less_and_gives_the_same(monkeypatch):
 
     usual, usually_kept = fit()
     monkeypatch.setattr(row_graph, "_ROWS_FOR_KEPT_DISTANCES", 0)
-    monkeypatch.setattr(krylov, "_PANEL_VALUES", 0)
+    monkeypatch.setattr(krylov, "_HUGE_ROWS", 0)
     huge, kept = fit()
     assert kept < 600 < usually_kept
     assert huge.residual_ <= 1e-8
@@ -61,5 +61,5 @@ def test_narrow_panels_give_the_scores_of_wide_ones(monkeypatch, n_classes):
     X = clusters(3000, 3, 3)[0]
     labels = np.where(np.arange(3000) < 100, np.arange(3000) % n_classes, -1)
     wide = lg.Harmonic().fit(X, labels).scores_
-    monkeypatch.setattr(krylov, "_PANEL_VALUES", 0)
+    monkeypatch.setattr(krylov, "_HUGE_ROWS", 0)
     assert_allclose(lg.Harmonic().fit(X, labels).scores_, wide, atol=1e-6)

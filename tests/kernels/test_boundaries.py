@@ -62,7 +62,7 @@ FAULTS = pytest.mark.parametrize(
     [
         lambda *csr: sweep.Matrix(*csr, 1),
         adjacency.is_clean,
-        lambda *csr: coarsening.Level(*csr, np.zeros(N), np.ones(N), 1),
+        lambda *csr: coarsening.Level(*csr, np.zeros(N), 1, 2),
         lambda p, i, v: distances.Rows(v, np.ones(N), None, None, p, i),
         lambda *csr: importance.iterate(
             *csr, "kld", np.ones(N, "u1"), None, 1, N, X.copy(), 1, 0, 1
@@ -103,7 +103,7 @@ def scan(members=IDS, starts=(0, N), probe=0, width=16, columns=4):
 def panel(**changes):
     levels = hierarchy.build(Walk.from_weights(W), 0.9, np.ones(N, bool))
     vars(levels[0]).update(changes)
-    return krylov.Panel(krylov.Grids(levels, "f4", True), 8, 1)
+    return krylov.Panel(krylov.Grids(levels, "f4", True, 1), 8, 1)
 
 
 @pytest.mark.parametrize(
@@ -142,10 +142,10 @@ def panel(**changes):
         lambda: panel(order=IDS // 2),
         lambda: panel().load_repeated(np.ones((3, 2)), IDS),
         lambda: panel().restart(1.0),
-        lambda: coarsening.arrange(*csr_parts(W), np.zeros(N), 1, IDS + 1),
+        lambda: coarsening.Level(*csr_parts(W), np.zeros(N), 1, 1).arrange(IDS + 1),
         lambda: sweep.Matrix(*csr_parts(W), 1).add_sensitivity(X, X, np.zeros(W.nnz), np.ones(3)),
-        lambda: krylov.store(*panel().scaled_solution(), np.ones((N - 1, 2)), IDS),
-        lambda: krylov.store(*panel().scaled_solution(), np.ones((N, 9)), IDS),
+        lambda: krylov.store(*panel().scaled_solution(), np.ones((N - 1, 2)), IDS, 1),
+        lambda: krylov.store(*panel().scaled_solution(), np.ones((N, 9)), IDS, 1),
         lambda: panel().start_from_zero(),
         lambda: panel().restart_on(IDS, IDS, np.ones(N, "f4")),
     ],

@@ -1,20 +1,23 @@
+from itertools import pairwise
+
 import mpmath
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import spsolve
 from sklearn.exceptions import ConvergenceWarning
 
 import labelgraph as lg
+from labelgraph._core.threads import using_threads
 from labelgraph.labels.classes import read_labels
 from labelgraph.labels.targets import Targets
 from labelgraph.linalg import hierarchy, system
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.hierarchy import invert
 from labelgraph.linalg.system import LinearSystem, Solver, Starts
-from labelgraph.linalg.walk import Walk
+from labelgraph.linalg.walk import Walk, square_csr
 from tests.reference import harmonic as dense
 from tests.samples import blobs, line, weights, wide_range
 
@@ -205,3 +208,28 @@ def test_edges_may_span_the_largest_block_of_rows(monkeypatch):
     solution = linear.solve(rhs)
     assert_allclose(solution - 0.9 * (walk.matrix @ solution), rhs, atol=1e-5)
     assert linear.n_iter < 20
+
+
+@pytest.mark.parametrize("solver", ["cg", "multilevel"])
+def test_threads_change_no_bit_of_a_solution(solver):
+    X, y, _ = blobs(6000, n_features=3)
+    W = weights(X, 8)
+    alone, *shared = (fit(W, y, solver, 1e-3, n_jobs=count).scores_ for count in (1, 2, 5))
+    for scores in shared:
+        assert_array_equal(scores, alone)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_each_level_sums_the_one_before_over_its_aggregates(n_jobs):
+    X, y, _ = blobs(9000, n_features=3)
+    with using_threads(n_jobs):
+        levels = hierarchy.build(Walk.from_weights(weights(X, 8)), 0.99, y < 0)
+
+    def symmetric(level):
+        steps = square_csr(level.indptr, level.indices, level.values)[level.order][:, level.order]
+        return sp.diags_array(level.mass) @ (sp.eye_array(steps.shape[0]) - level.damping * steps)
+
+    assert len(levels) > 2
+    for fine, coarse in pairwise(levels):
+        members = sp.eye_array(len(coarse.order) + 1, format="csr")[fine.group][:, :-1]
+        assert abs(members.T @ symmetric(fine) @ members - symmetric(coarse)).max() < 1e-10

@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 _BLOCKS = 64
 # Fewer rows would not outweigh the cost of handing them out, and more would leave the cache.
 _FEWEST_ROWS, _MOST_ROWS = 1024, 4096
+# So many values stay in the cache between passes, and one pass outweighs starting a thread.
+_LARGE_BLOCK_VALUES = 2**17
 
 
 def each_block(work: Callable[[slice], Result], n_rows: int) -> list[Result]:
@@ -29,3 +31,21 @@ def by_blocks(
     result: np.ndarray = np.empty((n_rows, *work(slice(0, 1)).shape[1:]), dtype)
     each_block(lambda part: np.copyto(result[part], work(part)), n_rows)
     return result
+
+
+def each_large_block(work: Callable[[slice], Result], array: np.ndarray) -> list[Result]:
+    """`each_block`, for work that does only a few operations on each value of the array."""
+    size = 1 + _LARGE_BLOCK_VALUES // max(1, array[:1].size)
+    return list(parallel_map(work, chunks(len(array), size)))
+
+
+def taken(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`, for row numbers."""
+    out = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    each_large_block(lambda part: np.copyto(out[part], array[rows[part]]), out)
+    return out
+
+
+def weighted_sum(weights: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`weights @ matrix`, for a weight on each row."""
+    return np.sum(each_large_block(lambda part: weights[part] @ matrix[part], matrix), axis=0)

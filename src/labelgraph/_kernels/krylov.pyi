@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 class Grids:
     dtype: np.dtype
     def __init__(
-        self, levels: Sequence[object], dtype: DTypeLike, preconditioned: bool
+        self, levels: Sequence[object], dtype: DTypeLike, preconditioned: bool, n_threads: int
     ) -> None: ...
 
 class Panel:
@@ -23,4 +23,6 @@ class Panel:
     def iterate(self, max_steps: int, goal: float) -> tuple[int, float]: ...
     def restart(self, expected: float) -> float: ...
 
-def store(solution: np.ndarray, scale: np.ndarray, out: np.ndarray, rows: np.ndarray) -> None: ...
+def store(
+    solution: np.ndarray, scale: np.ndarray, out: np.ndarray, rows: np.ndarray, n_threads: int
+) -> None: ...

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv
 
+from labelgraph._core.blocks import each_large_block, taken, weighted_sum
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.parameters import positive_vector
@@ -53,8 +54,11 @@ class Evidence(NamedTuple):
         stand_in = method.evidence(task, solution)
         rows = weights if stand_in is None else stand_in
         reached = reached_from(task.graph.components, task.targets.rows)
-        reached &= (rows @ np.ones(rows.shape[1]) > 0) | ~unknown
-        return cls(rows, reached, (reached & unknown) @ weights, stand_in is None)
+        totals = np.concatenate(
+            each_large_block(lambda part: rows[part] @ np.ones(rows.shape[1]), rows)
+        )
+        reached &= (totals > 0) | ~unknown
+        return cls(rows, reached, weighted_sum(reached & unknown, weights), stand_in is None)
 
 
 @stored("decision")
@@ -97,7 +101,7 @@ class Decision:
         least = (
             factors[counts > 0].min() if self.uses_masses else (counts + 1) / (counts.mean() + 1)
         )
-        rows = evidence.rows[evidence.reached & task.targets.unknown]
+        rows = taken(evidence.rows, np.flatnonzero(evidence.reached & task.targets.unknown))
         floors = np.zeros(len(counts)) + least
         lowered = capped(rows, factors, floors, counts)
         if len(classes := np.flatnonzero(lowered < factors)) == 0:
@@ -123,8 +127,14 @@ class Decision:
         return normalized(weighted, self.fallback(counts))
 
 
+def _likeliest(rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    classes = np.empty(len(rows), np.intp)
+    each_large_block(lambda part: (rows[part] * factors).argmax(axis=1, out=classes[part]), rows)
+    return classes
+
+
 def _winners(evidence: Evidence, factors: np.ndarray) -> np.ndarray:
-    return np.where(evidence.reached, (evidence.rows * factors).argmax(axis=1), -1)
+    return np.where(evidence.reached, _likeliest(evidence.rows, factors), -1)
 
 
 def _is_uncontested(task: Task) -> np.ndarray:
@@ -153,7 +163,7 @@ def capped(
         for q in (_INFLATED_QUANTILE, _CAP_QUANTILE)
     )
     factors, allowed = factors.copy(), inflated
-    winners = (rows * factors).argmax(axis=1)
+    winners = _likeliest(rows, factors)
     for _ in range(_MOST_ROUNDS):
         is_over = (np.bincount(winners, minlength=len(counts)) > allowed) & (factors > floors)
         allowed = np.where(is_over, most, allowed)

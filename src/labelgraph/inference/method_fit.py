@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from labelgraph._core.blocks import each_large_block
 from labelgraph._core.exceptions import warn
 from labelgraph._core.threads import using_threads
 from labelgraph._estimator import result_of
@@ -122,9 +123,17 @@ class MethodFit(Fit):
         return np.divide(self.class_factors, plain, out=np.ones(len(plain)), where=plain > 0)
 
     def _from_scores(self) -> np.ndarray:
-        evidence = self.method.nonnegative(self.scores) * self.class_factors
-        evidence[~self.reached] = 0
-        return normalized(evidence, self.decision.fallback(self.labels.counts))
+        weights, evidence = self.method.nonnegative(self.scores), np.empty(self.scores.shape)
+        fallback = self.decision.fallback(self.labels.counts)
+
+        def decide(part: slice) -> None:
+            np.multiply(weights[part], self.class_factors, out=evidence[part])
+            evidence[part][~self.reached[part]] = 0
+            normalized(evidence[part], fallback)
+
+        with using_threads(self.settings.n_jobs):
+            each_large_block(decide, evidence)
+        return evidence
 
     @cached_property
     def distributions(self) -> np.ndarray:

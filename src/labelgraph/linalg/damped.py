@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from labelgraph._core.threads import chunks
+from labelgraph._core.blocks import each_large_block, weighted_sum
 from labelgraph.labels.targets import Targets
 from labelgraph.linalg.repeated import RepeatedRows
 from labelgraph.linalg.system import LinearSystem, Solver, Starts
@@ -19,8 +19,6 @@ from labelgraph.linalg.walk import Walk, reached_from
 _SYMMETRIC_SPREAD = 1e4
 # With no basis it saves only a dense right-hand side, which is worth fewer digits.
 _SOLVED_SPREAD = 1e3
-# So many float64 values fit in the second-level cache.
-_CACHED_VALUES = 2**15
 
 
 def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -34,8 +32,11 @@ def _combine(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _add_outer(matrix: np.ndarray, column: np.ndarray, row: np.ndarray) -> None:
     """`matrix += np.outer(column, row)`, with no temporary as large as the matrix."""
-    for part in chunks(len(matrix), 1 + _CACHED_VALUES // len(row)):
+
+    def add(part: slice) -> None:
         matrix[part] += column[part, None] * row
+
+    each_large_block(add, matrix)
 
 
 class ClampedSystem:
@@ -108,7 +109,7 @@ class DampedSystem(ClampedSystem):
             self.targets = np.column_stack([targets.values, np.ones(len(targets.rows))])
             self.unit = np.append(np.zeros(targets.width), 1)
         absorbed, self.restart = self._solve_checked(keep_basis, start)
-        self.n_absorbed = (absorbed @ self.unit).sum()
+        self.n_absorbed = weighted_sum(np.ones(walk.n), absorbed) @ self.unit
         if epsilon == 0:
             absorbed[~self.reached] = self.targets.mean(axis=0)
         self.solution = self._with_restarts(absorbed)
@@ -128,21 +129,35 @@ class DampedSystem(ClampedSystem):
         total = np.append(np.ones(width) if keep_basis else self.unit, np.ones(jumps))
         # On a sound graph, the error stays within a thousand times the residual.
         allowed = np.clip(1e3 * self.linear.tol, 1e-6, 0.1)
+
+        def defect_of(part: slice) -> float:
+            return np.abs(solution[part] @ total - self.linear.free[part]).max()
+
         while True:
             solution = self.linear.solve(rhs, start=start)
-            defect = np.abs(solution @ total - self.linear.free).max()
+            defect = np.max(each_large_block(defect_of, solution))
             if defect <= allowed or not self.linear.tighten():
                 break
         is_hidden = defect > max(allowed, 1e-3) and self.linear.residual <= self.linear.solver.tol
         self.hidden_error = float(defect) if is_hidden else 0.0
-        if keep_basis or self.are_shares:
-            # These are probabilities, which the solver's error may have pushed just outside.
-            np.clip(solution, 0, 1, out=solution)
-        solution[self.rows, :width] = values
-        restart = np.where(self.reached, solution[:, width], 1) if jumps else np.zeros(self.walk.n)
+        absorbed = (
+            solution[:, :width] if keep_basis or not jumps else np.empty((self.walk.n, width))
+        )
+        restart = np.zeros(self.walk.n)
+
+        def split(part: slice) -> None:
+            if keep_basis or self.are_shares:
+                # These are probabilities, which the solver's error may have pushed just outside.
+                np.clip(solution[part], 0, 1, out=solution[part])
+            if jumps:
+                restart[part] = np.where(self.reached[part], solution[part, width], 1)
+                absorbed[part] = solution[part, :width]
+
+        each_large_block(split, solution)
+        absorbed[self.rows] = values
         if not keep_basis:
-            return np.ascontiguousarray(solution[:, :width]), restart
-        self._basis_and_restart, self.basis = solution, solution[:, :width]
+            return absorbed, restart
+        self._basis_and_restart, self.basis = solution, absorbed
         return self.basis @ self.targets, restart
 
     @cached_property
@@ -151,7 +166,7 @@ class DampedSystem(ClampedSystem):
         return np.stack([np.ones(self.walk.n), self.walk.degree]) @ self.basis / self.n_absorbed
 
     def _mean_of(self, absorbed: np.ndarray) -> np.ndarray:
-        return np.ones(self.walk.n) @ absorbed / self.n_absorbed
+        return weighted_sum(np.ones(self.walk.n), absorbed) / self.n_absorbed
 
     def _with_restarts(self, absorbed: np.ndarray) -> np.ndarray:
         if self.epsilon > 0:

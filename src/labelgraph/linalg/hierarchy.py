@@ -1,9 +1,12 @@
 """Set-up of the iterative solvers: levels of aggregates, and the order of rows they imply."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from labelgraph._core.blocks import taken
+from labelgraph._core.threads import n_threads
 from labelgraph._kernels import coarsening
 from labelgraph._kernels.coarsening import eliminate
 from labelgraph.linalg.walk import Walk, square_csr
@@ -17,10 +20,13 @@ _LEAST_SHRINKAGE = 0.8
 _FLOAT32_GAIN = 1e5
 # Masses multiply squares of small residuals, and lighter ones than this would underflow float32.
 _FLOAT32_MASS = 1e-15
-# Gauss-Seidel runs on blocks of rows, one thread to a block. Smaller blocks would smooth worse,
-# and more of them than this would serve no machine's cores.
-_BLOCK_ROWS = 8192
-_MOST_BLOCKS = 256
+# Gauss-Seidel runs on blocks of rows, one thread to a block. A block of this many entries is some
+# microseconds of work. On Fashion-MNIST and on points in 2 and 3 dimensions, blocks so small take
+# no more steps than large ones.
+_BLOCK_ENTRIES = 8192
+# Small blocks have more edges between them, which cost more. So a level has no more blocks than a
+# node has cores, until each has this many rows.
+_NODE_BLOCKS, _LARGE_BLOCK_ROWS, _MOST_BLOCKS = 64, 8192, 256
 # The kernels number the rows of a block in 16 bits, so a larger level has more blocks after all.
 _MOST_BLOCK_ROWS = 2**16
 # Up to this size, plain elimination is quicker than splitting into matrix products.
@@ -56,23 +62,29 @@ class Level:
     def block_rows(self) -> int:
         # A power of two of equal blocks divides evenly among threads.
         n = len(self.order)
-        n_blocks = min(_MOST_BLOCKS, 1 << max(0, (n // _BLOCK_ROWS).bit_length() - 1))
+        wanted = max(
+            1, min(len(self.values) // _BLOCK_ENTRIES, _NODE_BLOCKS), n // _LARGE_BLOCK_ROWS
+        )
+        n_blocks = min(_MOST_BLOCKS, 1 << wanted.bit_length() - 1)
         return min(-(-n // n_blocks), _MOST_BLOCK_ROWS)
 
-    @property
+    @cached_property
     def restriction(self) -> np.ndarray:
         """Each row's weight in the residual of its aggregate."""
-        assert self.coarse_mass is not None
-        return self.mass / np.append(self.coarse_mass, 1)[self.group]
+        assert self.coarse_mass is not None and self.group is not None
+        return self.mass / taken(np.append(self.coarse_mass, 1), self.group)
+
+    def kernel(self) -> coarsening.Level:
+        parts = self.indptr, self.indices, self.values, self.leak
+        return coarsening.Level(*parts, self.damping, n_threads())
 
     def on(self, rows: np.ndarray) -> "Level":
         """The system on some of these rows."""
-        return replace(self, order=self.order[rows], mass=self.mass[rows])
+        return replace(self, order=taken(self.order, rows), mass=taken(self.mass, rows))
 
     def copied(self) -> "Level":
         """The same system with a matrix of its own, which holds just its rows, in their order."""
-        parts = self.indptr, self.indices, self.values, self.leak
-        indptr, indices, values, leak = coarsening.arrange(*parts, self.damping, self.order)
+        indptr, indices, values, leak = self.kernel().arrange(self.order)
         matrix = {"indptr": indptr, "indices": indices, "values": values, "leak": leak}
         return replace(self, **matrix, damping=1.0, order=np.arange(len(leak), dtype=np.int32))
 
@@ -93,13 +105,12 @@ def build(walk: Walk, damping: float, free: np.ndarray) -> list[Level]:
     """
     level, finer = Level.of(walk, damping), []
     while np.count_nonzero(free) > _DENSE_ROWS:
-        parts = level.indptr, level.indices, level.values, level.leak
-        source = coarsening.Level(*parts, level.mass, level.damping)
-        group, count = source.aggregate(free.view(np.uint8))
+        source = level.kernel()
+        group, count = source.aggregate(level.mass, free.view(np.uint8))
         if not 0 < count < _LEAST_SHRINKAGE * source.n:
             break
         finer.append((level, free, group))
-        indptr, indices, values, leak, mass = source.coarsen(group, count)
+        indptr, indices, values, leak, mass = source.coarsen(level.mass, group, count)
         level = Level(indptr, indices, values, leak, 1.0, np.arange(count, dtype=np.int32), mass)
         free = np.ones(count, bool)
 
@@ -111,9 +122,11 @@ def build(walk: Walk, damping: float, free: np.ndarray) -> list[Level]:
         position = np.empty(count + 1, np.int32)
         position[coarse.order] = np.arange(count)
         position[-1] = count  # rows in no aggregate come last
-        rank = np.where(free, position[group], -1)
+        rank = np.where(free, taken(position, group), -1)
         order, _ = coarsening.sort_by_group(rank, count + 1)
-        levels.insert(0, replace(level.on(order), group=rank[order], coarse_mass=coarse.mass))
+        levels.insert(
+            0, replace(level.on(order), group=taken(rank, order), coarse_mass=coarse.mass)
+        )
     return levels
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.blocks import taken
 from labelgraph._core.progress import track
 from labelgraph._core.threads import chunks, n_threads, parallel_map
 from labelgraph._kernels.krylov import Grids, Panel, store
@@ -23,9 +24,9 @@ from labelgraph.linalg.walk import Walk
 PANEL_WIDTH = 16
 # The kernels' widths. Half the width takes half the memory, and more than half the time.
 _WIDTHS = {"f4": (4, 8, PANEL_WIDTH), "f8": (8, PANEL_WIDTH)}
-# A panel of this many rows × columns takes a gigabyte. A graph that would need more is huge: its
-# panels are narrower, and nothing is kept that can be made again.
-_PANEL_VALUES = 32_000_000
+# A panel of this many rows takes a gigabyte. A graph of more is huge: its panels are half as wide,
+# which holds a fit under 800 bytes a row, and nothing is kept that can be made again.
+_HUGE_ROWS = 2_000_000
 # A panel's work space, beside its solution, is as large as this many solutions.
 _SOLUTIONS_PER_PANEL = 3
 # The factor by which one round can shrink the residual before rounding makes its estimate wrong.
@@ -45,7 +46,8 @@ class Krylov:
         self._system = replace(walk), damping, free
         self._levels: list[hierarchy.Level] | None = hierarchy.build(*self._system)
         self.order = self._levels[0].order
-        self._is_huge = len(self.order) * PANEL_WIDTH > _PANEL_VALUES
+        self._n_blocks = len(self.order) // self._levels[0].block_rows
+        self._is_huge = len(self.order) > _HUGE_ROWS
         self.multilevel = multilevel
         self.needs_float64 = not hierarchy.suits_float32(self._levels)
         self._steps_per_call = max(1, int(_WORK_PER_CALL / (len(walk.indices) + len(self.order))))
@@ -68,8 +70,8 @@ class Krylov:
         # The multilevel solver has eight rounds. Plain CG ends in n steps, but for rounding.
         budget = max_iter or (500 if self.multilevel else max(10_000, 2 * len(self.order)))
 
-        source_rows = rhs.index[self.order] if isinstance(rhs, RepeatedRows) else self.order
-        parts = self._parts(rhs.shape[1], "f8" if in_float64 else "f4")
+        source_rows = taken(rhs.index, self.order) if isinstance(rhs, RepeatedRows) else self.order
+        parts = self._parts(rhs.shape[1])
         # All of `out` takes up memory from its first write on. So a few solutions wait for that,
         # until the last work space has been freed.
         holds_back = self._is_huge and len(parts) <= _SOLUTIONS_PER_PANEL
@@ -94,7 +96,7 @@ class Krylov:
                 used = np.ascontiguousarray(solution[:, : part.stop - part.start])
                 held.append((used, scale, out[:, part]))
             else:
-                store(solution, scale, out[:, part], self.order)
+                store(solution, scale, out[:, part], self.order, n_threads())
             idle += spare
             return outcome
 
@@ -107,7 +109,7 @@ class Krylov:
 
         steps, residuals = zip(*self._over_panels(solve_panel, parts), strict=True)
         while held:
-            store(*held.pop(0), self.order)
+            store(*held.pop(0), self.order, n_threads())
         return max(steps), max(residuals)
 
     def quadratic_forms(self, rhs: sp.csc_array, tol: float) -> np.ndarray | None:
@@ -133,7 +135,7 @@ class Krylov:
             idle.append(panel)
             return found if is_solved else np.full(width, np.nan)
 
-        result = np.concatenate(list(self._over_panels(forms, self._parts(rhs.shape[1], "f4"))))
+        result = np.concatenate(list(self._over_panels(forms, self._parts(rhs.shape[1]))))
         return None if np.isnan(result).any() else result
 
     def free_workspace(self) -> None:
@@ -143,15 +145,16 @@ class Krylov:
             # They are as large as a panel, and take only as long to make again as ten steps.
             self._grids.clear()
 
-    def _parts(self, n_columns: int, dtype: str) -> list[slice]:
+    def _parts(self, n_columns: int) -> list[slice]:
         """The columns of each panel."""
-        affordable = (one for one in _WIDTHS[dtype] if one * len(self.order) <= _PANEL_VALUES)
-        return chunks(n_columns, max(affordable, default=_WIDTHS[dtype][0]))
+        return chunks(n_columns, PANEL_WIDTH // 2 if self._is_huge else PANEL_WIDTH)
 
     def _over_panels(self, work: Callable[[slice], Any], parts: list[slice]) -> Iterator:
         # Ctrl-C cannot interrupt other threads, so only short solves are given to them.
         short = self.multilevel and len(self.order) <= _ROWS_FOR_PANEL_THREADS
-        return track((parallel_map if short else map)(work, parts), "spreading labels", len(parts))
+        # Threads take whole panels if that keeps as many busy as one panel's blocks would.
+        apart = short and len(parts) >= min(n_threads(), self._n_blocks)
+        return track((parallel_map if apart else map)(work, parts), "spreading labels", len(parts))
 
     def _panel(self, part: slice, precise: bool) -> tuple[Panel, list[Panel]]:
         """A work space for these columns, and the list to return it to for another use."""
@@ -164,7 +167,7 @@ class Krylov:
                 if precise or not self.multilevel:
                     # Each of these steps reads the matrix itself, which is quicker in its order.
                     levels = [level.copied() for level in levels]
-                self._grids[dtype] = Grids(levels, dtype, self.multilevel)
+                self._grids[dtype] = Grids(levels, dtype, self.multilevel, n_threads())
             idle = self._idle.setdefault((dtype, width, n_threads()), [])
             return idle.pop() if idle else Panel(self._grids[dtype], width, n_threads()), idle
 

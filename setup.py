@@ -57,6 +57,11 @@ class ProbingBuild(build_ext):
         shared = []
         if os.environ.get("LABELGRAPH_OPENMP") != "0" and self.accepts(OPENMP_PROBE, ["-fopenmp"]):
             shared.append("-fopenmp")
+        else:
+            self.warn(
+                "labelgraph is being built without OpenMP, so much of a fit will run on one core. "
+                "To use them all, name a compiler that has OpenMP in CC and CXX."
+            )
         if os.environ.get("LABELGRAPH_SANITIZE") == "1":
             shared += ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O1", "-g1"]
         elif self.accepts(CLONES_PROBE, []):

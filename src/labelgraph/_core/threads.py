@@ -19,8 +19,9 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from labelgraph._core.exceptions import InputError
+from labelgraph._core.exceptions import InputError, warn
 from labelgraph._kernels.affinity import unpin, unpinned
+from labelgraph._kernels.build_info import has_openmp
 from labelgraph._kernels.openmp import swap_parallel_levels
 
 Item = TypeVar("Item")
@@ -123,6 +124,15 @@ def _safe_after_a_fork() -> Iterator[None]:
             swap_parallel_levels(levels)
 
 
+@cache
+def _warn_once_of_no_openmp() -> None:
+    """The build says so too, but pip hides its output."""
+    warn(
+        "labelgraph was built without OpenMP, so much of its work runs on one core. To use them "
+        "all, install it again with a compiler that has OpenMP, named in CC and CXX."
+    )
+
+
 @contextmanager
 def using_threads(n_jobs: int | None) -> Iterator[None]:
     """Run with `n_jobs` threads. None keeps an enclosing call's count; -1 is every core."""
@@ -132,6 +142,8 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
         raise InputError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
     else:
         count = int(n_jobs) if n_jobs > 0 else max(1, available_threads() + 1 + int(n_jobs))
+    if count > 1 and not has_openmp():
+        _warn_once_of_no_openmp()
     token = _allowed.set(min(count, _MOST_THREADS))
     try:
         with _process, _safe_after_a_fork():

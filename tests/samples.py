@@ -22,6 +22,12 @@ def each(kinds):
     return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
 
 
+def quick(kind):
+    """An estimator that searches little, for a test of how it takes its input."""
+    least = {"effort": "low", "n_rounds": 1}
+    return kind(**{name: least[name] for name in least.keys() & kind().get_params()})
+
+
 def blobs(n=120, n_classes=3, per_class=4, n_features=4, spread=1.5, seed=0):
     """Overlapping classes: X, the partial labels, and the true ones."""
     rng = np.random.default_rng(seed)

@@ -13,7 +13,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import labelgraph as lg
 from labelgraph.inference.fit import fit_of
-from tests.samples import BUILDERS, CLASSIFIERS, LEARNERS, ON_GRAPHS, blobs, each, line, weights
+from tests.samples import (
+    BUILDERS,
+    CLASSIFIERS,
+    LEARNERS,
+    ON_GRAPHS,
+    blobs,
+    each,
+    line,
+    quick,
+    weights,
+)
 
 X, Y, TRUTH = blobs(120, spread=4)
 
@@ -68,7 +78,7 @@ def test_labels_arrive_along_a_line(model, n):
     assert model.reached_.all()
 
 
-@pytest.mark.parametrize("n", [100, 1000, 150_000])
+@pytest.mark.parametrize("n", [100, 1000, pytest.param(150_000, marks=pytest.mark.slow)])
 def test_the_automatic_choice_parts_a_line_in_the_middle(n):
     for graph, rows in ((None, np.arange(n, dtype=float)[:, None]), ("precomputed", line(n)[0])):
         found = lg.GraphClassifier(graph).fit(rows, line(n)[1]).transduction_
@@ -154,7 +164,7 @@ def named(blank, names=NAMES):
     ids=lambda _: "",
 )
 def test_labels_of_every_kind(kind, y, classes):
-    model, plain = kind().fit(X[:, :3], y), plain_fit(kind)
+    model, plain = quick(kind).fit(X[:, :3], y), plain_fit(kind)
     if kind is lg.RobustHL:
         assert_array_equal(model.bandwidths_, plain.bandwidths_)
     else:
@@ -164,7 +174,7 @@ def test_labels_of_every_kind(kind, y, classes):
 
 @cache
 def plain_fit(kind):
-    return kind().fit(X[:, :3], Y)
+    return quick(kind).fit(X[:, :3], Y)
 
 
 @each(CLASSIFIERS)

@@ -16,16 +16,26 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import labelgraph as lg
 from tests.public_api import fitted_attributes
-from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, blobs, each
+from tests.samples import BUILDERS, CLASSIFIERS, GRAPH_METHODS, blobs, each, quick
 
 EXPECTED_FAILURES = {"check_classifiers_classes": "-1 marks a row with no label"}
 
 
 @pytest.mark.filterwarnings("ignore::labelgraph.UnreachedWarning")
 @parametrize_with_checks(
-    [kind() for kind in CLASSIFIERS + BUILDERS], expected_failed_checks=lambda _: EXPECTED_FAILURES
+    [*map(quick, CLASSIFIERS + BUILDERS)], expected_failed_checks=lambda _: EXPECTED_FAILURES
 )
 def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::labelgraph.UnreachedWarning")
+@parametrize_with_checks(
+    [kind() for kind in CLASSIFIERS + BUILDERS if quick(kind).get_params() != kind().get_params()],
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+)
+def test_scikit_learns_checks_with_the_default_search(estimator, check):
     check(estimator)
 
 

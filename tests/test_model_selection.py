@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 import labelgraph as lg
 from labelgraph.model_selection import LabelKFold, draw_labels, hidden_label_scorer, stability_curve
-from tests.samples import CLASSIFIERS, blobs, each, weights
+from tests.samples import CLASSIFIERS, blobs, each, quick, weights
 
 SCORING = {"cv": LabelKFold(), "scoring": hidden_label_scorer, "error_score": "raise"}
 
@@ -28,9 +28,9 @@ def test_the_score_is_that_of_a_fit_on_all_rows_with_the_fold_hidden(kind):
     X, y, _ = blobs(150, 3, 6)
     expected = []
     for _, test in LabelKFold().split(X, y):
-        model = kind().fit(X, np.where(np.isin(range(150), test), -1, y))
+        model = quick(kind).fit(X, np.where(np.isin(range(150), test), -1, y))
         expected.append(np.mean(model.transduction_[test] == y[test]))
-    assert_allclose(cross_val_score(kind(), X, y, **SCORING), expected)
+    assert_allclose(cross_val_score(quick(kind), X, y, **SCORING), expected)
 
 
 def test_a_grid_search_with_35_labels_in_2000_rows_is_honest():

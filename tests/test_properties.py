@@ -10,7 +10,7 @@ import pytest
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import labelgraph as lg
 from benchmarks.data import clusters, random_labels
@@ -104,7 +104,9 @@ def large():
 )
 @pytest.mark.slow
 def test_the_thread_count_changes_no_bit(model, large):
-    one, three = (clone(model).set_params(n_jobs=count).fit(*large) for count in (1, 3))
+    one = clone(model).set_params(n_jobs=1).fit(*large)
+    with threadpool_limits(3, "blas"):
+        three = clone(model).set_params(n_jobs=3).fit(*large)
     assert_array_equal(one.label_distributions_, three.label_distributions_)
     assert_array_equal(
         one.predict_proba(large[0][:99] + 0.01), three.predict_proba(large[0][:99] + 0.01)
@@ -119,16 +121,21 @@ def fitted(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_fits_in_threads_under_joblib_and_after_a_fork():
-    blas = threadpool_info()
+def test_fits_in_threads_and_after_a_fork():
     expected = [fitted(seed) for seed in range(4)]
-    with ThreadPoolExecutor(2) as pool:
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        blas = threadpool_info()
         assert_array_equal(list(pool.map(fitted, range(4))), expected)
-    assert threadpool_info() == blas
-    assert_array_equal(Parallel(2)(delayed(fitted)(seed) for seed in range(2)), expected[:2])
+        assert threadpool_info() == blas
     if sys.platform == "linux":
         with multiprocessing.get_context("fork").Pool(1) as pool:
             assert_array_equal(pool.apply_async(fitted, [0]).get(300), expected[0])
+
+
+@pytest.mark.slow
+def test_fits_in_the_processes_of_joblib():
+    found = Parallel(2)(delayed(fitted)(seed) for seed in range(2))
+    assert_array_equal(found, [fitted(seed) for seed in range(2)])
 
 
 def test_an_interrupted_fit_leaves_the_model_unfitted(monkeypatch):

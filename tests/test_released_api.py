@@ -1,6 +1,7 @@
 """Programs written for a release keep working. Each release's API is frozen in tests/releases."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -48,10 +49,14 @@ def test_flags(release):
     assert [flag for flag in added if today[flag][2]] == []
 
 
+@cache
+def fitted(name):
+    X, _, y = blobs(60, 2, 10)
+    return getattr(lg, name)().fit(X, y)
+
+
 @RELEASES
 def test_fitted_attributes(release):
-    X, _, y = blobs(60, 2, 10)
     for name, attributes in release["attributes"].items():
-        model = getattr(lg, name)().fit(X, y)
-        missing = [one for one in attributes if not hasattr(model, one)]
+        missing = [one for one in attributes if not hasattr(fitted(name), one)]
         assert [one for one in missing if not public_api.is_removed(name, one)] == [], name

@@ -42,7 +42,8 @@ def test_the_whole_job(succeed, refusal):
     assert "--random --count 100" in json.loads(Path("s.json").read_text())["why_no_shares"]
     fill_in("1.csv", truth)
     tickets.sample(frac=1, random_state=0).to_csv("t.csv", index=False)
-    log = succeed(f"update m t.csv --labels 1.csv {outputs} --suggest 2.csv --random --count 100")
+    sheet = "--summary s.json --suggest 2.csv --random --count 100"
+    log = succeed(f"update m t.csv --labels 1.csv --output out.csv {sheet}")
     assert "100 new rows" in log
     fill_in("2.csv", truth)
     succeed(f"update m t.csv --labels 2.csv {outputs} --distill small")

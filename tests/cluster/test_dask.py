@@ -108,6 +108,7 @@ def test_a_value_that_is_no_number_is_found(client, search, tmp_path):
 
 
 @pytest.mark.parametrize("search", ["exact", "auto"])
+@pytest.mark.slow
 def test_the_search_survives_a_killed_worker(client, search, tmp_path):
     np.save(tmp_path / "X.npy", X)
     work = partial(kneighbors_graph, tmp_path / "X.npy", client=client, block_rows=150)
@@ -183,6 +184,7 @@ def test_the_command_line_searches_approximately_by_default(client, monkeypatch,
     assert "'exact', 'auto'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_labelling_survives_a_killed_worker(client, tmp_path):
     write_folder(MIXED, tmp_path / "in", 40)
     work = partial(label, lg.Harmonic(), tmp_path / "in", "kind", id="key", max_rows=400)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 SECTION = re.compile(r"(?<=<!-- headlines -->\n).*?(?=<!-- end -->)", re.DOTALL)
-OURS = ("labelgraph", "Harmonic", "GraphClassifier", "cluster.label")
+OURS = re.compile(r"labelgraph|Harmonic|GraphClassifier|[\d,]+ rows")
 
 # What the README calls each figure, and its table, job and line in docs/performance.md.
 SPEEDS = {
@@ -19,8 +19,8 @@ SPEEDS = {
     ),
     "Label ten million rows with `GraphClassifier`, on two threads": (
         "large",
-        "Fashion-10M to labels, two threads",
-        "GraphClassifier, 10,290,000 rows",
+        "GraphClassifier on Fashion-10M, two threads",
+        "10,290,000 rows",
     ),
 }
 # The same for the tables and rows of docs/accuracy.md.
@@ -47,26 +47,25 @@ def works_of(page: Path, section: str) -> dict[str, list[list[str]]]:
 
 
 def _beside_the_best_peer(name: str, ours: str, figures: dict[str, str]) -> str:
-    peers = {who: figure for who, figure in figures.items() if not who.startswith(OURS)}
+    peers = {who: figure for who, figure in figures.items() if not OURS.match(who)}
     best = min(peers, key=lambda who: float(re.sub("±.*|,", "", peers[who])), default=None)
     return f"| {name} | {figures[ours]} | {f'{peers[best]} ({best})' if best else ''} |"
 
 
 def headlines(docs: Path) -> str:
-    speeds, processors, errors = [], set(), []
+    speeds, errors = [], []
     for name, (section, title, ours) in SPEEDS.items():
         lines = works_of(docs / "performance.md", section)[title]
-        speeds.append(_beside_the_best_peer(name, ours, {line[1]: line[2] for line in lines}))
-        processors.add(lines[0][-1])
+        figures = {line[1]: line[2] for line in lines}
+        speeds.append(f"{_beside_the_best_peer(name, ours, figures)} {lines[0][-1]} |")
     for name, (section, row) in ERRORS.items():
         header, *lines = table_of(docs / "accuracy.md", section)
         figures = dict(zip(header[1:], {line[0]: line[1:] for line in lines}[row], strict=True))
         errors.append(_beside_the_best_peer(name, "GraphClassifier", figures))
-    machine = " or ".join(sorted(processors))
     return "\n".join(
         [
-            f"| Seconds on one thread of an {machine} | labelgraph | The fastest other tool |",
-            "| --- | --- | --- |",
+            "| Seconds on one thread | labelgraph | The fastest other tool | Processor |",
+            "| --- | --- | --- | --- |",
             *speeds,
             "",
             "| Error in % with 100 random labels | `GraphClassifier` | The best other tool |",

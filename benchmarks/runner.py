@@ -5,6 +5,7 @@ import inspect
 import json
 import multiprocessing
 import os
+import platform
 import re
 import resource
 import time
@@ -17,6 +18,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from labelgraph._core.atomic import replacing
+from labelgraph._kernels.build_info import vector_instructions
 
 DOCS = Path(__file__).parent.parent / "docs"
 RESULTS = Path("results")
@@ -43,6 +45,14 @@ def peak_gigabytes() -> float:
     if status.exists():  # ru_maxrss would count the parent's memory at the fork
         return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+
+
+def processor() -> str:
+    """Its model without the trade marks, and its vector instructions, which tell more."""
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    model = re.sub(r"\(\w+\)| Processor| CPU", "", found[1] if found else platform.processor())
+    return f"{model}, {vector_instructions()}"
 
 
 def isolated(work: Callable, *arguments: Any, limit: float, threads: int = 1) -> Any:

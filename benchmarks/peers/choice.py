@@ -42,7 +42,11 @@ def fit(who: str, name: str, n_labels: int, n_rows: int | None) -> dict:
 
 def many_classes(n_classes: int, who: str) -> dict:
     X, y = data.many_classes(n_classes)
-    return over_draws(who, X, y, lambda seed: draw_labels(y, per_class=3, random_state=seed))
+    # A small fit does the imports.
+    getattr(lg, who)().fit(X[:200], y[:200] % 2)
+    before = peak_gigabytes()
+    row = over_draws(who, X, y, lambda seed: draw_labels(y, per_class=3, random_state=seed))
+    return row | {"note": f"{row['note']}, of which the fits add {peak_gigabytes() - before:.2f}"}
 
 
 def rounds(model: object, y: np.ndarray, partial: np.ndarray, count: int) -> float:
@@ -65,7 +69,8 @@ def update(who: str, count: int, *case: object) -> dict:
 
 
 def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
-    n, scale, n_classes = (1000, 10, 30) if quick else (None, 1, 1000)
+    n, scale, many, n_classes = (1000, 10, 500, 30) if quick else (None, 1, 10_000, 1000)
+    both = "Harmonic", "GraphClassifier"
     found = {
         f"choice-{name.lower()}-{count}": (
             f"{name}, {count // scale:,} random labels",
@@ -78,16 +83,13 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
         for name, count in CASES
     }
     return found | {
-        "choice-labels": (
-            "GraphClassifier, by labels",
-            {
-                f"{count:,} labels": (1, fit, "GraphClassifier", "Fashion-MNIST", count, n)
-                for count in ((50, 500) if quick else (1000, 10_000))
-            },
+        "choice-fashion-mnist-10000": (
+            f"Fashion-MNIST, {many:,} random labels",
+            {who: (1, fit, who, "Fashion-MNIST", many, n) for who in both},
         ),
         "many-classes": (
             f"{n_classes:,} classes, {10 * n_classes:,} rows, {3 * n_classes:,} labels",
-            {w: (1, many_classes, n_classes, w) for w in ("Harmonic", "GraphClassifier")},
+            {w: (1, many_classes, n_classes, w) for w in both},
         ),
         "update-harmonic": (
             "Harmonic.update",

@@ -1,4 +1,4 @@
-"""Labels Fashion-10M from Parquet files on two small workers, for the work "ten-million".
+"""Labels Fashion-10M from Parquet files on two small workers, for "ten-million-files".
 
 The files are sorted by class, and the labels are those of the fit on one node in the speed table.
 """

@@ -170,7 +170,11 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
         ),
         "embeddings": (
             "Neighbours of WordNet's embeddings",
-            each(embedded, n_texts, "faiss, fast scan", "faiss, HNSW", "pynndescent"),
+            each(embedded, n_texts, "pynndescent"),
+        ),
+        "embeddings-faiss": (
+            "WordNet's embeddings, beside faiss",
+            each(embedded, n_texts, "faiss, fast scan", "faiss, HNSW"),
         ),
         "dask": (
             "WordNet's embeddings on two cores",

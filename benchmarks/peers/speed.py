@@ -5,8 +5,6 @@ limit. A ratio is a row's time over that of the work's first row. The folder of 
 the works that have been run, and `--write` publishes all of those.
 """
 
-import platform
-import re
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +21,7 @@ from benchmarks.runner import (
     isolated,
     markdown,
     picture_path,
+    processor,
     publish,
 )
 
@@ -41,21 +40,17 @@ def _whole_fits(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     first, whole = (7000 if quick else 1_000_000), 70_000 * transforms
     n_clusters = 20_000 if quick else 10_000_000
 
-    def mapped(rows: int, who: str) -> tuple:
-        return 2, fits.mapped_rows, transforms, rows, who
+    def growing(who: str) -> tuple[str, dict[str, tuple]]:
+        rows = {f"{n:,} rows": (2, fits.mapped_rows, transforms, n, who) for n in (first, whole)}
+        return f"{who} on Fashion-10M, two threads", rows
 
     return {
         "learning": ("RobustHL on all rows", {"labelgraph": (1, fits.learned_graph, n)}),
-        "ten-million": (
-            "Fashion-10M to labels, two threads",
-            {
-                **{
-                    f"{who}, {rows:,} rows": mapped(rows, who)
-                    for rows in (first, whole)
-                    for who in ("Harmonic", "GraphClassifier")
-                },
-                "cluster.label with Harmonic, from Parquet files": (2, cluster.job, transforms),
-            },
+        "ten-million": growing("Harmonic"),
+        "ten-million-classifier": growing("GraphClassifier"),
+        "ten-million-files": (
+            "Fashion-10M from Parquet files, two threads",
+            {"cluster.label with Harmonic": (2, cluster.job, transforms)},
         ),
         "mapped": (
             "Harmonic on mapped rows of 48 features, two threads",
@@ -138,13 +133,6 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     }
 
 
-def processor() -> str:
-    """Its model, without the trade marks."""
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return re.sub(r"\(\w+\)| Processor| CPU", "", found[1] if found else platform.processor())
-
-
 def lines_of(work: dict) -> list[list[str]]:
     first, lines = next(iter(work["rows"].values())), []
     for who, row in work["rows"].items():
@@ -160,18 +148,19 @@ def table(lines: list[list[str]]) -> str:
     return markdown(frame.set_index("Work"), "Work")
 
 
-def plot(kept: dict, path: Path) -> None:
-    shown = [kept[name] for name in PLOTTED if name in kept]
-    heights = [len(work["rows"]) + 0.5 for work in shown]
+def plot(shown: list[list[list[str]]], path: Path) -> None:
+    """A panel for the lines of each work."""
+    heights = [len(lines) + 0.5 for lines in shown]
     figure = Figure(figsize=(7, 0.36 * sum(heights) + 0.6), layout="constrained")
     panels = figure.subplots(len(shown), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for ax, work in zip(panels, shown, strict=True):
-        names, seconds = list(work["rows"]), [row["seconds"] for row in work["rows"].values()]
+    for ax, lines in zip(panels, shown, strict=True):
+        names = [line[1] for line in lines]
+        seconds = [float(line[2].replace(",", "")) for line in lines]
         ours = [name.startswith(("labelgraph", "Harmonic", "GraphClassifier")) for name in names]
         bars = ax.barh(names, seconds, color=["C0" if mine else "0.7" for mine in ours])
         ax.bar_label(bars, fmt="{:.3g} s", padding=3)
         ax.set(xscale="log", xlim=(0.05, 3000))
-        ax.set_title(work["title"], loc="left", fontsize=10)
+        ax.set_title(f"{lines[0][0]} ({lines[0][-1]})", loc="left", fontsize=10)
         ax.invert_yaxis()
     panels[-1].set_xlabel("seconds, one thread")
     figure.savefig(path, dpi=100)
@@ -199,7 +188,7 @@ def main() -> None:
             needs_graph = any(Path(folder) in row for row in rows.values())
             if needs_graph and not Path(folder, f"{graph}.npz").exists():
                 run(*plan[graph][1][""])
-            if name == "ten-million":
+            if name.startswith("ten-million"):
                 run(*plan["fashion-10m"][1][""])
             if name == "mapped":
                 run(*plan["48-features"][1][""])
@@ -209,20 +198,19 @@ def main() -> None:
             }
             cells.put(name, {"title": title, "rows": measured, "processor": processor()})
             print(table(lines_of(cells.kept[name])), flush=True)
+    # A work that was not run keeps its lines.
+    known = {k: v for one in SECTIONS for k, v in works_of(DOCS / "performance.md", one).items()}
+    known |= {work["title"]: lines_of(work) for work in cells.kept.values()}
     for section, beginnings in SECTIONS.items():
         names = [name for beginning in beginnings for name in plan if name.startswith(beginning)]
         if set(names) & set(cells.kept):
-            # A work that was not run keeps its lines.
-            known = works_of(DOCS / "performance.md", section)
-            known |= {work["title"]: lines_of(work) for work in cells.kept.values()}
             lines = [line for name in names for line in known.get(plan[name][0], [])]
             publish(table(lines), "performance.md", section, options.write)
-    for row in cells.kept.get("ten-million", {"rows": {}})["rows"].values():
+    for row in cells.kept.get("ten-million-files", {"rows": {}})["rows"].values():
         if "stages" in row:
             publish(row["stages"], "clusters.md", "cluster-label", options.write)
-    # The picture in the docs shows all of its works.
-    if (all if options.write else any)(name in cells.kept for name in PLOTTED):
-        plot(cells.kept, picture_path(options, "speed.png"))
+    if set(PLOTTED) & set(cells.kept):
+        plot([known[plan[name][0]] for name in PLOTTED], picture_path(options, "speed.png"))
 
 
 if __name__ == "__main__":

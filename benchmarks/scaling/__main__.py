@@ -7,7 +7,7 @@ longest on 64 simulated cores, with their seconds of work, and those that hold P
 import numpy as np
 import pandas as pd
 
-from benchmarks.runner import Cells, experiment_parser, markdown, publish
+from benchmarks.runner import Cells, experiment_parser, markdown, processor, publish
 from benchmarks.scaling.jobs import JOBS, replayed, serial_share
 
 _CORES = (2, 16, 64)
@@ -28,6 +28,7 @@ def figures(name: str, quick: bool) -> dict[str, str]:
         "Serial share, measured": f"{share:.0%}",
         "Serial share, simulated": f"{2 * totals[2].replay / totals[2].work - 1:.0%}",
         **{f"Simulated gain, {n} cores": f"{work / totals[n].replay:.1f}×" for n in _CORES[1:]},
+        "Processor": processor(),
     }
 
 

@@ -211,9 +211,10 @@ static inline void meet(const Group group) {
     if (group.n_hosts == 0) return;
     dispatch([=](auto bytes) INLINED {
         constexpr int B = decltype(bytes)::value;
-        // Lists of 16 or 24 serve the default of 10 neighbours.
+        // Lists of 16, 24 or 32 serve the default of 10 neighbours.
         if (group.keep == 16) meet_as<B, 16>(group);
         else if (group.keep == 24) meet_as<B, 24>(group);
+        else if (group.keep == 32) meet_as<B, 32>(group);
         else meet_as<B, 0>(group);
     });
 }
@@ -360,7 +361,7 @@ static inline void gather_neighbors(Group* g, const int32_t* forward, int n_forw
     dispatch([=](auto) INLINED {
         int count = 0, n_new = 0, n_members = 0;
         for (int k = 0; k < n_forward; k++) spare[count] = forward[k], count += forward[k] >= 0;
-        for (int k = 0; k < n_reverse && reverse[k] >= 0; k++) {
+        for (int k = 0; k < n_reverse; k++) {
             int repeats = 0;
             for (int f = 0; f < n_forward; f++) repeats += (forward[f] | 1) == (reverse[k] | 1);
             spare[count] = reverse[k], count += !repeats;

@@ -46,9 +46,6 @@ cdef enum:
     GRAIN = 4096
     # Codes are reordered so many words at a time, so that long ones are never held twice.
     SLAB = 32
-    # Reverse lists are filled from this many places of the lists at a time, nearest first. A row
-    # that many others list thus keeps those to which it is nearest.
-    BAND = 4
 
 
 cdef int team_for(int64_t n_rows, int threads) noexcept nogil:
@@ -290,53 +287,61 @@ def listed(uint64_t[:, ::1] lists not None, int64_t width, int threads):
     return result
 
 
-def listing(const int32_t[:, ::1] forward not None, int64_t width, int threads):
-    """For each row, up to `width` rows that list it, in the form of `listed`."""
-    cdef int64_t n = forward.shape[0], places = forward.shape[1], part, low, high, band, i, j, k
-    require(n <= 2**30 and 0 < width < 256, "size of the lists")
-    result = np.empty((n, width), np.int32)
-    cdef int32_t[:, ::1] reverse = result
-    cdef uint8_t[::1] counts = np.zeros(n, np.uint8)
+def listing(const int32_t[:, ::1] forward not None, int threads):
+    """The rows that list row j are `reverse[starts[j] : starts[j + 1]]`, in the form of `listed`."""
+    cdef int64_t n = forward.shape[0], width = forward.shape[1], part, low, high, i, j, k
+    require(n <= 2**30, "too many rows")
+    offsets, entries = np.zeros(n + 2, np.int64), np.empty(n * width, np.int32)
+    cdef int64_t[::1] starts = offsets
+    cdef int32_t[::1] reverse = entries
     cdef int team = team_for(n, threads)
-    # Each thread reads all lists, which is quick beside its scattered writes to its own rows.
+    # Each thread reads all lists, which is quick beside its scattered writes for its own rows.
     for part in prange(team, nogil=True, num_threads=team):
         low, high = n * part // team, n * (part + 1) // team
-        for band in range((places + BAND - 1) // BAND):
-            for i in range(n):
-                for k in range(BAND * band, min(BAND * (band + 1), places)):
-                    j = forward[i, k] >> 1
-                    if low <= j < high and counts[j] < width:
-                        reverse[j, counts[j]] = 2 * i + (forward[i, k] & 1)
-                        counts[j] += 1
-        for j in range(low, high):
-            for k in range(counts[j], width):
-                reverse[j, k] = -2
-    return result
+        for i in range(n):
+            for k in range(width):
+                j = forward[i, k] >> 1
+                if <uint64_t>(j - low) < <uint64_t>(high - low):
+                    starts[j + 2] += 1
+    np.cumsum(offsets, out=offsets)
+    for part in prange(team, nogil=True, num_threads=team):
+        low, high = n * part // team, n * (part + 1) // team
+        for i in range(n):
+            for k in range(width):
+                j = forward[i, k] >> 1
+                if <uint64_t>(j - low) < <uint64_t>(high - low):
+                    reverse[starts[j + 1]] = 2 * i + (forward[i, k] & 1)
+                    starts[j + 1] += 1
+    return entries[:starts[n]], offsets[:n + 1]
 
 
 def descend(
     const int32_t[:, ::1] codes not None, uint64_t[:, ::1] lists not None, uint8_t[::1] locks,
-    const int32_t[:, ::1] forward not None, const int32_t[:, ::1] reverse not None,
+    const int32_t[:, ::1] forward not None, const int32_t[::1] reverse not None,
+    const int64_t[::1] starts not None, int most,
 ):
-    """Among the entries of `forward[i]` and `reverse[i]`, pair those of which one or both are new.
+    """Among `forward[i]` and the first `most` of row i's `reverse`, pair those with a new entry.
 
-    This is the local join of NN-descent. Entries are as in `listed`.
+    This is the local join of NN-descent. Entries are as in `listed` and `listing`.
     """
-    cdef int64_t n = forward.shape[0], width = forward.shape[1] + reverse.shape[1], i
+    cdef int64_t n = forward.shape[0], width = forward.shape[1] + most, i
     cdef Group group
     cdef int64_t end = 2 * codes.shape[0]
     cdef bint in_range
-    require(reverse.shape[0] == n, "one list per row is needed")
+    require(starts.shape[0] == n + 1 and most >= 0, "one list per row is needed")
+    require(0 <= starts[0] and starts[n] <= reverse.shape[0], "offsets out of range")
     with nogil:
         in_range = within(&forward[0, 0], n * forward.shape[1], -2, end)
-        in_range &= within(&reverse[0, 0], n * reverse.shape[1], -2, end)
+        for i in range(n):
+            in_range &= starts[i] <= starts[i + 1]
+        in_range = in_range and within(&reverse[starts[0]], starts[n] - starts[0], 0, end)
     require(in_range, "row out of range")
     _scratch = prepare(&group, codes, codes, lists, locks, width)
     cdef int32_t[::1] spare = np.empty(width + 1, np.int32), members = np.empty(width + 1, np.int32)
     with nogil:
         for i in range(n):
             gather_neighbors(
-                &group, &forward[i, 0], forward.shape[1], &reverse[i, 0], reverse.shape[1],
-                &spare[0], &members[0],
+                &group, &forward[i, 0], forward.shape[1], &reverse[starts[i]],
+                min(most, starts[i + 1] - starts[i]), &spare[0], &members[0],
             )
             meet(group)

@@ -114,12 +114,11 @@ def test_lists_are_reversed_as_in_numpy():
     forward = pairs.listed(lists, 11, 3)
     assert_array_equal(forward, before[:, :11].astype(np.int32))
     assert_array_equal(lists, before & ~(np.arange(16) < 11).astype("u8"))
-    expected = [[] for _ in range(n)]
-    for band in (slice(4), slice(4, 8), slice(8, 9)):
-        for row, entries in enumerate(forward[:, band].tolist()):
-            for entry in entries:
-                expected[entry >> 1].append(2 * row + (entry & 1))
-    assert pairs.listing(forward, 7, 3).tolist() == [(rows + [-2] * 7)[:7] for rows in expected]
+    reverse, starts = pairs.listing(forward, 3)
+    entries = forward[:, :9].ravel()
+    expected = 2 * np.repeat(np.arange(n), 9) + (entries & 1)
+    assert_array_equal(reverse, expected[np.argsort(entries >> 1, kind="stable")])
+    assert_array_equal(starts, np.searchsorted(np.sort(entries >> 1), np.arange(n + 1)))
 
 
 def test_codes_descend_as_in_numpy():
@@ -127,23 +126,25 @@ def test_codes_descend_as_in_numpy():
     rows = np.argsort(rng.random((N, N)) + np.eye(N))[:, :11]
     forward = (2 * rows + (rng.random((N, 11)) < 0.4)).astype(np.int32)
     forward[::3, 8:] = -2
-    reverse, offers = pairs.listing(forward, 9, 1), np.zeros((N, N), bool)
+    (reverse, starts), offers = pairs.listing(forward, 1), np.zeros((N, N), bool)
     for row in range(N):
-        is_new = {entry >> 1: entry & 1 for entry in [*reverse[row], *forward[row]] if entry >= 0}
+        listing = reverse[starts[row] : starts[row + 1]][:9]
+        is_new = {entry >> 1: entry & 1 for entry in [*listing, *forward[row]] if entry >= 0}
         for a, b in combinations(is_new, 2):
             offers[a, b] |= is_new[a] or is_new[b]
-    pairs.descend(codes, lists, None, forward, reverse)
+    pairs.descend(codes, lists, None, forward, reverse, starts, 9)
     expected = literal_lists(offers | offers.T, codes, codes, 136)
     assert_array_equal(lists, expected)
     # A pair that is offered again stays old, and is listed once.
     lists &= ~np.uint64(1)
-    pairs.descend(codes, lists, None, forward, reverse)
+    pairs.descend(codes, lists, None, forward, reverse, starts, 9)
     assert_array_equal(lists, expected & ~np.uint64(1))
     assert rows_in(lists).min() == -1
 
 
 CODES, LISTS = coded(18)[1], empty_lists(N, 8)
 PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros((N, 2), "i4")
+REVERSE, EACH = np.zeros(N, "i4"), np.arange(N + 1)
 
 
 @pytest.mark.parametrize(
@@ -175,10 +176,11 @@ PROBES, RUNS, ENTRIES = np.zeros((N, 1), "i4"), np.array([[0, 5, 9]]), np.zeros(
         lambda: pairs.route(coded(64)[1], STARTS, CODES, PROBES, LISTS, 1),
         lambda: pairs.route(CODES, STARTS, CODES, PROBES, LISTS, 9),
         lambda: pairs.listed(LISTS, 9, 1),
-        lambda: pairs.listing(ENTRIES, 256, 1),
-        lambda: pairs.descend(CODES, LISTS, None, ENTRIES + 2 * N, ENTRIES),
-        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, ENTRIES + 2 * N),
-        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, ENTRIES[1:]),
+        lambda: pairs.descend(CODES, LISTS, None, ENTRIES + 2 * N, REVERSE, EACH, 1),
+        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, REVERSE + 2 * N, EACH, 1),
+        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, REVERSE[1:], EACH, 1),
+        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, REVERSE, EACH[1:], 1),
+        lambda: pairs.descend(CODES, LISTS, None, ENTRIES, REVERSE, EACH[::-1].copy(), 1),
     ],
 )
 def test_malformed_operands_are_refused(call):

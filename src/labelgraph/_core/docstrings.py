@@ -204,7 +204,7 @@ search : {"auto", "exact", "cells", "nndescent"}, default="auto"
       get a search that reads each row's rare words first. It stays exact if common words decide.
     - "exact" compares every pair of rows, or uses a k-d tree for up to 6 features.
     - "cells" is approximate: it compares rows within buckets of near rows. It aims to find 98% of
-      the true neighbours, or 93% where that is slow, and compares all pairs if that is as quick.
+      the true neighbours, or 95% where that is slow, and compares all pairs if that is as quick.
     - "nndescent" uses pynndescent. That compiles for minutes on first use, and its graph changes
       with the number of threads.
 

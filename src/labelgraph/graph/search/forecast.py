@@ -10,7 +10,7 @@ from labelgraph.graph.search.recall import RecallSample
 
 # The recall to reach within so many pairs a row. It is lowered where rows have so little structure
 # that each further neighbour is dear. Past the last number of pairs, the search gives up.
-_TARGETS = ((6_000, 0.981), (16_000, 0.96), (64_000, 0.93))
+_TARGETS = ((6_000, 0.981), (64_000, 0.95))
 # Cells of about 170 rows reach the last of the targets with this many visits.
 MOST_PROBES = 384
 # Each trial visits this share more cells than the last, so the search overshoots by no more.

@@ -33,8 +33,10 @@ _QUICK = Layout(cell_size=128, n_children=128, training_rows=24, training_steps=
 # Growing such a tree costs about `_THOROUGH_PAIRS` pairs a row, so it is for rows that need more.
 _THOROUGH = Layout(cell_size=192, n_children=1536, training_rows=64, training_steps=6)
 _THOROUGH_PAIRS = 6_000
-# Descent left a quarter of the missed neighbours on embeddings and images, and far more on noise.
-_EXPECTED_LEFT = 0.25
+# The share of the missed neighbours that descent left on embeddings and images.
+_LEFT = 0.25
+# On noise it left far more. So rows with little structure get the widest descent, which left this.
+_WIDE_LEFT = 0.16
 # A round of descent takes as long as visits to so many more rows, times the square of its width.
 _DESCENT_COST = 5
 # Descent stops when a round finds less than this share of the neighbours that were still missing.
@@ -87,11 +89,14 @@ class _Steps:
 class _Search:
     """The passes that improve the lists of all rows, until the sample is satisfied."""
 
-    def __init__(self, space: Space, forecast: Forecast, keep: int) -> None:
+    def __init__(self, space: Space, forecast: Forecast, keep: int, is_hard: bool) -> None:
         self.space, self.forecast = space, forecast
         self.cells, self.sample = forecast.cells, forecast.sample
-        self.steps = _Steps(self.cells, keep)
-        self.width = min(self.sample.k + _DESCENT_SPARE, _DESCENT_WIDTH, keep)
+        self.width, self.left = min(self.sample.k + _DESCENT_SPARE, _DESCENT_WIDTH, keep), _LEFT
+        most_pairs = _ALL_PAIRS_SHARE * space.n
+        if is_hard and self.width < _DESCENT_WIDTH and forecast.enough(0, _WIDE_LEFT, most_pairs):
+            self.width, self.left = _DESCENT_WIDTH, _WIDE_LEFT
+        self.steps = _Steps(self.cells, max(keep, self.width))
 
     def _judged(self) -> tuple[np.ndarray, np.ndarray]:
         """The sample's keys, and which of them are true neighbours."""
@@ -113,7 +118,7 @@ class _Search:
 
     def run(self) -> None:
         self.steps.improve(self.cells.pair_within)
-        n_probed, left = 0, _EXPECTED_LEFT
+        n_probed, left = 0, self.left
         while n_probed < self.forecast.most_probes:
             reach = self._next_reach(n_probed, left)
             if reach.pairs_each > _ALL_PAIRS_SHARE * self.space.n:
@@ -172,10 +177,10 @@ def _shortlist(
     cells = Cells.of(coding.codes, space.ids(), _QUICK, rng)
     forecast = Forecast(cells, sample, coding.lost)
     may_visit_more = _ALL_PAIRS_SHARE * space.n > _THOROUGH_PAIRS
-    if may_visit_more and not forecast.enough(0, _EXPECTED_LEFT, _THOROUGH_PAIRS):
+    if is_hard := may_visit_more and not forecast.enough(0, _LEFT, _THOROUGH_PAIRS):
         cells = Cells.of(cells.codes, cells.order, _THOROUGH, rng)
         forecast = Forecast(cells, sample, coding.lost)
-    search = _Search(space, forecast, coding.keep)
+    search = _Search(space, forecast, coding.keep, is_hard)
     search.run()
     layout = cells.tree, cells.order, cells.starts, forecast.probes_for_new_rows()
     index = CodeIndex(frame, coding.projection, *layout, coding.keep)

@@ -26,6 +26,9 @@ _FEWEST_TASKS, _TASKS_PER_THREAD = 16, 2
 _MOST_HOSTS_FACTOR = 16
 # In a pass over all pairs, so many bytes of codes are laid out at once and stay in the cache.
 _BLOCK_BYTES = 2**17
+# In many dimensions a few rows are on most lists, and descent finds its way through them. Up to
+# this many times a list's length of those that list a row meet: 1 and 3 did worse on noise.
+_MOST_LISTING = 8
 
 
 def _locks(lists: np.ndarray) -> np.ndarray | None:
@@ -133,15 +136,16 @@ class Cells:
         )
 
     def descend(self, lists: np.ndarray, width: int) -> None:
-        """Compare each row's `width` nearest, and up to as many that list it, with each other.
+        """Compare each row's `width` nearest, and the rows that list it, with each other.
 
         Two rows that were both on those lists in the last round have met, and are not compared.
         """
         forward, locks = pairs.listed(lists, width, n_threads()), _locks(lists)
-        reverse = pairs.listing(forward, width, n_threads())
+        (reverse, starts), most = pairs.listing(forward, n_threads()), _MOST_LISTING * width
 
         def join(part: slice) -> None:
-            pairs.descend(self.codes, lists, locks, forward[part], reverse[part])
+            bounds = starts[part.start : part.stop + 1]
+            pairs.descend(self.codes, lists, locks, forward[part], reverse, bounds, most)
 
-        # Up to twice `width` rows meet, and such small groups take twice as long for each pair.
+        # About twice `width` rows meet, and such small groups take twice as long for each pair.
         run_parts(join, _tasks(self.codes, len(lists), 4 * width**2), "improving neighbours")

@@ -18,13 +18,21 @@ from benchmarks.runner import timed
 
 K = 10
 RECALL = 0.97
+# The search of labelgraph aims at this, so pynndescent is also timed there.
+OUR_RECALL = 0.98
 # Recall is measured on this many rows. Peers that answer one query at a time are timed on them too,
 # and that time is scaled to all rows.
 _QUERIES = 2000
 # faiss's fast scan shares each cell among a batch of queries, so it is timed on a larger one.
 _BATCH = 10_000
 # pynndescent's lists grow from here. On all rows of each table, shorter ones miss the recall.
-_SHORTEST_LISTS = {"fashion": 12, "WordNet": 16}
+_SHORTEST_LISTS = {
+    ("fashion", RECALL): 12,
+    ("WordNet", RECALL): 16,
+    ("fashion", OUR_RECALL): 13,
+    ("WordNet", OUR_RECALL): 18,
+}
+_DESCENTS = {"pynndescent": RECALL, f"pynndescent, to {OUR_RECALL}": OUR_RECALL}
 
 
 def _load(name: str, n: int) -> np.ndarray:
@@ -59,7 +67,7 @@ def _ours(X: np.ndarray, search: str) -> dict:
     return {"seconds": seconds, "note": f"recall {judge.recall(found[judge.rows]):.3f}"}
 
 
-def _pynndescent(X: np.ndarray, shortest: int) -> dict:
+def _pynndescent(X: np.ndarray, shortest: int, wanted: float) -> dict:
     from pynndescent import NNDescent
 
     NNDescent(X[:2000], n_neighbors=K + 1)  # compiles
@@ -69,7 +77,7 @@ def _pynndescent(X: np.ndarray, shortest: int) -> dict:
             functools.partial(NNDescent, X, n_neighbors=width, random_state=0), 1
         )
         recall = judge.recall_with_self(index.neighbor_graph[0][judge.rows, : K + 1])
-        if recall >= RECALL:
+        if recall >= wanted:
             break
     if seconds < 20:
         search = functools.partial(NNDescent, X, n_neighbors=width, random_state=0)
@@ -117,8 +125,8 @@ def neighbors(name: str, n: int, who: str) -> dict:
     X = _load(name, n)
     if who.startswith("labelgraph"):
         return _ours(X, "exact" if "exact" in who else "auto")
-    if who == "pynndescent":
-        return _pynndescent(X, _SHORTEST_LISTS.get(name, K + 1))
+    if wanted := _DESCENTS.get(who):
+        return _pynndescent(X, _SHORTEST_LISTS.get((name, wanted), K + 1), wanted)
     if who == "faiss, fast scan":
         recipe = f"IVF{min(512, len(X) // 40)},PQ{X.shape[1] // 2}x4fs,RFlat"
         return _faiss(X, recipe, "nprobe", range(8, 513, 4), ",k_factor_rf=3")
@@ -163,14 +171,14 @@ def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
 
     exact = "labelgraph, exact", "faiss, flat", "scikit-learn"
     return {
-        "neighbors": ("Neighbours of Fashion-MNIST", each("fashion", n_images, "pynndescent")),
+        "neighbors": ("Neighbours of Fashion-MNIST", each("fashion", n_images, *_DESCENTS)),
         "exact": (
             "Exact neighbours of Fashion-MNIST",
             {who: (1, neighbors, "fashion", n_images, who) for who in exact},
         ),
         "embeddings": (
             "Neighbours of WordNet's embeddings",
-            each(embedded, n_texts, "pynndescent"),
+            each(embedded, n_texts, *_DESCENTS),
         ),
         "embeddings-faiss": (
             "WordNet's embeddings, beside faiss",

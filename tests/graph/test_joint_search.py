@@ -96,6 +96,14 @@ def test_the_threads_change_no_bit():
     assert_array_equal(others, [one, one])
 
 
+@pytest.mark.slow
+def test_rows_of_full_rank_get_their_neighbours_at_any_thread_count():
+    X = clusters(60_000, 96, 96)[0]
+    one, other = (lg.KNNGraph(n_jobs=n_jobs).fit(X) for n_jobs in (1, 3))
+    assert_array_equal(other.neighbors_, one.neighbors_)
+    assert 0.935 < recall_of(one.neighbors_[:400], X[:400], X, True) < 0.999
+
+
 def test_a_row_costs_under_500_bytes():
     space = Space.of(clusters(40_000, 96, 24)[0])
     peaks = []

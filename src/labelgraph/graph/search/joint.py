@@ -136,8 +136,8 @@ class _Search:
         forecast = self.forecast
         reach = forecast.enough(n_probed, left) or forecast.reach(forecast.most_probes)
         # A few more probes may be cheaper than the descent that they make needless.
-        with_descent = reach.pairs_each + _DESCENT_COST * self.width**2
-        return forecast.enough(n_probed, 1, with_descent) or reach
+        plain = forecast.enough(n_probed, 1, reach.pairs_each + _DESCENT_COST * self.width**2)
+        return plain if plain and plain.allowed <= reach.allowed else reach
 
     def _descend(self, allowed: float) -> float:
         """Run rounds while they pay, and return the share of the neighbours still missed."""

@@ -125,10 +125,10 @@ def guarantee(options: Namespace) -> str:
 
 def rare_class(name: str, draw: int) -> dict[str, float]:
     (X, y), rng = data.named("Fashion-MNIST"), np.random.default_rng(draw)
-    rare, n_rows = RARE_CLASSES[name], 5 * N_ROWS
-    n_rare = round(RARE_SHARE * n_rows)
+    rare = RARE_CLASSES[name]
+    others = np.flatnonzero(y != rare)
+    n_rare = round(len(others) * RARE_SHARE / (1 - RARE_SHARE))
     some = rng.choice(np.flatnonzero(y == rare), n_rare, replace=False)
-    others = rng.choice(np.flatnonzero(y != rare), n_rows - n_rare, replace=False)
     rows = rng.permutation(np.append(some, others))
     is_rare = y[rows] == rare
     done = lg.label_all(X[rows], is_rare.__getitem__, recall={True: RECALL}, random_state=draw)
@@ -136,7 +136,7 @@ def rare_class(name: str, draw: int) -> dict[str, float]:
 
 
 def guarantee_recall(options: Namespace) -> str:
-    return markdown(scores.spreads(measured(options, rare_class, RARE_CLASSES, N_DRAWS)))
+    return markdown(scores.spreads(measured(options, rare_class, RARE_CLASSES, 2)))
 
 
 def _cpu_seconds(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -5,6 +5,7 @@ import pytest
 from scipy.stats import binom
 
 from labelgraph.guarantee.campaign import Campaign
+from labelgraph.guarantee.forecast import Beliefs
 from labelgraph.guarantee.standing import Standing
 from labelgraph.guarantee.targets import Answers, Target
 from labelgraph.labels.classes import Labels
@@ -28,9 +29,9 @@ class Job:
         self.codes, self.asked, self.n_rows = np.full(N, -1), [], N
         self.campaign = Campaign(targets, seed, RISK)
 
-    @property
-    def label_distributions_(self):
-        return self.chances[: self.n_rows]
+    def beliefs(self):
+        chances = self.chances[: self.n_rows]
+        return Beliefs(self.answers, chances, lambda _: chances[:, 2], self.suggest_labels)
 
     def suggest_labels(self, count):
         return np.flatnonzero(self.codes[: self.n_rows] < 0)[:count]
@@ -41,7 +42,7 @@ class Job:
 
     def run(self, budget=np.inf, batch=N):
         while len(
-            rows := self.campaign.next_rows(self.answers, lambda: self, budget - len(self.asked))
+            rows := self.campaign.next_rows(self.answers, self.beliefs, budget - len(self.asked))
         ):
             self.answer(rows[:batch])
         assert len(set(self.asked)) == len(self.asked) <= budget
@@ -57,7 +58,7 @@ class Job:
 
     @property
     def claims_too_much(self):
-        labels, truth = self.campaign.labels(self.answers, lambda: self), CLASSES[self.truth]
+        labels, truth = self.campaign.labels(self.answers, self.beliefs), CLASSES[self.truth]
         is_right = (labels == truth) & ~self.is_blank
         rows = {None: slice(None), "rare": (truth == "rare") | self.is_blank}
         claims = self.standing.targets
@@ -139,7 +140,7 @@ def test_the_size_of_the_batches_changes_nothing():
 
 def test_it_may_be_stored_at_any_step(tmp_path):
     job, path = Job(0, [ACCURATE, FOUND]), tmp_path / "state.lgz"
-    while len(rows := job.campaign.next_rows(job.answers, lambda: job)):
+    while len(rows := job.campaign.next_rows(job.answers, job.beliefs)):
         write_archive(path, job.campaign)
         job.campaign = read_archive(path)
         job.answer(rows)

@@ -40,27 +40,27 @@ def suggest_values(fit: ValueFit, graph: RowGraph, count: int) -> np.ndarray:
     return _spread_out(graph.walk, doubt, open_rows, min(count, int(open_rows.sum())))
 
 
+def diffused(walk: Walk, values: np.ndarray, n_steps: int) -> np.ndarray:
+    """Each row's mean of the values, over where a lazy walk from it ends."""
+    column, step = values[:, None], walk.kernel().multiply
+    for _ in range(n_steps):
+        column = (column + 3 * step(column)) / 4
+    return column[:, 0]
+
+
 def _spread_out(walk: Walk, doubt: np.ndarray, open_rows: np.ndarray, count: int) -> np.ndarray:
     """Greedily, the row whose surroundings hold the most doubt that no earlier pick covers."""
     open_rows = open_rows.copy()
-    step = walk.kernel().multiply
     # Far enough to span the rows that one more label would serve.
     n_steps = int(np.clip(np.log2(walk.n / (np.count_nonzero(~open_rows) + count)), 2, _MOST_STEPS))
-
-    def diffused(values: np.ndarray) -> np.ndarray:
-        column = values[:, None]
-        for _ in range(n_steps):
-            column = (column + 3 * step(column)) / 4
-        return column[:, 0]
-
     # A row of high degree is typical of its surroundings, and its label travels further.
     typical = np.sqrt(walk.degree / walk.degree.max())
-    gain = np.sqrt(doubt * diffused(doubt)) * typical + 1e-12
+    gain = np.sqrt(doubt * diffused(walk, doubt, n_steps)) * typical + 1e-12
     picks, size = np.empty(0, int), -(-count // _WAVES)
     while len(picks) < count:
         wave = _peaks(walk, np.where(open_rows, gain, -1), min(size, count - len(picks)))
         picks, open_rows[wave] = np.append(picks, wave), False
-        near = diffused(np.bincount(wave, minlength=walk.n).astype(float))
+        near = diffused(walk, np.bincount(wave, minlength=walk.n).astype(float), n_steps)
         usual_peak = np.partition(near, -len(wave))[-len(wave)]
         gain *= 1 - np.sqrt(np.minimum(near / (usual_peak or 1), 1))
     return picks

@@ -14,6 +14,7 @@ from labelgraph.advice.next_labels import suggest_labels
 from labelgraph.advice.remedies import ON_THE_COMMAND_LINE
 from labelgraph.advice.summary import Summary
 from labelgraph.guarantee.campaign import Campaign
+from labelgraph.guarantee.forecast import Beliefs
 from labelgraph.guarantee.standing import Standing
 from labelgraph.guarantee.targets import Answers, targets_of
 from labelgraph.inference.fit import fit_of
@@ -35,12 +36,15 @@ class Findings(FitFindings):
             rounds.campaign = rounds.campaign or Campaign(targets, seed_of(model.random_state))
             rounds.campaign.aim_at(targets)
         if rounds.campaign:
-            rounds.campaign.next_rows(findings._answers, lambda: model)
+            rounds.campaign.next_rows(findings._answers, findings._beliefs)
         return findings
 
     @cached_property
     def _answers(self) -> Answers:
         return Answers(fit_of(self.model).labels, self.rounds.skipped)
+
+    def _beliefs(self) -> Beliefs:
+        return Beliefs.of(self.model, self._answers)
 
     @cached_property
     def standing(self) -> Standing | None:
@@ -53,7 +57,7 @@ class Findings(FitFindings):
         results = super().results
         if (campaign := self.rounds.campaign) is None:
             return results
-        labels = campaign.labels(self._answers, lambda: self.model)
+        labels = campaign.labels(self._answers, self._beliefs)
         is_same = results["prediction"] == labels
         places = pd.Index(self.model.classes_).get_indexer(labels)
         chances = self.model.label_distributions_[np.arange(len(labels)), places]

@@ -14,20 +14,14 @@ import pandas as pd
 from labelgraph._core.exceptions import warn
 from labelgraph._core.frames import some_of
 from labelgraph.guarantee.audit import Audit
-from labelgraph.guarantee.forecast import (
-    SMALLEST_ROUND,
-    Forecast,
-    chances_of,
-    doubts_of,
-    guesses_from,
-)
+from labelgraph.guarantee.forecast import SMALLEST_ROUND, Beliefs, Forecast
 from labelgraph.guarantee.targets import RISK, UNSEEN, Answers, Target
 from labelgraph.labels.classes import Labels
 from labelgraph.storage.checkpoint import fingerprint
 from labelgraph.storage.records import stored
 
-# Gives a classifier that has learned all the answers, or None while they have only one class.
-Learner = Callable[[], Any]
+# It may have to fit a model, so it is called only when that is needed.
+Learner = Callable[[], Beliefs]
 
 _NO_ROWS = np.empty(0, int)
 # The share of the risk that the first audit takes. Any other takes half of what is left, and so
@@ -80,7 +74,7 @@ class Campaign:
             labels[: self.guesses.n_rows] = self.guesses.classes[self.guesses.codes]
         codes = np.where(given.unlabeled, self._frozen(answers), given.codes)
         if (codes == -1).any() and len(given.classes):
-            new = guesses_from(chances_of(learner(), answers), answers, self.targets)
+            new = learner().guesses(self.targets)
             codes = np.where(codes == -1, new, codes)
         if (codes >= 0).all():
             return given.classes[codes]
@@ -127,12 +121,11 @@ class Campaign:
         if 0 < len(unpassed) <= len(drawn):
             return unpassed
 
-        model = learner()
-        chances = chances_of(model, answers)
-        guesses = guesses_from(chances, answers, self.targets)
+        beliefs = learner()
+        guesses = beliefs.guesses(self.targets)
         risk = self.risk * self._share_of_risk(is_short=False)
         forecasts = [
-            Forecast(target, answers, doubts_of(target, chances, guesses, answers), risk)
+            Forecast(target, answers, beliefs.doubts(target, guesses), risk)
             for target in self.targets
         ]
         if any(one.is_out_of_reach for one in forecasts):
@@ -141,14 +134,14 @@ class Campaign:
         n_drawn, questions = _cost_of(forecasts)
         learns = any(one.round_size for one in forecasts)
         if audits:
-            rows = _joined([unpassed, self._likely_errors(answers, chances, unpassed)])
+            rows = _joined([unpassed, self._likely_errors(beliefs, unpassed)])
             if len(rows) <= (n_drawn if learns else _DEARER * questions):
                 return rows
 
         is_short = questions > budget
         kept = min(n_drawn, _AUDITED_SHARE * (answers.n_asked + budget)) if is_short else n_drawn
         if learns and budget - kept >= SMALLEST_ROUND:
-            rows = self._to_learn_from(forecasts, model, budget - kept)
+            rows = self._to_learn_from(forecasts, beliefs, budget - kept)
         elif is_short and budget <= len(drawn):
             # A smaller audit would show less than the last one.
             rows = _joined([one.most_doubtful(int(budget) // len(forecasts)) for one in forecasts])
@@ -171,26 +164,27 @@ class Campaign:
         rows = np.flatnonzero(answers.is_open & (passes < len(self.targets)))
         return rows[np.argsort(-place[rows], kind="stable")]
 
-    def _likely_errors(
-        self, answers: Answers, chances: np.ndarray, unpassed: np.ndarray
-    ) -> np.ndarray:
+    def _likely_errors(self, beliefs: Beliefs, unpassed: np.ndarray) -> np.ndarray:
         """Passed rows that should hold as many errors as the bounds are too high by.
 
         Each that is found lowers a bound by one, and spends no risk. That makes up for a few blanks
         or corrections.
         """
+        answers = beliefs.answers
         passed, picks = np.setdiff1d(np.flatnonzero(answers.is_open), unpassed), []
         for target in self.targets:
             excess = self.most_errors(target, answers) - len(unpassed) - target.allowance(answers)
             if excess > 0:
-                doubts = doubts_of(target, chances, self._frozen(answers), answers)[passed]
+                doubts = beliefs.doubts(target, self._frozen(answers))[passed]
                 order = np.argsort(-doubts, kind="stable")
                 count = np.searchsorted(doubts[order].cumsum(), excess + excess**0.5)
                 picks.append(passed[order[: max(count + 1, SMALLEST_ROUND)]])
         return _joined(picks)
 
-    def _to_learn_from(self, forecasts: list[Forecast], model: Any, budget: float) -> np.ndarray:
-        answers, picks = forecasts[0].answers, []
+    def _to_learn_from(
+        self, forecasts: list[Forecast], beliefs: Beliefs, budget: float
+    ) -> np.ndarray:
+        answers, picks = beliefs.answers, []
         scale = min(budget / sum(one.round_size for one in forecasts), 1)
         for forecast in (one for one in forecasts if one.round_size):
             count, target = max(int(scale * forecast.round_size), 1), forecast.target
@@ -201,10 +195,10 @@ class Campaign:
                     f"{some_of(answers.labels.classes)}. Check its name, or label a row of it. "
                     "Until one is found, the questions go on."
                 )
-            if model is None:
+            if beliefs.suggest is None:
                 picks.append(self._at_random(answers, count))
             elif target.label is None or is_unseen:
-                suggested = model.suggest_labels(count + answers.n_blank)
+                suggested = beliefs.suggest(count + answers.n_blank)
                 picks.append(answers.open_among(suggested)[:count])
             else:
                 picks.append(forecast.most_doubtful(count))

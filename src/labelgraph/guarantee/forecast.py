@@ -1,13 +1,16 @@
 """What the model expects a target to cost. No guarantee depends on anything here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from labelgraph.advice.next_labels import diffused
 from labelgraph.guarantee.audit import Design, cheapest
 from labelgraph.guarantee.targets import UNSEEN, Answers, Target
+from labelgraph.inference.fit import fit_of
 
 # These constants were tuned on the tuning sets of `benchmarks.guarantee`.
 SMALLEST_ROUND = 10
@@ -22,37 +25,55 @@ _LEAST_LEARNED = 0.5
 # Rows that get no answer are expected to take at most this share of the allowance. They seem more
 # common than they are, since the rows that are asked first are the hard ones.
 _MOST_BLANKS = 0.7
+# The steps over which the found rows of a class are spread, tuned on dresses, bags and boots among
+# other images, and on foods in WordNet. The floor lets the model rank the rows that they miss.
+_STEPS, _LEAST_NEARNESS = 4, 1e-6
 
 
-def chances_of(model: Any, answers: Answers) -> np.ndarray:
-    """Each row's distribution over the classes. While there is only one, there is no model."""
-    if model is not None:
-        return model.label_distributions_
-    labels = answers.labels
-    return np.full((labels.n_rows, len(labels.classes)), 1 - _chance_of_a_new_class(answers))
+@dataclass(frozen=True, eq=False)
+class Beliefs:
+    """What a model that has learned the answers expects of the rows."""
+
+    answers: Answers
+    # Each row's distribution over the classes.
+    chances: np.ndarray
+    # Averages a value over each row's surroundings.
+    nearby: Callable[[np.ndarray], np.ndarray] = np.asarray
+    # Chooses rows to learn from, unless there is no model.
+    suggest: Callable[[int], np.ndarray] | None = None
+
+    @classmethod
+    def of(cls, model: Any, answers: Answers) -> "Beliefs":
+        """While the answers have only one class, the model is None."""
+        if model is None:
+            shape = answers.labels.n_rows, len(answers.labels.classes)
+            return cls(answers, np.full(shape, 1 - _chance_of_a_new_class(answers)))
+        fit = fit_of(model)
+        nearby = partial(diffused, fit.graph.walk, n_steps=_STEPS)
+        return cls(answers, fit.distributions, nearby, model.suggest_labels)
+
+    def guesses(self, targets: list[Target]) -> np.ndarray:
+        """The likeliest classes. One that is to be found is given only to rows that were asked."""
+        sought = [target.code(self.answers) for target in targets if target.label is not None]
+        is_sought = np.isin(np.arange(self.chances.shape[1]), sought)
+        return (self.chances - 2 * is_sought if sought else self.chances).argmax(axis=1)
+
+    def doubts(self, target: Target, guesses: np.ndarray) -> np.ndarray:
+        """Each row's chance of being an error."""
+        if target.label is None:
+            chances = self.chances[np.arange(len(guesses)), guesses.clip(0)]
+            return 1 - np.where(guesses < 0, 0, chances)
+        if (code := target.code(self.answers)) == UNSEEN:
+            return np.full(len(guesses), _chance_of_a_new_class(self.answers))
+        # The model has learned from rows that look like the class, so it ranks the others poorly
+        # and overrates them. Those are better told by how few found rows lie near them.
+        near = self.nearby(1.0 * (self.answers.labels.codes == code))
+        return np.sqrt(self.chances[:, code] * (near + _LEAST_NEARNESS)).clip(max=1)
 
 
 def _chance_of_a_new_class(answers: Answers) -> float:
     """The chance of what no answer has shown yet, under Jeffreys's prior."""
     return 0.5 / (len(answers.labels.indices) + 1)
-
-
-def guesses_from(chances: np.ndarray, answers: Answers, targets: list[Target]) -> np.ndarray:
-    """The likeliest classes. One that is to be found is given only to rows that were asked."""
-    sought = [target.code(answers) for target in targets if target.label is not None]
-    is_sought = np.isin(np.arange(chances.shape[1]), sought)
-    return (chances - 2 * is_sought if sought else chances).argmax(axis=1)
-
-
-def doubts_of(
-    target: Target, chances: np.ndarray, guesses: np.ndarray, answers: Answers
-) -> np.ndarray:
-    """Each row's chance of being an error."""
-    if target.label is None:
-        return 1 - np.where(guesses < 0, 0, chances[np.arange(len(guesses)), guesses.clip(0)])
-    if (code := target.code(answers)) == UNSEEN:
-        return np.full(len(guesses), _chance_of_a_new_class(answers))
-    return chances[:, code].astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +111,10 @@ class Forecast:
     @property
     def is_out_of_reach(self) -> bool:
         """Whether blanks leave no room, even if a class has twice the rows that are expected."""
-        expected = self.doubts[self.order].sum()
-        return self.answers.n_blank > self.target.allowance(self.answers, 2 * expected)
+        answers, expected = self.answers, self.doubts[self.order].sum()
+        # Early on, few rows lie near a found one, and the answers' own share says more.
+        expected = max(expected, answers.n_open * _chance_of_a_new_class(answers))
+        return answers.n_blank > self.target.allowance(answers, 2 * expected)
 
     @cached_property
     def round_size(self) -> int:

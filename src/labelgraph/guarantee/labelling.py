@@ -20,6 +20,7 @@ from labelgraph._estimator import check_parameters, result_of
 from labelgraph.automatic.classifier import GraphClassifier
 from labelgraph.graph.public import Graph
 from labelgraph.guarantee.campaign import Campaign
+from labelgraph.guarantee.forecast import Beliefs
 from labelgraph.guarantee.journal import Journal, content_of
 from labelgraph.guarantee.standing import Standing
 from labelgraph.guarantee.targets import RISK, Answers, targets_of
@@ -39,7 +40,10 @@ class _Learner:
         self._learned: Labels | None = None
         self.answers: Answers
 
-    def __call__(self) -> GraphClassifier | None:
+    def __call__(self) -> Beliefs:
+        return Beliefs.of(self.model(), self.answers)
+
+    def model(self) -> GraphClassifier | None:
         labels = self.answers.labels
         if len(labels.classes) < 2:
             return None
@@ -71,7 +75,7 @@ class Labelled:
     @property
     def model(self) -> GraphClassifier | None:
         """It learns the audit's answers on first use."""
-        return self._learner()
+        return self._learner.model()
 
     def summary(self) -> str:
         """Say how many rows were asked, and what is guaranteed."""

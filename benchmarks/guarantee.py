@@ -21,7 +21,7 @@ from labelgraph.guarantee.audit import Audit, Marks, cheapest
 
 SETS = (
     *("clinc150/words:0-15", "banking77/words:0-20", "trec/words", "USPS", "Fashion-MNIST"),
-    *("letter", "spambase", "adult", "mouse_bladder", "starmap_mpfc"),
+    *("spambase", "adult", "mouse_bladder", "starmap_mpfc"),
 )
 TUNING = (
     *("optdigits", "satimage", "phoneme", "cora", "Isolet1"),
@@ -47,11 +47,14 @@ def _bargain(is_wrong: np.ndarray, doubts: np.ndarray, allowance: int, draw: int
             return np.zeros(len(rows), bool), 1 - doubts[rows]
 
     class Truth(Oracle):
-        def oracle_func(self, row: int, _: Any) -> tuple[bool, bool]:
-            return not is_wrong[row], is_wrong[row]
+        def is_answer_correct(self, rows: np.ndarray, *_: Any) -> np.ndarray:
+            return ~is_wrong[rows]
 
-    target, truth = 1 - allowance / len(doubts), Truth(verbose=False, max_workers=1)
-    cascade = BARGAIN_A(Model(), truth, target, RISK, verbose=False, seed=draw)
+        def get_pred(self, rows: np.ndarray, _: Any) -> np.ndarray:
+            return is_wrong[rows]
+
+    target = 1 - allowance / len(doubts)
+    cascade = BARGAIN_A(Model(), Truth(), target, RISK, verbose=False, seed=draw)
     return np.array(cascade.process(np.arange(len(doubts)), return_oracle_usage=True)[1])
 
 

@@ -110,9 +110,13 @@ class Campaign:
         return n_open == 0 or any(least > one.allowance(answers, n_open) for one in self.targets)
 
     def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
-        n_rows, self.n_later = answers.labels.n_rows, 0
+        self.n_later = 0
         if len(answers.labels.indices) == 0:
-            return self._at_random(answers, max(2 * SMALLEST_ROUND, int(n_rows**0.5)))
+            count = max(min(answers.labels.n_rows**0.5, budget / 4), 2 * SMALLEST_ROUND)
+            rows = self._at_random(answers, int(count))
+            self.n_later = answers.n_open - len(rows)
+            return rows
+        # An audit under way comes first: its sample, and then the rows after its stop, if few.
         audits = [self.audits[one.label] for one in self.targets if one.label in self.audits]
         drawn = _joined([audit.sample for audit in audits])
         if len(unasked := answers.open_among(drawn)):
@@ -120,8 +124,13 @@ class Campaign:
         unpassed = self._unpassed(answers)
         if 0 < len(unpassed) <= len(drawn):
             return unpassed
+        return self._by_the_model(learner(), unpassed, len(drawn), budget)
 
-        beliefs = learner()
+    def _by_the_model(
+        self, beliefs: Beliefs, unpassed: np.ndarray, last_sample: int, budget: float
+    ) -> np.ndarray:
+        """Finish the last audit, learn or begin a new audit, whichever should cost least."""
+        answers = beliefs.answers
         guesses = beliefs.guesses(self.targets)
         risk = self.risk * self._share_of_risk(is_short=False)
         forecasts = [
@@ -133,7 +142,7 @@ class Campaign:
             return _NO_ROWS
         n_drawn, questions = _cost_of(forecasts)
         learns = any(one.round_size for one in forecasts)
-        if audits:
+        if self.audits:
             rows = _joined([unpassed, self._likely_errors(beliefs, unpassed)])
             if len(rows) <= (n_drawn if learns else _DEARER * questions):
                 return rows
@@ -142,14 +151,14 @@ class Campaign:
         kept = min(n_drawn, _AUDITED_SHARE * (answers.n_asked + budget)) if is_short else n_drawn
         if learns and budget - kept >= SMALLEST_ROUND:
             rows = self._to_learn_from(forecasts, beliefs, budget - kept)
-        elif is_short and budget <= len(drawn):
-            # A smaller audit would show less than the last one.
+        elif is_short and budget <= max(last_sample, SMALLEST_ROUND):
+            # So small an audit would show little, or less than the last one.
             rows = _joined([one.most_doubtful(int(budget) // len(forecasts)) for one in forecasts])
         else:
             self._freeze(forecasts, guesses, budget if is_short else None)
             rows = _joined([audit.sample for audit in self.audits.values()])
             if len(rows) == 0 and not self.holds(answers):
-                return self._next_round(answers, learner, budget * (not is_short))
+                return self._next_round(answers, lambda: beliefs, 0 if is_short else budget)
         self.n_later = max(round(questions) - len(rows), 0)
         return rows
 

@@ -35,8 +35,7 @@ class _Learner:
     """Fits the model only when it is needed, which it is not during an audit."""
 
     def __init__(self, estimator: GraphClassifier, X: Any) -> None:
-        # The labels that it gets have been read, so it is not to look for blanks among them.
-        self._model, self._X = clone(estimator).set_params(unlabeled=None), X
+        self._model, self._X, self._markers = clone(estimator), X, estimator.unlabeled
         self._learned: Labels | None = None
         self.answers: Answers
 
@@ -48,6 +47,8 @@ class _Learner:
         if len(labels.classes) < 2:
             return None
         check_classes(labels)
+        # The labels have been read, so the model is not to look for blanks among them.
+        self._model.set_params(unlabeled=None)
         if self._learned is None:
             self._model.fit(self._X, labels)
         elif self._learned is not labels:
@@ -57,7 +58,7 @@ class _Learner:
                 # Every row with a rare value has been asked, and only a fit can drop its column.
                 self._model.fit(self._X, labels)
         self._learned = labels
-        return self._model
+        return self._model.set_params(unlabeled=self._markers)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

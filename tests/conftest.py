@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from labelgraph._core.threads import using_threads
 
 # These test the code that shares out work, or the count of threads itself.
-_ON_THREADS = {"cluster", "core", "graph", "kernels", "learning", "linalg", "select"}
+_ON_THREADS = {"cluster", "core", "graph", "kernels", "learning", "linalg"}
 _ON_THREADS |= {"test_properties.py", "test_text.py"}
 
 

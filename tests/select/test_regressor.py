@@ -28,8 +28,14 @@ def table():
     return X, X @ [3, -2, 0, 1] + 0.5 * rng.standard_normal(400)
 
 
-@parametrize_with_checks([lg.GraphRegressor()])
+@parametrize_with_checks([lg.GraphRegressor(effort="low")])
 def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks([lg.GraphRegressor()])
+def test_scikit_learns_checks_with_the_default_search(estimator, check):
     check(estimator)
 
 

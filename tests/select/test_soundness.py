@@ -48,6 +48,20 @@ def test_a_wave_in_a_few_columns_is_followed():
     assert np.std((model.transduction_ - wave)[300:]) < 0.52 * wave.std()
 
 
+@pytest.mark.parametrize(
+    ("n_labels", "effort"), [pytest.param(40, "medium", marks=pytest.mark.slow), (1300, "low")]
+)
+def test_the_threads_change_no_bit_of_a_fit_or_an_update(n_labels, effort):
+    """There are several blocks of rows, and either folds of a metric or blocks of labels."""
+    rng, truth = np.random.default_rng(0), np.arange(2200) % 3
+    X = rng.poisson(rng.uniform(3, 4, (3, 32))[truth])
+    first, more = (np.where(np.arange(2200) < n_labels + extra, truth, -1) for extra in (0, 5))
+    one, five = (lg.GraphClassifier(effort=effort, n_jobs=count) for count in (1, 5))
+    one.fit(X, more), five.fit(X, first).update(more)
+    assert np.array_equal(one.label_distributions_, five.label_distributions_)
+    assert one.estimated_accuracy_ == five.estimated_accuracy_
+
+
 def table(kind):
     if kind == "narrow":
         return load_wine(return_X_y=True)

@@ -10,6 +10,7 @@ from labelgraph._core.validation import Table
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
 from labelgraph.select.kernels import (
+    MOST_EXACT,
     POISSON,
     SMOOTH,
     GaussianKernel,
@@ -64,7 +65,8 @@ def _graph_kernel(basis: Basis, shape: tuple[int, float], problem: Problem) -> G
 def matern(
     shape: tuple[int, float], noises: Noises, view: View, problem: Problem
 ) -> Iterator[Candidate]:
-    for basis in view.bases:
+    # Other counts of neighbours earned nothing where labels are many, and each costs a large fit.
+    for basis in view.bases if len(problem) <= MOST_EXACT else view.bases[:1]:
         name = Name(view.name, basis.n_neighbors, f"Matern(power={shape[0]}, tau={shape[1]})")
         yield from _fits(_graph_kernel(basis, shape, problem), noises, name, problem)
 

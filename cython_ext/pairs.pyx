@@ -288,7 +288,7 @@ def listed(uint64_t[:, ::1] lists not None, int64_t width, int threads):
 
 
 def listing(const int32_t[:, ::1] forward not None, int threads):
-    """The rows that list row j are `reverse[starts[j] : starts[j + 1]]`, in the form of `listed`."""
+    """Row j is listed by `reverse[starts[j] : starts[j + 1]]`, in the form of `listed`."""
     cdef int64_t n = forward.shape[0], width = forward.shape[1], part, low, high, i, j, k
     require(n <= 2**30, "too many rows")
     offsets, entries = np.zeros(n + 2, np.int64), np.empty(n * width, np.int32)

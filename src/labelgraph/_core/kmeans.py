@@ -9,6 +9,8 @@ from labelgraph._core.products import product, row_tiles
 from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
 
+Nearest = Callable[[Table, np.ndarray], np.ndarray]
+
 
 def nearest_centers(rows: Table, centers: np.ndarray) -> np.ndarray:
     """The number of each row's nearest centre."""
@@ -29,19 +31,26 @@ def k_means(
     count: int,
     n_steps: int,
     rng: np.random.Generator,
-    nearest: Callable[[Table, np.ndarray], np.ndarray] = nearest_centers,
+    nearest: Nearest = nearest_centers,
 ) -> np.ndarray:
     """Up to `count` dense centres of some floating-point rows, after up to so many Lloyd's steps.
 
-    They start at distinct random rows, since k-means++ would spend them on outliers. A centre that
-    is left with no row is dropped.
+    They start at distinct random rows, since k-means++ would spend them on outliers.
     """
     n, direction = rows.shape[0], rng.standard_normal(rows.shape[1])
     shuffled = rng.permutation(n)
     # Sums along rows, not a matrix product: equal rows must agree to the last bit.
     keys = rows @ direction if sp.issparse(rows) else np.einsum("ij,j->i", rows, direction)
     centers = rows[shuffled[np.sort(np.unique(keys[shuffled], return_index=True)[1])[:count]]]
-    centers, homes = centers if isinstance(centers, np.ndarray) else centers.toarray(), None
+    start = centers if isinstance(centers, np.ndarray) else centers.toarray()
+    return lloyd_steps(rows, start, n_steps, nearest)
+
+
+def lloyd_steps(
+    rows: Table, centers: np.ndarray, n_steps: int, nearest: Nearest = nearest_centers
+) -> np.ndarray:
+    """The centres after up to so many steps. One that is left with no row is dropped."""
+    n, homes = rows.shape[0], None
     for _ in range(n_steps):
         before = homes
         _, homes, sizes = np.unique(nearest(rows, centers), return_inverse=True, return_counts=True)

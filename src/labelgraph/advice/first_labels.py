@@ -1,15 +1,14 @@
 """Which rows to label when there is no label yet."""
 
-import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.cluster import kmeans_plusplus
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.kmeans import lloyd_steps, nearest_centers
 from labelgraph._core.parameters import check_count, seed_of
-from labelgraph._core.threads import thread_pools, using_threads
+from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table
 from labelgraph._estimator import result_of
 from labelgraph.graph import layout
@@ -31,6 +30,8 @@ _ROWS_PER_PICK = 10
 _STEPS, _AT_ROWS_PER_PICK = 6, 50
 # Picks × rows up to which k-means is started several times.
 _CHEAP_PAIRS = 1_000_000
+# By then k-means has settled, or nearly so.
+_MOST_STEPS = 100
 
 
 @with_shared_entries
@@ -107,12 +108,17 @@ def on_features(table: Table, count: int, seed: int) -> np.ndarray:
 
 def _centers(points: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The row nearest to the centre of each cluster, those of large clusters first."""
-    means = KMeans(count, n_init=3 if count * len(points) <= _CHEAP_PAIRS else 1, random_state=seed)
-    # On one thread its sums have one order, so the result repeats exactly.
-    with thread_pools().limit(limits=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        clusters = means.fit(points.astype(np.float32)).labels_
-    distances = np.square(points - means.cluster_centers_[clusters]).sum(axis=1)
+    rows, state = points.astype(np.float32), np.random.RandomState(seed)
+
+    def clustered() -> tuple[np.ndarray, np.ndarray]:
+        # Unlike random rows, k-means++ gives a small group that lies apart a centre.
+        start = kmeans_plusplus(rows, count, random_state=state)[0]
+        centers = lloyd_steps(rows, start, _MOST_STEPS)
+        clusters = nearest_centers(rows, centers)
+        return clusters, np.square(points - centers[clusters]).sum(axis=1)
+
+    tries = [clustered() for _ in range(3 if count * len(points) <= _CHEAP_PAIRS else 1)]
+    clusters, distances = min(tries, key=lambda one: one[1].sum())
     nearest_first = np.argsort(distances, kind="stable")
     _, firsts, sizes = np.unique(clusters[nearest_first], return_index=True, return_counts=True)
     picks = nearest_first[firsts[np.argsort(-sizes, kind="stable")]]

@@ -43,7 +43,7 @@ cdef class Level:
         const double[::1] chances not None, int n_threads,
     ):
         self.n = indptr.shape[0] - 1
-        require_csr(indptr, indices, chances.shape[0], self.n)
+        require_csr(indptr, indices, chances.shape[0], self.n, n_threads)
         self.walk = Transitions(&indptr[0], &indices[0], &chances[0])
         self.owners = (indptr, indices, chances)
         self.n_threads = max(1, min(n_threads, (self.n + BLOCK - 1) // BLOCK))

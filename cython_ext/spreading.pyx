@@ -29,7 +29,7 @@ def lazy_step(
 ):
     """rest × x + (1 - rest) × P @ x."""
     cdef int64_t n = indptr.shape[0] - 1, width = x.shape[1], block
-    require_csr(indptr, indices, chances.shape[0], n)
+    require_csr(indptr, indices, chances.shape[0], n, n_threads)
     require(x.shape[0] == n, "operand's shape")
     cdef Steps steps = Steps(&indptr[0], &indices[0], &chances[0])
     cdef int64_t n_blocks = (n + BLOCK - 1) // BLOCK

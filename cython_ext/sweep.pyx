@@ -41,7 +41,7 @@ cdef class Matrix:
         const double[::1] values not None, int n_threads,
     ):
         self.n = indptr.shape[0] - 1
-        require_csr(indptr, indices, values.shape[0], self.n)
+        require_csr(indptr, indices, values.shape[0], self.n, n_threads)
         self.csr = Csr(&indptr[0], &indices[0], &values[0])
         self.owners = (indptr, indices, values)
         self.n_blocks = (self.n + BLOCK - 1) // BLOCK

@@ -45,9 +45,10 @@ def grouped(walk: Walk, most: int) -> tuple[np.ndarray, Walk, np.ndarray]:
         bar = np.partition(chances[rows], -count)[-count]
         above, tied = rows[chances[rows] > bar], rows[chances[rows] == bar]
         tied = tied[np.linspace(0, len(tied) - 1, count - len(above)).astype(int)]
-        joining = np.sort(np.concatenate([above, tied]))
-        indptr = np.searchsorted(joining, np.arange(walk.n + 1))
-        links = square_csr(indptr, partners[joining], np.ones(count, bool))
+        is_joining = np.zeros(walk.n, bool)
+        is_joining[above] = is_joining[tied] = True
+        indptr = np.append(0, is_joining.cumsum())
+        links = square_csr(indptr, partners[is_joining], np.ones(count, bool))
         n_groups, merged = connected_components(links, directed=False)
         degree = np.bincount(merged, walk.degree)
         members = coarsening.sort_by_group(merged, n_groups)

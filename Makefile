@@ -10,7 +10,7 @@ KERNEL_TESTS := tests/kernels tests/select/test_candidates.py tests/linalg tests
 FILE_TESTS := tests/cli tests/test_columns.py tests/test_names.py tests/test_table_encoder.py \
 	--ignore tests/cli/test_commands.py --ignore tests/cli/test_signals.py
 
-.PHONY: demo docs docs-setup overview test-setup test test-slow test-text test-slurm test-sanitize test-install test-oldest test-pandas-3 lint data fashion benchmarks-quick
+.PHONY: demo docs docs-setup overview test-setup test test-slow test-text test-slurm test-sanitize test-install test-arm wheel test-oldest test-pandas-3 lint data fashion benchmarks-quick
 
 .venv/installed: $(SOURCES)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -59,9 +59,22 @@ test-sanitize: test-setup
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=build/sanitize \
 	LABELGRAPH_EXPECT=sanitize $(PYTEST) --capture=sys $(KERNEL_TESTS)
 
-# A wheel, an sdist (built without OpenMP) and a git URL, each installed outside the checkout.
+# The wheel (with no compiler), the sdist (without OpenMP) and a git URL, each installed outside the checkout.
 test-install:
 	bash tests/install.sh $(PYTHON)
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-arm:
+	bash tests/arm.sh $(PYTHON)
+
+# An sdist, and a manylinux wheel that brings its own OpenMP, both in dist.
+wheel:
+	$(PYTHON) -m venv .venv-wheel
+	.venv-wheel/bin/python -m pip install -q build auditwheel patchelf
+	rm -rf build/wheel
+	.venv-wheel/bin/python -m build --outdir build/wheel
+	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl
+	mv build/wheel/*.tar.gz dist
 
 test-oldest:
 	$(PYTHON) -m venv --clear .venv-oldest

@@ -7,36 +7,42 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 git clone -q "$checkout" clone
-"$python" -m venv tools
-tools/bin/python -m pip install -q build
-build() { tools/bin/python -m build "$@" --outdir dist clone > build.log 2>&1 || { cat build.log; exit 1; }; }
+logged() { "$@" > last.log 2>&1 || { cat last.log; exit 1; }; }
+logged make -C clone wheel PYTHON="$python"
 awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' clone/README.md > example.py
 grep -q 'import labelgraph' example.py
 
 # The environment starts empty, and keeps only labelgraph's own dependencies between the ways.
 "$python" -m venv --without-pip env
-pip() { tools/bin/python -m pip --python env/bin/python -q "$@"; }
+pip() { clone/.venv-wheel/bin/python -m pip --python env/bin/python "$@"; }
+
+# Runs with no compiler on the path, nor any other program.
+bare() { PATH=$scratch/env/bin "$@"; }
 
 use() {
-    pip install --no-compile "$1"
-    env/bin/python example.py
-    env/bin/python -c "from sklearn.datasets import load_iris
+    bare python example.py
+    bare python -c "from sklearn.datasets import load_iris
 load_iris(as_frame=True).frame.to_csv('iris.csv', index=False)"
-    env/bin/labelgraph fit iris.csv --label target --output out.csv --method Harmonic
+    logged bare labelgraph fit iris.csv --label target --output out.csv --method Harmonic --threads 2
     test "$(wc -l < out.csv)" -eq 151
 }
 
-build --sdist
-LABELGRAPH_OPENMP=0 use dist/*.tar.gz
+bare pip install -q --no-compile clone/dist/*manylinux*.whl
+use
+test "$(grep -c 'without OpenMP' last.log)" -eq 0
+bare python -c "import labelgraph._kernels; print(open('/proc/self/maps').read())" | grep -m1 labelgraph.libs/libgomp
+
+pip uninstall -q -y labelgraph
+LABELGRAPH_OPENMP=0 logged pip install --verbose --no-compile clone/dist/*.tar.gz
+grep 'being built without OpenMP' last.log
+use
+grep 'was built without OpenMP' last.log
 env/bin/labelgraph info | grep 'OpenMP: no'
 # Beside the environment, so that they cannot hide a missing dependency later.
-pip install --no-compile --target testing pytest mpmath
+pip install -q --no-compile --target testing pytest mpmath
 (cd clone && PYTHONPATH=../testing ../env/bin/python -m pytest -q -k "not narrower" \
     tests/kernels tests/linalg tests/graph/test_weights.py)
 
-pip uninstall -y labelgraph
-build --wheel
-use dist/*.whl
-
-pip uninstall -y labelgraph
-use "git+file://$scratch/clone"
+pip uninstall -q -y labelgraph
+pip install -q --no-compile "git+file://$scratch/clone"
+use

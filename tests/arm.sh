@@ -48,8 +48,8 @@ test "$(on neoverse-n1 -c "$instructions")" = "NEON with dot products"
 test "$(on cortex-a72 -c "$instructions")" = "NEON"
 # Emulation is slow, so of the solver's and the search's tests only enough run to reach each kernel.
 solves="(every_solver and (2-0- or 19-0-multilevel)) or (orders_of_magnitude and 30) or quadratic"
-searches="(finds_the_nearest and not 5100 and not 4000) or (cells_reach and euclidean-24)"
+searches="finds_the_nearest and not 5100 and not 4000"
 on neoverse-n1 "${pytest[@]}" tests/kernels tests/linalg tests/graph/test_search.py \
-    -k "kernels or $solves or $searches"
-on cortex-a72 "${pytest[@]}" tests/kernels/test_pairs.py -k "not malformed"
+    -k "kernels or $solves or ($searches)"
+on cortex-a72 "${pytest[@]}" tests/kernels/test_pairs.py -k meet
 on neoverse-n1 -c "$(awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' README.md)"

@@ -30,7 +30,7 @@ load_iris(as_frame=True).frame.to_csv('iris.csv', index=False)"
 bare pip install -q --no-compile clone/dist/*manylinux*.whl
 use
 test "$(grep -c 'without OpenMP' last.log)" -eq 0
-bare python -c "import labelgraph._kernels; print(open('/proc/self/maps').read())" | grep -m1 labelgraph.libs/libgomp
+bare python -c "import labelgraph._kernels; print(open('/proc/self/maps').read())" | grep labelgraph.libs/libgomp
 
 pip uninstall -q -y labelgraph
 LABELGRAPH_OPENMP=0 logged pip install --verbose --no-compile clone/dist/*.tar.gz

@@ -52,4 +52,9 @@ searches="finds_the_nearest and not 5100 and not 4000"
 on neoverse-n1 "${pytest[@]}" tests/kernels tests/linalg tests/graph/test_search.py \
     -k "kernels or $solves or ($searches)"
 on cortex-a72 "${pytest[@]}" tests/kernels/test_pairs.py -k meet
-on neoverse-n1 -c "$(awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' README.md)"
+# On all the digits, the README's first example would take over five minutes.
+fewer_digits='from sklearn import datasets
+digits = datasets.load_digits(return_X_y=True, as_frame=True)
+datasets.load_digits = lambda **_: [part[:100] for part in digits]'
+example=$(awk '/^```python/ {inside = 1; next} inside && /^```/ {exit} inside' README.md)
+on neoverse-n1 -c "$fewer_digits"$'\n'"$example"

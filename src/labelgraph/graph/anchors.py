@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from labelgraph._core.kmeans import k_means
+from labelgraph._core.kmeans import lloyd_steps
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.validation import Table, check_features
 from labelgraph.graph.edges import distance_matrix
@@ -93,8 +93,15 @@ def _cluster(space: Space, n_anchors: int, seed: int) -> np.ndarray:
     if space.n > size:
         ids = np.sort(np.random.default_rng(seed).choice(ids, size, replace=False))
     # Ordered by content, so that the anchors do not depend on the order of the rows.
-    sample = space.read(ids[np.argsort(space.subset(ids).keys(), kind="stable")])
-    return k_means(sample, n_anchors, _MOST_STEPS, np.random.default_rng(seed))
+    keys = space.subset(ids).keys()
+    distinct = ids[np.unique(keys, return_index=True)[1]]
+    # These are the random starts of scikit-learn's KMeans, so that a seed gives the same anchors.
+    chances = np.full(len(distinct), 1 / len(distinct))
+    starts = np.random.RandomState(seed).choice(
+        distinct, min(n_anchors, len(distinct)), False, chances
+    )
+    sample = space.read(ids[np.argsort(keys, kind="stable")])
+    return lloyd_steps(sample, space.read_dense(starts), _MOST_STEPS)
 
 
 def _memberships(found: np.ndarray, squared: np.ndarray, width: float, count: int) -> sp.csr_array:

@@ -1,6 +1,6 @@
 """The questions that a guarantee takes, beside its peers: python -m benchmarks.guarantee
 
-It needs the data of `benchmarks.panel`. `--only guarantee-work` takes ten minutes and 4 GB.
+It needs the data of `benchmarks.panel`.
 """
 
 import time

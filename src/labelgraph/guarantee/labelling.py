@@ -81,7 +81,7 @@ class Labelled:
     def summary(self) -> str:
         """Say how many rows were asked, and what is guaranteed."""
         asked = self.results["asked"]
-        first = f"Asked for {asked.sum():,} of {counted(len(asked), 'row')} ({asked.mean():.0%})."
+        first = f"Asked for {asked.sum():,} of {counted(len(asked), 'row')} ({asked.mean():.1%})."
         if n_given := np.count_nonzero(~asked & ~self._learner.answers.labels.unlabeled):
             first += f" The {counted(n_given, 'label')} of y counted as answers."
         return f"{first}\n{self._standing}"

@@ -50,7 +50,7 @@ class Campaign:
 
     def aim_at(self, targets: list[Target], risk: float = RISK) -> None:
         if (targets, risk) != (self.targets, self.risk):
-            self.targets, self.risk, self.queue = targets, risk, _NO_ROWS
+            self.targets, self.risk, self.queue, self.n_later = targets, risk, _NO_ROWS, 0
 
     # What holds.
 
@@ -110,7 +110,7 @@ class Campaign:
         return n_open == 0 or any(least > one.allowance(answers, n_open) for one in self.targets)
 
     def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
-        self.n_later = 0
+        expected_before, self.n_later = self.n_later, 0
         if len(answers.labels.indices) == 0:
             count = max(min(answers.labels.n_rows**0.5, budget / 4), 2 * SMALLEST_ROUND)
             rows = self._at_random(answers, int(count))
@@ -124,17 +124,24 @@ class Campaign:
         unpassed = self._unpassed(answers)
         if 0 < len(unpassed) <= len(drawn):
             return unpassed
-        return self._by_the_model(learner(), unpassed, len(drawn), budget)
+        # After an audit, the earlier figure is that audit's, and says nothing about learning.
+        to_beat = np.inf if audits or expected_before == 0 else expected_before
+        return self._by_the_model(learner(), unpassed, len(drawn), budget, to_beat)
 
     def _by_the_model(
-        self, beliefs: Beliefs, unpassed: np.ndarray, last_sample: int, budget: float
+        self,
+        beliefs: Beliefs,
+        unpassed: np.ndarray,
+        last_sample: int,
+        budget: float,
+        to_beat: float,
     ) -> np.ndarray:
         """Finish the last audit, learn or begin a new audit, whichever should cost least."""
         answers = beliefs.answers
         guesses = beliefs.guesses(self.targets)
         risk = self.risk * self._share_of_risk(is_short=False)
         forecasts = [
-            Forecast(target, answers, beliefs.doubts(target, guesses), risk)
+            Forecast(target, answers, beliefs.doubts(target, guesses), risk, to_beat)
             for target in self.targets
         ]
         if any(one.is_out_of_reach for one in forecasts):

@@ -84,6 +84,8 @@ class Forecast:
     answers: Answers
     doubts: np.ndarray
     risk: float
+    # The questions that would be left by now, had the audit begun before the last round.
+    to_beat: float = np.inf
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -126,6 +128,10 @@ class Forecast:
         has_room = self.answers.n_blank <= self.target.allowance(self.answers)
         if n_asked < _LEAST_LEARNED * now or not has_room:
             return sizes[0]
+        # The last round saved less than it cost. One for recall never does, since its rows would be
+        # asked anyway.
+        if self.target.label is None and now >= self.to_beat:
+            return 0
         pay = (n for n in sizes if now - self._design_after(n).questions >= _ASKED_ANYWAY * n)
         return next(pay, 0)
 

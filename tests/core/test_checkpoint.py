@@ -27,7 +27,7 @@ def written(monkeypatch):
         limit = None
 
     def record(path, content):
-        if len(names) == names.limit:
+        if names.limit is not None and len(names) >= names.limit:
             raise KeyboardInterrupt
         names.append(path.name)
         write(path, content)
@@ -51,7 +51,8 @@ def test_an_interrupted_fit_resumes_exactly_and_repeats_nothing(model, tmp_path,
             clone(model).fit(X, Y, checkpoint=tmp_path / "parts")
     written.limit = None
     resumed = clone(model).set_params(n_jobs=1).fit(X, Y, checkpoint=tmp_path / "parts")
-    assert written == stages
+    # Folds that run side by side may finish in any order.
+    assert sorted(written) == sorted(stages)
     for other in (resumed, clone(model).fit(X, Y)):
         assert_array_equal(other.label_distributions_, expected.label_distributions_)
         assert_array_equal(other.predict_proba(X + 0.1), expected.predict_proba(X + 0.1))

@@ -34,7 +34,9 @@ def test_the_grown_graph_is_nearly_that_of_all_the_rows(search, metric, form):
         model.add_rows(form(X[part]))
     model.add_rows(X[852:])
     whole = lg.Spreading(lg.KNNGraph(metric=metric)).fit(form(X), y)
-    assert np.mean(model.graph_.distances_ <= whole.graph_.distances_[:, -1:] + 1e-9) > 0.96
+    # An approximate search aims at 98% of what the exact one finds.
+    least = 0.96 * (1 if search == "exact" else 0.98)
+    assert np.mean(model.graph_.distances_ <= whole.graph_.distances_[:, -1:] + 1e-9) > least
     assert (model.graph_.neighbors_[:600] >= 600).any(axis=1).mean() > 0.8
     assert (model.graph_.neighbors_ != np.arange(900)[:, None]).all()
     assert np.mean(model.transduction_ == whole.transduction_) > 0.98

@@ -36,6 +36,13 @@ def contents(path):
         return b"".join(map(archive.read, archive.namelist()))
 
 
+def without_weights(path):
+    """Among so many floating-point numbers, any three letters may turn up by chance."""
+    with zipfile.ZipFile(path) as archive:
+        members = map(archive.read, archive.namelist())
+        return b"".join(one for one in members if b"'descr': '<f" not in one[:64])
+
+
 @pytest.mark.parametrize("columns", [["body"], ["body", "town", "sum"]])
 def test_the_file_holds_nothing_rare(columns, tmp_path):
     frame, truth, tokens = tickets(300, 0)
@@ -83,7 +90,7 @@ def held_by_a_small_model(columns, path, **options):
     y = np.where(np.arange(600) % 7, -1, truth)
     lg.save(lg.GraphClassifier(effort="low").fit(frame, y, **options).distill(), path)
     assert lg.load(path).score(frame, truth) > 0.95
-    return contents(path).lower()
+    return without_weights(path).lower()
 
 
 @pytest.mark.parametrize("rows_each", [8, 20])
@@ -115,10 +122,8 @@ def test_what_only_one_group_has_is_not_kept(tmp_path):
     assert (b"zq3" in held, b"xyl" in held, b"refund" in held) == (False, False, True)
     y = ["fee" in text if at % 3 else None for at, text in enumerate(texts)]
     lg.save(lg.GraphClassifier(effort="low").fit(texts, y, groups=groups).distill(), tmp_path / "b")
-    assert (b"xyl" in contents(tmp_path / "b"), b"refund" in contents(tmp_path / "b")) == (
-        False,
-        True,
-    )
+    held = without_weights(tmp_path / "b")
+    assert (b"xyl" in held, b"refund" in held) == (False, True)
 
 
 @pytest.mark.parametrize("more", [{}, {"ward": np.tile(["north", "south"], 300)}])

@@ -110,7 +110,7 @@ class Campaign:
         return n_open == 0 or any(least > one.allowance(answers, n_open) for one in self.targets)
 
     def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
-        expected_before, self.n_later = self.n_later, 0
+        to_beat, self.n_later = self.n_later or np.inf, 0
         if len(answers.labels.indices) == 0:
             count = max(min(answers.labels.n_rows**0.5, budget / 4), 2 * SMALLEST_ROUND)
             rows = self._at_random(answers, int(count))
@@ -124,8 +124,6 @@ class Campaign:
         unpassed = self._unpassed(answers)
         if 0 < len(unpassed) <= len(drawn):
             return unpassed
-        # After an audit, the earlier figure is that audit's, and says nothing about learning.
-        to_beat = np.inf if audits or expected_before == 0 else expected_before
         return self._by_the_model(learner(), unpassed, len(drawn), budget, to_beat)
 
     def _by_the_model(

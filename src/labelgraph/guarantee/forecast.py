@@ -84,7 +84,7 @@ class Forecast:
     answers: Answers
     doubts: np.ndarray
     risk: float
-    # The questions that would be left by now, had the audit begun before the last round.
+    # The questions that the forecast before the last round expected to be left by now.
     to_beat: float = np.inf
 
     @cached_property

@@ -139,7 +139,7 @@ class Campaign:
         guesses = beliefs.guesses(self.targets)
         risk = self.risk * self._share_of_risk(is_short=False)
         forecasts = [
-            Forecast(target, answers, beliefs.doubts(target, guesses), risk, to_beat)
+            Forecast(target, answers, self._doubts(beliefs, target, guesses), risk, to_beat)
             for target in self.targets
         ]
         if any(one.is_out_of_reach for one in forecasts):
@@ -166,6 +166,19 @@ class Campaign:
                 return self._next_round(answers, lambda: beliefs, 0 if is_short else budget)
         self.n_later = max(round(questions) - len(rows), 0)
         return rows
+
+    def _doubts(self, beliefs: Beliefs, target: Target, guesses: np.ndarray) -> np.ndarray:
+        """The model's doubts, raised to the errors that the last audit's sample showed.
+
+        An overconfident model would otherwise plan the same failing audit again and again.
+        """
+        answers, doubts = beliefs.answers, beliefs.doubts(target, guesses)
+        if (audit := self.audits.get(target.label)) is None:
+            return doubts
+        is_error = target.marks(answers, self._frozen(answers)).is_error
+        left = is_error[audit.sample].sum() / audit.chance - is_error[audit.order].sum()
+        expected = max(doubts[answers.is_open].sum(), 1)
+        return np.minimum(doubts * max(left / expected, 1), 1)
 
     def _unpassed(self, answers: Answers) -> np.ndarray:
         """The open rows that some target's audit does not cover, the most doubtful first."""

@@ -151,3 +151,22 @@ def test_too_many_blanks_end_the_questions_early():
     job = Job(0, [ACCURATE], blank_share=0.4).run()
     assert (job.standing.is_guaranteed, job.standing.n_more_questions) == (False, None)
     assert len(job.asked) < N / 2
+
+
+def test_an_overconfident_model_does_not_repeat_a_failing_audit():
+    n, n_audits = 20_000, []
+    doubts = np.linspace(0, 1, n) ** 5 / 2
+    beliefs = np.column_stack([1 - doubts, doubts])
+    for seed in range(5):
+        truth = 1 * (np.random.default_rng(seed).random(n) < 1.8 * doubts)
+        codes, campaign = np.full(n, -1), Campaign([ACCURATE], seed)
+
+        def answers(codes=codes):
+            return Answers(Labels(CLASSES[:2], codes.copy()), np.flatnonzero(codes >= 0))
+
+        while len(rows := campaign.next_rows(answers(), lambda: Beliefs(answers(), beliefs))):
+            codes[rows] = truth[rows]
+        assert campaign.holds(answers())
+        # The first audit leaves a tenth of the risk, and each later one half of that.
+        n_audits.append(1 + np.log2(0.1 / campaign.share_of_risk_left))
+    assert np.mean(n_audits) < 2.5, n_audits

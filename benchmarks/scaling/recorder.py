@@ -7,21 +7,21 @@ import ctypes
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context
+from contextvars import copy_context
 from functools import partial
 from inspect import currentframe
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time, thread_time
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any
 from unittest import mock
 
 import labelgraph
-from benchmarks.scaling.replay import Recording, Region
+from benchmarks.scaling.replay import Part, Recording, Region
 from labelgraph._core import threads
 
 _PACKAGE = f"{Path(labelgraph.__file__).parent}{os.sep}"
@@ -55,16 +55,19 @@ def _place(frame: FrameType | None) -> str:
 
 
 class _Recorder:
-    def __init__(self) -> None:
+    def __init__(self, n_cores: int) -> None:
         # Calls through PyDLL keep Python's lock.
         self.shim = ctypes.PyDLL(os.environ["LD_PRELOAD"])
         self.shim.unlocked_seconds.restype = ctypes.c_double
         if not self.shim.n_unlocks():
             raise RuntimeError("The replay needs a Python that was built with --enable-shared.")
-        self.recording, self.place, self.since = Recording(), _place(None), thread_time()
+        self.recording, self.place, self.since = Recording(n_cores), _place(None), thread_time()
+        # Where a new region is noted: in the recording, or in the part that is running.
+        self.n_cores, self.regions = n_cores, self.recording.regions
 
     def end_serial(self, now: float) -> None:
-        self.recording.serial[self.place] += now - self.since
+        if self.regions is self.recording.regions:
+            self.recording.serial[self.place] += now - self.since
 
     def trace(self, frame: FrameType, event: str, _: object) -> Callable | None:
         if not _is_ours(frame):
@@ -76,29 +79,25 @@ class _Recorder:
 
     def openmp_loop(self, times: Any, n_parts: int, n_threads: int) -> None:
         self.end_serial(times[0])
-        parts = [(0.0, end - start) for start, end in pairwise(times[: n_parts + 1])]
-        self.recording.regions.append(Region(_place(currentframe()), n_threads, False, parts))
+        parts = [Part(0.0, end - start, []) for start, end in pairwise(times[: n_parts + 1])]
+        self.regions.append(Region(_place(currentframe()), n_threads, False, parts))
         self.since = thread_time()
 
-    def executor(self, n_threads: int, initializer: Callable, **_: object) -> SimpleNamespace:
-        worker = Context()
-        worker.run(initializer)
-        return SimpleNamespace(map=partial(self.map, n_threads, worker), shutdown=lambda **_: None)
-
-    def map(self, n_threads: int, worker: Context, work: Callable, items: Iterable) -> Iterator:
+    def shared(self, pool: object, work: Callable, items: list) -> Iterator:
         """What the caller does between two results counts as serial."""
-        region = Region(_place(currentframe()), n_threads, True)
-        self.recording.regions.append(region)
+        region = Region(_place(currentframe()), self.n_cores, True)
+        self.regions.append(region)
         for item in items:
             self.end_serial(thread_time())
-            tracer = sys.gettrace()
+            tracer, outer, self.regions = sys.gettrace(), self.regions, []
             sys.settrace(None)
             before, n_before = self.shim.unlocked_seconds(), self.shim.n_unlocks()
             start = thread_time()
-            result = worker.run(work, item)
+            result = copy_context().run(threads._as_a_part, pool, partial(work, item))  # noqa: SLF001
             seconds, unlocked = thread_time() - start, self.shim.unlocked_seconds() - before
-            region.parts.append((seconds - unlocked, unlocked))
+            region.parts.append(Part(seconds - unlocked, unlocked, self.regions))
             region.n_unlocks += self.shim.n_unlocks() - n_before
+            self.regions = outer
             sys.settrace(tracer)
             self.since = thread_time()
             yield result
@@ -106,10 +105,9 @@ class _Recorder:
 
 def record(job: Callable[[], Any], n_cores: int, by_line: bool) -> tuple[Recording, Any]:
     """The job's times and its result. Following each line slows the loops of Python a little."""
-    recorder, elsewhere = _Recorder(), process_time() - thread_time()
+    recorder, elsewhere = _Recorder(n_cores), process_time() - thread_time()
     report, hook = _REPORT(recorder.openmp_loop), ctypes.c_void_p.in_dll(recorder.shim, "report")
-    executor = mock.patch.object(threads, "ThreadPoolExecutor", recorder.executor)
-    with executor, threads.using_threads(n_cores):
+    with mock.patch.object(threads, "_shared", recorder.shared), threads.using_threads(n_cores):
         hook.value = ctypes.cast(report, ctypes.c_void_p).value
         sys.settrace(recorder.trace if by_line else None)
         try:

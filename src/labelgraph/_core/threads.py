@@ -7,11 +7,12 @@ one thread, so results do not depend on it either.
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import cache
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,6 +29,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _allowed: ContextVar[int | None] = ContextVar("labelgraph_threads", default=None)
+# The threads of the running call. They start when they are first needed, and end with the call.
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("labelgraph_pool", default=None)
 # More than any node has, so that a mistyped n_jobs cannot exhaust the system's threads.
 _MOST_THREADS = 1024
 # Linux flags a process that was forked and has not started a program of its own. The flags are the
@@ -57,6 +60,7 @@ class _Process:
 
     def forked(self) -> None:
         self.lock = threading.Lock()
+        _pool.set(None)
 
 
 def _began_as_a_fork() -> bool:
@@ -144,31 +148,72 @@ def using_threads(n_jobs: int | None) -> Iterator[None]:
         count = int(n_jobs) if n_jobs > 0 else max(1, available_threads() + 1 + int(n_jobs))
     if count > 1 and not has_openmp():
         _warn_once_of_no_openmp()
-    token = _allowed.set(min(count, _MOST_THREADS))
-    try:
-        with _process, _safe_after_a_fork():
+    count = min(count, _MOST_THREADS)
+    with _process, _safe_after_a_fork(), _new_pool(count) as pool:
+        count_token, pool_token = _allowed.set(count), _pool.set(pool)
+        try:
             yield
+        finally:
+            _allowed.reset(count_token)
+            _pool.reset(pool_token)
+
+
+@contextmanager
+def _new_pool(count: int) -> Iterator[ThreadPoolExecutor | None]:
+    pool = ThreadPoolExecutor(count, initializer=unpin) if count > 1 else None
+    try:
+        yield pool
     finally:
-        _allowed.reset(token)
+        if pool:
+            pool.shutdown(cancel_futures=True)
 
 
-def _start_worker() -> None:
+def _as_a_part(pool: ThreadPoolExecutor, work: Callable[[], Result]) -> Result:
     _allowed.set(1)
-    unpin()
+    _pool.set(pool)
+    return work()
+
+
+def _shared(
+    pool: ThreadPoolExecutor, work: Callable[[Item], Result], items: list[Item]
+) -> Iterator[Result]:
+    # A cancelled task stays in the pool's queue, so it holds only a number, and none of the data.
+    waiting = {at: partial(work, item) for at, item in enumerate(items)}
+
+    def run(at: int) -> Result:
+        return _as_a_part(pool, waiting.pop(at))
+
+    futures = deque(pool.submit(copy_context().run, run, at) for at in range(len(items)))
+    is_a_part, taken_back = n_threads() == 1, []
+    try:
+        # A part that only waited for parts of its own could leave no thread to run them. So it
+        # works through them from the end, while any free thread does so from the start.
+        while is_a_part and futures and futures[-1].cancel():
+            futures.pop()
+            taken_back.append(run(len(futures)))
+        while futures:
+            yield futures[0].result()
+            futures.popleft()
+        yield from reversed(taken_back)
+    finally:
+        wait([future for future in futures if not future.cancel()])
+        waiting.clear()
 
 
 def parallel_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on the call's threads. Each item should be short, since Ctrl-C waits for it."""
-    items = list(items)
-    workers = min(n_threads(), len(items))
-    if workers <= 1:
+    """`map` on the call's threads. Each item should be short, since Ctrl-C waits for it.
+
+    The work may use `parallel_map` again, and threads that fall free then help with that. But its
+    kernels run on one thread.
+    """
+    items, pool = list(items), _pool.get()
+    if len(items) <= 1:
         yield from map(work, items)
-        return
-    pool = ThreadPoolExecutor(workers, initializer=_start_worker)
-    try:
-        yield from pool.map(work, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    elif pool:
+        yield from _shared(pool, work, items)
+    else:
+        with _new_pool(n_threads()) as pool:
+            yield from _shared(pool, work, items) if pool else map(work, items)
 
 
 def chunks(count: int, size: int) -> list[slice]:

@@ -119,31 +119,31 @@ class Basis:
             steps.eliminate_zeros()
         return steps
 
-    def stepped(self, starts: sp.csr_array) -> sp.csr_array:
-        """starts @ T, where T is the lazy walk."""
-        return REST * starts + (1 - REST) * (starts @ self.steps)
+    def step_from(self, rows: np.ndarray) -> sp.csr_array:
+        """These rows of T, the lazy walk."""
+        onward = self.steps[rows]
+        ends = onward.indptr[1:]
+        chances = np.insert((1 - REST) * onward.data, ends, REST)
+        indptr = onward.indptr + np.arange(len(rows) + 1, dtype=ends.dtype)
+        return sp.csr_array((chances, np.insert(onward.indices, ends, rows), indptr), onward.shape)
 
-    def at(self, rows: np.ndarray, width: int = 0) -> sp.csr_array:
-        """These rows of the identity."""
-        parts = np.ones(len(rows)), rows.astype(np.int32), np.arange(len(rows) + 1, dtype=np.int32)
-        return sp.csr_array(parts, shape=(len(rows), width or self.graph.n))
-
-    def reach(self, rows: np.ndarray) -> sp.csr_array:
-        """R, which is these rows of T²."""
-        return self.stepped(self.stepped(self.at(rows)))
+    def reach(self, rows: np.ndarray) -> tuple[np.ndarray, sp.csr_array]:
+        """The rows that two steps lead to, and R, which is these rows of T² on those columns."""
+        met, first = on_used_columns(self.step_from(rows))
+        reached, second = on_used_columns(self.step_from(met))
+        return reached, first @ second
 
     def reach_of_groups(self, rows: np.ndarray) -> sp.csr_array:
         """RA, which sums each row of R over each group. R itself is far larger."""
+        groups, n_groups = self.spectrum.groups, len(self.spectrum.is_joined)
 
         def of_block(part: slice) -> sp.csr_array:
-            met, first = on_used_columns(self.stepped(self.at(rows[part])))
-            return first @ (self.stepped(self.at(met)) @ self._members)
+            met, first = on_used_columns(self.step_from(rows[part]))
+            second = self.step_from(met)
+            parts = second.data, groups[second.indices], second.indptr
+            return first @ sp.csr_array(parts, (len(met), n_groups))
 
         return sp.vstack(each_block(of_block, len(rows)), "csr")
-
-    @cached_property
-    def _members(self) -> sp.csr_array:
-        return self.at(self.spectrum.groups, len(self.spectrum.is_joined))
 
     def smoothed(self, values: np.ndarray, n_steps: int) -> np.ndarray:
         """Tⁿ @ values."""

@@ -9,6 +9,7 @@ networks. `python -m benchmarks.candidates` measures what each family earns.
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from labelgraph.select import kinds, network
 from labelgraph.select.axes import FEW_AXES, MANY_COLUMNS, MOST_AXES
 from labelgraph.select.candidates import forest, kernel_ridge, linear, spreading
 from labelgraph.select.candidates.base import Candidate
-from labelgraph.select.candidates.class_means import class_means
+from labelgraph.select.candidates.class_means import class_means, smoothed_points
 from labelgraph.select.candidates.kernel_ridge import Noises
 from labelgraph.select.candidates.linear import Shrinkage
 from labelgraph.select.kernels import LONG, MOST_EXACT, SMOOTH
@@ -152,6 +153,10 @@ def _suits_ridge(case: Case) -> bool:
     return points is not None and (case.has_few_labels or not points.is_sparse)
 
 
+def _suits_class_means(case: Case) -> bool:
+    return case.view.smoothed is not None and case.problem.has_classes
+
+
 def _suits_a_discriminant(case: Case) -> bool:
     is_narrow = case.kind.n_columns <= _DISCRIMINANT_COLUMNS
     return case.view.columns is not None and case.problem.can_refit_classes and is_narrow
@@ -247,12 +252,7 @@ FAMILIES = (
         make=spreading.nearby_labels,
     ),
     # In many dimensions a class is often one round cloud, whose mean the unlabelled rows show.
-    Family(
-        "class means",
-        prior=5,
-        when=lambda case: case.view.smoothed is not None and case.problem.has_classes,
-        make=class_means,
-    ),
+    Family("class means", prior=5, when=_suits_class_means, make=class_means),
     # For classes that lie along thin directions. The usual shrinkage can hide the thinnest.
     Family(
         "discriminant",
@@ -281,6 +281,17 @@ FAMILIES = (
 )
 
 
+def _prepare(cases: list[Case]) -> None:
+    """Each basis's eigenvectors take one thread, so the others project the rows meanwhile."""
+    bases = [basis for case in cases for basis in case.view.bases]
+    for basis in bases:
+        basis.grouped()
+    spectra = [partial(getattr, basis, "spectrum") for basis in bases]
+    suited = filter(_suits_class_means, cases)
+    points = [partial(smoothed_points, case.view, case.problem) for case in suited]
+    list(parallel_map(call, spectra + points))
+
+
 def candidates_on(
     views: list[View], priors: dict[str, float], kind: Kind, problem: Problem
 ) -> list[Candidate]:
@@ -293,6 +304,7 @@ def candidates_on(
         return [replace(one, family=family.name, prior=prior * one.prior) for one in found]
 
     cases = [Case(kind, view, problem) for view in views]
+    _prepare(cases)
     jobs = [(family, case) for family in FAMILIES for case in cases if family.when(case)]
     # A closed form of few labels is too small to share among the threads, so they take one each.
     small = [job for job in jobs if job[0] in KERNEL_FAMILIES and job[1].has_few_labels]

@@ -178,7 +178,7 @@ def _fallback_model(candidates: list[Candidate], chosen: Blend) -> list[int]:
 def _scored(
     candidates: list[Candidate], weights: np.ndarray, views: Views, problem: Problem
 ) -> tuple[np.ndarray, Ensemble]:
-    total = ScoreSum(views.n_rows, problem.width, (problem.whole or problem).rows)
+    total = ScoreSum(views.n_rows, problem)
     for at in track(np.flatnonzero(weights.any(axis=1)), "labelling the rows"):
         candidates[at].vote(total, np.broadcast_to(weights[at], problem.width).copy())
     return total.finished()

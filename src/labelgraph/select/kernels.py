@@ -13,7 +13,7 @@ from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
 from labelgraph._core.blocks import by_blocks
 from labelgraph._core.validation import Table
-from labelgraph.select.basis import Basis, on_used_columns
+from labelgraph.select.basis import Basis
 from labelgraph.select.models import Gaussian, Linear, gaussian
 from labelgraph.select.points import Points
 from labelgraph.select.problem import Problem
@@ -85,7 +85,7 @@ class Reach:
         self.on_others = on_groups[:, ~basis.spectrum.is_joined]
         if self.has_detail:
             # Only the rows that are reached are kept, so that no product is as long as the graph.
-            self.rows, self.on_rows = on_used_columns(basis.reach(starts))
+            self.rows, self.on_rows = basis.reach(starts)
             self.detail = _DETAIL / _mean_square(self.on_rows)
             self.gram = self.near(self)
 

@@ -1,7 +1,5 @@
 """Kernels on a metric that RobustHL learns. A label is scored on a metric that never saw it."""
 
-from collections.abc import Callable, Iterator
-from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.progress import track
-from labelgraph._core.threads import parallel_map, using_threads
+from labelgraph._core.threads import parallel_map
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric, Metric
 from labelgraph.graph.space import Space
@@ -43,13 +41,6 @@ class Fold(NamedTuple):
     scale: np.ndarray
     history: list[dict]
     candidates: list[Candidate]
-
-
-def _side_by_side(work: Callable[[int], Fold], numbers: range) -> Iterator[Fold]:
-    """A fold is too small to share among the threads. Each takes one, and the fit's checkpoint."""
-    caller = copy_context()
-    alone = using_threads(1)(work)
-    return parallel_map(lambda number: caller.copy().run(alone, number), numbers)
 
 
 def _kernels(metric: Metric, table: Table, views: Views, problem: Problem) -> list[Candidate]:
@@ -93,7 +84,7 @@ def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
         return Fold(scale, [{"fold": number} | step for step in learner.history], judged)
 
     numbers = range(1, len(folds) + 1)
-    done = list(track(_side_by_side(without, numbers), "learning the metric", len(folds)))
+    done = list(track(parallel_map(without, numbers), "learning the metric", len(folds)))
     metric = Metric(start.kind, np.exp(np.log([one.scale for one in done]).mean(axis=0)))
     final = cache(lambda: _kernels(metric, table, views, problem))
 

@@ -1,7 +1,7 @@
 """The rows of a view as vectors, on which kernels and models work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -12,15 +12,14 @@ from labelgraph._core.validation import Table
 from labelgraph.graph.metric import Metric
 from labelgraph.graph.placement import Placement
 from labelgraph.select.axes import coordinates, in_float32
+from labelgraph.select.memo import Memo
 from labelgraph.select.models import Model, Uncompress
 from labelgraph.select.votes import ModelVote, ScoreSum
 
 # Points are kept for the next labels up to this many values, which take 256 MB.
 KEPT_VALUES = 2**26
-# A model's pass is in float32 if that changes its scores by at most this share of their spread. It
-# changes them more where the labelled rows are far from the points' centre.
-_ROUNDING = 1e-3
-# That is checked on about so many labelled rows.
+# A model's pass is in float32 if the sum allows that much rounding, on about so many labelled rows.
+# It grows with the model's coefficients, and with those rows' distance from the points' centre.
 _CHECKED_ROWS = 64
 
 
@@ -42,6 +41,7 @@ class OwnPoints:
     table: Table
     metric: Metric
     uncompress: Uncompress | None = None
+    _once: Memo = field(default_factory=Memo, init=False)
 
     @property
     def is_sparse(self) -> bool:
@@ -51,9 +51,12 @@ class OwnPoints:
         points = coordinates(self.metric, self.table[rows])
         return self.uncompress(points) if self.uncompress else points
 
-    @cached_property
+    @property
     def narrow(self) -> Callable[[slice | np.ndarray], Table]:
         """What gives some of them in float32. It keeps them all, if they are not too many."""
+        return self._once("narrow", self._narrowed)
+
+    def _narrowed(self) -> Callable[[slice | np.ndarray], Table]:
         n_rows = self.table.shape[0]
         if self.uncompress:
             return lambda rows: self.at(rows).astype("f4")
@@ -65,7 +68,7 @@ class OwnPoints:
     def vote(self, model: Model, total: ScoreSum, weights: np.ndarray) -> None:
         checked = total.labelled[:: 1 + len(total.labelled) // _CHECKED_ROWS]
         exact, rough = model.scores(self.at(checked)), model.scores(self.narrow(checked))
-        is_precise = np.abs(rough - exact).max() <= _ROUNDING * exact.std(axis=0).max()
+        is_precise = np.abs(rough - exact).max() <= total.rounding * exact.std(axis=0).max()
         vote = ModelVote(self.metric, self.uncompress, model, np.arange(len(weights)), weights)
         total.add_model(vote, self.narrow if is_precise else self.at)
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from operator import call
 
 import numpy as np
 
@@ -83,15 +82,9 @@ class Views(Lazy):
         """The views that depend neither on the labels nor on the number of classes."""
         later = (*network.SPREAD_VIEWS, kinds.LABELS_ONLY, kinds.LEARNED)
         names = [name for name in self.priors if name not in later]
-        # These pass over all rows, so they use the threads themselves.
+        # Searches take turns, since their kernels use the threads themselves.
         bases = {name: self._bases(name) for name in names}
-        every_basis = [one for own in bases.values() for one in own]
-        for basis in every_basis:
-            basis.grouped()
-        # Eigenvectors and axes are small dense problems, which are solved side by side.
-        spectra = [partial(getattr, basis, "spectrum") for basis in every_basis]
-        views = [partial(self._view, name, bases[name]) for name in names]
-        return list(parallel_map(call, spectra + views))[len(spectra) :]
+        return list(parallel_map(lambda name: self._view(name, bases[name]), names))
 
     def of_width(self, width: int) -> list[View]:
         """The views for targets of this width, but for the learned one. The first has a graph."""

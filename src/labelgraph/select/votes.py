@@ -15,7 +15,12 @@ from labelgraph.linalg.walk import reached_from
 from labelgraph.select.axes import coordinates
 from labelgraph.select.basis import Basis
 from labelgraph.select.models import Model, Uncompress
+from labelgraph.select.problem import Problem
 from labelgraph.storage.records import stored
+
+# The largest error that rounding may cause in a model's scores, as a share of their spread. Numbers
+# may follow an exact formula, but no held-out labels could show so small a change in a chance.
+_ROUNDING_OF_CLASSES, _ROUNDING_OF_NUMBERS = 5e-3, 1e-3
 
 
 @stored("graph_vote")
@@ -93,8 +98,9 @@ class ScoreSum:
     Their scores come from the labels of the rows `labelled`.
     """
 
-    def __init__(self, n_rows: int, width: int, labelled: np.ndarray) -> None:
-        self.shape, self.labelled = (n_rows, width), labelled
+    def __init__(self, n_rows: int, problem: Problem) -> None:
+        self.shape, self.labelled = (n_rows, problem.width), (problem.whole or problem).rows
+        self.rounding = _ROUNDING_OF_CLASSES if problem.has_classes else _ROUNDING_OF_NUMBERS
         self._weights: dict[Voter, np.ndarray] = {}
         self._unspread: dict[Basis, Unspread] = {}
         self._graph_votes: dict[Placement, np.ndarray] = {}

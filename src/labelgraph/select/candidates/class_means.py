@@ -140,10 +140,15 @@ class Mixture:
         )
 
 
-def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
+def smoothed_points(view: View, problem: Problem) -> tuple[np.ndarray, Basis]:
+    """They need no label, so the view keeps them."""
     assert view.smoothed is not None
     make, basis = view.smoothed
-    points = make(int(np.clip(problem.width, FEW_AXES, count_axes(basis.graph.n))))
+    return make(int(np.clip(problem.width, FEW_AXES, count_axes(basis.graph.n)))), basis
+
+
+def class_means(view: View, problem: Problem) -> Iterator[Candidate]:
+    points, basis = smoothed_points(view, problem)
     mixture = Mixture(points, basis, problem)
 
     def of_any_rows(fit: Fitted) -> np.ndarray:

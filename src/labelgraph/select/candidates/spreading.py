@@ -99,7 +99,7 @@ def nearby_labels(view: View, problem: Problem) -> Iterator[Candidate]:
     """It weighs label s for row i by (TTᵀ)_is, and takes every label, however many there are."""
     whole = problem.whole or problem
     basis, n_rows = view.bases[0], view.bases[0].graph.n
-    steps = basis.stepped(basis.at(whole.rows)).astype("f4")
+    steps = basis.step_from(whole.rows).astype("f4")
     # With a column for each pair of a row and a block, only labels of one block meet.
     blocks = np.repeat(whole.block_of, np.diff(steps.indptr)).astype(np.int64)
     pairs = np.unique(blocks * n_rows + steps.indices, return_inverse=True)[1]

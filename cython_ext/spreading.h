@@ -17,8 +17,13 @@ static INLINE void step_row(const Steps& p, int64_t i, const float* x, int64_t w
     for (int64_t next = 0; next < width; next += W) {
         const int64_t k = std::min(next, width - W);
         Run sum = {};
-        for (int64_t e = p.indptr[i], stop = p.indptr[i + 1]; e < stop; e++)
-            sum = sum + Run::load(x + p.indices[e] * width + k) * float(p.chances[e]);
+        for (int64_t e = p.indptr[i], stop = p.indptr[i + 1]; e < stop; e++) {
+            const float* run = x + p.indices[e] * width + k;
+            // The processor does not foresee the next run of so many rows at once.
+            if (W == 64 && k + W < width)
+                for (int line = 0; line < W; line += 16) __builtin_prefetch(run + W + line);
+            sum = sum + Run::load(run) * float(p.chances[e]);
+        }
         (Run::load(x + i * width + k) * rest + sum * (1 - rest)).store(out + i * width + k);
     }
 }

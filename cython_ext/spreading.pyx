@@ -1,11 +1,9 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """Passes over the float32 scores of all rows."""
-import numpy as np
-
-from cython.parallel cimport prange
+from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 
-from checks cimport require, require_csr
+from checks cimport require, require_csr, within
 
 
 cdef extern from "spreading.h" nogil:
@@ -18,28 +16,47 @@ cdef extern from "spreading.h" nogil:
     void lower_rows(float*, int64_t, float, int64_t)
     void exp_values(float*, int64_t, float)
 
-# Rows in one thread's share of a pass: enough to outweigh the cost of handing them out.
-cdef enum:
-    BLOCK = 2048
-
 
 def lazy_step(
     const int64_t[::1] indptr not None, const int32_t[::1] indices not None,
-    const double[::1] chances not None, const float[:, ::1] x not None, float rest, int n_threads,
+    const double[::1] chances not None, const float[:, ::1] x not None, float rest,
+    float[:, ::1] out not None, int64_t start, int64_t stop,
 ):
-    """rest × x + (1 - rest) × P @ x."""
-    cdef int64_t n = indptr.shape[0] - 1, width = x.shape[1], block
-    require_csr(indptr, indices, chances.shape[0], n, n_threads)
-    require(x.shape[0] == n, "operand's shape")
+    """Write these rows of rest × x + (1 - rest) × P @ x."""
+    cdef int64_t n = x.shape[0], row
+    require(0 <= start <= stop <= n == indptr.shape[0] - 1, "operand's shape")
+    require(out.shape[0] == n and out.shape[1] == x.shape[1], "result's shape")
+    require(indices.shape[0] == chances.shape[0], "indices and values differ in length")
     cdef Steps steps = Steps(&indptr[0], &indices[0], &chances[0])
-    cdef int64_t n_blocks = (n + BLOCK - 1) // BLOCK
-    result = np.empty((n, width), np.float32)
-    cdef float[:, ::1] out = result
-    for block in prange(n_blocks, nogil=True, num_threads=max(1, min(n_threads, n_blocks))):
-        step_rows(
-            steps, &x[0, 0], width, rest, &out[0, 0], block * BLOCK, min(n, (block + 1) * BLOCK)
-        )
-    return result
+    cdef int64_t first = indptr[start], last = indptr[stop]
+    cdef bint is_sound = 0 <= first and last <= indices.shape[0]
+    with nogil:
+        for row in range(start, stop):
+            is_sound &= indptr[row] <= indptr[row + 1]
+        is_sound = is_sound and within(&indices[first], last - first, 0, n)
+        if is_sound:
+            step_rows(steps, &x[0, 0], x.shape[1], rest, &out[0, 0], start, stop)
+    require(is_sound, "offsets or column index out of range")
+
+
+def add_product(
+    const int64_t[::1] indptr not None, const int32_t[::1] indices not None,
+    const floating[::1] values not None, const int64_t[::1] right_indptr not None,
+    const int32_t[::1] right_indices not None, const floating[::1] right_values not None,
+    floating[:, ::1] out not None,
+):
+    """Add the product of two CSR matrices to a dense one."""
+    cdef int64_t row, entry, other
+    cdef floating value
+    require_csr(indptr, indices, values.shape[0], right_indptr.shape[0] - 1)
+    require_csr(right_indptr, right_indices, right_values.shape[0], out.shape[1])
+    require(out.shape[0] == indptr.shape[0] - 1, "result's shape")
+    with nogil:
+        for row in range(out.shape[0]):
+            for entry in range(indptr[row], indptr[row + 1]):
+                value = values[entry]
+                for other in range(right_indptr[indices[entry]], right_indptr[indices[entry] + 1]):
+                    out[row, right_indices[other]] += value * right_values[other]
 
 
 def lower(float[:, ::1] scores not None, float floor):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
 
 from labelgraph._core.kmeans import k_means
-from labelgraph._core.products import leading_axes, product
+from labelgraph._core.products import dense_product, leading_axes, product
 from labelgraph._core.threads import using_threads
 
 FORMS = [np.asarray, sp.csr_array]
@@ -28,6 +28,19 @@ def test_a_product_is_numpys(form, shape):
     left, right = rng.standard_normal(shape[:2]), rng.standard_normal(shape[1:])
     found = at_any_thread_count(lambda: product(form(left), right))
     assert_allclose(found, left @ right, atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [*FORMS, sp.csc_array])
+@pytest.mark.parametrize("types", [("f4", "f4"), ("f4", "f8"), ("f8", "f8")])
+@pytest.mark.parametrize("density", [0, 0.1])
+def test_a_dense_product_of_sparse_rows_is_numpys(form, types, density):
+    rng = np.random.default_rng(0)
+    left, right = (
+        (rng.standard_normal(shape) * (rng.random(shape) < density)).astype(dtype)
+        for shape, dtype in zip([(40, 70), (70, 30)], types, strict=True)
+    )
+    found = dense_product(sp.csr_array(left), form(right))
+    assert_allclose(found, left @ right, atol=1e-5, strict=True)
 
 
 @pytest.mark.parametrize("form", FORMS)

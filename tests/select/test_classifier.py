@@ -137,6 +137,26 @@ def test_large_input_learns_a_metric_only_where_it_wins(per_class, container):
         assert (best == "learned") == ("learned" in set(table["features"]))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("n_labels", "n_tried"), [(100, 2), (400, 1)])
+def test_large_input_learns_on_every_fold_only_if_the_first_show_a_gain(
+    n_labels, n_tried, tmp_path
+):
+    def fitted(X, truth, folder):
+        y = np.where(np.arange(9000) < n_labels, truth, -1)
+        model = lg.GraphClassifier().fit(X, y, checkpoint=folder)
+        return model, len(list(folder.glob("round-1-*")))
+
+    X, truth = make_moons(9000, noise=0.07, random_state=0)
+    model, n_learned = fitted(with_noise(X, 12), truth, tmp_path / "noisy")
+    assert (model.candidates_["features"][0], n_learned) == ("learned", 4)
+    # No weights of columns help where each of many columns tells a little.
+    X = np.random.default_rng(0).normal(size=(9000, 100)) + 0.3 * truth[:, None]
+    model, n_learned = fitted(X, truth, tmp_path / "even")
+    assert "learned" not in set(model.candidates_["features"])
+    assert n_learned == n_tried
+
+
 def test_the_learned_metric_finds_a_curve_among_noise():
     X, truth = make_moons(700, noise=0.07, random_state=0)
     X, y = with_noise(X, 12), np.where(np.arange(700) < 70, truth, -1)

@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dtrtri
 
 from labelgraph._core.threads import chunks, parallel_map
 from labelgraph._core.validation import Table
+from labelgraph._kernels import spreading
 
 # Multiply-adds in a tile: a few tenths of a millisecond, which outweighs handing it out.
 _TILE_WORK = 2**23
@@ -44,6 +45,19 @@ def product(left: Table, right: np.ndarray) -> np.ndarray:
 
     for _ in parallel_map(fill, row_tiles(left, right.shape[1])):
         pass
+    return result
+
+
+def dense_product(left: Table, right: Table) -> np.ndarray:
+    """`left @ right` on one thread. For two sparse matrices, scikit-learn's holds Python's lock."""
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        return left @ right
+    result = np.zeros((left.shape[0], right.shape[1]), np.result_type(left.dtype, right.dtype))
+    first, second = (
+        (np.asarray(one.indptr, "i8"), np.asarray(one.indices, "i4"), one.data.astype(result.dtype))
+        for one in (left.tocsr(), right.tocsr())
+    )
+    spreading.add_product(*first, *second, result)
     return result
 
 

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import scipy.sparse as sp
 
+from labelgraph._core.blocks import each_block
 from labelgraph._core.threads import n_threads
 from labelgraph._kernels import adjacency, spreading, sweep
 
@@ -45,6 +46,20 @@ def square_csr(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> s
     n = len(indptr) - 1
     narrow = np.int32 if len(indices) < 2**31 else np.int64
     return sp.csr_array((values, indices, indptr.astype(narrow)), shape=(n, n))
+
+
+def lazy_step(
+    parts: tuple[np.ndarray, np.ndarray, np.ndarray], values: np.ndarray, rest: float
+) -> np.ndarray:
+    """rest × values + (1 - rest) × P @ values, in float32, for the `csr_parts` of P."""
+    values = np.ascontiguousarray(values, "f4")
+    out = np.empty_like(values)
+
+    def fill(part: slice) -> None:
+        spreading.lazy_step(*parts, values, rest, out, part.start, part.stop)
+
+    each_block(fill, len(values))
+    return out
 
 
 def row_maxima(indptr: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -113,9 +128,7 @@ class Walk:
         return self.kernel().multiply(np.ascontiguousarray(values, float))
 
     def lazy_step(self, values: np.ndarray, rest: float) -> np.ndarray:
-        """rest × values + (1 - rest) × P @ values, in float32."""
-        parts = self.indptr, self.indices, self.probabilities
-        return spreading.lazy_step(*parts, np.ascontiguousarray(values, "f4"), rest, n_threads())
+        return lazy_step((self.indptr, self.indices, self.probabilities), values, rest)
 
     def columns(self, rows: np.ndarray) -> sp.csc_array:
         """P[:, rows], found from those rows alone, since θ_i P_ij = θ_j P_ji."""

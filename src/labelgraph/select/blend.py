@@ -169,8 +169,9 @@ def _calibrated(scores: list[np.ndarray], problem: Problem, at: np.ndarray) -> T
 
 
 def losses_of_classes(scores: list[np.ndarray], problem: Problem) -> np.ndarray:
-    """The `losses` that `of_classes` would give."""
-    return _calibrated(scores, problem, _validation(problem)[0]).losses
+    """Each candidate's loss on each label. Their means are the `losses` of `of_classes`."""
+    errors = _calibrated(scores, problem, _validation(problem)[0]).errors
+    return np.einsum("klc,klc->kl", errors, errors, dtype=float)
 
 
 def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -> Blend:

@@ -51,7 +51,7 @@ def all_candidates(views: Views, problem: Problem) -> list[Candidate]:
     """Everything that the tables of `catalog` name for this input and these labels."""
     found = candidates_on(views.of_width(problem.width), views.priors, views.kind, problem)
     if LEARNED in views.priors and can_learn_a_metric(problem):
-        found += on_a_learned_metric(views, problem)
+        found += on_a_learned_metric(views, problem, found)
     return found
 
 
@@ -129,7 +129,7 @@ def _admitted(
     if not views.kind.is_small and any(one.learned for one in candidates):
         # A learned metric needs a second search of a large table. Only the leader is worth that.
         losses = blend.losses_of_classes([one.held_out for one in candidates], problem)
-        if not candidates[losses.argmin()].learned:
+        if not candidates[losses.mean(axis=1).argmin()].learned:
             return [one for one in candidates if not one.learned]
     return candidates
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import row_norms
 
 from labelgraph._core.blocks import by_blocks
+from labelgraph._core.products import dense_product
 from labelgraph._core.validation import Table
 from labelgraph.select.basis import Basis
 from labelgraph.select.models import Gaussian, Linear, gaussian
@@ -157,7 +158,7 @@ class LinearKernel(RidgeKernel):
 
     def gram(self) -> np.ndarray:
         rows = self._scale * self._rows
-        return safe_sparse_dot(rows, rows.T, dense_output=True)
+        return dense_product(rows, rows.T)
 
     def design(self) -> Design:
         columns = _with_ones(lambda part: self._scale * self._rows[part], len(self._rows))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from labelgraph.learning.learner import feature_importances
 from labelgraph.learning.robust import default_optimizer
 from labelgraph.select.axes import sample_of
 from labelgraph.select.basis import Basis
+from labelgraph.select.blend import losses_of_classes
 from labelgraph.select.candidates.base import Candidate
 from labelgraph.select.catalog import MOST_LEARNING_LABELS, candidates_on
 from labelgraph.select.kinds import LEARNED, NARROW, STANDARDIZED
@@ -33,6 +35,11 @@ _UNLABELLED_ROWS = 1500
 _ROUNDS, _STEPS = 4, 6
 # Rounds stop once one gains less than this share. Removing noise columns gains far more.
 _LEAST_GAIN = 0.04
+# A large table uses the metric only if it leads. So it is first tried on half of the folds, or on
+# as few as hold this many labels.
+_TRIAL_LABELS = 100
+# It is given up if it is then behind by this many standard errors. Neither figure was tuned.
+_BEHIND = 0.5
 
 
 class Fold(NamedTuple):
@@ -51,7 +58,24 @@ def _kernels(metric: Metric, table: Table, views: Views, problem: Problem) -> li
     return candidates_on([view], views.priors, views.kind, replace(problem))
 
 
-def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
+def _held_out(done: list[Fold]) -> list[np.ndarray]:
+    """Each candidate's scores, fold after fold."""
+    by_candidate = zip(*(fold.candidates for fold in done), strict=True)
+    return [np.concatenate([one.held_out for one in alike]) for alike in by_candidate]
+
+
+def _is_behind(
+    done: list[Fold], tried: np.ndarray, rivals: list[Candidate], problem: Problem
+) -> bool:
+    """Whether the best of the rivals beats the best of these on the labels at positions `tried`."""
+    scores = [one.held_out[tried] for one in rivals] + _held_out(done)
+    losses = np.split(losses_of_classes(scores, problem.take(tried)), [len(rivals)])
+    theirs, own = (part[part.mean(axis=1).argmin()] for part in losses)
+    gaps = own - theirs
+    return bool(gaps.mean() > _BEHIND * gaps.std() / np.sqrt(len(gaps)))
+
+
+def on_a_learned_metric(views: Views, problem: Problem, rivals: list[Candidate]) -> list[Candidate]:
     """Each fold is judged on a sample of the rows. All rows are searched only for a vote."""
     assert views.table is not None
     table, rng = views.table, np.random.default_rng(problem.seed)
@@ -64,6 +88,9 @@ def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
     plain = STANDARDIZED if STANDARDIZED in views.priors else views.kind.columns.plain_view
     start = plain_metric(plain, views.sample)
     folds = problem.holdout.dealt(views.kind.effort.learning_folds, rng)
+
+    def vote(at: int, total: ScoreSum, weights: np.ndarray) -> None:
+        final()[at].vote(total, weights)
 
     def without(number: int) -> Fold:
         fold = folds[number - 1]
@@ -80,26 +107,31 @@ def on_a_learned_metric(views: Views, problem: Problem) -> list[Candidate]:
         with within(f"metric-{number}", partial(list, [codes])):
             scale = learner.metric(learner.minimize(_ROUNDS, _STEPS, _LEAST_GAIN))[0]
         judged = _kernels(Metric(start.kind, scale), sample, views, on_sample)
-        judged = [replace(one, held_out=one.held_out[fold]) for one in judged]
+        # Their own votes are of the sample, and would keep its graph in memory.
+        judged = [
+            replace(one, held_out=one.held_out[fold], vote=partial(vote, at))
+            for at, one in enumerate(judged)
+        ]
         return Fold(scale, [{"fold": number} | step for step in learner.history], judged)
 
+    def learned(numbers: range) -> list[Fold]:
+        return list(track(parallel_map(without, numbers), "learning the metric", len(numbers)))
+
     numbers = range(1, len(folds) + 1)
-    done = list(track(parallel_map(without, numbers), "learning the metric", len(folds)))
+    n_tried = (
+        0 if views.kind.is_small else min(len(folds) // 2, ceil(_TRIAL_LABELS / len(folds[0])))
+    )
+    done = learned(numbers[:n_tried])
+    if done and _is_behind(done, np.concatenate(folds[:n_tried]), rivals, problem):
+        return []
+    done += learned(numbers[n_tried:])
     metric = Metric(start.kind, np.exp(np.log([one.scale for one in done]).mean(axis=0)))
     final = cache(lambda: _kernels(metric, table, views, problem))
-
-    def vote(at: int, total: ScoreSum, weights: np.ndarray) -> None:
-        final()[at].vote(total, weights)
 
     order = np.argsort(np.concatenate(folds))
     history = pd.DataFrame([step for one in done for step in one.history])
     shown = LearnedMetric(None, feature_importances(metric.space(views.sample)), history)
     return [
-        replace(
-            alike[0],
-            held_out=np.concatenate([one.held_out for one in alike])[order],
-            vote=partial(vote, at),
-            learned=shown,
-        )
-        for at, alike in enumerate(zip(*(one.candidates for one in done), strict=True))
+        replace(one, held_out=scores[order], learned=shown)
+        for one, scores in zip(done[0].candidates, _held_out(done), strict=True)
     ]

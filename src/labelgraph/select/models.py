@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import row_norms
 
+from labelgraph._core.products import dense_product
 from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table, as_csr
 from labelgraph._kernels import forest, spreading
@@ -62,7 +63,7 @@ class Linear:
 
     def scores(self, rows: Table) -> np.ndarray:
         weights = self.weights.astype(rows.dtype, copy=False)
-        scores = safe_sparse_dot(rows, weights, dense_output=True)
+        scores = dense_product(rows, weights)
         scores += self.intercept.astype(rows.dtype)
         return squashed(scores) if self.is_squashed else scores
 
@@ -72,7 +73,7 @@ def gaussian(rows: Table, centers: Table, width: float) -> np.ndarray:
     if isinstance(rows, np.ndarray) and isinstance(centers, np.ndarray):
         # Measured from one of the centres, the products lose nothing to a far origin.
         rows, centers = rows - centers[0], centers - centers[0]
-    exponents = safe_sparse_dot(rows * (2 / width), centers.T, dense_output=True)
+    exponents = dense_product(rows * (2 / width), centers.T)
     exponents -= row_norms(centers, squared=True) / width
     exponents -= row_norms(rows, squared=True)[:, None] / width
     return exponentiated(exponents)

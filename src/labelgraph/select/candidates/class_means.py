@@ -12,9 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.blocks import by_blocks
-from labelgraph._core.threads import n_threads
-from labelgraph._kernels import spreading
-from labelgraph.linalg.walk import csr_parts
+from labelgraph.linalg.walk import csr_parts, lazy_step
 from labelgraph.select.axes import FEW_AXES
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.base import Candidate, Name
@@ -127,7 +125,7 @@ class Mixture:
             shrunk = covariance / max(covariance.diagonal().mean(), 1e-5) + np.eye(len(covariance))
             slopes = _NEARNESS * np.linalg.solve(shrunk, means.T)
             intercept = (-(slopes * means.T).sum(axis=0) / 2).astype("f4")
-            scores = spreading.lazy_step(*self.neighbors, shares, 0, n_threads())
+            scores = lazy_step(self.neighbors, shares, 0)
             scores += start
             scores += np.matmul(points, slopes.astype("f4"), out=shares)
             scores += intercept

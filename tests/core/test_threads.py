@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from labelgraph._core.threads import n_threads, parallel_map, using_threads
+from labelgraph._core.threads import n_threads, parallel_map, parts_may_overlap, using_threads
 
 # Only a fault makes a test wait for so many seconds.
 _PATIENCE = 60
@@ -31,6 +31,12 @@ def test_a_free_thread_helps_with_the_parts_of_a_part():
 
     with using_threads(2):
         assert list(parallel_map(outer, [True, False])) == [[0, 1], None]
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_part_is_told_if_its_own_parts_need_locks(count):
+    with using_threads(count):
+        assert list(parallel_map(lambda _: parts_may_overlap(), range(2))) == [count > 1] * 2
 
 
 def test_no_more_threads_work_than_were_asked_for_and_none_outlives_the_call():

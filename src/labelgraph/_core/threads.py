@@ -110,8 +110,13 @@ def available_threads() -> int:
 
 
 def n_threads() -> int:
-    """The threads that the running call may use."""
+    """The threads that the running call, or part of one, may use in a kernel."""
     return _allowed.get() or available_threads()
+
+
+def parts_may_overlap() -> bool:
+    """Whether `parallel_map` may run items at once. Inside a part it may, whatever `n_threads`."""
+    return _pool.get() is not None or n_threads() > 1
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelgraph._core.threads import chunks, n_threads
+from labelgraph._core.threads import chunks, n_threads, parts_may_overlap
 from labelgraph._kernels import pairs
 from labelgraph.graph.search.routing import CellTree, Layout
 from labelgraph.graph.search.scanner import run_parts
@@ -32,7 +32,7 @@ _MOST_LISTING = 8
 
 
 def _locks(lists: np.ndarray) -> np.ndarray | None:
-    return np.zeros(len(lists), np.uint8) if n_threads() > 1 else None
+    return np.zeros(len(lists), np.uint8) if parts_may_overlap() else None
 
 
 def work_of(codes: np.ndarray, n_pairs: float) -> float:

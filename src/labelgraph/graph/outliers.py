@@ -61,12 +61,15 @@ def tamed(rows: Table) -> Table:
     if not isinstance(rows, np.ndarray):
         return rows
 
-    def tamed_run(columns: slice) -> np.ndarray:
-        medians, distances = _from_the_medians(run := rows[:, columns], slice(None))
-        is_wild = distances > bulk_radius(distances)[:, None]
-        return np.where(is_wild.T, medians.astype(run.dtype), run) if is_wild.any() else run
+    result = np.array(rows)
 
-    return np.hstack(list(parallel_map(tamed_run, _runs_of_columns(rows))))
+    def tame(columns: slice) -> None:
+        medians, distances = _from_the_medians(run := result[:, columns], slice(None))
+        if (is_wild := distances > bulk_radius(distances)[:, None]).any():
+            np.copyto(run, medians.astype(run.dtype), where=is_wild.T)
+
+    list(parallel_map(tame, _runs_of_columns(rows)))
+    return result
 
 
 def _runs_of_columns(rows: np.ndarray) -> list[slice]:

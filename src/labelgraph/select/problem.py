@@ -117,6 +117,8 @@ class Problem:
 
     def sample(self, count: int) -> np.ndarray:
         """The ascending positions of at most `count` labels, with each class in its proportion."""
+        if count >= len(self):
+            return np.arange(len(self))
         order = np.random.default_rng(self.seed).permutation(len(self))
         strata = self.strata[order]
         turns = pd.Series(strata).groupby(strata).cumcount() / np.bincount(strata)[strata]

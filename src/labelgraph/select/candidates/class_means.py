@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.blocks import by_blocks
+from labelgraph._core.products import product
 from labelgraph.linalg.walk import csr_parts, lazy_step
 from labelgraph.select.axes import FEW_AXES
 from labelgraph.select.basis import Basis
@@ -81,7 +82,7 @@ class Mixture:
             np.random.default_rng(problem.seed).choice(len(points), min(count, len(points)), False)
         )
         of_sample = basis.once(
-            (Mixture, count), lambda: basis.reach_of_groups(sample) @ self.vectors
+            (Mixture, count), lambda: product(basis.reach_of_groups(sample), self.vectors)
         )
         is_other = ~np.isin(sample, problem.rows)
         self.rows = np.concatenate([problem.rows, sample[is_other]])

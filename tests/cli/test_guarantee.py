@@ -87,6 +87,27 @@ def test_skipped_rows_count_as_wrong_and_come_back_if_they_are_too_many(succeed)
     assert (labels()[TRUTH == "crème"] == "crème").mean() >= 0.8
 
 
+@pytest.mark.slow
+def test_a_folder_in_parts_gets_the_audited_predictions_until_a_file_is_added(succeed, refusal):
+    Path("in").mkdir()
+    TABLE[:300].to_parquet("in/0.parquet")
+    TABLE[300:600].to_parquet("in/1.parquet")
+    fit, update = (
+        one.replace("in.csv", "in").replace("out.parquet", "out") for one in (FIT, UPDATE)
+    )
+    succeed(f"{fit} --recall crème=0.7")
+    while not facts()["is_guaranteed"]:
+        fill_in()
+        succeed(f"{update} --labels sheet.xlsx")
+    parts = pd.read_parquet("out").set_index("id")
+    assert parts["labeled"][parts["prediction"] == "crème"].all()
+    succeed("update m.lgz in --label kind --output out.parquet")
+    assert parts["prediction"].equals(labels())
+
+    TABLE[600:].assign(kind="").to_parquet("in/2.parquet")
+    assert "sample" in refusal(f"{update} --force")
+
+
 def test_a_workbook_offers_the_classes_as_text(succeed):
     TABLE.to_csv("in.csv", index=False)
     succeed(FIT)
@@ -108,7 +129,7 @@ def test_a_workbook_offers_the_classes_as_text(succeed):
         ("in.csv --output o.csv --guarantee 0.9 --suggest s.csv", "--model"),
         ("in.csv --output o.csv --guarantee 0.9 --method Harmonic", "GraphClassifier"),
         ("in.csv --output o.csv --recall 0.9", "CLASS=SHARE"),
-        ("in.parquet --output o --max-rows 99 --guarantee 0.9", "sample"),
+        ("in.parquet --output o --max-rows 99 --guarantee 0.9 --suggest s.csv --model m", "sample"),
     ],
 )
 def test_a_guarantee_that_cannot_be_given_is_refused(refusal, options, cause):

@@ -67,6 +67,12 @@ class Findings(FitFindings):
             accepted=results["accepted"] & is_same,
         )
 
+    @property
+    def audited(self) -> dict[str, np.ndarray]:
+        """The columns of `results` that a guarantee sets."""
+        names = ["prediction", "confidence", "accepted"] if self.rounds.campaign else []
+        return {name: self.results[name].to_numpy() for name in names}
+
     def overview(self, **advice: str) -> str:
         """The fit in a few sentences. `advice` replaces some of the command line's remedies."""
         if self.standing:

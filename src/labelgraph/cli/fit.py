@@ -105,7 +105,7 @@ def run(options: Namespace) -> None:
     described = [*more.get("descriptions", ())]
     labelling = Labelling(options, options.label_columns, is_numeric, described=described)
     dataset, y = labelling.read_labelled_table()
-    outputs.check_rows(dataset, chain(described, y))
+    outputs.check_rows(dataset, chain(described, y), labelling.rounds)
 
     X, source = dataset.X, dataset.source
     if options.graph:

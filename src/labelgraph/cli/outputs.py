@@ -46,7 +46,8 @@ class Outputs(Destinations):
             sample, X = dataset.sample, dataset.X
             features = X.names if isinstance(X, GivenTable) else None
             rows = sample.folder.stamps, sample.numbers, sample.columns.ids
-            self._job = digest_of_job(estimator, *rows, features, *inputs)
+            targets = self._options.guarantee, self._options.recall
+            self._job = digest_of_job(estimator, *rows, features, targets, *inputs)
 
     def kept_fit(self) -> Any:
         with reporting(not self._options.quiet):
@@ -66,15 +67,9 @@ class Outputs(Destinations):
         if options.random and not options.suggest:
             raise InputError("--random chooses the rows of a sheet. Name the sheet with --suggest.")
 
-    def check_guarantee(self, model: Any, *, is_under_way: bool = False) -> None:
+    def check_guarantee(self, model: Any) -> None:
         options = self._options
-        is_named = options.guarantee or options.recall
-        if self.is_in_parts and (is_named or is_under_way):
-            raise InputError(
-                "A guarantee covers the fitted rows, and a folder in parts is fitted on a sample. "
-                "Give --output a file, so that the folder is read whole."
-            )
-        if not is_named:
+        if not (options.guarantee or options.recall):
             return
         if not isinstance(model, GraphClassifier):
             raise InputError(
@@ -98,12 +93,20 @@ class Outputs(Destinations):
                 "GraphRegressor predicts numbers, not classes. Leave out --probabilities."
             )
 
-    def check_rows(self, dataset: Dataset, classes: Iterable) -> None:
-        """Refuse, before the work, rows or classes that the output cannot hold."""
+    def check_rows(self, dataset: Dataset, classes: Iterable, rounds: Rounds | None = None) -> None:
+        """Refuse, before the work, rows or classes that the output cannot hold or vouch for."""
+        options = self._options
+        is_a_sample = isinstance(dataset, FolderRows) and not dataset.sample.is_whole
+        if is_a_sample and rounds and (rounds.campaign or options.guarantee or options.recall):
+            raise InputError(
+                "A guarantee covers only the fitted rows, and those are a sample of the folder. "
+                "Give --output a file, so that the folder is read whole, or fit with a larger "
+                "--max-rows."
+            )
         if self.is_in_parts:
             return
         cells = chain(classes, chain.from_iterable(ids for _, ids in dataset.ids.items()))
-        results.check_table_format(self._options.output, dataset.n_rows, cells)
+        results.check_table_format(options.output, dataset.n_rows, cells)
 
     def write_rows(
         self, dataset: Dataset, frame: pd.DataFrame, classes: Any, distributions: Any
@@ -167,6 +170,7 @@ class Outputs(Destinations):
                 "schema": rows.source,
                 "rounds": vars(rounds),
                 "rows": rows.places,
+                "audited": findings.audited,
             }
             self._counts = dataset.table.write_parts(
                 model, rows.source, self.sources, (self._job, kept)

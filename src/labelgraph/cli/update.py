@@ -85,7 +85,7 @@ def _update(options: Namespace, outputs: Any) -> None:
     if options.text_model and model_name(options.text_model) not in text_models:
         raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
     outputs.check_method(model)
-    outputs.check_guarantee(model, is_under_way=rounds.campaign is not None)
+    outputs.check_guarantee(model)
     names, old = labels_of(model)
     if is_numeric := is_regressor(model):
         outputs.refuse_those_for_classes(len(names))
@@ -103,7 +103,7 @@ def _update(options: Namespace, outputs: Any) -> None:
         )
     old = np.vstack([old, np.full((n_added, old.shape[1]), np.nan if is_numeric else None)])
     y = labelling.gather(dataset, old, order)
-    outputs.check_rows(dataset, y)
+    outputs.check_rows(dataset, y, rounds)
     outputs.check_sheet(labelling.files, dataset)
     n_old, n_new = (int(pd.notna(np.asarray(labels)).sum()) for labels in (old, y))
     shared.note(options, f"The model had {n_old:,} labels, and now has {n_new:,}.")

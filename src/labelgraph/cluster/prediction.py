@@ -65,7 +65,9 @@ class _Labeller:
         if request.is_of_a_fit:
             order = np.argsort(content["rows"])
             self._numbers = content["rows"][order]
-            self._fitted = pa.Table.from_pandas(self._of_the_fit()).take(order)
+            # A guarantee covers the predictions that were audited, and not the model's newer ones.
+            fitted = self._of_the_fit().assign(**content.get("audited", {}))
+            self._fitted = pa.Table.from_pandas(fitted).take(order)
 
     def _results(self, X: Any, is_labeled: Any = False) -> pd.DataFrame:
         request = self._request

@@ -1,6 +1,7 @@
 """The questions that a guarantee takes, beside its peers: python -m benchmarks.guarantee
 
-It needs the data of `benchmarks.panel`.
+It needs the data of `benchmarks.panel`. To time one row of the last table on its own, add
+`--only guarantee-work --row N`; a later `--write` takes up the rows that are finished.
 """
 
 import time
@@ -17,7 +18,7 @@ from sklearn.preprocessing import scale
 import labelgraph as lg
 from benchmarks import data, panel, scores
 from benchmarks.runner import experiment_parser, markdown, measured, write_sections
-from labelgraph.guarantee.audit import Audit, Marks, cheapest
+from labelgraph.guarantee.audit import Audit, Marks, cheapest, least_chance
 
 SETS = (
     *("clinc150/words:0-15", "banking77/words:0-20", "trec/words", "USPS", "Fashion-MNIST"),
@@ -30,6 +31,9 @@ TUNING = (
 N_ROWS, N_DRAWS, ACCURACY, RISK = 4000, 3, 0.95, 0.05
 RARE_SHARE, RECALL = 0.02, 0.9
 RARE_CLASSES = {"Trouser": 1, "Sandal": 5, "Shirt": 6}
+WORK = [("Fashion-MNIST", 0.9), ("Fashion-MNIST", 0.95), ("Fashion-1M", 0.9)]
+# Every table of a quick run is of this small set.
+QUICK = "wisconsin"
 
 
 def ours(name: str, draw: int) -> dict[str, float]:
@@ -60,10 +64,10 @@ def _bargain(is_wrong: np.ndarray, doubts: np.ndarray, allowance: int, draw: int
 
 def _our_audit(is_wrong: np.ndarray, doubts: np.ndarray, allowance: int, draw: int) -> np.ndarray:
     order, everywhere = np.argsort(doubts), np.ones(len(doubts), bool)
-    chance, stop, _ = cheapest(doubts[order], allowance, RISK)
-    is_drawn = np.random.default_rng([draw, len(order)]).random(len(order)) < chance
-    marks = Marks(everywhere, is_wrong, ~everywhere)
-    passed = Audit(order, is_drawn, chance, stop, 1).passed(marks, RISK)
+    stop = cheapest(doubts[order], allowance, RISK).stop
+    coins = np.random.default_rng([draw, len(order)]).random(len(order))
+    audit = Audit.of(order, coins, least_chance(stop, allowance, RISK), stop, 1)
+    passed = audit.passed(Marks(everywhere, is_wrong, ~everywhere), RISK)
     return ~np.isin(np.arange(len(order)), passed[0])
 
 
@@ -103,7 +107,7 @@ def _at_the_best_round(rounds: pd.DataFrame, audit: str) -> pd.DataFrame:
 
 
 def guarantee(options: Namespace) -> str:
-    sets = ["segment"] if options.quick else TUNING if options.tuning else SETS
+    sets = [QUICK] if options.quick else TUNING if options.tuning else SETS
     runs = {"label_all": measured(options, ours, sets, N_DRAWS)}
     for sampling in ("margin", "random"):
         rounds = measured(options, peers, [(name, sampling) for name in sets], N_DRAWS)
@@ -127,8 +131,8 @@ def guarantee(options: Namespace) -> str:
 
 
 def rare_class(name: str, draw: int) -> dict[str, float]:
-    (X, y), rng = data.named("Fashion-MNIST"), np.random.default_rng(draw)
-    rare = RARE_CLASSES[name]
+    X, y = data.named("Fashion-MNIST" if name in RARE_CLASSES else name)
+    rare, rng = RARE_CLASSES.get(name, 1), np.random.default_rng(draw)
     others = np.flatnonzero(y != rare)
     n_rare = round(len(others) * RARE_SHARE / (1 - RARE_SHARE))
     some = rng.choice(np.flatnonzero(y == rare), n_rare, replace=False)
@@ -139,7 +143,8 @@ def rare_class(name: str, draw: int) -> dict[str, float]:
 
 
 def guarantee_recall(options: Namespace) -> str:
-    return markdown(scores.spreads(measured(options, rare_class, RARE_CLASSES, 2)))
+    classes = [QUICK] if options.quick else RARE_CLASSES
+    return markdown(scores.spreads(measured(options, rare_class, classes, 2)))
 
 
 def _cpu_seconds(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -150,7 +155,8 @@ def _cpu_seconds(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def own_work(name: str, accuracy: float, draw: int) -> dict[str, float]:
     X, y = data.fashion_10m(15) if name == "Fashion-1M" else data.named(name)
-    estimator, partial = lg.GraphClassifier(n_jobs=1), data.random_labels(y, 1000, draw)
+    estimator = lg.GraphClassifier(n_jobs=1)
+    partial = data.random_labels(y, min(1000, len(y) // 10), draw)
     fit = _cpu_seconds(lambda: lg.GraphClassifier(n_jobs=1).fit(X, partial))[0]
     whole, done = _cpu_seconds(
         lambda: lg.label_all(X, y.__getitem__, accuracy=accuracy, estimator=estimator)
@@ -163,11 +169,13 @@ def own_work(name: str, accuracy: float, draw: int) -> dict[str, float]:
 
 
 def guarantee_work(options: Namespace) -> str:
-    jobs = [("Fashion-MNIST", 0.9), ("Fashion-MNIST", 0.95), ("Fashion-1M", 0.9)]
-    found = measured(options, own_work, [("segment", 0.9)] if options.quick else jobs, 1)
+    jobs = WORK if options.row is None else [WORK[options.row]]
+    found = measured(options, own_work, [(QUICK, 0.9)] if options.quick else jobs, 1)
     return markdown(scores.means(found).round(1))
 
 
 if __name__ == "__main__":
     parser = experiment_parser(__doc__, tuning=True)
+    about = "only this row of guarantee-work, counted from 0"
+    parser.add_argument("--row", type=int, choices=range(len(WORK)), help=about)
     write_sections(parser, guarantee, guarantee_recall, guarantee_work)

@@ -245,4 +245,4 @@ def test_bad_settings_cost_no_question(options):
 
 def test_progress_has_the_questions_that_remain(capsys):
     lg.label_all(X, Oracle(), estimator=lg.GraphClassifier(effort="low", verbose=1))
-    assert "asked for 22 rows; about " in capsys.readouterr().err
+    assert "asked for 20 rows; about " in capsys.readouterr().err

@@ -13,7 +13,7 @@ import pandas as pd
 
 from labelgraph._core.exceptions import warn
 from labelgraph._core.frames import some_of
-from labelgraph.guarantee.audit import Audit
+from labelgraph.guarantee.audit import Audit, Marks, least_chance
 from labelgraph.guarantee.forecast import SMALLEST_ROUND, Beliefs, Forecast
 from labelgraph.guarantee.targets import RISK, UNSEEN, Answers, Target
 from labelgraph.labels.classes import Labels
@@ -81,6 +81,11 @@ class Campaign:
         labels[codes >= 0] = given.classes[codes[codes >= 0]]
         return labels
 
+    def _audited(self, answers: Answers) -> list[tuple[Audit, Marks]]:
+        """The audit of each target that has one, and its view of the answers."""
+        frozen, audited = self._frozen(answers), (t for t in self.targets if t.label in self.audits)
+        return [(self.audits[one.label], one.marks(answers, frozen)) for one in audited]
+
     def _frozen(self, answers: Answers) -> np.ndarray:
         """The audited guesses in the answers' codes, with -1 for rows that were added since."""
         codes = np.full(answers.labels.n_rows, -1)
@@ -110,21 +115,21 @@ class Campaign:
         return n_open == 0 or any(least > one.allowance(answers, n_open) for one in self.targets)
 
     def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
-        to_beat, self.n_later = self.n_later or np.inf, 0
+        expected, self.n_later = self.n_later, 0
         if len(answers.labels.indices) == 0:
-            count = max(min(answers.labels.n_rows**0.5, budget / 4), 2 * SMALLEST_ROUND)
+            count = max(min(answers.labels.n_rows**0.5 / 2, budget / 4), 2 * SMALLEST_ROUND)
             rows = self._at_random(answers, int(count))
             self.n_later = answers.n_open - len(rows)
             return rows
-        # An audit under way comes first: its sample, and then the rows after its stop, if few.
-        audits = [self.audits[one.label] for one in self.targets if one.label in self.audits]
-        drawn = _joined([audit.sample for audit in audits])
+        # An audit under way comes first: its stages, and then the rows after its end, if few.
+        drawn = _joined([audit.drawn(marks) for audit, marks in self._audited(answers)])
         if len(unasked := answers.open_among(drawn)):
+            self.n_later = max(expected - len(unasked), 0)
             return unasked
         unpassed = self._unpassed(answers)
         if 0 < len(unpassed) <= len(drawn):
             return unpassed
-        return self._by_the_model(learner(), unpassed, len(drawn), budget, to_beat)
+        return self._by_the_model(learner(), unpassed, len(drawn), budget, expected or np.inf)
 
     def _by_the_model(
         self,
@@ -182,12 +187,11 @@ class Campaign:
 
     def _unpassed(self, answers: Answers) -> np.ndarray:
         """The open rows that some target's audit does not cover, the most doubtful first."""
-        n_rows, frozen = answers.labels.n_rows, self._frozen(answers)
+        n_rows = answers.labels.n_rows
         passes, place = np.zeros(n_rows, int), np.full(n_rows, n_rows)
-        for target in self.targets:
-            if audit := self.audits.get(target.label):
-                passes[audit.passed(target.marks(answers, frozen), self.risk)[0]] += 1
-                place[audit.order] = np.arange(len(audit.order))
+        for audit, marks in self._audited(answers):
+            passes[audit.passed(marks, self.risk)[0]] += 1
+            place[audit.order] = np.arange(len(audit.order))
         rows = np.flatnonzero(answers.is_open & (passes < len(self.targets)))
         return rows[np.argsort(-place[rows], kind="stable")]
 
@@ -242,16 +246,15 @@ class Campaign:
         # The targets share the coins, so that their samples overlap.
         coins, self.audits = self._generator(answers).random(len(guesses)), {}
         for forecast in forecasts:
-            order, (chance, stop, _) = forecast.order, forecast.design
-            if budget is not None:
+            order, design = forecast.order, forecast.design
+            if budget is None:
+                stop = design.stop
+                chance = least_chance(stop, design.allowance, self.risk * share)
+            else:
+                stop = len(order) + 1
                 # The size of the sample is random, and should seldom pass the budget.
-                chance, stop = (
-                    max(budget - 2 * budget**0.5, budget / 2) / len(order),
-                    len(order) + 1,
-                )
-            self.audits[forecast.target.label] = Audit(
-                order, coins[order] < chance, chance, stop, share
-            )
+                chance = max(budget - 2 * budget**0.5, budget / 2) / len(order)
+            self.audits[forecast.target.label] = Audit.of(order, coins, chance, stop, share)
         self.guesses = Labels(answers.labels.classes, guesses)
         self.share_of_risk_left -= share * len(forecasts)
 
@@ -274,7 +277,6 @@ def _joined(some: list[np.ndarray]) -> np.ndarray:
 
 def _cost_of(forecasts: list[Forecast]) -> tuple[float, float]:
     """The rows that the audits would draw, and all their questions."""
-    n_open = len(forecasts[0].order)
-    n_drawn = max(one.design.chance for one in forecasts) * n_open
-    n_after = sum(one.design.questions - one.design.chance * n_open for one in forecasts)
-    return n_drawn, min(n_drawn + n_after, n_open)
+    n_drawn = max(one.design.n_drawn for one in forecasts)
+    n_after = sum(one.design.questions - one.design.n_drawn for one in forecasts)
+    return n_drawn, min(n_drawn + n_after, len(forecasts[0].order))

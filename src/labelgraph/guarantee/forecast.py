@@ -14,20 +14,22 @@ from labelgraph.inference.fit import fit_of
 
 # These constants were tuned on the tuning sets of `benchmarks.guarantee`.
 SMALLEST_ROUND = 10
-# The sizes of a round that are tried, as multiples of the answers so far.
-_GROWTHS = (1, 1 / 2, 1 / 4)
+# Small rounds teach more, but each takes an update. So a round is at least this share of the
+# answers so far, and on so many rows it may be as large as they are.
+_LEAST_GROWTH, _DOUBLING_ROWS = 0.3, 40_000
+# Within that, a round takes between these shares of the questions that the audit expects.
+_SMALL_SHARE, _LARGE_SHARE = 0.04, 0.25
 # A round pays if this share of its rows would be asked anyway. It also improves the model.
-_ASKED_ANYWAY = 0.5
-# A round takes at most this share of the questions that the audit expects.
-_LARGEST_ROUND = 0.25
+_ASKED_ANYWAY = 0.7
 # A forecast is not trusted until the answers are this share of the questions that it expects.
 _LEAST_LEARNED = 0.5
 # Rows that get no answer are expected to take at most this share of the allowance. They seem more
 # common than they are, since the rows that are asked first are the hard ones.
 _MOST_BLANKS = 0.7
-# The steps over which the found rows of a class are spread, tuned on dresses, bags and boots among
-# other images, and on foods in WordNet. The floor lets the model rank the rows that they miss.
-_STEPS, _LEAST_NEARNESS = 4, 1e-6
+# The steps over which the found rows of a class are spread. The floor lets the model rank the rows
+# that they miss. The factor and the power make a chance of the two. All were tuned on pullovers,
+# dresses, bags and boots among other images, and on foods in WordNet.
+_STEPS, _LEAST_NEARNESS, _FACTOR, _POWER = 12, 1e-6, 3, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +70,7 @@ class Beliefs:
         # The model has learned from rows that look like the class, so it ranks the others poorly
         # and overrates them. Those are better told by how few found rows lie near them.
         near = self.nearby(1.0 * (self.answers.labels.codes == code))
-        return np.sqrt(self.chances[:, code] * (near + _LEAST_NEARNESS)).clip(max=1)
+        return np.minimum(_FACTOR * (self.chances[:, code] * (near + _LEAST_NEARNESS)) ** _POWER, 1)
 
 
 def _chance_of_a_new_class(answers: Answers) -> float:
@@ -118,13 +120,22 @@ class Forecast:
         expected = max(expected, answers.n_open * _chance_of_a_new_class(answers))
         return answers.n_blank > self.target.allowance(answers, 2 * expected)
 
+    def _round_sizes(self) -> list[int]:
+        """Those that are worth trying, the largest first."""
+        n_asked, now = self.answers.n_asked, self.design.questions
+        # A poor model wastes most of a round that seeks a rare class, so those rounds stay small.
+        is_for_recall = self.target.label is not None
+        growth = 0 if is_for_recall else (self.answers.labels.n_rows / _DOUBLING_ROWS) ** 0.5
+        # The forecast from a few answers may be far too high.
+        small = min(_SMALL_SHARE * now, 2 * n_asked)
+        largest = np.clip(growth * n_asked, small, _LARGE_SHARE * now)
+        sizes = (largest / np.array([1, 2, 4])).clip(max(_LEAST_GROWTH * n_asked, SMALLEST_ROUND))
+        return np.unique(sizes.clip(max=len(self.order)).astype(int))[::-1].tolist()
+
     @cached_property
     def round_size(self) -> int:
         """How many rows to learn from next, or 0 if that no longer pays."""
-        n_asked, now = self.answers.n_asked, self.design.questions
-        largest = max(_LARGEST_ROUND * now, _GROWTHS[-1] * n_asked)
-        sizes = np.minimum(np.multiply(_GROWTHS, n_asked), largest).clip(SMALLEST_ROUND)
-        sizes = np.unique(sizes.clip(max=len(self.order)).astype(int))[::-1].tolist()
+        n_asked, now, sizes = self.answers.n_asked, self.design.questions, self._round_sizes()
         has_room = self.answers.n_blank <= self.target.allowance(self.answers)
         if n_asked < _LEAST_LEARNED * now or not has_room:
             return sizes[0]

@@ -73,7 +73,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     "target": {"label": VALUE, "share": VALUE},
     "audit": {
         "order": positions("n"),
-        "is_drawn": numbers("n"),
+        "stages": numbers("n"),
         **dict.fromkeys(("chance", "stop", "share_of_risk"), VALUE),
     },
     # How a table's columns became features.

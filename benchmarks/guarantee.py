@@ -33,7 +33,7 @@ RARE_SHARE, RECALL = 0.02, 0.9
 RARE_CLASSES = {"Trouser": 1, "Sandal": 5, "Shirt": 6}
 WORK = [("Fashion-MNIST", 0.9), ("Fashion-MNIST", 0.95), ("Fashion-1M", 0.9)]
 # Every table of a quick run is of this small set.
-QUICK = "wisconsin"
+QUICK = "wine"
 
 
 def ours(name: str, draw: int) -> dict[str, float]:

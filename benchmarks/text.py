@@ -17,15 +17,17 @@ from sklearn.linear_model import LogisticRegression
 import labelgraph as lg
 from benchmarks import data, scores, texts
 from benchmarks.runner import experiment_parser, measured, write_sections
+from labelgraph._estimator import result_of
 from labelgraph.model_selection import draw_labels
 from labelgraph.tables.sentence_model import SUGGESTED
 
 # The rows that are reported of each set. The constants were tuned on the other rows.
 N_ROWS = {"banking77": 6000, "clinc150": 6000, "WordNet": 6000, "trec": 3000, "sms_spam": 3000}
+WITH_A_MODEL, EMBEDDING = "With `text_model=`", "Its embedding alone"
 LOGISTIC, NEAREST, NAMES = "Logistic regression", "The nearest name", "The classes' names"
 
 
-def _reported_rows(name: str, y: np.ndarray) -> np.ndarray:
+def reported_rows(name: str, y: np.ndarray) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.flatnonzero(y >= 0))[: N_ROWS[name]]
 
 
@@ -33,14 +35,17 @@ def _reported_rows(name: str, y: np.ndarray) -> np.ndarray:
 def _fitted(name: str) -> tuple[dict[str, lg.GraphClassifier], object, np.ndarray]:
     """The models, the peer's features, and the classes. The draws share the models' graphs."""
     everything, y = texts.labelled(name)
-    rows = _reported_rows(name, y)
+    rows = reported_rows(name, y)
     # Some of WordNet's classes are too rare for five labels.
     rows = rows[np.bincount(y[rows])[y[rows]] > 5]
     X, y = [everything[row] for row in rows], y[rows]
     models = {
         who: lg.GraphClassifier(text_model=model).fit(X, draw_labels(y, per_class=5))
-        for who, model in (("GraphClassifier", None), ("With `text_model=`", SUGGESTED))
+        for who, model in (("GraphClassifier", None), (WITH_A_MODEL, SUGGESTED))
     }
+    # The model has embedded the texts already, which takes most of the time.
+    embeddings = result_of(models[WITH_A_MODEL]).selection.groups[0].table
+    models[EMBEDDING] = lg.GraphClassifier().fit(embeddings, draw_labels(y, per_class=5))
     return models, TfidfVectorizer(sublinear_tf=True).fit_transform(X), y
 
 
@@ -59,7 +64,7 @@ def _embedded(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X, y = texts.embeddings(name)
     labels = pd.read_csv(Path(os.environ["TEXTS"], f"{name}.csv"))["label"]
     names = [one.replace("_", " ") for one in sorted({*labels} - {"oos"})]
-    rows = _reported_rows(name, y)
+    rows = reported_rows(name, y)
     return X[rows], y[rows], texts.embed(names)
 
 
@@ -83,7 +88,7 @@ def with_names(name: str, labels: str, draw: int) -> dict[str, float]:
 
 
 def raw_text(options: Namespace) -> str:
-    return scores.compared(measured(options, on_raw_text, N_ROWS), [LOGISTIC])
+    return scores.compared(scores.with_mean(measured(options, on_raw_text, N_ROWS)), [LOGISTIC])
 
 
 def names(options: Namespace) -> str:

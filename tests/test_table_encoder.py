@@ -163,7 +163,7 @@ def test_a_model_of_a_table_is_saved_and_speaks_of_the_users_columns(tmp_path):
     lg.save(model, tmp_path / "model"), lg.save(model.encoder_, tmp_path / "encoder")
     for again in (lg.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(again.predict_proba(new.iloc[:, ::-1]), model.predict_proba(new))
-    assert_array_equal(lg.load(tmp_path / "encoder").transform(new), model.encoder_.transform(new))
+    assert (lg.load(tmp_path / "encoder").transform(new) != model.encoder_.transform(new)).nnz == 0
     quick, folds = lg.GraphClassifier(effort="low"), LabelKFold(2)
     assert cross_val_score(quick, frame, y, cv=folds, scoring=hidden_label_scorer).min() > 0.8
 

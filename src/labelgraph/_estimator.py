@@ -28,7 +28,7 @@ from labelgraph._core.progress import reporting
 from labelgraph._core.row_index import index_of
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import Table, check_features, count_rows, refuse_edge_list
-from labelgraph.storage.checkpoint import checkpointing
+from labelgraph.storage.checkpoint import checkpointing, reading_for
 from labelgraph.storage.records import register
 from labelgraph.tables.encoding import NewRows
 from labelgraph.tables.reader import Needs, TableReader
@@ -133,7 +133,8 @@ class Estimator(BaseEstimator):
         try:
             with self._running():
                 self._check_parameters()
-                job = replace(read(), seed=seed_of(self.random_state))
+                with reading_for(checkpoint):
+                    job = replace(read(), seed=seed_of(self.random_state))
                 self._refuse_hidden_blanks(job)
                 settings = checkpoint and _settings_of(self) | {"random_state": job.seed}
                 if settings and job.labels is not None and job.labels.groups is not None:

@@ -18,7 +18,7 @@ from labelgraph._core.parameters import check_count, check_number, seed_of, with
 from labelgraph._core.progress import track
 from labelgraph._core.threads import using_threads
 from labelgraph._core.validation import count_rows
-from labelgraph._estimator import new_rows_of
+from labelgraph._estimator import inputs_of, new_rows_of
 from labelgraph.graph.knn import KNNGraph
 from labelgraph.graph.matching import in_order_of
 from labelgraph.graph.public import Graph
@@ -26,6 +26,7 @@ from labelgraph.inference.estimator import MethodEstimator
 from labelgraph.inference.fit import fit_of
 from labelgraph.labels.classes import Labels, count_labels, encode, read_labels
 from labelgraph.labels.spellings import AUTO
+from labelgraph.tables.inputs import GivenTable
 
 __all__ = ["LabelKFold", "StabilityCurve", "draw_labels", "hidden_label_scorer", "stability_curve"]
 
@@ -148,9 +149,11 @@ def hidden_label_scorer(estimator: Any, X: Any, y: Any) -> float:
         rows = sp.vstack([sp.csr_array(fitted), sp.csr_array(hidden)], format="csr")
     else:
         rows = np.vstack([fitted, hidden])
-    known = fit.labels
+    known, encoding = fit.labels, inputs_of(estimator).encoding
     labels = Labels(known.classes, np.pad(known.codes, (0, hidden.shape[0]), constant_values=-1))
-    refit = fit_of(clone(estimator).fit(rows, labels))
+    refit = fit_of(
+        clone(estimator).fit(GivenTable(rows, encoding=encoding) if encoding else rows, labels)
+    )
     return refit.accuracy(
         refit.distributions[len(known.codes) :], by_index_of(X, y), estimator.unlabeled
     )

@@ -39,7 +39,7 @@ INPUTS = {
     "standardized": lambda: (None, numbers() / numbers().std(axis=0), "low", 24, 3),
     "embeddings": lambda: (None, numbers(n_columns=300), "low", 24, 3),
     "wide": lambda: (None, numbers(60, 2100), "low", 24, 3),
-    "mixed table": lambda: (None, mixed_table(120)[0], "low", 24, 3),
+    "mixed table": lambda: (None, mixed_table(120)[0].drop(columns="remark"), "low", 24, 3),
     "words": lambda: (None, words(120), "low", 24, 3),
     "counts": lambda: (None, counts(), "low", 24, 3),
     "flags": lambda: (None, counts() % 2, "low", 24, 3),

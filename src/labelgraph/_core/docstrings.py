@@ -9,7 +9,7 @@ Documented = TypeVar("Documented")
 _TEXT = """
 [text_model]
 text_model : str or path, optional
-    A pretrained sentence model that turns each column of text into numbers: its name on the Hugging
+    A pretrained sentence model that turns the texts of a row into numbers: its name on the Hugging
     Face hub, such as "sentence-transformers/all-MiniLM-L6-v2", or its folder. It needs the extra
     `labelgraph[text]`, and a saved model needs it again for new texts. By default nothing is
     downloaded, and texts are compared by their spelling.

@@ -61,6 +61,16 @@ class FitFindings:
     def n_labels(self) -> int:
         return self.n_rows - len(self.unlabelled)
 
+    @cached_property
+    def column_groups(self) -> pd.DataFrame | None:
+        """Each group of columns and its weight, if the model weighs several."""
+        if isinstance(self.fit, MethodFit) or len(blends := self.fit.selection.blends) < 2:
+            return None
+        table = pd.DataFrame(
+            [(one.views.title, one.share) for one in blends], columns=["group", "weight"]
+        )
+        return table.sort_values("weight", ascending=False, kind="stable")
+
     # Of any classifier.
 
     @cached_property

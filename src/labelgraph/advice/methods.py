@@ -41,7 +41,10 @@ def on_the_methods(candidates: pd.DataFrame) -> list[str]:
     """Candidates that differ only in their settings count as one method."""
     views, weights = candidates["features"], candidates["weight"]
     methods = candidates["method"].str.split(r"[(,]", regex=True).str[0].replace(_METHODS)
-    totals = weights.groupby(methods + ", using " + views.replace(_VIEWS), sort=False).sum()
+    names = methods + ", using " + views.replace(_VIEWS)
+    if "group" in candidates:
+        names = methods + ", on " + candidates["group"]
+    totals = weights.groupby(names, sort=False).sum()
     used = totals[totals > 0].sort_values(ascending=False, kind="stable")
     heading = f"The model uses {len(used)} of the {len(totals)} methods that it tried"
     heading += ". These weigh the most:" if len(used) > _LISTED else ", with these weights:"

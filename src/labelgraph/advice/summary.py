@@ -15,6 +15,7 @@ from labelgraph.advice.remedies import IN_PYTHON, Remedies
 from labelgraph.inference.method_fit import MethodFit
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.numbers import ValueFit
+from labelgraph.select.selection import guesses_of
 from labelgraph.tables import columns
 from labelgraph.tables.encoding import Encoding, Unused
 from labelgraph.tables.text import Sentences, Text
@@ -61,7 +62,8 @@ class Summary(NamedTuple):
             quality = [*_on_errors(found.targets, remedies)]
             first, last = [], _for_more_values(fit, remedies)
         steps = [*first, *unreached, *_for_texts(encoding, remedies), *last]
-        return cls(given, quality, steps, on_the_methods(fit.selection.candidates))
+        methods = [*_on_groups(found), *on_the_methods(fit.selection.candidates)]
+        return cls(given, quality, steps, methods)
 
     def __str__(self) -> str:
         steps = ["What to do next:"] if self.steps else []
@@ -109,7 +111,18 @@ def _on_columns(encoding: Encoding | None) -> Iterator[str]:
         subject = "it" if len(names) == 1 else "each"
         yield f"Left out, because {subject} {reason}: {some_of(names, _LISTED)}."
     for model in {part.model for part in encoding.parts if isinstance(part, Sentences)}:
-        yield f"Texts are compared by the sentence model {model}."
+        yield f"The meanings of texts are compared by the sentence model {model}."
+
+
+def _on_groups(found: FitFindings) -> Iterator[str]:
+    if found.column_groups is None:
+        return
+    if isinstance(found.fit, ClassFit) and not found.fit.is_judged:
+        yield "The labels are too few to weigh the groups of columns, which have these defaults:"
+    else:
+        yield "The groups of columns have these weights:"
+    for group, weight in found.column_groups.itertuples(index=False):
+        yield f"  {weight:4.0%}  {group}"
 
 
 def _for_texts(encoding: Encoding | None, remedies: Remedies) -> Iterator[Step]:
@@ -173,7 +186,7 @@ def _on_accuracy(found: FitFindings, fit: ClassFit) -> Iterator[str]:
             )
     else:
         yield f"The accuracy cannot be estimated: {_why_no_estimate(fit)[0]}."
-    if (guesses := fit.selection.views.guesses) is not None and len(fit.labels.indices):
+    if (guesses := guesses_of(fit.selection.groups)) is not None and len(fit.labels.indices):
         hits, count = guesses.agreement(fit.labels)
         if count:
             yield f"The descriptions alone get {hits:,} of {counted(count, 'label')} right."

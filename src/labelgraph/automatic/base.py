@@ -18,7 +18,7 @@ from labelgraph.inference.predictor import GraphInUse, Predictor, is_precomputed
 from labelgraph.select.kinds import EFFORTS
 from labelgraph.select.views import Views
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
-from labelgraph.tables.encoding import NewRows
+from labelgraph.tables.encoding import NewRows, split
 from labelgraph.tables.reader import Needs
 from labelgraph.tables.sentence_model import keeping_embeddings, model_name
 
@@ -41,7 +41,11 @@ class Automatic(Predictor):
         return not is_precomputed(self.graph)
 
     def _needs(self, check: Any) -> Needs:
-        return super()._needs(check)._replace(text_model=self.text_model)
+        return (
+            super()
+            ._needs(check)
+            ._replace(text_model=self.text_model, weighs_groups=self.graph is None)
+        )
 
     def _check_new_rows(self, X: Any) -> NewRows:
         rows = super()._check_new_rows(X)
@@ -108,11 +112,19 @@ class Automatic(Predictor):
         codes = read_groups(groups, job.index, job.labels.n_rows)
         return replace(job, labels=replace(job.labels, groups=codes))
 
-    def _views(self, job: Job) -> tuple[Views, GraphInUse | None]:
-        """The views of the input, and the graph that the user gave, if any."""
-        settings = self._inputs.encoding, self.effort, job.seed
-        if self.graph is None:
-            return Views(job.table, None, None, *settings, {}, job.descriptions), None
-        used = self._graph_in_use(job)
-        table = used.placement.table if isinstance(used.placement, ByFeatures) else None
-        return Views(table, used.graph, used.placement, *settings, {}, job.descriptions), used
+    def _views(self, job: Job) -> tuple[list[Views], GraphInUse | None]:
+        """The views of each group of columns, and the graph that the user gave, if any."""
+        encoding, settings = self._inputs.encoding, (self.effort, job.seed)
+        if self.graph is not None:
+            used = self._graph_in_use(job)
+            table = used.placement.table if isinstance(used.placement, ByFeatures) else None
+            given = table, used.graph, used.placement, encoding
+            return [Views(*given, *settings, {}, job.descriptions)], used
+        encodings = encoding.groups if encoding and encoding.groups else [encoding]
+        groups = [
+            Views(rows.table, None, None, own, *settings)
+            for rows, own in zip(split(NewRows(job.table), encodings), encodings, strict=True)
+        ]
+        if job.descriptions is not None:
+            groups[job.descriptions.group].descriptions = job.descriptions
+        return groups, None

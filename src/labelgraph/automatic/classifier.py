@@ -85,6 +85,7 @@ class GraphClassifier(Automatic, Classifier):
         A row for each method that was tried. `features` says how it compared rows, `n_neighbors` is
         that of its graph or 0, and `method` is its name. `accuracy` and `brier` (a loss, so lower
         is better) are measured on held-out labels, and `weight` is its share of the combination.
+        If X has several groups of columns, such as text and numbers, `group` names the method's.
     feature_importances_ : ndarray of shape (n_features,) or None
         How much each column of X counts in the feature weights that were learned from the labels.
         The values sum to 1. It is None if the combination uses no such weights.
@@ -94,7 +95,8 @@ class GraphClassifier(Automatic, Classifier):
     graph_ : KNNGraph or Graph
         The graph that was given, or else the best one on raw or standardised features. The
         `bandwidth` of the latter holds what each feature was divided by. If X holds counts, and
-        normalising them did best, it is the `Graph` of the normalised counts.
+        normalising them did best, it is the `Graph` of the normalised counts. If X has several
+        groups of columns, it is the `Graph` of the group that weighs the most.
     history_ : DataFrame or None
         How the feature weights were learned: the `objective` at each `step` of each pass (`round`),
         for each `fold` of the labels.
@@ -198,27 +200,28 @@ class GraphClassifier(Automatic, Classifier):
         return self._fit_on(read, checkpoint)
 
     def _result_for(self, job: Job) -> ClassFit:
-        views, given = self._views(job)
-        return self._chosen(views, job.labels, given and given.public)
+        groups, given = self._views(job)
+        return self._chosen(groups, job.labels, given and given.public)
 
     def _updated(self, labels: Labels) -> ClassFit:
         old: ClassFit = result_of(self)
-        views = old.selection.views
-        given = None if views.given is None else old.public_graph
-        return self._chosen(views, replace(labels, groups=old.groups), given).after(old)
+        given = None if old.selection.views.given is None else old.public_graph
+        return self._chosen(old.selection.groups, replace(labels, groups=old.groups), given).after(
+            old
+        )
 
-    def _chosen(self, views: Views, labels: Labels, given: Any) -> ClassFit:
+    def _chosen(self, groups: list[Views], labels: Labels, given: Any) -> ClassFit:
         labels = replace(labels, prior=read_prior(self.class_prior, labels.classes))
         if given is None:
-            return ClassFit.of(views, labels, self._as_builder, can_estimate=True)
+            return ClassFit.of(groups, labels, self._as_builder, can_estimate=True)
         # A graph that was learned from labels flatters them, and they may be these.
-        return ClassFit.of(views, labels, lambda _: given, result_of(given).learned is None)
+        return ClassFit.of(groups, labels, lambda _: given, result_of(given).learned is None)
 
     def _as_builder(self, graph: Any) -> Any:
         """A chosen graph, under a builder whose parameters would build it again."""
         metric, built = graph.placement.metric, BuiltGraph(graph)
-        if metric.axes is not None:
-            # No builder's parameters describe the view of counts.
+        if metric.axes is not None or ((encoding := self._inputs.encoding) and encoding.groups):
+            # No builder's parameters describe the view of counts, or one group of the columns.
             return graph_holding(built)
         bandwidth = 1 / metric.scale if (metric.scale != 1).any() else None
         builder = KNNGraph(NARROW, bandwidth=bandwidth, metric=metric.kind)

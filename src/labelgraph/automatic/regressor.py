@@ -121,10 +121,10 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
             values.names = old.values.names
         return ValueFit.of(self._views_of(old), replace(values, groups=old.groups))
 
-    def _views_of(self, fit: ValueFit) -> Views:
+    def _views_of(self, fit: ValueFit) -> list[Views]:
         views = fit.selection.views
         if fit.graph is not None or self.graph is None or views.given is not None:
-            return views
+            return fit.selection.groups
         if not isinstance(self.graph, KNNGraph):
             raise InputError(
                 "This model was saved by an earlier release without its graph, which this call "
@@ -239,7 +239,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         fit: ValueFit = result_of(self)
         check_count("n", n, 0)
         with self._running():
-            graph = fit.graph or self._views_of(fit).fixed[0].bases[0].graph
+            graph = fit.graph or self._views_of(fit)[0].fixed[0].bases[0].graph
             return next_labels.suggest_values(fit, graph, n)
 
     @on_one_fit

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.extmath import row_norms
 
 from labelgraph._core.docstrings import with_shared_entries
 from labelgraph._core.exceptions import InputError, warn
@@ -20,6 +21,7 @@ from labelgraph.select.anonymity import Crowd, anonymous, rounded
 from labelgraph.select.axes import sample_of
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.student import Student
+from labelgraph.tables.encoding import NewRows, split
 from labelgraph.tables.reader import TableReader
 
 # It learns from a sample of at most about so many values, which take 1 GB.
@@ -127,6 +129,15 @@ class SmallClassifier(ClassifierMixin, Estimator):
         return result_of(self).classes[likeliest]
 
 
+def _beside_words(classes: np.ndarray, groups: list, sample: Table, columns: np.ndarray) -> Student:
+    """It takes each group of columns at a length of about 1, as the words are."""
+    tables = [rows.table for rows in split(NewRows(sample), groups)]
+    lengths = [rounded(own, own) or 1 for own in (row_norms(one).mean() for one in tables)]
+    metric = Metric("euclidean", 1 / np.repeat(lengths, [one.shape[1] for one in tables]))
+    n_others = sum(len(one.sources) for one in groups if not one.is_weighed)
+    return Student.linear(classes, metric, columns, int(np.count_nonzero(columns >= n_others)))
+
+
 def _untrained(fit: ClassFit, table: Table, inputs: TableReader, crowd: Crowd) -> Student:
     if len(columns := np.flatnonzero(crowd.shares(table))) == 0:
         raise InputError(
@@ -139,6 +150,8 @@ def _untrained(fit: ClassFit, table: Table, inputs: TableReader, crowd: Crowd) -
         counts = replace(base, total=float(rounded(base.total, base.total)))
         return Student.network(classes, sample, counts, None, is_even=True)
     if sp.issparse(table) and (space.is_wide or inputs.encoding is not None):
+        if inputs.encoding is not None and inputs.encoding.groups:
+            return _beside_words(classes, inputs.encoding.groups, sample, columns)
         return Student.linear(classes, Metric("cosine", space.scale), columns)
     # Many columns that the blend found best left in their units, such as pixels, stay so.
     is_raw = base is not None and np.ptp(base.scale) == 0 and len(columns) > _MANY_COLUMNS
@@ -163,7 +176,8 @@ def distilled(fit: ClassFit, inputs: TableReader, seed: int) -> tuple[Student, T
         table, targets, neighbors = table[rows], targets[rows], np.arange(count)[:, None]
     crowd = Crowd.of(table, inputs.encoding, None if groups is None else groups[rows])
     if inputs.encoding is not None:
-        encoding, table = anonymous(inputs.encoding, table, crowd)
+        shares = [one.share for one in fit.selection.blends]
+        encoding, table = anonymous(inputs.encoding, table, crowd, shares)
         # The names of genes belong to a matrix, whose encoding only counts its columns.
         names = inputs.names if inputs.layer or inputs.names is None else encoding.names
         inputs = replace(inputs, names=names, encoding=encoding)

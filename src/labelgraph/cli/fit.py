@@ -67,7 +67,7 @@ def run(options: Namespace) -> None:
     from labelgraph.io.graphs import read_graph
     from labelgraph.io.model_files import save_with_source
     from labelgraph.io.settings import classifier_from
-    from labelgraph.tables.encoding import NoFeaturesError
+    from labelgraph.tables.groups import NoFeaturesError
 
     outputs = Outputs(options)
     settings, tell = shared.method_settings(options), partial(shared.note, options)

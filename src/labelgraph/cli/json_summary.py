@@ -55,6 +55,8 @@ def as_json(findings: Findings, rows: Rows, options: Namespace, seconds: float) 
         summary["guarantee"] = asdict(findings.standing)
     if findings.encoding:
         summary["columns"] = findings.encoding.report()
+    if findings.column_groups is not None:
+        summary["column_groups"] = findings.column_groups
     if isinstance(fit, ClassFit):
         summary |= {
             "accept": findings.accept,

@@ -65,6 +65,7 @@ def run(options: Namespace) -> int:
     from labelgraph.io import results
     from labelgraph.io.files import reading
     from labelgraph.labels.classes import encode
+    from labelgraph.storage.checkpoint import reading_for
     from labelgraph.tables.fitting import learn_features
 
     outputs = Destinations(options)
@@ -84,13 +85,14 @@ def run(options: Namespace) -> int:
     labelling = Labelling(options, options.label_columns)
     dataset, y = labelling.read_labelled_table()
     X: Any = options.table
+    folder = options.checkpoint or options.grid.with_suffix(".cells")
     if options.table.suffix != ".npy":
-        with embedding(options):
+        with embedding(options), reading_for(folder):
             X = learn_features(dataset.X, encode(y, None))[0]
     table = sweep(
         X,
         y,
-        folder=options.checkpoint or options.grid.with_suffix(".cells"),
+        folder=folder,
         unlabeled=None if options.unlabeled else [],
         shard=options.shard,
         gather_only=options.gather,

@@ -222,6 +222,6 @@ class Predictor(Estimator):
             index = joined_names(old.index, n_old, any_index_of(y) if rows is None else rows)
             groups = joined_groups(old.groups, groups, index, rows, n_old, n_new)
             settings = getattr(self._graph, "search", "auto"), seed_of(self.random_state)
-            table = stacked(old.placement.table, new.table)
+            table = stacked(old.features, new.table)
             addition = Addition(new, table, index, groups, *settings)
             return uncached(self) | {"_result": self._with_rows(addition, y)}

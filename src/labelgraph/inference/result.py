@@ -50,17 +50,18 @@ class Result(Lazy):
     @cached_property
     def table(self) -> Table:
         """The X of the fit, for a refit. A file holds it only where new rows are placed by it."""
-        if not isinstance(self.placement, ByFeatures):
+        if (table := self.features) is None:
             raise InputError(
                 "This needs the rows of the fit, which the saved model does not hold. Fit it again."
             )
-        return self.placement.table
+        return table
 
     def check_width(self, table: Table) -> None:
-        if table.shape[1] != self.placement.n_columns:
+        width = self.placement.n_columns if self.features is None else self.features.shape[1]
+        if table.shape[1] != width:
             raise InputError(
                 f"X has {table.shape[1]} features, but the model is expecting "
-                f"{self.placement.n_columns} features as input. Give the columns of the fit."
+                f"{width} features as input. Give the columns of the fit."
             )
 
     def of_the_rows_of(self, earlier: "Result") -> Self:

@@ -10,7 +10,6 @@ from labelgraph._core.alignment import align
 from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import some_of
 from labelgraph._estimator import new_rows_of, result_of
-from labelgraph.graph.placement import ByFeatures
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.select.numbers import ValueFit
 
@@ -62,11 +61,11 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
         raise InputError(
             f"The table needs the columns {some_of(list(fitted))} to identify its new rows."
         )
-    if isinstance(fit.placement, ByFeatures) and dataset.X is not None:
+    if fit.features is not None and dataset.X is not None:
         rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
         rows = np.flatnonzero(order < n_rows)[rows]
         given = sp.csr_array(new_rows_of(model, dataset.X).table[rows], dtype=float)
-        held = sp.csr_array(fit.placement.table[order[rows]], dtype=float)
+        held = sp.csr_array(fit.features[order[rows]], dtype=float)
         sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)
         if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():
             raise InputError(

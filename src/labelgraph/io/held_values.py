@@ -11,7 +11,7 @@ from labelgraph.tables.columns import NUMBER, TEXT, VECTOR
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.parts import Category, Date, Number
 from labelgraph.tables.terms import are_pieces
-from labelgraph.tables.text import Text
+from labelgraph.tables.text import Joined, Text
 
 # The names and the values of some of a row's columns, as text.
 Values = list[tuple[str, str]]
@@ -45,11 +45,17 @@ def held_values(
     if encoding is None or (encoding.changes_nothing and not readable_columns(encoding)):
         return [_of_numbers(rows[[at]], names, hidden) for at in range(rows.shape[0])]
     found: list[Values] = [[] for _ in range(rows.shape[0])]
-    for at in readable_columns(encoding):
-        name, part = str(encoding.names[at]), encoding.parts[at]
-        if is_among(name, hidden):
-            continue
-        for values, own in zip(found, rows[:, encoding.sources == at].toarray(), strict=True):
+    ends = np.cumsum([len(part.suffixes()) for _, part in encoding.blocks])
+    # Of a text that has two parts, the later one has its words.
+    blocks = {at: (part, end) for (at, part), end in zip(encoding.blocks, ends, strict=True)}
+    are_hidden = {at for at in blocks if is_among(encoding.names[at], hidden)}
+    if any(isinstance(part, Joined) for part in encoding.parts):
+        texts = {at for at in blocks if encoding.parts[at].kind == TEXT}
+        are_hidden |= texts if texts & are_hidden else set()
+    for at in (at for at in readable_columns(encoding) if at in blocks.keys() - are_hidden):
+        name, (part, end) = str(encoding.names[at]), blocks[at]
+        block = rows[:, end - len(part.suffixes()) : end].toarray()
+        for values, own in zip(found, block, strict=True):
             if text := _decoded(part, own, encoding.n_gaps[at] > 0):
                 values.append((f"words of {name}" if isinstance(part, Text) else name, text))
     return found

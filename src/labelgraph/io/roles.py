@@ -12,7 +12,7 @@ from labelgraph.io.files import INDEX, LAYOUT_HINT, SHORTEST_ROW, Dialect, Note
 from labelgraph.io.table_files import find_column, unnamed_column
 from labelgraph.tables.cell_values import Marks, as_text
 from labelgraph.tables.columns import OPTIONS, UNUSED, Reading
-from labelgraph.tables.encoding import NoFeaturesError
+from labelgraph.tables.groups import NoFeaturesError
 from labelgraph.tables.inputs import GivenTable, kinds_named, with_fields
 from labelgraph.tables.reader import TableReader
 from labelgraph.tables.times import DATE_ORDERS

@@ -13,14 +13,55 @@ from labelgraph.linalg.walk import reached_from
 from labelgraph.select.classes import ClassFit
 from labelgraph.select.kinds import NARROW
 from labelgraph.select.numbers import ValueFit
-from labelgraph.select.selection import Selection, with_pseudo_labels
+from labelgraph.select.selection import GroupBlend, Scored, Selection, with_pseudo_labels
 from labelgraph.select.votes import GraphVote
+from labelgraph.tables.encoding import NewRows
 from labelgraph.trust.new_rows import Batch
 from labelgraph.trust.novelty import closeness
 
 # Once this share of the rows has come since the blend was chosen, it is chosen again. Until then,
 # a new choice gained under half a point on the tuning sets.
 _MOST_ADDED = 0.25
+
+
+def _grown(
+    blend: GroupBlend, base: dict[Any, Any], addition: Addition, builder: Any
+) -> tuple[GroupBlend, Scored, dict[Any, NeighborGraph], dict[Any, ByFeatures]]:
+    """One group on all rows, its new rows, and the graph and placement that each old one becomes.
+
+    `base` maps the fit's own placement to its graph, if that is of this group.
+    """
+    views, ensemble = blend.views, blend.ensemble
+    graph_of: dict[Any, Any] = {one.placement: one for own in views.graphs.values() for one in own}
+    graph_of |= {one.placement: one for one in base.values() if one is not None}
+    wanted: set[Any] = {*base, *graph_of, *(vote.placement for vote in ensemble.graph_votes)}
+    growths: dict[Any, Any] = {}
+    placed: dict[Any, Placed] = {}
+    grown: dict[Any, NeighborGraph] = {}
+    placements: dict[Any, ByFeatures] = {}
+    # The graphs of one metric share a search, for the largest of their counts of neighbours.
+    for one in sorted(wanted, key=lambda one: -one.n_neighbors):
+        growth = growths.setdefault(one.metric, addition.growth(one))
+        placed[one] = growth.placed(one)
+        if graph := graph_of.get(one):
+            count = neighbors_asked(builder, graph)
+            if builder is None and count == graph.n - 1:
+                # There were too few rows for the usual count.
+                count = max(graph.n - 1, NARROW)
+            grown[one] = growth.graph(graph, count)
+        placements[one] = grown[one].placement if graph else growth.placement(one)
+    votes = [
+        GraphVote(
+            placements[one.placement],
+            np.vstack([one.votes, placed[one.placement].shares @ one.votes]),
+        )
+        for one in ensemble.graph_votes
+    ]
+    graphs = {name: [grown[one.placement] for one in own] for name, own in views.graphs.items()}
+    views = replace(views, table=addition.table, graphs=graphs)
+    scored = Scored(addition.new, ensemble.on_new_rows(addition.new.table, placed), placed)
+    blend = replace(blend, views=views, ensemble=replace(ensemble, graph_votes=votes))
+    return blend, scored, grown, placements
 
 
 @dataclass(eq=False)
@@ -36,55 +77,20 @@ class Grown:
     @classmethod
     def of(cls, old: ClassFit | ValueFit, addition: Addition, builder: Any) -> "Grown":
         """`builder` is the estimator's parameter `graph`."""
-        views, ensemble = old.selection.views, old.selection.ensemble
-        graphs: list[Any] = [one for own in views.graphs.values() for one in own]
-        graph_of: dict[Any, Any] = {
-            one.placement: one for one in (*graphs, old.graph) if one is not None
-        }
-        wanted: set[Any] = {old.placement, *graph_of, *(v.placement for v in ensemble.graph_votes)}
-        growths: dict[Any, Any] = {}
-        placed: dict[Any, Placed] = {}
-        grown: dict[Any, NeighborGraph] = {}
-        placements: dict[Any, ByFeatures] = {}
-        # The graphs of one metric share a search, for the largest of their counts of neighbours.
-        for one in sorted(wanted, key=lambda one: -one.n_neighbors):
-            growth = growths.setdefault(one.metric, addition.growth(one))
-            placed[one] = growth.placed(one)
-            if graph := graph_of.get(one):
-                count = neighbors_asked(builder, graph)
-                if builder is None and count == graph.n - 1:
-                    # There were too few rows for the usual count.
-                    count = max(graph.n - 1, NARROW)
-                grown[one] = growth.graph(graph, count)
-            placements[one] = grown[one].placement if graph else growth.placement(one)
-        votes = [
-            GraphVote(
-                placements[one.placement],
-                np.vstack([one.votes, placed[one.placement].shares @ one.votes]),
-            )
-            for one in ensemble.graph_votes
-        ]
-        graph, placement = grown.get(old.placement), placements[old.placement]
-        batch = old.fitted_rows.check(addition.new, placed[old.placement])
-        added = batch.unlikeness()
-        views = replace(
-            views,
-            table=addition.table,
-            added=added if views.added is None else views.added.followed_by(added),
-            given=views.given and graph,
-            placement=views.placement and placement,
-            graphs={
-                name: [grown[one.placement] for one in own] for name, own in views.graphs.items()
-            },
-        )
-        selection = replace(
-            old.selection,
-            views=views,
-            ensemble=replace(ensemble, graph_votes=votes),
-            n_added=old.selection.n_added + addition.n_new,
-        )
-        scores = ensemble.on_new_rows(addition.new.table, placed)
-        return cls(selection, graph, placement, scores, batch)
+        selection, each = old.selection, []
+        parts = selection.split(addition.new), selection.split(NewRows(addition.table))
+        for at, (blend, new, every) in enumerate(zip(selection.blends, *parts, strict=True)):
+            base = {old.placement: old.graph} if at == selection.lead else {}
+            each.append(_grown(blend, base, replace(addition, new=new, table=every.table), builder))
+        blends, scored, graphs, placements = zip(*each, strict=True)
+        scores, batch = selection.checked(list(scored), old.fitted_rows)
+        graph = graphs[selection.lead].get(old.placement)
+        placement, added = placements[selection.lead][old.placement], batch.unlikeness()
+        for views in (one.views for one in blends):
+            views.added = added if views.added is None else views.added.followed_by(added)
+            views.given, views.placement = views.given and graph, views.placement and placement
+        grown = replace(selection, blends=list(blends), n_added=selection.n_added + addition.n_new)
+        return cls(grown, graph, placement, scores, batch)
 
     @property
     def is_stale(self) -> bool:
@@ -96,7 +102,7 @@ class Grown:
         """With the labels and the blend of the old fit."""
         codes = np.pad(old.labels.codes, (0, len(self.scores)), constant_values=-1)
         labels = Labels(old.labels.classes, codes)
-        taught = with_pseudo_labels(self.selection.views, labels)
+        taught = with_pseudo_labels(self.selection.groups, labels)
         fit = replace(
             old,
             labels=labels,

@@ -13,11 +13,11 @@ import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from labelgraph._core.validation import Table
-from labelgraph.select.axes import sample_of
-from labelgraph.tables.columns import LeftOut
-from labelgraph.tables.encoding import Encoding, Unused
+from labelgraph.select.axes import dense, sample_of
+from labelgraph.tables.columns import TEXT, LeftOut
+from labelgraph.tables.encoding import Encoding, NewRows, Unused, side_by_side, split
 from labelgraph.tables.parts import Category, Date, Number, Part
-from labelgraph.tables.text import Text
+from labelgraph.tables.text import Joined, Text
 
 # However small the table, a value must be in so many rows. This is a choice, and was not tuned.
 _LEAST_ROWS = 10
@@ -92,29 +92,49 @@ def rounded(values: Any, spread: Any) -> Any:
 
 def _blocks(encoding: Encoding, table: Table) -> list[tuple[int, Part, Any]]:
     """The position, the part and the features of each column that is used."""
-    ends = np.cumsum([0, *(len(encoding.parts[at].suffixes()) for at in encoding.order)])
-    spans = zip(encoding.order, ends, ends[1:], strict=False)
-    return [(at, encoding.parts[at], table[:, start:end]) for at, start, end in spans]
+    ends, found = np.cumsum([0, *(len(part.suffixes()) for _, part in encoding.blocks)]), []
+    for (at, part), start, end in zip(encoding.blocks, ends, ends[1:], strict=False):
+        block = table[:, start:end]
+        found.append(
+            (at, part, dense(block) if encoding.groups and not isinstance(part, Text) else block)
+        )
+    return found
 
 
-def anonymous(encoding: Encoding, table: Table, crowd: Crowd) -> tuple[Encoding, Table]:
-    """The encoding with only what the crowd shares, and the rows under it."""
+def anonymous(
+    encoding: Encoding, table: Table, crowd: Crowd, weights: list[float]
+) -> tuple[Encoding, Table]:
+    """The encoding with only what the crowd shares, and the rows under it.
+
+    `weights` has that of each group of columns. One that has none is left out.
+    """
+    encodings = encoding.groups or [encoding]
+    each = zip(encodings, split(NewRows(table), encodings), weights, strict=True)
+    found = [_anonymous_group(group, rows.table, crowd) for group, rows, weight in each if weight]
+    found = [one for one in found if one[0].order] or found[:1]
+    used = {at for group, _ in found for at in group.order}
+    # The keys of records become columns, so the name of an unused one may be a person's.
+    names = [
+        name if at in used or not isinstance(name, str) else f"(unused column {at + 1})"
+        for at, name in enumerate(encoding.names)
+    ]
+    spellings = [one if at in used else None for at, one in enumerate(encoding.spellings)]
+    groups = [replace(group, names=names, spellings=spellings) for group, _ in found]
+    return Encoding.of_groups(groups), side_by_side([rows for _, rows in found])
+
+
+def _anonymous_group(encoding: Encoding, table: Table, crowd: Crowd) -> tuple[Encoding, Table]:
     parts: list[Part] = [Unused(LeftOut.NOT_WANTED.value) for _ in encoding.parts]
-    blocks = {}
+    blocks: dict[int, Any] = {}
     for at, part, block in _blocks(encoding, table):
         part, block = _anonymous_part(part, block, crowd)
-        if block.shape[1] and crowd.shares(block).any():
+        is_joined = isinstance(part, Joined) and any(one.kind == TEXT for one in parts)
+        if is_joined or (block.shape[1] and crowd.shares(block).any()):
             parts[at], blocks[at] = part, block
         elif isinstance(part, Number) and not _may_be_a_key(encoding, at):
             # A matrix of new rows has the column all the same.
             parts[at], blocks[at] = Number(part.kind, 0.0, scale=0.0), 0 * block[:, :1]
-    # The keys of records become columns, so the name of an unused one may be a person's.
-    names = [
-        name if at in blocks or not isinstance(name, str) else f"(unused column {at + 1})"
-        for at, name in enumerate(encoding.names)
-    ]
-    spellings = [one if at in blocks else None for at, one in enumerate(encoding.spellings)]
-    encoding = replace(encoding, names=names, parts=parts, order=[*blocks], spellings=spellings)
+    encoding = replace(encoding, parts=parts, order=[*blocks])
     if not blocks:
         return encoding, table[:, :0]
     kept = [*blocks.values()]

@@ -28,7 +28,7 @@ _REGULARIZATION_FOR_NUMBERS = 0.5
 # The same for tags, which a broader blend ranks better.
 _REGULARIZATION_FOR_TAGS = 2
 # A candidate with less weight is not worth a pass over the rows.
-_LEAST_WEIGHT = 0.03
+LEAST_WEIGHT = 0.03
 # Newton's steps for a temperature.
 _STEPS = 6
 # The pull towards 1 that keeps a temperature above 0, in nats.
@@ -70,7 +70,7 @@ def _least_squares(products: np.ndarray, regularization: np.ndarray, least: floa
     # The loss is homogeneous, so asking only for a sum near 1 changes just the scale.
     matrix, target = np.vstack([root, np.ones(len(own))]), np.eye(len(own) + 1)[-1]
     shares = nnls(matrix, target, maxiter=100 * len(own))[0]
-    shares[shares < min(_LEAST_WEIGHT * shares.sum(), shares.max() / 4)] = 0
+    shares[shares < min(LEAST_WEIGHT * shares.sum(), shares.max() / 4)] = 0
     return shares / shares.sum()
 
 
@@ -141,14 +141,14 @@ class TemperatureScaling:
         return self._stepped(~np.isin(np.arange(self._slopes.shape[1]), fold)) / self._units
 
 
-def _validation(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
+def validation_folds(problem: Problem) -> tuple[np.ndarray, list[np.ndarray]]:
     """The labels that set the weights, and their folds, which count among those."""
     validation = problem.sample(max(_LEAST_LABELS, _MOST_SCORES // problem.width))
     folds = problem.take(validation).holdout.dealt(_FOLDS, np.random.default_rng(problem.seed))
     return validation, folds
 
 
-def _summed(
+def summed(
     scores: list[np.ndarray], weights: np.ndarray, validation: np.ndarray, folds: list
 ) -> np.ndarray:
     """The blend's scores: on each fold by its own weights, and elsewhere by the last ones."""
@@ -170,17 +170,17 @@ def _calibrated(scores: list[np.ndarray], problem: Problem, at: np.ndarray) -> T
 
 def losses_of_classes(scores: list[np.ndarray], problem: Problem) -> np.ndarray:
     """Each candidate's loss on each label. Their means are the `losses` of `of_classes`."""
-    errors = _calibrated(scores, problem, _validation(problem)[0]).errors
+    errors = _calibrated(scores, problem, validation_folds(problem)[0]).errors
     return np.einsum("klc,klc->kl", errors, errors, dtype=float)
 
 
 def of_classes(scores: list[np.ndarray], priors: np.ndarray, problem: Problem) -> Blend:
-    validation, folds = _validation(problem)
+    validation, folds = validation_folds(problem)
     each, codes = _calibrated(scores, problem, validation), problem.strata[validation]
     # Among candidates that miss no label, the boldest is not the best. Each might have missed one.
     shares = _stacked(each.errors, folds, _REGULARIZATION / priors, least=1)
     weights = (shares * [*map(each.without, folds), each.factors])[:, :, None]
-    held_out = _summed(scores, weights, validation, folds)
+    held_out = summed(scores, weights, validation, folds)
     # Averaging calibrated scores makes them underconfident, so fit a temperature afterwards.
     (factor,) = TemperatureScaling(
         held_out[None, validation].astype("f4"), codes, np.ones(1)
@@ -223,7 +223,7 @@ def of_numbers(
     scores: list[np.ndarray], priors: np.ndarray, problem: Problem, are_alike: bool
 ) -> Blend:
     """Columns that `are_alike`, such as tags, share their weights. Others do if that is better."""
-    validation, folds = _validation(problem)
+    validation, folds = validation_folds(problem)
     errors = np.array([one[validation] for one in scores]) - problem.values[validation]
     regularization = (
         _REGULARIZATION_FOR_TAGS if are_alike else _REGULARIZATION_FOR_NUMBERS
@@ -234,7 +234,7 @@ def of_numbers(
         options.append(np.stack(apart, axis=2))
     losses = np.mean(errors**2, axis=(1, 2))
     blends = [
-        Blend(one[-1], one[-1].mean(axis=1), _summed(scores, one, validation, folds), losses)
+        Blend(one[-1], one[-1].mean(axis=1), summed(scores, one, validation, folds), losses)
         for one in options
     ]
     # In logarithms, so that halving an error counts the same in an easy column as in a hard one.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.samples import fixed_sample
+from labelgraph._core.validation import Table
 from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.placement import ByFeatures
 from labelgraph.graph.row_graph import NeighborGraph, RowGraph
@@ -18,12 +19,12 @@ from labelgraph.inference.method import Task
 from labelgraph.labels.classes import Labels
 from labelgraph.labels.targets import Targets
 from labelgraph.linalg.walk import reached_from
-from labelgraph.select import engine
+from labelgraph.select import groups as column_groups
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.kernel_ridge import influences
 from labelgraph.select.probabilities import as_shares, factors_for, less_sure, matching_temperature
 from labelgraph.select.problem import Problem
-from labelgraph.select.selection import Selection, as_sampled, with_pseudo_labels
+from labelgraph.select.selection import GroupBlend, Selection, as_sampled, with_pseudo_labels
 from labelgraph.select.view import graphs_under
 from labelgraph.select.views import Views
 from labelgraph.storage.records import stored
@@ -48,6 +49,11 @@ def novelty_of(
         walks = Lengths.of(graph.walk, labels)
     nearest = graph.nearest if isinstance(graph, NeighborGraph) else None
     return Novelty.of(walks, labels, scores, nearest)
+
+
+def _listed(candidates: pd.DataFrame) -> pd.DataFrame:
+    shown = candidates.rename(columns={"loss": "brier"})[_SHOWN]
+    return shown.sort_values(["weight", "brier"], ascending=[False, True], ignore_index=True)
 
 
 @stored("class_fit")
@@ -76,17 +82,21 @@ class ClassFit(Fit):
 
     @classmethod
     def of(
-        cls, views: Views, given: Labels, shown: Callable[[RowGraph], Any], can_estimate: bool
+        cls,
+        groups: list[Views],
+        given: Labels,
+        shown: Callable[[RowGraph], Any],
+        can_estimate: bool,
     ) -> "ClassFit":
         """`shown` makes `graph_`. Without `can_estimate`, the graph has seen the labels."""
-        drawn = as_sampled(views, given)
-        labels, taught = drawn.labels, with_pseudo_labels(views, drawn.labels)
+        drawn = as_sampled(groups, given)
+        labels, taught = drawn.labels, with_pseudo_labels(groups, drawn.labels)
         problem = Problem(
-            taught.indices, taught.one_hot, taught.given, taught.holdout.units, views.seed
+            taught.indices, taught.one_hot, taught.given, taught.holdout.units, groups[0].seed
         )
         # This solve comes first, so that its memory is free before the candidates need theirs.
-        walks = Lengths.of(views.fixed[0].bases[0].graph.walk, taught)
-        found = engine.run(views, problem)
+        walks = Lengths.of(groups[0].fixed[0].bases[0].graph.walk, taught)
+        found, parts = column_groups.run(groups, problem)
         graph, placement = found.base.graph, found.base.placement
         factors = None if given.prior is None else factors_for(given.prior, found.scores, labels)
         scores, held_out = (as_shares(one, factors) for one in (found.scores, found.held_out))
@@ -105,8 +115,10 @@ class ClassFit(Fit):
         novelty = novelty_of(graph, taught, scores, walks)
         gate = Gate.of(Task(graph, Targets.of(labels)))
         shares = taught.frequencies if given.prior is None else given.prior / given.prior.sum()
-        candidates = found.candidates.rename(columns={"loss": "brier"})[_SHOWN]
-        order = {"by": ["weight", "brier"], "ascending": [False, True], "ignore_index": True}
+        blends = [
+            GroupBlend(views, one.ensemble, _listed(one.candidates), one.learned)
+            for views, one in zip(groups, parts, strict=True)
+        ]
         fit = cls(
             labels=Labels(labels.classes, labels.codes),
             public_graph=shown(graph),
@@ -116,9 +128,7 @@ class ClassFit(Fit):
             reached=reached_from(graph.components, taught.indices),
             nonsmoothness=gate.nonsmoothness,
             nonsmoothness_edges=gate.n_edges,
-            selection=Selection(
-                views, found.ensemble, candidates.sort_values(**order), found.learned
-            ),
+            selection=Selection(blends, [one.base for one in parts].index(found.base)),
             class_factors=factors,
             closeness=closeness(novelty.scores),
             fallback=None if placement.takes_features else shares,
@@ -150,6 +160,10 @@ class ClassFit(Fit):
         drift = self.known_arrivals.drift(self.graph.walk, self.labels.indices)
         self.estimated_accuracy, self.accuracy_interval = estimate, (max(low - drift, 0), high)
         return self
+
+    @property
+    def features(self) -> Table | None:
+        return self.selection.table if self.selection.blends[1:] else super().features
 
     @property
     def class_sizes(self) -> np.ndarray:
@@ -194,13 +208,13 @@ class ClassFit(Fit):
 
     @cached_property
     def novelty(self) -> Novelty:
-        taught = with_pseudo_labels(self.selection.views, self.grouped_labels)
+        taught = with_pseudo_labels(self.selection.groups, self.grouped_labels)
         return novelty_of(self.graph, taught, self.scores)
 
     @property
     def described(self) -> list:
-        descriptions = self.selection.views.descriptions
-        return [] if descriptions is None else descriptions.classes
+        said = (one.descriptions for one in self.selection.groups)
+        return next((one.classes for one in said if one), [])
 
     @cached_property
     def _added(self) -> Unlikeness | None:
@@ -253,9 +267,8 @@ class ClassFit(Fit):
     @cached_property
     def _explaining(self) -> Basis:
         """The graph whose votes vary the most, which may be that of the learned metric."""
-        heaviest = max(
-            self.selection.ensemble.graph_votes, key=lambda one: one.votes.var(), default=self
-        ).placement
+        votes = self.selection.blends[self.selection.lead].ensemble.graph_votes
+        heaviest = max(votes, key=lambda one: one.votes.var(), default=self).placement
         if heaviest is self.placement or not isinstance(heaviest, ByFeatures):
             return Basis(self.graph, self.placement)
         views, counts = self.selection.views, (heaviest.n_neighbors,)
@@ -271,8 +284,8 @@ class ClassFit(Fit):
         )
 
     @cached_property
-    def fitted_rows(self) -> FittedRows:
-        return FittedRows(self.placement, self.selection.views.encoding, self.scores)
+    def fitted_rows(self) -> dict[int, FittedRows]:
+        return self.selection.fitted_rows(self.placement, self.scores)
 
     @cached_property
     def _temperature(self) -> float:
@@ -284,7 +297,8 @@ class ClassFit(Fit):
         if not self.calibrates_new_rows or self.features is None or len(rows) < _TYPICAL_ROWS:
             return 1.0
         rows = rows[fixed_sample(len(rows), SAMPLE_ROWS)]
-        scores = self.selection.on_new_rows(self.features[rows], self.placement, rows)[0]
+        scored = self.selection.scored(NewRows(self.features[rows]), self.placement, rows)
+        scores = np.sum([one.scores for one in scored], axis=0)
         return matching_temperature(scores, self.class_factors, self.scores[rows])
 
     def blended(self, scores: np.ndarray, batch: Batch) -> np.ndarray:
@@ -298,8 +312,9 @@ class ClassFit(Fit):
 
     def _predicted(self, rows: NewRows) -> tuple[Batch, np.ndarray, np.ndarray, np.ndarray]:
         """The checked rows, their blended scores, their distributions, and which are reached."""
-        scores, near = self.selection.on_new_rows(rows.table, self.placement)
-        batch = self.fitted_rows.check(rows, near)
+        scored = self.selection.scored(rows, self.placement)
+        scores, batch = self.selection.checked(scored, self.fitted_rows)
+        near = batch.placed
         blended, reached = self.blended(scores, batch), near.shares @ self.reached.astype(float) > 0
         lacks = batch.lacks if self.calibrates_new_rows else 0
         distributions = self._tempered(blended, near.shares @ self.closeness, lacks, reached)

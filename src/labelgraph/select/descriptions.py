@@ -23,8 +23,8 @@ from labelgraph.labels.targets import Targets
 from labelgraph.select.axes import sample_of
 from labelgraph.select.basis import Basis
 from labelgraph.select.candidates.spreading import rough_poisson
-from labelgraph.select.kinds import EMBEDDING_COLUMNS
 from labelgraph.tables.class_descriptions import Descriptions
+from labelgraph.tables.groups import EMBEDDING_COLUMNS
 
 # Unless its comment says otherwise, each figure was tuned on other rows of banking77 and clinc150
 # than the docs report, with all their classes and with a few of unequal size.

@@ -10,6 +10,7 @@ from labelgraph._core.blocks import each_block
 from labelgraph._core.validation import Table
 from labelgraph.graph.metric import looks_centered
 from labelgraph.graph.space import Space
+from labelgraph.tables.groups import EMBEDDING_COLUMNS
 
 # The names of the views, as `candidates_` shows them. Those of a network are in `network`.
 RAW, STANDARDIZED, COSINE = "raw", "standardized", "cosine"
@@ -18,8 +19,6 @@ GIVEN, LABELS_ONLY = "given", "labels only"
 
 # Columns whose spreads differ by more than this factor are taken to be in different units.
 _UNLIKE_SPREADS = 10
-# Sentence embeddings have at least this many columns.
-EMBEDDING_COLUMNS = 256
 # The spreads of an embedding's columns are within this factor of each other.
 _LIKE_SPREADS = 4
 # This share of an embedding's columns may be nearly constant all the same.

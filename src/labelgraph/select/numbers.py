@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from labelgraph._core.exceptions import UnreachedWarning, warn
+from labelgraph._core.validation import Table
 from labelgraph.graph.row_graph import RowGraph
 from labelgraph.inference.result import Result
 from labelgraph.labels.numbers import KnownValues
 from labelgraph.linalg.walk import reached_from
 from labelgraph.select import engine
+from labelgraph.select import groups as column_groups
 from labelgraph.select.problem import Problem
-from labelgraph.select.selection import Selection, as_sampled
+from labelgraph.select.selection import GroupBlend, Selection, as_sampled
 from labelgraph.select.views import Views
 from labelgraph.select.votes import Ensemble, GraphVote
 from labelgraph.storage.records import stored
@@ -61,24 +63,31 @@ class ValueFit(Result):
     held_out: np.ndarray
 
     @classmethod
-    def of(cls, views: Views, values: KnownValues) -> "ValueFit":
+    def of(cls, groups: list[Views], values: KnownValues) -> "ValueFit":
         """Columns that are known on the same rows are blended together."""
-        units = as_sampled(views, values.as_labels()).labels.holdout.units
+        units = as_sampled(groups, values.as_labels()).labels.holdout.units
         scores = np.empty((values.n_rows, values.values.shape[1]))
-        held_out, outcomes = np.zeros(values.values.shape), []
+        held_out, outcomes, seed = np.zeros(values.values.shape), [], groups[0].seed
         for pattern in values.patterns:
             targets = values.rows[pattern.rows], pattern.of(values.standardized)
-            problem = Problem(*targets, None, units[pattern.rows], views.seed)
-            outcomes.append(outcome := engine.run(views, problem, values.are_alike))
+            problem = Problem(*targets, None, units[pattern.rows], seed)
+            outcome, parts = column_groups.run(groups, problem, values.are_alike)
+            outcomes.append(parts)
             if len(outcome.validation) == 0:
                 # No known value tested the graph, so its errors are those of links made at random.
-                strangers = np.random.default_rng(views.seed).permutation(problem.rows)
+                strangers = np.random.default_rng(seed).permutation(problem.rows)
                 outcome.held_out = outcome.scores[strangers]
             scores[:, pattern.columns], held_out[np.ix_(*pattern)] = (
                 outcome.scores,
                 outcome.held_out,
             )
-        base, columns = outcomes[0].base, [pattern.columns for pattern in values.patterns]
+        columns = [pattern.columns for pattern in values.patterns]
+        blends = [
+            GroupBlend(views, _joined(own, columns), _listed(own, columns), None)
+            for views, *own in zip(groups, *outcomes, strict=True)
+        ]
+        lead = int(np.argmax([one.share for one in blends]))
+        base = outcomes[0][lead].base
         reached = [
             reached_from(base.graph.components, values.rows[one.rows]) for one in values.patterns
         ]
@@ -88,9 +97,7 @@ class ValueFit(Result):
         predictions[values.rows[rows], known] = values.values[rows, known]
         return cls(
             values=values,
-            selection=Selection(
-                views, _joined(outcomes, columns), _listed(outcomes, columns), None
-            ),
+            selection=Selection(blends, lead),
             graph=base.graph,
             placement=base.placement,
             rivalry=rivalry,
@@ -99,6 +106,10 @@ class ValueFit(Result):
             held_out=np.where(values.known, held_out, np.nan),
             groups=values.groups,
         )
+
+    @property
+    def features(self) -> Table | None:
+        return self.selection.table if self.selection.blends[1:] else super().features
 
     @property
     def known_rows(self) -> np.ndarray:
@@ -119,8 +130,8 @@ class ValueFit(Result):
             )
 
     @cached_property
-    def fitted_rows(self) -> FittedRows:
-        return FittedRows(self.placement, self.selection.views.encoding, self.predictions)
+    def fitted_rows(self) -> dict[int, FittedRows]:
+        return self.selection.fitted_rows(self.placement, self.predictions)
 
     def in_units(self, scores: np.ndarray, batch: Batch) -> np.ndarray:
         """New rows' predictions, from the blend's scores."""
@@ -130,9 +141,9 @@ class ValueFit(Result):
 
     def extend(self, rows: NewRows) -> tuple[np.ndarray, np.ndarray, Batch]:
         """The predictions of new rows, and whether the graph joins them to known values."""
-        scores, near = self.selection.on_new_rows(rows.table, self.placement)
-        batch = self.fitted_rows.check(rows, near)
-        reached = near.shares @ self.reached.astype(float) > 0
+        scored = self.selection.scored(rows, self.placement)
+        scores, batch = self.selection.checked(scored, self.fitted_rows)
+        reached = batch.placed.shares @ self.reached.astype(float) > 0
         self._warn_unreached(reached, "new rows")
         return self.in_units(scores, batch), reached, batch
 
@@ -228,7 +239,7 @@ def _listed(outcomes: list[engine.Outcome], columns: list[np.ndarray]) -> pd.Dat
     sums = table.groupby(["features", "n_neighbors", "method"], sort=False).sum()
     means = {
         "r2": 1 - sums["loss"] / sums["count"],
-        "weight": sums["weight"] / sums["weight"].sum(),
+        "weight": sums["weight"] / sum(map(len, columns)),
     }
     return (
         pd.DataFrame(means)

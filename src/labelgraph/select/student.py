@@ -32,7 +32,8 @@ class Student:
     """softmax(x @ weights + intercept + max(x @ inward - thresholds, 0) @ outward).
 
     x holds some `columns` of the row under a `metric`. Dense ones are standardised, and their tails
-    compressed. The `usual_row` has the rounded medians that fill gaps.
+    compressed. The `usual_row` has the rounded medians that fill gaps. Of sparse rows, `inward`
+    takes only the last columns, which are the plain ones beside a text.
     """
 
     classes: np.ndarray
@@ -49,10 +50,12 @@ class Student:
     agreement: float = np.nan
 
     @classmethod
-    def linear(cls, classes: np.ndarray, metric: Metric, columns: np.ndarray) -> "Student":
-        """An untrained one for sparse rows, with no hidden layer."""
-        empty_row = sp.csr_array((1, len(metric.scale)))
-        return cls(classes, empty_row, metric, columns, None, None, *_zeros(columns, 0, classes))
+    def linear(
+        cls, classes: np.ndarray, metric: Metric, columns: np.ndarray, n_plain: int = 0
+    ) -> "Student":
+        """An untrained one for sparse rows. Only the last `n_plain` columns get a hidden layer."""
+        empty_row, zeros = sp.csr_array((1, len(metric.scale))), _zeros(columns, n_plain, classes)
+        return cls(classes, empty_row, metric, columns, None, None, *zeros)
 
     @classmethod
     def network(
@@ -73,7 +76,7 @@ class Student:
         if isinstance(sample, np.ndarray):
             usual = rounded(np.median(sample, axis=0, keepdims=True), trimmed(sample).std(axis=0))
         return cls(
-            classes, usual, metric, columns, center, scale, *_zeros(columns, _HIDDEN, classes)
+            classes, usual, metric, columns, center, scale, *_zeros(columns, len(columns), classes)
         )
 
     @property
@@ -86,8 +89,11 @@ class Student:
             return rows
         return np.arcsinh((_dense(rows) - self.center) * self.scale)
 
+    def _plain(self, rows: Table) -> Table:
+        return rows[:, rows.shape[1] - len(self.inward) :]
+
     def _forward(self, rows: Table) -> tuple[np.ndarray, np.ndarray]:
-        hidden = np.maximum(rows @ self.inward - self.thresholds, 0)
+        hidden = np.maximum(self._plain(rows) @ self.inward - self.thresholds, 0)
         return hidden, softmax(rows @ self.weights + self.intercept + hidden @ self.outward, axis=1)
 
     def distributions(self, table: Table) -> np.ndarray:
@@ -100,7 +106,8 @@ class Student:
         hidden, chances = self._forward(rows)
         errors = (chances - targets) / np.float32(len(targets))
         back = errors @ self.outward.T * (hidden > 0)
-        return [rows.T @ errors, errors.sum(0), rows.T @ back, -back.sum(0), hidden.T @ errors]
+        inward = self._plain(rows).T @ back
+        return [rows.T @ errors, errors.sum(0), inward, -back.sum(0), hidden.T @ errors]
 
     def train(self, table: Table, targets: np.ndarray, neighbors: np.ndarray, seed: int) -> None:
         """By Adam (Kingma and Ba, 2015), with a rate that falls to 0."""
@@ -112,8 +119,8 @@ class Student:
             rows = by_blocks(lambda part: self.inputs(table[part]), n_rows, np.float32)
             size, bounds, passes = _DENSE_BATCH, _DENSE_STEPS, _DENSE_PASSES
             rate = _DENSE_RATE * min(1, 8 / np.sqrt(rows.shape[1]))
-            self.inward[:] = rng.standard_normal(self.inward.shape) / np.sqrt(rows.shape[1])
-            self.thresholds[:] = rng.standard_normal(len(self.thresholds)) / 2
+        self.inward[:] = rng.standard_normal(self.inward.shape) / np.sqrt(len(self.inward))
+        self.thresholds[:] = rng.standard_normal(len(self.thresholds)) / 2
         targets, n_steps = targets.astype("f4"), int(np.clip(passes * n_rows // size, *bounds))
         moments = [np.zeros((2, *one.shape), "f4") for one in self.parameters]
         for step in track(range(1, n_steps + 1), "training the small model"):
@@ -134,9 +141,9 @@ class Student:
                 value -= np.float32(length) * mean / (np.sqrt(square) + 1e-5)
 
 
-def _zeros(columns: np.ndarray, n_hidden: int, classes: np.ndarray) -> Any:
-    m, c = len(columns), len(classes)
-    shapes = (m, c), (c,), (m, n_hidden), (n_hidden,), (n_hidden, c)
+def _zeros(columns: np.ndarray, n_plain: int, classes: np.ndarray) -> Any:
+    m, c, n_hidden = len(columns), len(classes), _HIDDEN if n_plain else 0
+    shapes = (m, c), (c,), (n_plain, n_hidden), (n_hidden,), (n_hidden, c)
     return tuple(np.zeros(shape, "f4") for shape in shapes)
 
 

@@ -31,7 +31,7 @@ from labelgraph.trust.new_rows import Unlikeness
 @stored("views")
 @dataclass(eq=False)
 class Views(Lazy):
-    """A table, a `given` graph with the `placement` of new rows, or both."""
+    """A group of columns, a `given` graph with the `placement` of new rows, or both."""
 
     table: Table | None
     given: RowGraph | None
@@ -48,6 +48,12 @@ class Views(Lazy):
     @property
     def n_rows(self) -> int:
         return self.given.n if self.table is None else self.table.shape[0]  # type: ignore[union-attr]
+
+    @property
+    def title(self) -> str:
+        """What to call this group of a table's columns."""
+        assert self.encoding is not None
+        return self.encoding.title
 
     @cached_property
     def sample(self) -> Table:

@@ -53,6 +53,7 @@ class Folder:
 
 
 _current: ContextVar[Folder | None] = ContextVar("labelgraph_checkpoint", default=None)
+_version: ContextVar[int] = ContextVar("labelgraph_checkpoint_version", default=FORMAT_VERSION)
 
 
 def fingerprint(value: Any, version: int = FORMAT_VERSION) -> str:
@@ -121,10 +122,23 @@ def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator
         yield
 
 
+@contextmanager
+def reading_for(folder: str | os.PathLike | None) -> Iterator[None]:
+    """Round the reading of a job's table, whose features must be those that its folder has seen."""
+    version = _version.get()
+    if folder is not None and (identity := Path(folder, _IDENTITY)).exists():
+        version = read_versioned(identity)[1]
+    token = _version.set(version)
+    try:
+        yield
+    finally:
+        _version.reset(token)
+
+
 def begun_before(version: int) -> bool:
     """Whether a checkpoint is in use that was begun in a format older than this one."""
     folder = _current.get()
-    return folder is not None and folder.version < version
+    return _version.get() < version or (folder is not None and folder.version < version)
 
 
 def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sklearn.utils.extmath import randomized_svd
+
 from labelgraph.storage.records import Record, records_in
 
 
@@ -10,8 +12,15 @@ def migrate(content: Any) -> Any:
     for record in records_in(content):
         if record.tag == "views":
             record.fields["added"] = None
-        elif record.tag == "encoding" and not record.fields["spellings"]:
-            record.fields["spellings"] = [None] * len(record.fields["names"])
+        elif record.tag == "encoding":
+            spellings = record.fields["spellings"] or [None] * len(record.fields["names"])
+            record.fields |= {"spellings": spellings, "groups": []}
+        elif record.tag == "selection":
+            n_added = record.fields.pop("n_added")
+            blends = [Record("group_blend", record.fields)]
+            record.fields = {"blends": blends, "lead": 0, "n_added": n_added}
+        elif record.tag == "descriptions":
+            record.fields["group"] = 0
         elif record.tag == "text_part":
             record.fields["unknown_words"] = None
         elif record.tag == "class_fit":
@@ -24,6 +33,11 @@ def migrate(content: Any) -> Any:
     if isinstance(content, dict) and content.get("schema") is not None:
         _move_encoding(content["schema"].fields, content["model"])
     return content
+
+
+def text_axes(words: Any) -> Any:
+    """The axes of some TF-IDF rows, to the last bit as a checkpoint's digest has them."""
+    return randomized_svd(words, min(100, *words.shape), random_state=0)[2].T.copy()
 
 
 def _move_encoding(source: dict[str, Any], model: Record) -> None:

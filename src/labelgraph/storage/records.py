@@ -100,6 +100,8 @@ def build(content: Any) -> Any:
         if record.tag == "labels":
             sizes["L"] = int(np.count_nonzero(fields["codes"] >= 0))
         shared = {name: size for name, size in sizes.items() if name.isupper()}
+        if record.tag == "group_blend":
+            shared.pop("M", None)
         return _builders[record.tag](**fields), shared
 
     return visit(content, {})

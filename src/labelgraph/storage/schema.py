@@ -3,7 +3,7 @@
 Changing a tag or a field changes the format, and needs a migration; adding a tag does not.
 
 Sizes in capitals must agree throughout a model: N rows, M features, C classes and L labels. Sizes
-in lower case must agree within their record.
+in lower case must agree within their record. Each group of columns has its own M.
 """
 
 from dataclasses import dataclass
@@ -79,7 +79,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     # How a table's columns became features.
     "inputs": {"names": VALUE, "encoding": VALUE, "layer": VALUE},
     "encoding": dict.fromkeys(
-        ("names", "parts", "n_gaps", "order", "is_weighed", "spellings"), VALUE
+        ("names", "parts", "n_gaps", "order", "is_weighed", "spellings", "groups"), VALUE
     ),
     "number_part": dict.fromkeys(("kind", "median", "knee", "center", "scale", "mark"), VALUE),
     "category_part": dict.fromkeys(("levels", "step", "n_left_out", "n_shared"), VALUE),
@@ -99,6 +99,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         **dict.fromkeys(("name", "revision", "window"), VALUE),
         "probes": numbers("texts", "width"),
     },
+    "joined_part": {},
     "unused_part": {"reason": VALUE},
     # Graphs.
     "built_graph": {
@@ -242,7 +243,8 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "names": VALUE,
         "is_flat": VALUE,
     },
-    "selection": dict.fromkeys(("views", "ensemble", "candidates", "learned", "n_added"), VALUE),
+    "selection": dict.fromkeys(("blends", "lead", "n_added"), VALUE),
+    "group_blend": dict.fromkeys(("views", "ensemble", "candidates", "learned"), VALUE),
     "views": {
         "table": numbers("N", "M"),
         **dict.fromkeys(("given", "placement", "encoding", "effort_name", "seed", "graphs"), VALUE),
@@ -254,6 +256,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "classes": VALUE,
         "rows": numbers("described", "M"),
         "columns": positions("own", below="M"),
+        "group": VALUE,
     },
     "ensemble": dict.fromkeys(("width", "graph_votes", "model_votes", "exponent"), VALUE),
     "graph_vote": {"placement": VALUE, "votes": numbers("N", "C")},
@@ -274,7 +277,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
         "scale": numbers("used"),
         "weights": numbers("used", "C"),
         "intercept": numbers("C"),
-        "inward": numbers("used", "hidden"),
+        "inward": numbers("plain", "hidden"),
         "thresholds": numbers("hidden"),
         "outward": numbers("hidden", "C"),
         "agreement": VALUE,

@@ -15,7 +15,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.columns import TEXT, VECTOR
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.inputs import GivenTable
-from labelgraph.tables.text import Sentences
+from labelgraph.tables.text import Joined, Sentences
 
 Said = dict[Any, list]
 
@@ -31,17 +31,23 @@ class Descriptions:
     classes: list
     rows: Table
     columns: np.ndarray | None
+    # The group of a table's columns that the features are of.
+    group: int = 0
 
     @classmethod
     def of(cls, said: Said, table: Table, encoding: Encoding | None) -> "Descriptions":
         items = [one for own in said.values() for one in own]
-        read = _of_texts if isinstance(items[0], str) else _of_vectors
+        read, kind = (_of_texts, TEXT) if isinstance(items[0], str) else (_of_vectors, VECTOR)
+        group, is_dense = 0, isinstance(table, np.ndarray)
+        if encoding and encoding.groups:
+            group = int(np.argmax([bool(_columns_of(kind, one)) for one in encoding.groups]))
+            encoding = encoding.groups[group]
+            is_dense = not encoding.is_sparse
         rows, columns = read(items, table, encoding)
         counts = np.array([*map(len, said.values())])
         owners = np.repeat(np.arange(len(said)), counts)
         means = sp.csr_array((1 / counts[owners], (owners, np.arange(len(items))))) @ rows
-        is_dense = isinstance(table, np.ndarray)
-        return cls(list(said), means if is_dense else as_csr(sp.csr_array(means)), columns)
+        return cls(list(said), means if is_dense else as_csr(sp.csr_array(means)), columns, group)
 
 
 def checked(descriptions: Any) -> Said:
@@ -119,7 +125,9 @@ def _check_width(widths: set[int], width: int) -> None:
 
 
 def _columns_of(kind: str, encoding: Encoding) -> list[int]:
-    return [at for at in encoding.order if encoding.parts[at].kind == kind]
+    return [
+        at for at, part in encoding.blocks if part.kind == kind and not isinstance(part, Joined)
+    ]
 
 
 def _among_the_features(blocks: dict[int, Any], encoding: Encoding) -> tuple[Table, Any]:

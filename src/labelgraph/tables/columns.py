@@ -119,6 +119,8 @@ class Reading:
     warn: Note = warn
     # The name or the folder of the sentence model that embeds the columns of text, if any.
     text_model: Any = None
+    # Whether each group of columns is encoded by itself, for an estimator that weighs the groups.
+    splits_groups: bool = False
     # Whether even typed numbers are read column by column, so that a bad one is named by its line.
     is_of_a_file: bool = False
 

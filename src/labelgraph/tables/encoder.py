@@ -65,7 +65,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
       median. A table that holds only numbers keeps its units.
     - Each category becomes a feature. One that the fit did not see is equally far from all others.
     - A date gives the time as a number, and its place in the day, the week and the year.
-    - Text gives the TF-IDF of its words and their pieces, or the embeddings of `text_model`.
+    - The texts of a row are joined. They give the TF-IDF of their words and the pieces of those, or
+      the embeddings of `text_model`.
     - A list of numbers, such as an embedding, is scaled by one factor, which keeps its geometry.
 
     A value that can be read in two ways, such as a word among many numbers, raises a `ValueError`
@@ -177,7 +178,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Returns
         -------
         ndarray or csr_array of shape (n_rows, n_features)
-            The features. They are sparse if they are all TF-IDF. If X is a frame, they carry its
+            The features. They are sparse if each word has one. If X is a frame, they carry its
             index to the next step of a pipeline, which can then match a Series of labels to it.
 
         Examples

@@ -1,7 +1,7 @@
 """A whole table's parts, put together: the stored value behind `TableEncoder`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -11,22 +11,15 @@ import pandas as pd
 import scipy.sparse as sp
 
 from labelgraph._core.exceptions import InputError, warn
-from labelgraph._core.frames import column_names, counted
+from labelgraph._core.frames import column_names, counted, some_of
 from labelgraph._core.lazy import Lazy
 from labelgraph._core.threads import chunks
-from labelgraph._core.validation import Table, check_features
+from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.storage.records import stored
 from labelgraph.tables.columns import (
-    CATEGORY,
-    DATE,
-    DURATION,
     LEAKS,
     NUMBER,
-    TEXT,
     UNUSED,
-    VECTOR,
-    Column,
-    LeftOut,
     Note,
     Reading,
     read_column,
@@ -35,16 +28,9 @@ from labelgraph.tables.columns import (
 )
 from labelgraph.tables.inputs import GivenTable, as_frame, find_columns, is_numeric, with_fields
 from labelgraph.tables.missing import without_gaps
-from labelgraph.tables.parts import Category, Date, Number, Part, Vector
-from labelgraph.tables.sentence_model import embedded, model_name
-from labelgraph.tables.terms import Terms
-from labelgraph.tables.text import Sentences, Text
+from labelgraph.tables.parts import Category, Number, Part
+from labelgraph.tables.text import Joined, Sentences, Text, joined
 
-# Gaps get a feature of their own if this share of a column is missing, in at most this many
-# columns. Gaps that are strewn over more columns than that seldom mean anything.
-_MARKED_SHARE, _MOST_MARKED = 0.02, 10
-# A text or an embedding weighs as much as all the plain columns together, and at least this many.
-_LEAST_BLOCK_VARIANCE = 8
 # Columns are copied into the rows this many at a time, which fills whole lines of the cache.
 _COLUMNS_AT_ONCE = 16
 # Fewer new rows than this may well be mostly of new categories.
@@ -58,6 +44,7 @@ class NewRows(NamedTuple):
     """
 
     table: Table
+    # Each group of columns has its own run of these, with a place for every column of the table.
     gaps: sp.csr_array | None = None
     # For each column of text, the share of each row's words that are unknown.
     unknown_words: Mapping[int, np.ndarray] = MappingProxyType({})
@@ -99,7 +86,11 @@ class Unused:
 @stored("encoding")
 @dataclass(eq=False)
 class Encoding(Lazy):
-    """Each column's name, part and count of gaps. `order` is that of their features."""
+    """Each column's name, part and count of gaps. `order` is that of their features.
+
+    A table that was split has an encoding for each of its `groups` of columns, with the same
+    `names`. Its features are theirs, side by side.
+    """
 
     names: list
     parts: list[Part]
@@ -109,11 +100,27 @@ class Encoding(Lazy):
     is_weighed: bool
     # How each column was written, so that new rows are read alike: see `Column.spelling`.
     spellings: list[str | None]
+    groups: list["Encoding"] = field(default_factory=list)
+
+    @classmethod
+    def of_groups(cls, groups: list["Encoding"]) -> "Encoding":
+        """A column that is in several groups is shown with its part in the first."""
+        if len(groups) == 1:
+            return groups[0]
+        used = {at: group.parts[at] for group in reversed(groups) for at in group.order}
+        parts = [used.get(at, part) for at, part in enumerate(groups[0].parts)]
+        return replace(groups[0], parts=parts, order=sorted(used), groups=groups)
+
+    @property
+    def blocks(self) -> list[tuple[int, Part]]:
+        """Each part that is used, and its column, in the order of the features."""
+        return [(at, group.parts[at]) for group in self.groups or [self] for at in group.order]
 
     @cached_property
     def sources(self) -> np.ndarray:
         """The column that each feature came from."""
-        return np.repeat(self.order, [len(self.parts[at].suffixes()) for at in self.order])
+        columns, parts = zip(*self.blocks, strict=True)
+        return np.repeat(columns, [len(part.suffixes()) for part in parts])
 
     @cached_property
     def needed(self) -> list[int]:
@@ -131,6 +138,19 @@ class Encoding(Lazy):
         are_numbers = all(self.parts[at].kind == NUMBER for at in self.needed)
         return are_numbers and not self.is_weighed and len(self.sources) == len(self.needed)
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it has a feature for each word."""
+        return any(isinstance(part, Text) and part.axes is None for _, part in self.blocks)
+
+    @property
+    def title(self) -> str:
+        """What to call it, as one group of a table's columns."""
+        if self.is_weighed:
+            return "the other columns"
+        aspect = {Text: "words", Sentences: "meaning"}.get(type(self.blocks[0][1]), "numbers")
+        return f"the {aspect} of {some_of([self.names[at] for at in self.order])}"
+
     def sentinels(self, at: int) -> list[float]:
         return sentinels_in(self.spellings[at])
 
@@ -142,7 +162,7 @@ class Encoding(Lazy):
 
     def feature_names(self, names: Sequence | None = None) -> list[str]:
         names = self.names if names is None else names
-        return [f"{names[at]}{end}" for at in self.order for end in self.parts[at].suffixes()]
+        return [f"{names[at]}{end}" for at, part in self.blocks for end in part.suffixes()]
 
     def by_column(self, shares: np.ndarray) -> np.ndarray:
         """Values of the features, summed for each of the table's own columns."""
@@ -150,12 +170,14 @@ class Encoding(Lazy):
 
     def describe(self, at: int) -> str:
         sentinels = " or ".join(f"{one:g}" for one in self.sentinels(at))
-        treatment = self.parts[at].describe()
+        parts = [group.parts[at] for group in self.groups if at in group.order] or [self.parts[at]]
+        treatment = "; ".join(dict.fromkeys(part.describe() for part in parts))
         return f"{treatment}; {sentinels} counts as a gap" if sentinels else treatment
 
     def report(self) -> pd.DataFrame:
+        widths = np.bincount(self.sources, minlength=len(self.names))
         rows = [
-            (self.names[at], part.kind, self.n_gaps[at], len(part.suffixes()), self.describe(at))
+            (self.names[at], part.kind, self.n_gaps[at], widths[at], self.describe(at))
             for at, part in enumerate(self.parts)
         ]
         return pd.DataFrame(rows, columns=["column", "kind", "gaps", "features", "treatment"])
@@ -209,7 +231,22 @@ class Encoding(Lazy):
             read_column(cells[at], reading, self.parts[at].kind, self.spellings[at]) for at in cells
         ]
         values = {at: one.values for at, one in zip(cells, settled(found, reading), strict=True)}
-        n_rows = len(next(iter(cells.values())))
+        if not self.groups:
+            return self.of_values(values, reading)
+        each = [group.of_values(values, reading) for group in self.groups]
+        return NewRows(
+            side_by_side([one.table for one in each]),
+            sp.csr_array(sp.hstack([one.gaps for one in each], format="csr")),
+            {at: shares for one in each for at, shares in one.unknown_words.items()},
+        )
+
+    def of_values(self, values: dict[int, Any], reading: Reading) -> NewRows:
+        """The features of one group of columns, from the values that were read."""
+        values = {at: values[at] for at in self.order}
+        if later := [at for at in self.order if isinstance(self.parts[at], Joined)]:
+            first = self.order[self.order.index(later[0]) - 1]
+            values[first] = joined([values[at] for at in (first, *later)])
+        n_rows = len(values[self.order[0]])
         gaps = [sp.csc_array((n_rows, 1), dtype="f4")] * len(self.names)
         unknown_words = {}
         for at, column in values.items():
@@ -234,10 +271,9 @@ class Encoding(Lazy):
         return NewRows(self.features(values), every_gap, unknown_words)
 
     def features(self, values: dict[int, np.ndarray]) -> Table:
-        parts = [(self.parts[at], values[at]) for at in self.order]
-        if all(isinstance(part, Text) and part.axes is None for part, _ in parts):
-            texts = [part.encode(one) for part, one in parts]
-            return sp.csr_array(sp.hstack(texts, format="csr")) if texts[1:] else texts[0]
+        parts = [(part, values[at]) for at, part in self.blocks if not isinstance(part, Joined)]
+        if self.is_sparse:
+            return side_by_side([part.encode(one) for part, one in parts])
         is_single = self.is_weighed or all(one.dtype == np.float32 for _, one in parts)
         table = np.empty((len(parts[0][1]), len(self.sources)), "f4" if is_single else float)
         start = 0
@@ -248,6 +284,33 @@ class Encoding(Lazy):
                 table[:, start : start + len(block)] = block.T
                 start += len(block)
         return table
+
+
+def side_by_side(tables: list[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    if not any(map(sp.issparse, tables)):
+        return np.hstack(tables, dtype="f4")
+    return as_csr(sp.hstack([sp.csr_array(one, dtype="f4") for one in tables], format="csr"))
+
+
+def split(rows: NewRows, groups: Sequence[Any]) -> list[NewRows]:
+    """The rows as each of a table's encodings of `groups` gives them. Only words stay sparse."""
+    if len(groups) == 1:
+        return [rows]
+    found, start = [], 0
+    for number, group in enumerate(groups):
+        table = rows.table[:, start : start + len(group.sources)]
+        start += len(group.sources)
+        if group.is_sparse:
+            table = as_csr(sp.csr_array(table))
+        else:
+            table = table.copy() if isinstance(table, np.ndarray) else table.toarray()
+        own = slice(number * len(group.names), (number + 1) * len(group.names))
+        gaps = None if rows.gaps is None else rows.gaps[:, own]
+        words = rows.unknown_words if group.is_sparse else {}
+        found.append(rows._replace(table=table, gaps=gaps, unknown_words=words))
+    return found
 
 
 def of_plain_numbers(names: list) -> Encoding:
@@ -270,65 +333,3 @@ def _tell_of_new_categories(name: Any, is_new: np.ndarray, note: Note) -> None:
 def gaps_in(values: np.ndarray) -> np.ndarray:
     gaps = values == "" if values.dtype == object else np.isnan(values)
     return gaps if gaps.ndim == 1 else gaps.any(axis=1) | (gaps.shape[1] == 0)
-
-
-def count_gaps(values: np.ndarray | None) -> int:
-    return 0 if values is None else int(np.count_nonzero(gaps_in(values)))
-
-
-class NoFeaturesError(InputError):
-    """Every column was left out."""
-
-
-def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table, Encoding]:
-    """Learn each column's part, and make the features."""
-    n_gaps = [count_gaps(column.values) for column in columns]
-    used = [at for at, column in enumerate(columns) if column.kind != UNUSED]
-    kinds = [columns[at].kind for at in used]
-    is_one_block = kinds == [VECTOR] or set(kinds) <= {TEXT}
-    weighed = not is_one_block and set(kinds) != {NUMBER}
-    gappy = [
-        at
-        for at in used
-        if columns[at].kind in (NUMBER, DURATION, DATE)
-        and _MARKED_SHARE <= n_gaps[at] / len(columns[at].values) < 1
-    ]
-    marked = set() if reading.impute or len(gappy) > _MOST_MARKED else set(gappy)
-    n_plain = sum(kind not in (TEXT, VECTOR) for kind in kinds)
-    variance = max(n_plain, _LEAST_BLOCK_VARIANCE) if weighed else None
-
-    model = None if reading.text_model is None else model_name(reading.text_model)
-    found = {at: columns[at].values for at in used}
-    if model:
-        texts = (at for at in used if columns[at].kind == TEXT and n_gaps[at] < len(found[at]))
-        found |= {at: embedded(model, found[at]) for at in texts}
-
-    def part_of(at: int) -> Part:
-        kind, values = columns[at].kind, found.get(at, columns[at].values)
-        if kind == UNUSED:
-            return Unused(columns[at].left_out.value)
-        if kind == CATEGORY:
-            return Category.of(names[at], values, reading.note)
-        if kind == DATE:
-            return Date.of(values, at in marked)
-        if kind == VECTOR:
-            return Vector.of(values, variance)
-        if kind == TEXT and model and values.ndim == 2:
-            return Sentences.of(model, values, variance)
-        if kind == TEXT:
-            found[at] = Terms.of(values)
-            return Text.of(found[at], variance) or Unused(LeftOut.NO_WORDS.value)
-        return Number.of(kind, values, weighed, at in marked)
-
-    parts = [part_of(at) for at in range(len(columns))]
-    order = [at for at in used if parts[at].kind != UNUSED]
-    if not order:
-        raise NoFeaturesError(
-            "The table has no feature column.",
-            "; ".join(f"{n!r} is {p.describe()}" for n, p in zip(names, parts[:5], strict=False)),
-        )
-    if weighed:
-        # By name, so that the order of the table's columns changes nothing.
-        order.sort(key=lambda at: (str(names[at]).casefold(), str(names[at])))
-    encoding = Encoding(names, parts, n_gaps, order, weighed, [one.spelling for one in columns])
-    return encoding.features(found), encoding

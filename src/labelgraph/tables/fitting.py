@@ -29,7 +29,8 @@ from labelgraph.tables.columns import (
     usual_unit,
     with_gaps,
 )
-from labelgraph.tables.encoding import Encoding, Unused, encode
+from labelgraph.tables.encoding import Encoding, Unused
+from labelgraph.tables.groups import encode
 from labelgraph.tables.inputs import GivenTable, as_frame, with_fields
 from labelgraph.tables.leaks import find_leaks
 from labelgraph.tables.missing import has_gaps, without_gaps
@@ -175,7 +176,7 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
         if column.left_out is LeftOut.IDS:
             ids.append(name)
         elif part.kind != NUMBER:
-            lines.append(f"Column {name!r}: {part.describe()}.")
+            lines.append(f"Column {name!r}: {encoding.describe(at)}.")
         elif may_be_serial_dates(column.values):
             advice = "If they are dates, format them as dates."
             lines.append(f"Column {name!r} is read as numbers. {advice}")

@@ -40,6 +40,8 @@ class GivenTable:
     path: str | os.PathLike | None = None
     # The folder that keeps the embeddings of `reading.text_model`.
     checkpoint: str | os.PathLike | None = None
+    # If the cells are features already, the `Encoding` that made them.
+    encoding: Any = None
 
     @classmethod
     def of(cls, X: Any, layer: str | None = None) -> "GivenTable":
@@ -80,6 +82,9 @@ class GivenTable:
         if text_model is None:
             return self
         return replace(self, reading=replace(self.reading, text_model=text_model), checkpoint=None)
+
+    def in_groups(self) -> "GivenTable":
+        return replace(self, reading=replace(self.reading, splits_groups=True))
 
     @contextmanager
     def naming_the_file(self) -> Iterator[None]:

@@ -42,6 +42,8 @@ class Needs(NamedTuple):
     # Whether a matrix keeps its sentinels, and the columns that give the labels away.
     keeps_matrix: bool = False
     text_model: Any = None
+    # Whether it weighs the groups of columns, and so needs no one metric for them all.
+    weighs_groups: bool = False
 
     def check_columns(self, X: Any, *, reset: bool) -> None:
         with checking_input():
@@ -197,7 +199,10 @@ class TableReader:
 
 
 def _features(given: GivenTable, labels: Any, needs: Needs) -> tuple[Table, Encoding | None]:
+    if given.encoding is not None:
+        return given.cells, given.encoding
     given = given.with_text_model(needs.text_model)
+    given = given.in_groups() if needs.weighs_groups else given
     if given.is_frame and needs.check is check_features:
         return learn_features(given, labels)
     table = check_features(given.cells, gaps=True) if needs.takes_gaps else needs.check(given.cells)

@@ -1,4 +1,4 @@
-"""A column of text, as TF-IDF or as the embeddings of a sentence model."""
+"""The joined texts of each row, as TF-IDF or as the embeddings of a sentence model."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,8 +9,10 @@ import pandas as pd
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
+from labelgraph._core.products import leading_axes
+from labelgraph.storage import format_3
+from labelgraph.storage.checkpoint import begun_before
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.parts import Vector
@@ -19,7 +21,7 @@ from labelgraph.tables.terms import PIECE, Terms, are_pieces, drop_light_pieces,
 
 # The words of a model that was stored in format 2.
 _PLAIN_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+")
-# Beside dense columns, text is cut to this many axes, so that the whole table stays dense.
+# Where one metric must serve both words and other columns, the words are cut to this many axes.
 _AXES = 100
 # The axes are dense, so only the commonest words are projected: 20 MB of them.
 _MOST_PROJECTED_WORDS = 50_000
@@ -27,6 +29,29 @@ _MOST_PROJECTED_WORDS = 50_000
 _MOST_PIECES, _PIECE_WEIGHT = 30_000, 0.55
 # These give a rank to within half a percent.
 _QUANTILES = (np.arange(200) + 0.5) / 200
+
+
+def joined(columns: list[np.ndarray]) -> np.ndarray:
+    if len(columns) == 1:
+        return columns[0]
+    return np.array([" ".join(filter(None, texts)) for texts in zip(*columns, strict=True)], object)
+
+
+@stored("joined_part")
+@dataclass(eq=False)
+class Joined:
+    """A text that continues the one before it, whose part gives the features of both."""
+
+    kind: ClassVar[str] = columns.TEXT
+
+    def suffixes(self) -> list[str]:
+        return []
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return np.empty((len(values), 0), np.float32)
+
+    def describe(self) -> str:
+        return "joined to the row's other text"
 
 
 @stored("text_part")
@@ -72,7 +97,10 @@ class Text:
         if variance is not None:
             # Sorted, so that the order of the rows changes nothing.
             rows = part._weighted(terms.take(np.argsort(terms.texts)))
-            part.axes = randomized_svd(rows, min(_AXES, *rows.shape), random_state=0)[2].T.copy()
+            is_old = begun_before(4)
+            part.axes = (
+                format_3.text_axes(rows) if is_old else leading_axes(rows, _AXES)[1].astype("f4")
+            )
             spread = normalize(rows @ part.axes).var(axis=0).sum()
             part.scale = float(np.sqrt(variance / spread)) if spread > 1e-9 else 0.0
         return part

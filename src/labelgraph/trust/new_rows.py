@@ -6,7 +6,8 @@ and so do the new rows around it. A row says less if it lacks columns that expla
 The constants were set on the tuning sets of `benchmarks.panel`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -222,9 +223,20 @@ class Batch:
     ranks: np.ndarray | None
     lacks: np.ndarray
     is_same: np.ndarray
+    # The same rows in any other groups of columns that were checked. `lacks` allows for those.
+    others: Sequence["Batch"] = ()
 
     def unlikeness(self) -> Unlikeness:
         """The verdict on each row, which depends on the rows that come with it."""
+        found = self._in_its_own_columns()
+        for other in self.others:
+            more = replace(other, lacks=self.lacks).unlikeness()
+            found = Unlikeness(
+                np.maximum(found.distance, more.distance), np.maximum(found.lacks, more.lacks)
+            )
+        return found
+
+    def _in_its_own_columns(self) -> Unlikeness:
         if self.ranks is None or (stretch := self.placed.stretch) is None:
             return Unlikeness(np.full(len(self.lacks), -np.inf), self.lacks)
         fitted, scores = self.fitted, ndtri(self.ranks)

@@ -94,6 +94,17 @@ def test_the_evidence_of_two_groups_adds_up(whole):
         assert f"{weight:.0%}  {group}\n" in whole.summary()
 
 
+def test_among_many_classes_the_text_keeps_its_weight():
+    rng, truth = np.random.default_rng(0), np.arange(600) % 60
+    topics = np.where(rng.random((600, 4)) < 0.6, truth[:, None], rng.integers(60, size=(600, 4)))
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(60)])
+    teams = np.where(rng.random(600) < 0.6, truth % 5, rng.integers(5, size=600))
+    table = pd.DataFrame({"body": [*map(" ".join, words[topics])], "team": pd.Categorical(teams)})
+    y = np.where(np.arange(600) < 360, truth, -1)
+    alone, beside = (fitted(one, y).transduction_ == truth for one in (table[["body"]], table))
+    assert beside.mean() >= alone.mean() > 0.85
+
+
 def test_a_regressor_adds_the_effects_of_two_groups():
     values = TRUTH + 2.0 * (X["channel"] == "web").to_numpy()
     y, errors = np.where(Y >= 0, values[:N_FITTED], np.nan), []

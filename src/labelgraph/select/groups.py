@@ -28,8 +28,8 @@ _LEAST_EVIDENCE = 3
 _PRECISION = 2
 # That for the difference between a text's words and its meaning, which a few labels misjudge.
 _TIE = 14
-# Newton's steps, from weights of 0.
-_STEPS = 12
+# Newton's steps.
+_STEPS = 8
 
 
 def run(
@@ -129,9 +129,17 @@ def _fitted(
         target = curve @ weights - gradients.sum(axis=0) + precision @ mean
         return nnls(root.T, np.linalg.solve(root, target))[0]
 
-    weights = np.zeros(len(scores))
+    def loss(weights: np.ndarray) -> float:
+        logs = log_softmax(np.tensordot(weights, scores, 1), axis=1)
+        return (weights - mean) @ precision @ (weights - mean) / 2 - np.sum(values * logs)
+
+    weights = np.maximum(mean, 0)
     for _ in range(_STEPS if are_classes else 1):
-        weights = stepped(weights, *derivatives(weights))
+        step, before = stepped(weights, *derivatives(weights)) - weights, loss(weights)
+        # Among many classes the curvature changes so fast that a whole step may overshoot.
+        while are_classes and loss(weights + step) > before:
+            step /= 2
+        weights = weights + step
     terms = derivatives(weights)
     without = (stepped(weights, *(np.delete(one, fold, axis=0) for one in terms)) for fold in folds)
     return np.array([*without, weights])

@@ -13,7 +13,8 @@ from labelgraph.graph.space import Space
 from labelgraph.graph.weights import LOCAL_SHARPNESS, Kernel
 from labelgraph.labels.classes import Labels
 from labelgraph.labels.targets import Targets
-from labelgraph.learning.learner import Learner
+from labelgraph.learning.folds import folds_by_content
+from labelgraph.learning.learner import Learned, Learner, feature_importances
 from labelgraph.linalg.damped import DampedSystem
 from labelgraph.linalg.system import Solver
 from labelgraph.storage.checkpoint import remember
@@ -80,7 +81,7 @@ class BandwidthCV(Learner):
         super()._check_parameters()
         check_count("cv", self.cv, 2)
 
-    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
+    def _learn(self, space: Space, labels: Labels, seed: int) -> Learned:
         local = self.kernel == "local"
         if self.bandwidths is not None:
             count = max(1, np.size(self.bandwidths))
@@ -89,10 +90,7 @@ class BandwidthCV(Learner):
             widths = _FACTORS if local else _FACTORS / self._at_unit_scale(space, seed)[0][0]
         sharpness = (LOCAL_SHARPNESS if local else 1) / widths**2
         edges, squared = connect(space, self.n_neighbors, self.search, seed)
-        # Dealt in an order of content, so that the folds do not depend on the order of the rows.
-        order = np.argsort(space.subset(labels.indices).keys(), kind="stable")
-        dealt = labels.take(labels.indices[order]).folds(self.cv, np.random.default_rng(seed))
-        folds = [order[fold] for fold in dealt]
+        folds = folds_by_content(space, labels, self.cv, seed)
 
         def score(sharpness: float) -> dict[str, float]:
             kernel = Kernel.on(edges, squared, self.kernel, sharpness)
@@ -112,4 +110,5 @@ class BandwidthCV(Learner):
             for at, width in enumerate(track(widths, "bandwidths"))
         ]
         best = min(range(len(widths)), key=lambda i: (history[i]["error"], history[i]["objective"]))
-        return space.scale / widths[best], sharpness[best] if local else 1.0, history
+        scale, importances = space.scale / widths[best], feature_importances(space)
+        return Learned(scale, sharpness[best] if local else 1.0, importances, history)

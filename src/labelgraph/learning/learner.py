@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from functools import cache
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 
 from labelgraph._core.docstrings import with_shared_entries
+from labelgraph._core.exceptions import warn
 from labelgraph._core.frames import in_order_of_names
 from labelgraph._core.parameters import (
     check_choice,
@@ -28,19 +29,32 @@ from labelgraph.graph.metric import LearnedMetric
 from labelgraph.graph.outliers import bulk_mean, tamed
 from labelgraph.graph.row_graph import BuiltGraph
 from labelgraph.graph.space import Space
+from labelgraph.graph.weights import LOCAL_SHARPNESS
 from labelgraph.labels.blanks import refuse_hidden_blanks
 from labelgraph.labels.classes import Labels, read_labels
+from labelgraph.learning.folds import LEAST_GAIN, Judge, folds_by_content, judged_passes
 from labelgraph.learning.gradient import Objective
 from labelgraph.learning.optimizer import MetricOptimizer
+from labelgraph.learning.start import f_weights
 from labelgraph.linalg.system import Solver
-from labelgraph.storage.checkpoint import remember
+from labelgraph.storage.checkpoint import begun_before, remember
 
 # The gradient only steers a few L-BFGS steps, so rough solves will do. On USPS and on segment with
 # noise columns, these learn as good a metric as solves to 1e-4.
 LEARNING_SOLVER = Solver(tol=1e-3)
-# The start is chosen on at most this many unlabelled rows, which is over three times as many as
-# the whole learning uses by default.
-_START_ROWS = 10_000
+# The features' spreads are measured on at most this many unlabelled rows.
+_SPREAD_ROWS = 10_000
+# Each fold learns from three quarters of the labels, and takes about as long as all of them would.
+_FOLDS = 4
+
+
+class Learned(NamedTuple):
+    """1/σ, the kernel's sharpness, the features' importances, and the rows of `history_`."""
+
+    scale: np.ndarray
+    sharpness: float
+    importances: np.ndarray
+    history: list[dict[str, Any]]
 
 
 def sample_rows(labels: Labels, max_unlabeled: int | None, seed: int) -> np.ndarray:
@@ -60,8 +74,7 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
     feature_importances_ = fitted("learned.importances")
     history_ = fitted("learned.history")
 
-    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
-        """1/σ, the kernel's sharpness, and the rows of `history_`."""
+    def _learn(self, space: Space, labels: Labels, seed: int) -> Learned:
         raise NotImplementedError
 
     def _check_parameters(self) -> None:
@@ -82,10 +95,11 @@ class Learner(OneToOneFeatureMixin, TransformerMixin, GraphBuilder):
         if isinstance(start := getattr(self, "bandwidth", None), pd.Series | dict):
             start = in_order_of_names(start, job.names, "bandwidth")
             learner = clone(self).set_params(bandwidth=start)
-        scale, sharpness, history = learner._learn(sample, job.labels.take(rows), job.seed)  # noqa: SLF001
+        labels = job.labels.take(rows)
+        scale, sharpness, importances, history = learner._learn(sample, labels, job.seed)  # noqa: SLF001
         n_steps = max(1, sum(row.get("step", 0) > 0 for row in history))
-        importances = feature_importances(sample.rescaled(scale))
-        learned = LearnedMetric(1 / scale, importances, pd.DataFrame(history), n_steps)
+        table = pd.DataFrame(history or {"round": [], "step": [], "objective": []})
+        learned = LearnedMetric(1 / scale, importances, table, n_steps)
         return BuiltGraph(self._build(job.table, scale, sharpness, job.seed), learned, job.ids)
 
     def _at_unit_scale(self, space: Space, seed: int) -> tuple[np.ndarray, Edges]:
@@ -171,41 +185,77 @@ class GradientLearner(Learner):
     def _optimizer(self, space: Space, labels: Labels, seed: int) -> MetricOptimizer:
         return optimizer_for(self, self._objective, space, labels, seed)
 
-    def _start(
-        self, space: Space, labels: Labels, seed: int
-    ) -> tuple[np.ndarray, Callable[[], Edges]]:
-        """The better of equal bandwidths and standardised features, and a way to get its edges."""
-        rows = sample_rows(labels, _START_ROWS, seed)
-        sample = space if len(rows) == space.n else space.subset(rows)
-        bulk = Space.of(tamed(sample.read(sample.ids(), scaled=False))).rescaled(space.scale)
-        standardized = space.rescaled(bulk.standardized().scale)
-        starts = [space] if bulk.is_standardized() else [space, standardized]
-        searched = cache(lambda start: self._at_unit_scale(start, seed))
-
-        def value(start: Space) -> float:
-            scale, edges = searched(start if sample is space else sample.rescaled(start.scale))
-            optimizer = self._optimizer(sample.rescaled(scale), labels.take(rows), seed)
-            return optimizer.on(edges)(optimizer.start())[0]
-
-        def best_scale() -> np.ndarray:
-            return searched(min(starts, key=value) if len(starts) > 1 else space)[0]
-
-        scale = remember("start", best_scale, nested=False)
-        # A checkpoint keeps only the scale, which is a multiple of that of the chosen start.
-        chosen = min(starts, key=lambda start: np.ptp(np.log(scale / start.scale)))
-        return scale, lambda: searched(chosen)[1]
-
-    def _learn(self, space: Space, labels: Labels, seed: int) -> tuple[np.ndarray, float, list]:
-        first_edges = None
-        if self.bandwidth is None:
-            scale, first_edges = self._start(space, labels, seed)
-        else:
+    def _learn(self, space: Space, labels: Labels, seed: int) -> Learned:
+        if self.bandwidth is not None:
             scale = 1 / positive_vector("bandwidth", self.bandwidth, space.n_columns, "feature")
-        optimizer = self._optimizer(space.rescaled(scale), labels, seed)
-        point = optimizer.minimize(self.n_rounds, self.max_iter, first_edges=first_edges)
+            return self._descend(space.rescaled(scale), labels, seed)
+        sample = space.subset(sample_rows(labels, _SPREAD_ROWS, seed))
+        bulk = Space.of(tamed(sample.read(sample.ids(), scaled=False))).standardized()
+        if begun_before(4):
+            # Such a checkpoint holds one start, and passes that no fold has judged.
+            scale = remember("start", lambda: bulk.scale)
+            return self._descend(space.rescaled(scale), labels, seed)
+        return self._learn_in_folds(space, bulk, labels, seed)
+
+    def _descend(self, start: Space, labels: Labels, seed: int) -> Learned:
+        """As in the paper, learn from all labels and keep every step."""
+        optimizer = self._optimizer(start, labels, seed)
+        scale, sharpness = optimizer.metric(optimizer.minimize(self.n_rounds, self.max_iter))
         first, last = optimizer.history[0]["objective"], optimizer.history[-1]["objective"]
         say(f"learned the metric: the objective went from {first:.4g} to {last:.4g}")
-        return (*optimizer.metric(point), optimizer.history)
+        importances = feature_importances(start.rescaled(scale))
+        return Learned(scale, sharpness, importances, optimizer.history)
+
+    def _learn_in_folds(self, space: Space, bulk: Space, labels: Labels, seed: int) -> Learned:
+        """`bulk` is a standardised sample of the rows, without its wild values."""
+        standardized = space.rescaled(bulk.scale)
+        weights = f_weights(standardized, labels)
+        weighted = space.rescaled(bulk.scale * np.sqrt(weights))
+        scale = remember("unit", lambda: self._at_unit_scale(weighted, seed)[0], nested=False)
+        sharpness = LOCAL_SHARPNESS if self.kernel == "local" else 1.0
+        if not labels.holdout.can_judge:
+            warn(
+                "Most classes have only one label, so no step could be judged and none was taken. "
+                "Label more rows, or set bandwidth to learn from that start without judging."
+            )
+            return Learned(scale, sharpness, feature_importances(bulk.rescaled(scale)), [])
+        judge = Judge(labels, folds_by_content(standardized, labels, _FOLDS, seed), self.epsilon)
+        optimizers = []
+        for fold in judge.folds:
+            rest = labels.without(labels.indices[fold])
+            start = space.rescaled(scale * np.sqrt(f_weights(standardized, rest) / weights))
+            optimizers.append(self._optimizer(start, rest, seed))
+        metrics, least, history = judged_passes(optimizers, judge, self.n_rounds, self.max_iter)
+        if metrics:
+            scale, sharpness = _mean_metric(metrics, bulk.scale)
+        learned = Learned(scale, sharpness, feature_importances(bulk.rescaled(scale)), history)
+        chosen = f"the F weights and {max(row['round'] * row['kept'] for row in history)} passes"
+
+        def unlearned(plain: Space) -> tuple[float, np.ndarray, float]:
+            scale, edges = self._at_unit_scale(plain, seed)
+            optimizer = self._optimizer(space.rescaled(scale), labels, seed)
+            shares = judge.shares(optimizer, optimizer.start(), edges, judge.folds)
+            return judge.loss(shares), *optimizer.metric(optimizer.start())
+
+        for name, plain in (("standardised features", standardized), ("equal bandwidths", space)):
+            work = partial(unlearned, plain)
+            loss, scale, sharpness = remember("plain", work, plain.signature, nested=False)
+            if loss < least - LEAST_GAIN:
+                least, chosen = loss, name
+                history = [row | {"kept": False} for row in history]
+                learned = Learned(scale, sharpness, learned.importances, history)
+        say(f"learned the metric: held-out labels chose {chosen}")
+        return learned
+
+
+def _mean_metric(
+    metrics: list[tuple[np.ndarray, float]], unit: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each feature gets the mean of its shares, which is steadier than learning once more."""
+    scales, sharpnesses = map(np.array, zip(*metrics, strict=True))
+    weights = (scales / unit) ** 2
+    totals = weights.sum(axis=1, keepdims=True)
+    return unit * np.sqrt((weights / totals).mean(axis=0) * totals.mean()), sharpnesses.mean()
 
 
 def optimizer_for(

@@ -110,7 +110,7 @@ class MetricOptimizer:
         point, reached = self.start(), np.inf
         for number in track(range(1, n_rounds + 1), "learning"):
             edges = first_edges if first_edges and number == 1 else partial(self.edges, point)
-            work = partial(self._round, point, edges, max_iter)
+            work = partial(self.one_pass, point, edges, max_iter)
             before = point
             point, values = remember(f"round-{number}", work, self.space.signature, nested=False)
             self.history += [
@@ -135,9 +135,10 @@ class MetricOptimizer:
             )
         return partial(optimizer, edges=edges, memory=Memory())
 
-    def _round(
+    def one_pass(
         self, point: np.ndarray, edges: Callable[[], Edges], max_iter: int
     ) -> tuple[np.ndarray, list[float]]:
+        """A few steps on fixed edges: the point reached, and the objective along the way."""
         # A pass takes no start from the one before, so that a resumed fit gives the same bits.
         objective = self.on(edges())
         first = objective(point)

@@ -146,5 +146,5 @@ def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):
     assert capsys.readouterr().err == ""
     lg.Harmonic(lg.RobustHL(n_rounds=2), verbose=1).fit(X, Y)
     log = capsys.readouterr().err
-    assert log.count("learned the metric: the objective went from") == 1
+    assert log.count("learned the metric: held-out labels chose") == 1
     assert "\r" not in log

@@ -242,8 +242,10 @@ max_unlabeled : int or None, default=3000
 {metric}
 {search}
 bandwidth : float or array-like of shape (n_features,), optional
-    The bandwidths σ̃ to start from, which the penalty also pulls towards. By default they are equal,
-    or those that standardise the features, whichever gives the lower objective.
+    The bandwidths σ̃ to start from, which the penalty also pulls towards. Every step is then kept,
+    as in the paper. By default the start weighs each standardised feature by its F statistic, and
+    four folds of held-out labels decide how many passes to keep. If they do better with equal
+    bandwidths or standardised features, those are used.
 penalty : float, default=0.05
     The weight of the penalty for moving away from `bandwidth`.
 penalty_on : {"log", "inverse"}, default="log"
@@ -254,7 +256,7 @@ reduction : {"mean", "sum"}, default="mean"
     by the number of labels, so that the settings mean the same at any size.
 n_rounds : int, default=4
     The most passes to make. Each finds the neighbours again, with the bandwidths learned so far.
-    Learning ends early once a pass hardly changes the metric.
+    Learning ends early once passes no longer help.
 max_iter : int, default=6
     The most L-BFGS steps to take in each pass.
 {max_unlabeled}
@@ -267,12 +269,15 @@ bandwidths_ : ndarray of shape (n_features,)
     large beside its spread hardly counts. For a table that had to be encoded, these belong to the
     encoded features.
 feature_importances_ : ndarray of shape (n_features,)
-    Each feature's share of the variance of `transform(X)`.
+    Each feature's share of the squared distance between random rows, under the learned weights.
+    The shares sum to 1. They say what the graph relies on, and are no test of significance.
+    Features that repeat each other may divide a share unevenly.
 {builder_attributes}
 
 [gradient_attributes]
 history_ : DataFrame
-    The `objective` at each `step` of each pass. The column `round` numbers the passes.
+    The `objective` at each `step` of each pass. The column `round` numbers the passes. Unless
+    `bandwidth` is given, there is a run for each `fold`, and `kept` marks the passes in use.
 n_iter_ : int
     The number of L-BFGS steps taken in all.
 {learner_attributes}

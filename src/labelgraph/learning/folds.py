@@ -106,4 +106,5 @@ def judged_passes(
                 metrics = [one.metric(at) for one, at in zip(optimizers, points, strict=True)]
         if number - best >= _PATIENCE:
             break
+    history.sort(key=lambda row: row["fold"])
     return metrics, least, [row | {"kept": row["round"] <= best} for row in history]

@@ -191,9 +191,10 @@ class GradientLearner(Learner):
             return self._descend(space.rescaled(scale), labels, seed)
         sample = space.subset(sample_rows(labels, _SPREAD_ROWS, seed))
         bulk = Space.of(tamed(sample.read(sample.ids(), scaled=False))).standardized()
+        standardized = space.rescaled(bulk.scale)
         if begun_before(4):
             # Such a checkpoint holds one start, and passes that no fold has judged.
-            scale = remember("start", lambda: bulk.scale)
+            scale = remember("start", lambda: self._at_unit_scale(standardized, seed)[0])
             return self._descend(space.rescaled(scale), labels, seed)
         return self._learn_in_folds(space, bulk, labels, seed)
 

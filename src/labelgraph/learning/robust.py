@@ -19,6 +19,9 @@ class RobustHL(GradientLearner):
     It learns one bandwidth for each feature, so that irrelevant features stop shaping the graph.
     Leave-one-out accuracy on the result is optimistic, since it was learned from those labels.
 
+    By default, `feature_importances_` do not depend on the features' units. They describe the F
+    weights and the passes that helped them, even where unweighted features make the better graph.
+
     Parameters
     ----------
     gamma : float, default=0.9

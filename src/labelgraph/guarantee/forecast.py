@@ -140,8 +140,8 @@ class Forecast:
         if n_asked < _LEAST_LEARNED * now or not has_room:
             return sizes[0]
         # The last round saved less than it cost. One for recall never does, since its rows would be
-        # asked anyway.
-        if self.target.label is None and now >= self.to_beat:
+        # asked anyway. An early one may only seem to, as the model loses its overconfidence.
+        if self.target.label is None and n_asked >= now >= self.to_beat:
             return 0
         pay = (n for n in sizes if now - self._design_after(n).questions >= _ASKED_ANYWAY * n)
         return next(pay, 0)

@@ -128,6 +128,8 @@ def test_what_a_small_budget_claims_is_true(budget):
     assert all(len(job.asked) == budget and job.standing.n_more_questions > 0 for job in jobs)
     assert not any(job.standing.is_guaranteed for job in jobs)
     assert sum(job.claims_too_much for job in jobs) <= binom.isf(0.001, 15, RISK)
+    if budget == 5:
+        assert "audited yet" in str(jobs[0].standing)
     if budget == 150:
         assert all(job.standing.targets[0]["guaranteed"] > 0.6 for job in jobs)
 

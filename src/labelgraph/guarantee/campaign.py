@@ -117,7 +117,7 @@ class Campaign:
     def _next_round(self, answers: Answers, learner: Learner, budget: float) -> np.ndarray:
         expected, self.n_later = self.n_later, 0
         if len(answers.labels.indices) == 0:
-            count = max(min(answers.labels.n_rows**0.5 / 2, budget / 4), 2 * SMALLEST_ROUND)
+            count = max(min(answers.labels.n_rows**0.5 / 2, budget / 4), SMALLEST_ROUND)
             rows = self._at_random(answers, int(count))
             self.n_later = answers.n_open - len(rows)
             return rows

@@ -13,7 +13,7 @@ from labelgraph.guarantee.targets import UNSEEN, Answers, Target
 from labelgraph.inference.fit import fit_of
 
 # These constants were tuned on the tuning sets of `benchmarks.guarantee`.
-SMALLEST_ROUND = 10
+SMALLEST_ROUND = 20
 # Small rounds teach more, but each takes an update. So a round is at least this share of the
 # answers so far, and on so many rows it may be as large as they are.
 _LEAST_GROWTH, _DOUBLING_ROWS = 0.3, 40_000

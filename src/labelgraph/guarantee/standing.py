@@ -17,6 +17,7 @@ class Standing:
     n_unanswered: int
     # None if the rows with no answer rule the targets out.
     n_more_questions: int | None
+    is_audited: bool
 
     @classmethod
     def of(cls, campaign: Campaign, answers: Answers) -> "Standing":
@@ -29,12 +30,16 @@ class Standing:
             for one in campaign.targets
         ]
         more = None if campaign.is_out_of_reach else campaign.n_expected(answers)
-        return cls(campaign.holds(answers), campaign.risk, targets, answers.n_blank, more)
+        holds, is_audited = campaign.holds(answers), bool(campaign.audits)
+        return cls(holds, campaign.risk, targets, answers.n_blank, more, is_audited)
 
     def __str__(self) -> str:
         lines = ["The guarantee holds." if self.is_guaranteed else "The guarantee does not hold."]
-        lines += map(_claim, self.targets)
-        lines.append(f"The risk that this is false is at most {100 * self.risk:g}%.")
+        if self.is_audited or self.is_guaranteed:
+            lines += map(_claim, self.targets)
+            lines.append(f"The risk that this is false is at most {100 * self.risk:g}%.")
+        else:
+            lines.append("No prediction has been audited yet.")
         if self.n_unanswered:
             rows = counted(
                 self.n_unanswered, "row got no answer, and counts", "rows got no answer, and count"

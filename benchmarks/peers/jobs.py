@@ -10,7 +10,7 @@ from sklearn.semi_supervised import LabelSpreading
 
 import labelgraph as lg
 from benchmarks import data
-from benchmarks.peers import solvers
+from benchmarks.peers import searches, solvers
 from benchmarks.runner import peak_gigabytes, timed
 from labelgraph.graph.edges import Edges
 from labelgraph.graph.space import Space
@@ -23,6 +23,7 @@ from labelgraph.linalg.walk import Walk
 from labelgraph.model_selection import draw_labels
 
 K = 10
+SPREADING, SOLVE = "pynndescent + LabelSpreading", "pynndescent + scipy cg"
 
 
 def _load(name: str, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -48,6 +49,18 @@ def solve(folder: Path, name: str, who: str) -> dict:
     return solvers.solve(*_graph(folder, name), who)
 
 
+def _on_lists(ids: np.ndarray, distances: np.ndarray, y: np.ndarray, who: str) -> np.ndarray:
+    """The classes, from each row's nearest rows, of which it is the first."""
+    n, width = ids.shape
+    weights = np.exp(-4 * (distances / distances[:, -1:].clip(1e-30)) ** 2, dtype=float)
+    W = sp.csr_array((weights.ravel(), ids.ravel(), np.arange(0, ids.size + 1, width)), (n, n))
+    W = (W + W.T - 2 * sp.diags_array(W.diagonal())) / 2
+    if who == SPREADING:
+        peer = LabelSpreading(lambda *_: sp.csr_matrix(W), alpha=0.9, max_iter=1000)
+        return peer.fit(np.zeros((n, 1)), y).transduction_
+    return solvers.SOLVERS["scipy cg, reordered"](W, y, solvers.TOLERANCE, y.max() + 1).argmax(1)
+
+
 def rows_to_labels(name: str, n: int, who: str) -> dict:
     X, y, partial = _load(name, n)
     if who == "GraphLearning":
@@ -56,9 +69,10 @@ def rows_to_labels(name: str, n: int, who: str) -> dict:
         rows, model = np.flatnonzero(partial >= 0), gl.ssl.laplace
         seconds, _ = timed(lambda: model(gl.weightmatrix.knn(X, K)).fit_predict(rows, y[rows]))
         return {"seconds": seconds, "note": "Laplace learning"}
-    if who == "scikit-learn":
-        peer = LabelSpreading("knn", n_neighbors=K, alpha=0.9, max_iter=1000)
-        return {"seconds": timed(lambda: peer.fit(X, partial))[0], "note": "exact neighbours"}
+    if who in (SPREADING, SOLVE):
+        line, found = searches.descent(X, name, searches.OUR_RECALL)
+        seconds, _ = timed(lambda: _on_lists(*found, partial, who))
+        return line | {"seconds": line["seconds"] + seconds}
     seconds, ours = timed(lambda: getattr(lg, who)().fit(X, partial))
     note = f"recall {ours.graph_.recall_:.3f}, {peak_gigabytes():.1f} GB"
     return {"seconds": seconds, "note": note}

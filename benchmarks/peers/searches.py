@@ -67,22 +67,22 @@ def _ours(X: np.ndarray, search: str) -> dict:
     return {"seconds": seconds, "note": f"recall {judge.recall(found[judge.rows]):.3f}"}
 
 
-def _pynndescent(X: np.ndarray, shortest: int, wanted: float) -> dict:
+def descent(X: np.ndarray, name: str, wanted: float) -> tuple[dict, tuple[np.ndarray, ...]]:
+    """pynndescent's line of the table, and its neighbours and distances. A row is its own first."""
     from pynndescent import NNDescent
 
     NNDescent(X[:2000], n_neighbors=K + 1)  # compiles
-    judge = _Judge(X)
+    judge, shortest = _Judge(X), _SHORTEST_LISTS.get((name, wanted), K + 1)
     for width in range(shortest, 8 * K, 1 + shortest // 20):
-        seconds, index = timed(
-            functools.partial(NNDescent, X, n_neighbors=width, random_state=0), 1
-        )
-        recall = judge.recall_with_self(index.neighbor_graph[0][judge.rows, : K + 1])
+        search = functools.partial(NNDescent, X, n_neighbors=width, random_state=0)
+        seconds, index = timed(search, 1)
+        found = tuple(part[:, : K + 1] for part in index.neighbor_graph)
+        recall = judge.recall_with_self(found[0][judge.rows])
         if recall >= wanted:
             break
     if seconds < 20:
-        search = functools.partial(NNDescent, X, n_neighbors=width, random_state=0)
         seconds = min(seconds, timed(search, 2)[0])
-    return {"seconds": seconds, "note": f"recall {recall:.3f}, lists of {width}"}
+    return {"seconds": seconds, "note": f"recall {recall:.3f}, lists of {width}"}, found
 
 
 def _faiss(X: np.ndarray, recipe: str, knob: str, values: range, extra: str = "") -> dict:
@@ -126,7 +126,7 @@ def neighbors(name: str, n: int, who: str) -> dict:
     if who.startswith("labelgraph"):
         return _ours(X, "exact" if "exact" in who else "auto")
     if wanted := _DESCENTS.get(who):
-        return _pynndescent(X, _SHORTEST_LISTS.get((name, wanted), K + 1), wanted)
+        return descent(X, name, wanted)[0]
     if who == "faiss, fast scan":
         recipe = f"IVF{min(512, len(X) // 40)},PQ{X.shape[1] // 2}x4fs,RFlat"
         return _faiss(X, recipe, "nprobe", range(8, 513, 4), ",k_factor_rf=3")

@@ -68,7 +68,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
     """For each work, its title and its rows: the threads, the job and the job's arguments."""
     n, large, many = (3000, 20_000, 1500) if quick else (70_000, 1_000_000, 10_000)
     solvers = ("labelgraph", "scipy cg", "scipy cg, reordered", "PyAMG", "GraphLearning")
-    labellers = ("Harmonic", "GraphClassifier", "GraphLearning", "scikit-learn")
+    labellers = ("Harmonic", "GraphClassifier", jobs.SPREADING, jobs.SOLVE, "GraphLearning")
     criteria = (None, "minmax", "ambiguity", "kld", "variance")
     return {
         "solve": ("Harmonic solve", {w: (1, jobs.solve, folder, "fashion", w) for w in solvers}),

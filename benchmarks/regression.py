@@ -1,4 +1,4 @@
-"""GraphRegressor beside ridge and a forest: python -m benchmarks.regression
+"""GraphRegressor beside the usual regressors: python -m benchmarks.regression
 
 The folder targets/ in DATA holds california_housing.csv and mpg.csv, with the column `target`, and
 scene.npz and yeast.npz, with the features `X` and the tags `Y`.
@@ -9,16 +9,21 @@ from argparse import Namespace
 import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import average_precision_score, root_mean_squared_error
-from sklearn.preprocessing import scale
+from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import SVR
 
 import labelgraph as lg
 from benchmarks import panel, scores
 from benchmarks.runner import experiment_parser, measured, write_sections
 
 N_KNOWN = 100
+BEST = "Best peer"
 TAGS = ("scene", "yeast")
 TABLES = ("diabetes", "mpg", "california_housing", "friedman1", "noisy line")
 
@@ -56,9 +61,13 @@ def errors(name: str, draw: int) -> dict[str, float]:
 
     numbers = pd.get_dummies(X, dtype=float)
     rows = scale(numbers.fillna(numbers.median()).to_numpy(float))
+    tuned = GridSearchCV(SVR(), {"C": [0.3, 1, 3, 10]}, scoring="neg_mean_squared_error")
+    svm = TransformedTargetRegressor(tuned, transformer=StandardScaler())
     peers = {
-        "Ridge": RidgeCV(np.logspace(-3, 5, 17)),
-        "Random forest": RandomForestRegressor(300, random_state=0),
+        "ridge": RidgeCV(np.logspace(-3, 5, 17)),
+        "forest": RandomForestRegressor(300, random_state=0),
+        "extra trees": ExtraTreesRegressor(300, random_state=0),
+        "SVM": MultiOutputRegressor(svm) if name in TAGS else svm,
     }
     predictions = {"GraphRegressor": model.transduction_[~known]} | {
         who: peer.fit(rows[known], y[known]).predict(rows[~known]) for who, peer in peers.items()
@@ -72,8 +81,10 @@ def errors(name: str, draw: int) -> dict[str, float]:
 
 def regression(options: Namespace) -> str:
     draws = measured(options, errors, TABLES + TAGS)
-    notes = scores.spreads(draws.iloc[:, 3:], 0)
-    return scores.compared(draws.iloc[:, :3], ["Ridge", "Random forest"], notes=notes)
+    notes = scores.spreads(draws.iloc[:, -2:], 0)
+    best, names = scores.best_of(draws.iloc[:, 1:-2])
+    shown = draws[["GraphRegressor"]].assign(**{BEST: best})
+    return scores.compared(shown, [BEST], notes=notes, names={BEST: names})
 
 
 if __name__ == "__main__":

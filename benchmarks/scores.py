@@ -3,7 +3,7 @@
 Each function takes a frame whose index is a row's name and the number of a draw.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -35,20 +35,30 @@ def spreads(draws: pd.DataFrame, decimals: int = 1) -> pd.DataFrame:
     return draws.groupby(level=0, sort=False).agg(lambda values: spread(values, decimals))
 
 
+def best_of(errors: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """For each row, the draws of the column with the least mean error, and that column's name."""
+    best = means(errors).idxmin(axis=1)
+    return pd.Series([errors.loc[at, best[at[0]]] for at in errors.index], errors.index), best
+
+
 def compared(
     errors: pd.DataFrame,
     peers: Sequence[str] = (),
     *,
     notes: pd.DataFrame | None = None,
+    names: Mapping[str, pd.Series] | None = None,
     corner: str = "",
 ) -> str:
     """A table of errors, and a sentence on the rows where a peer beats the first column.
 
-    `notes` are further columns, which do not compete. Means that print alike are level.
+    `notes` are further columns, which do not compete. `names` say whose figure each row of a column
+    holds. Means that print alike are level.
     """
     table = spreads(errors)
     shown = table.map(lambda entry: float(entry.partition("±")[0] or "nan"))
     table = table.mask(shown.eq(shown.min(axis=1), axis=0), "**" + table + "**")
+    for column, whose in (names or {}).items():
+        table.loc[whose.index, column] += " " + whose
     text = markdown(table if notes is None else table.join(notes), corner)
     if not peers:
         return text

@@ -24,3 +24,10 @@ def test_a_printed_value_follows_ours_of_the_same_row_and_column():
     table = scores.beside(scores.transposed(ERRORS), printed).splitlines()
     assert table[0] == "|  | wine | iris | moons |"
     assert table[2] == "| Ours | 2.0±1.4 (6.0) | 9.0±0.0 (4.0) | 5.5±0.7 (2.0) |"
+
+
+def test_the_best_peer_is_chosen_by_its_mean_and_named():
+    best, names = scores.best_of(ERRORS)
+    assert best.tolist() == [1, 3, 6, 8, 5.49, 5.49]
+    table = scores.compared(best.to_frame("Best"), names={"Best": names})
+    assert table.splitlines()[3] == "| iris | **7.0±1.4** Peer |"

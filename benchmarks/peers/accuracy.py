@@ -8,12 +8,13 @@ import pandas as pd
 
 import labelgraph as lg
 from benchmarks import data, scores
-from benchmarks.peers.classifiers import FOREST, GRAPH_PEERS, Peers
+from benchmarks.peers.classifiers import GRAPH_PEERS, PLAIN_PEERS, Peers
 from benchmarks.runner import experiment_parser, measured, write_sections
 from labelgraph.model_selection import draw_labels
 
-OURS, PEERS = "GraphClassifier", (*GRAPH_PEERS, FOREST)
-# On these a peer's graph and solves take minutes, so they get only the raw features.
+OURS = "GraphClassifier"
+KINDS = {"Best graph peer": GRAPH_PEERS, "Best plain model": PLAIN_PEERS}
+# On these a peer's graph and solves take minutes, so graph peers get only the raw features.
 LARGE = ("Fashion-MNIST", "SecStr")
 
 
@@ -33,32 +34,29 @@ def _whole(name: str, labels: str, draw: int) -> tuple[np.ndarray, np.ndarray, n
     return X, y, data.keep_labels(y, data.book_splits(name, int(count))[draw])
 
 
-def _peers_of(X: np.ndarray, *, both: bool) -> dict[str, Peers]:
-    """By the mark of their columns: none for raw features, and * for standardised ones."""
-    raw = {"": Peers(X, standardized=False)}
-    return raw | {"*": Peers(X, standardized=True, forest=False)} if both else raw
-
-
 @lru_cache(1)
-def _peers_of_whole(name: str) -> dict[str, Peers]:
-    return _peers_of(data.named(name)[0], both=name not in LARGE)
+def _peers_of_whole(name: str) -> Peers:
+    return Peers(data.named(name)[0], standardized_graphs=name not in LARGE)
 
 
-def _errors(peers: dict[str, Peers], y: np.ndarray, partial: np.ndarray) -> dict[str, float]:
-    return {
-        who + mark: data.error(predicted, y, partial)
-        for mark, own in peers.items()
-        for who, predicted in own.predict(partial).items()
-    }
+def _errors(peers: Peers, y: np.ndarray, partial: np.ndarray) -> dict[str, float]:
+    return {who: data.error(classes, y, partial) for who, classes in peers.predict(partial).items()}
 
 
-def _in_hindsight(errors: pd.DataFrame) -> pd.DataFrame:
-    """For each set and peer, the draws of the features that have the lower mean error."""
-    chosen, by_set = errors[list(PEERS)].copy(), errors.groupby(level=0).transform("mean")
-    for peer in GRAPH_PEERS:
-        if f"{peer}*" in errors:
-            chosen.loc[by_set[f"{peer}*"] < by_set[peer], peer] = errors[f"{peer}*"]
-    return chosen
+def _in_hindsight(errors: pd.DataFrame, peer: str) -> pd.Series:
+    """For each set, the peer's draws on the features that have the lower mean error."""
+    return scores.best_of(errors.filter([peer, f"{peer}*"]).dropna(how="all"))[0]
+
+
+def _beside_the_best(
+    ours: pd.DataFrame, theirs: pd.DataFrame, *, mean: bool = False, corner: str = ""
+) -> str:
+    errors, names = ours.copy(), {}
+    for kind, peers in KINDS.items():
+        each = pd.DataFrame({peer: _in_hindsight(theirs, peer) for peer in peers})
+        errors[kind], names[kind] = scores.best_of(each)
+    errors = scores.with_mean(errors) if mean else errors
+    return scores.compared(errors, list(KINDS), names=names, corner=corner)
 
 
 def sampled_ours(name: str, draw: int) -> dict[str, float]:
@@ -72,7 +70,7 @@ def sampled_ours(name: str, draw: int) -> dict[str, float]:
 
 def sampled_peers(name: str, draw: int) -> dict[str, float]:
     X, y, partial = _sampled(name, draw)
-    return _errors(_peers_of(X, both=True), y, partial)
+    return _errors(Peers(X), y, partial)
 
 
 def whole_ours(name: str, labels: str, draw: int) -> dict[str, float]:
@@ -90,12 +88,13 @@ def whole_peers(name: str, labels: str, draw: int) -> dict[str, float]:
 
 
 def panel(options: Namespace) -> str:
-    theirs = _in_hindsight(measured(options, sampled_peers, data.PANEL))
-    ours = scores.with_mean(measured(options, sampled_ours, data.PANEL))
+    theirs, ours = (measured(options, work, data.PANEL) for work in (sampled_peers, sampled_ours))
+    alone = {peer: _in_hindsight(theirs, peer).mean() for peer in GRAPH_PEERS + PLAIN_PEERS}
+    each = scores.listed([f"{peer} {alone[peer]:.1f}" for peer in sorted(alone, key=alone.get)])
+    calibration = scores.spread(scores.with_mean(ours).loc["Mean", "calibration"])
     return (
-        f"{scores.compared(ours[[OURS]].join(scores.with_mean(theirs)), PEERS)} The confidences of "
-        f"{OURS} are off by {scores.spread(ours.loc['Mean', 'calibration'])} points (the expected "
-        "calibration error over ten bins)."
+        f"{_beside_the_best(ours[[OURS]], theirs, mean=True)} The peers' own means are {each}. The "
+        f"expected calibration error of {OURS}, over ten bins, is {calibration} points."
     )
 
 
@@ -107,7 +106,7 @@ def book(options: Namespace) -> str:
         pd.concat(measured(options, work, *part) for part in parts)
         for work in (whole_peers, whole_ours)
     )
-    return scores.compared(ours.join(_in_hindsight(theirs)), PEERS)
+    return _beside_the_best(ours, theirs)
 
 
 def fashion(options: Namespace) -> str:
@@ -115,7 +114,7 @@ def fashion(options: Namespace) -> str:
     works = (whole_ours, whole_harmonic, whole_peers)
     errors = pd.concat([measured(options, work, rows) for work in works], axis=1)
     errors = errors.rename(lambda name: name.removeprefix("Fashion-MNIST (")[:-1], level=0)
-    return scores.compared(errors, PEERS, corner="Labels")
+    return _beside_the_best(errors[[OURS, "Harmonic"]], errors, corner="Labels")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from statistics import mean
 
 ROOT = Path(__file__).parents[1]
 SECTION = re.compile(r"(?<=<!-- headlines -->\n).*?(?=<!-- end -->)", re.DOTALL)
@@ -12,21 +13,21 @@ SPEEDS = {
     "Label 70,000 images with `Harmonic`": ("fits", "Rows to labels", "Harmonic"),
     "Label them with `GraphClassifier`": ("fits", "Rows to labels", "GraphClassifier"),
     "Find their neighbours": ("searches", "Neighbours of Fashion-MNIST", "labelgraph"),
-    "Find the neighbours of 117,659 short texts": (
+    "Find the exact neighbours of 117,659 short texts": (
         "searches",
         "Neighbours of WordNet's TF-IDF",
-        "labelgraph",
+        "labelgraph, exact",
     ),
-    "Label ten million rows with `GraphClassifier`, on two threads": (
+    "`GraphClassifier` on ten million shifted copies of the images, on two threads": (
         "large",
         "GraphClassifier on Fashion-10M, two threads",
         "10,290,000 rows",
     ),
 }
-# The same for the tables and rows of docs/accuracy.md.
+# The same for the tables of docs/accuracy.md, with the one row that counts, or None for all sets.
 ERRORS = {
-    "Fourteen tables of numbers": ("panel", "Mean"),
-    "Nine mixed tables": ("tables", "Mean"),
+    "Fourteen tables of numbers": ("panel", None),
+    "Nine mixed tables": ("tables", None),
     "Fashion-MNIST": ("fashion", "100 random"),
 }
 
@@ -46,29 +47,44 @@ def works_of(page: Path, section: str) -> dict[str, list[list[str]]]:
     return works
 
 
-def _beside_the_best_peer(name: str, ours: str, figures: dict[str, str]) -> str:
-    peers = {who: figure for who, figure in figures.items() if not OURS.match(who)}
-    best = min(peers, key=lambda who: float(re.sub("±.*|,", "", peers[who])), default=None)
-    return f"| {name} | {figures[ours]} | {f'{peers[best]} ({best})' if best else ''} |"
+def _value(entry: str) -> float:
+    """The first number of an entry such as "**2.4±0.7** Poisson" or "1,200"."""
+    return float(re.sub(r"±.*|[,*]", "", entry))
+
+
+def _speed(name: str, ours: str, lines: list[list[str]]) -> str:
+    figures = {line[1]: line[2] for line in lines}
+    peers = [who for who in figures if not OURS.match(who)]
+    best = min(peers, key=lambda who: _value(figures[who]), default=None)
+    theirs = f"{figures[best]} ({best})" if best else ""
+    return f"| {name} | {figures[ours]} | {theirs} | {lines[0][-1]} |"
+
+
+def _error(name: str, row: str | None, table: list[list[str]]) -> str:
+    """Our error, and the mean over the sets of the least error of any peer."""
+    header, *lines = table
+    sets = {line[0]: dict(zip(header[1:], line[1:], strict=True)) for line in lines}
+    counted = [sets[row]] if row else [sets[one] for one in sets if one != "Mean"]
+    best = mean(min(_value(one[who]) for who in one if not OURS.match(who)) for one in counted)
+    return f"| {name} | {_value(sets[row or 'Mean']['GraphClassifier'])} | {best:.1f} |"
 
 
 def headlines(docs: Path) -> str:
-    speeds, errors = [], []
-    for name, (section, title, ours) in SPEEDS.items():
-        lines = works_of(docs / "performance.md", section)[title]
-        figures = {line[1]: line[2] for line in lines}
-        speeds.append(f"{_beside_the_best_peer(name, ours, figures)} {lines[0][-1]} |")
-    for name, (section, row) in ERRORS.items():
-        header, *lines = table_of(docs / "accuracy.md", section)
-        figures = dict(zip(header[1:], {line[0]: line[1:] for line in lines}[row], strict=True))
-        errors.append(_beside_the_best_peer(name, "GraphClassifier", figures))
+    speeds = [
+        _speed(name, ours, works_of(docs / "performance.md", section)[title])
+        for name, (section, title, ours) in SPEEDS.items()
+    ]
+    errors = [
+        _error(name, row, table_of(docs / "accuracy.md", section))
+        for name, (section, row) in ERRORS.items()
+    ]
     return "\n".join(
         [
-            "| Seconds on one thread | labelgraph | The fastest other tool | Processor |",
+            "| Seconds on one thread | labelgraph | The fastest other tools | Processor |",
             "| --- | --- | --- | --- |",
             *speeds,
             "",
-            "| Error in % with 100 random labels | `GraphClassifier` | The best other tool |",
+            "| Error in % with 100 random labels | `GraphClassifier` | Each set's best peer |",
             "| --- | --- | --- |",
             *errors,
             "",

@@ -27,7 +27,22 @@ def test_a_new_figure_in_the_manual_makes_the_readme_stale(page, section, line, 
     shutil.copytree(ROOT / "docs", tmp_path / "docs")
     shutil.copy(ROOT / "README.md", tmp_path)
     path = tmp_path / "docs" / page
-    figure = table_of(path, section)[line][column]
-    path.write_text(path.read_text().replace(figure, f"9{figure}"))
+    entry = table_of(path, section)[line][column]
+    path.write_text(path.read_text().replace(entry, f"9{entry}"))
+    figure = entry.partition("±")[0]
     assert f"| 9{figure} |" in renewed(tmp_path)
     assert f"| 9{figure} |" not in README
+
+
+def test_the_lead_is_over_the_best_peer_of_each_set(tmp_path):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    shutil.copy(ROOT / "README.md", tmp_path)
+    table = """<!-- panel -->
+|  | GraphClassifier | One | Other |
+| wine | **1.0±0.1** | 2.0±0.1 SVM | 10.0±0.1 Laplace |
+| iris | 5.0±0.1 | 9.0±0.1 LDA | **4.0±0.1** Poisson |
+| Mean | **3.0±0.1** | 5.5±0.1 | 7.0±0.1 |
+<!-- end -->"""
+    path = tmp_path / "docs" / "accuracy.md"
+    path.write_text(table + path.read_text())
+    assert "tables of numbers | 3.0 | 3.0 |" in renewed(tmp_path)

@@ -44,7 +44,7 @@ test: test-setup
 test-slow: test-setup
 	$(PYTEST) -n auto --dist worksteal -m slow
 
-# Downloads all-MiniLM-L6-v2. Where no GPU is wanted, install a CPU build of torch into .venv first.
+# Downloads all-MiniLM-L6-v2 and dinov2-small. Where no GPU is wanted, install a CPU build of torch into .venv first.
 test-text: test-setup .venv/extra-text
 	$(PYTEST) -m text
 

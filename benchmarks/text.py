@@ -19,7 +19,7 @@ from benchmarks import data, scores, texts
 from benchmarks.runner import experiment_parser, measured, write_sections
 from labelgraph._estimator import result_of
 from labelgraph.model_selection import draw_labels
-from labelgraph.tables.sentence_model import SUGGESTED
+from labelgraph.tables.pretrained import SUGGESTED
 
 # The rows that are reported of each set. The constants were tuned on the other rows.
 N_ROWS = {"banking77": 6000, "clinc150": 6000, "WordNet": 6000, "trec": 3000, "sms_spam": 3000}

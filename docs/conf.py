@@ -1,6 +1,7 @@
 """Sphinx's settings. `render.py` gathers the pages, and calls Sphinx with these."""
 
 import inspect
+from importlib.util import find_spec
 from pathlib import Path
 
 from sphinx_gallery.sorting import ExplicitOrder
@@ -43,10 +44,11 @@ toc_object_entries_show_parents = "hide"
 sphinx_gallery_conf = {
     "examples_dirs": str(_DOCS.parent / "examples"),
     "gallery_dirs": "gallery",
-    "filename_pattern": ".",
+    # Without the extra `image`, that example is shown but not run. `make test-text` runs it.
+    "filename_pattern": "." if find_spec("sentence_transformers") else r"(?<!images)\.py$",
     "ignore_pattern": r"demo\.py",
     "within_subsection_order": ExplicitOrder(
-        ["overview.py", "table.py", "text.py", "network.py", "cells.py", "*"]
+        ["overview.py", "table.py", "text.py", "images.py", "network.py", "cells.py", "*"]
     ),
     "abort_on_example_error": True,
     "download_all_examples": False,

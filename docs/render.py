@@ -25,7 +25,8 @@ TOP = ["start", "guides", "gallery/index", "look-up", "measurements", "mathemati
 SECTIONS = {
     "guides": (
         "Guides",
-        "tables labels text networks cells trust loop regression command-line clusters choosing",
+        "tables labels text images networks cells trust loop regression command-line clusters "
+        "choosing",
     ),
     "look-up": ("Reference", "reference commands files limits format changelog"),
     "measurements": ("Measurements", "accuracy performance papers"),

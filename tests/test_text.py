@@ -126,7 +126,7 @@ def test_a_sentence_model_that_has_no_text_to_read_is_pointed_out():
         lg.TableEncoder(text_model=MODEL).fit(
             pd.DataFrame({"town": ["Oslo", "Rome", "Oslo"], "age": [3, 9, 4]})
         )
-    with pytest.raises(ValueError, match="text_model must be a sentence model's name"):
+    with pytest.raises(ValueError, match="text_model must be the sentence model's name"):
         lg.GraphRegressor(text_model=True).fit(TEXTS, np.arange(len(TEXTS)))
 
 

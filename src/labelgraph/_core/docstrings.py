@@ -14,6 +14,13 @@ text_model : str or path, optional
     `labelgraph[text]`, and a saved model needs it again for new texts. By default nothing is
     downloaded, and texts are compared by their spelling.
 
+[image_model]
+image_model : str or path, optional
+    A pretrained model that turns images into numbers: its name on the Hugging Face hub, such as
+    "facebook/dinov2-small", or its folder. A column of paths, PIL images or encoded bytes is then
+    read as images. It needs the extra `labelgraph[image]`, and a saved model needs it again for new
+    images. By default nothing is downloaded, and no file is opened.
+
 [n_jobs]
 n_jobs : int, optional
     The number of threads. By default, or with -1, it is every core that the process may use, capped

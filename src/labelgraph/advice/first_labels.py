@@ -36,7 +36,13 @@ _MOST_STEPS = 100
 
 @with_shared_entries
 def suggest_first_labels(
-    X: Any, n: int, *, text_model: Any = None, n_jobs: int | None = None, random_state: Any = None
+    X: Any,
+    n: int,
+    *,
+    text_model: Any = None,
+    image_model: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
 ) -> np.ndarray:
     """Choose the rows to label first, when there is no label yet.
 
@@ -51,6 +57,7 @@ def suggest_first_labels(
     n : int
         How many rows to choose. About three for each class that you expect is a good start.
     {text_model}
+    {image_model}
     {n_jobs}
     {random_state}
 
@@ -71,7 +78,8 @@ def suggest_first_labels(
     with using_threads(n_jobs):
         if isinstance(X, Graph):
             return _on_graph(result_of(X).graph, n, seed)
-        return on_features(learn_features(GivenTable.of(X).with_text_model(text_model))[0], n, seed)
+        given = GivenTable.of(X).with_models(text_model, image_model)
+        return on_features(learn_features(given)[0], n, seed)
 
 
 def _sample(n_rows: int, count: int, seed: int) -> np.ndarray:

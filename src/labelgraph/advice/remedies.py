@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from labelgraph.tables.sentence_model import SUGGESTED
+from labelgraph.tables.pretrained import SUGGESTED
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from labelgraph.select.numbers import ValueFit
 from labelgraph.select.selection import guesses_of
 from labelgraph.tables import columns
 from labelgraph.tables.encoding import Encoding, Unused
-from labelgraph.tables.text import Sentences, Text
+from labelgraph.tables.text import Text
 
 # More labels have stopped helping once the last two fifths of them have added less than a point,
 # and each update has changed few predictions.
@@ -33,6 +33,7 @@ _CONTENTS = {
     columns.DATE: "dates",
     columns.DURATION: "durations",
     columns.TEXT: "text",
+    columns.IMAGE: "images",
     columns.VECTOR: "lists of numbers",
 }
 
@@ -110,15 +111,16 @@ def _on_columns(encoding: Encoding | None) -> Iterator[str]:
     for reason, names in left_out.items():
         subject = "it" if len(names) == 1 else "each"
         yield f"Left out, because {subject} {reason}: {some_of(names, _LISTED)}."
-    for model in {part.model for part in encoding.parts if isinstance(part, Sentences)}:
-        yield f"The meanings of texts are compared by the sentence model {model}."
+    for kind, model in encoding.models.items():
+        subject = "Images" if kind == columns.IMAGE else "The meanings of texts"
+        yield f"{subject} are compared by {model.title}."
 
 
 def _on_groups(found: FitFindings) -> Iterator[str]:
     if found.column_groups is None:
         return
     if isinstance(found.fit, ClassFit) and not found.fit.is_judged:
-        yield "The labels are too few to weigh the groups of columns, which have these defaults:"
+        yield "The labels are too few to weigh the groups of columns, so these weights are guesses:"
     else:
         yield "The groups of columns have these weights:"
     for group, weight in found.column_groups.itertuples(index=False):

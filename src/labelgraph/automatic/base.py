@@ -17,10 +17,11 @@ from labelgraph.graph.public import Graph
 from labelgraph.inference.predictor import GraphInUse, Predictor, is_precomputed
 from labelgraph.select.kinds import EFFORTS
 from labelgraph.select.views import Views
+from labelgraph.tables.columns import IMAGE, TEXT
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
 from labelgraph.tables.encoding import NewRows, split
+from labelgraph.tables.pretrained import keeping_embeddings, model_name
 from labelgraph.tables.reader import Needs
-from labelgraph.tables.sentence_model import keeping_embeddings, model_name
 
 
 class Automatic(Predictor):
@@ -28,6 +29,7 @@ class Automatic(Predictor):
     effort: str
     unlike_rows: str
     text_model: Any
+    image_model: Any
 
     candidates_ = fitted("selection.candidates")
 
@@ -44,7 +46,11 @@ class Automatic(Predictor):
         return (
             super()
             ._needs(check)
-            ._replace(text_model=self.text_model, weighs_groups=self.graph is None)
+            ._replace(
+                text_model=self.text_model,
+                image_model=self.image_model,
+                weighs_groups=self.graph is None,
+            )
         )
 
     def _check_new_rows(self, X: Any) -> NewRows:
@@ -66,8 +72,9 @@ class Automatic(Predictor):
             )
         check_choice("effort", self.effort, EFFORTS)
         check_choice("unlike_rows", self.unlike_rows, ("refuse", "flag"))
-        if self.text_model is not None:
-            model_name(self.text_model)
+        for kind, given in ((TEXT, self.text_model), (IMAGE, self.image_model)):
+            if given is not None:
+                model_name(given, kind)
 
     @with_shared_entries
     def fit(
@@ -107,7 +114,7 @@ class Automatic(Predictor):
         return self._fit_on(lambda: self._job(X, y, groups, checkpoint), checkpoint)
 
     def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any, read_labels: Any = None) -> Job:
-        with keeping_embeddings(checkpoint if self.text_model else None):
+        with keeping_embeddings(checkpoint if self.text_model or self.image_model else None):
             job = self._read(as_pandas(X), as_labels(y), read_labels=read_labels)
         codes = read_groups(groups, job.index, job.labels.n_rows)
         return replace(job, labels=replace(job.labels, groups=codes))
@@ -119,10 +126,10 @@ class Automatic(Predictor):
             used = self._graph_in_use(job)
             table = used.placement.table if isinstance(used.placement, ByFeatures) else None
             given = table, used.graph, used.placement, encoding
-            return [Views(*given, *settings, {}, job.descriptions)], used
+            return [Views(*given, *settings, {}, job.descriptions).doubting_gaps()], used
         encodings = encoding.groups if encoding and encoding.groups else [encoding]
         groups = [
-            Views(rows.table, None, None, own, *settings)
+            Views(rows.table, None, None, own, *settings).doubting_gaps()
             for rows, own in zip(split(NewRows(job.table), encodings), encodings, strict=True)
         ]
         if job.descriptions is not None:

@@ -63,6 +63,7 @@ class GraphClassifier(Automatic, Classifier):
     {unlabeled}
     {unlike_rows}
     {text_model}
+    {image_model}
     {running}
 
     Attributes
@@ -129,6 +130,7 @@ class GraphClassifier(Automatic, Classifier):
     unlabeled: Any = "auto"
     unlike_rows: str = "refuse"
     text_model: Any = None
+    image_model: Any = None
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int | None = None

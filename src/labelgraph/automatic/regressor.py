@@ -49,6 +49,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
         every number is a true value.
     {unlike_rows}
     {text_model}
+    {image_model}
     {running}
 
     Attributes
@@ -95,6 +96,7 @@ class GraphRegressor(MultiOutputMixin, RegressorMixin, Automatic):
     unlabeled: Any = "auto"
     unlike_rows: str = "refuse"
     text_model: Any = None
+    image_model: Any = None
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int | None = None

@@ -102,7 +102,10 @@ class SmallClassifier(ClassifierMixin, Estimator):
                     f"The new rows have {table.shape[1]} features, but the model takes {width}. "
                     "Give the same columns as in the fit."
                 )
-            return student.distributions(table)
+            distributions = student.distributions(table)
+        if (encoding := self._inputs.encoding) is not None:
+            distributions[encoding.missing_images(table)] = 1 / len(student.classes)
+        return distributions
 
     @on_one_fit
     @with_shared_entries

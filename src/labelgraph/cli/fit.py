@@ -9,6 +9,7 @@ examples:
       --model mail.lgz --suggest second.xlsx
   labelgraph fit mail.csv --id id --descriptions classes.csv --output out.csv \\
       --text-model sentence-transformers/all-MiniLM-L6-v2
+  labelgraph fit photos/ --image-model facebook/dinov2-small --output out.csv
   labelgraph fit papers.csv --id doi --label topic --edges citations.csv --output out.csv
   labelgraph fit houses.csv --label price --method GraphRegressor --output out.csv
   labelgraph fit X.npy --labels y.txt --output out.parquet --checkpoint work --threads 16
@@ -91,8 +92,8 @@ def run(options: Namespace) -> None:
         )
     outputs.check_method(model)
     outputs.check_guarantee(model)
-    if options.text_model and "text_model" in model.get_params():
-        model.set_params(text_model=options.text_model)
+    if "text_model" in model.get_params():
+        model.set_params(text_model=options.text_model, image_model=options.image_model)
     more: dict[str, Any] = {}
     if options.descriptions:
         if options.graph or not isinstance(model, GraphClassifier):
@@ -127,6 +128,7 @@ def run(options: Namespace) -> None:
 
     start = time.perf_counter()
     columns = [options.categorical, options.numeric, options.text, options.text_model]
+    columns += [options.image_model] if options.image_model else []
     marks = [options.date_order, options.decimal, options.thousands]
     outputs.identify_fit(model, dataset, y, more, columns, marks)
     try:

@@ -57,6 +57,12 @@ class FolderRows(Dataset):
 def is_folder(options: Namespace) -> bool:
     # The reader of files says how to convert a folder of 10x Genomics.
     is_parquet = options.table.is_dir() and not any(options.table.glob("*matrix.mtx*"))
+    if is_parquet and options.image_model and not any(options.table.rglob("*.parquet")):
+        if is_asked_for(options) and options.command != "suggest":
+            raise InputError(
+                "A folder of images is read whole. Give --output a file, such as out.csv."
+            )
+        return False
     return is_parquet or is_asked_for(options)
 
 
@@ -90,7 +96,8 @@ class FolderTable:
         options.guards = self._folder.guards
         self._header = pd.DataFrame(columns=self._folder.names)
         self._header.attrs[INDEX] = self._folder.index
-        how = reading_of(tables.dialect_of(options), partial(note, options), options.impute)
+        told = tables.dialect_of(options), partial(note, options), options.impute
+        how = reading_of(*told, options.table)
         self._how = replace(how, row_word="Row")
 
     def read_for_fit(self) -> FolderRows:
@@ -208,6 +215,7 @@ class FolderTable:
             cells=cells,
             typed_ids=sample.ids,
             feature_names=[*features],
+            images=self._how if self._options.image_model else None,
             sample=sample,
             table=self,
         )

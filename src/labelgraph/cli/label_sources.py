@@ -80,7 +80,7 @@ class Labelling:
     def read_fitted_rows(self, model: Any, source: Source | None) -> Dataset:
         """The table of a saved model's fit."""
         if not is_folder(self.options):
-            return tables.read_fitted_rows(model, source, self.options)
+            return tables.read_rows_for(model, source, self.options, is_new=False)
         roles = replace(tables.roles_of(self.options), other_labels=self.names[1:])
         return self._folder(roles).read_for_model(model, source, is_new=False)
 

@@ -161,10 +161,16 @@ def add_table(parser: ArgumentParser, *, labelled: bool, label_files: bool = Tru
             "compare texts by meaning with this sentence model: a Hugging Face name, or a folder"
         )
         add("--text-model", metavar="NAME", help=about)
+        about = (
+            "compare images with this model: a Hugging Face name, or a folder; TABLE may then be a "
+            "folder of images, whose subfolders are the classes"
+        )
+        add("--image-model", metavar="NAME", help=about)
         add_columns("--categorical", "read this column as categories, though it holds numbers")
         add_columns("--numeric", "read this column as numbers, though it looks like ids")
     else:
-        parser.set_defaults(label=None, categorical=[], numeric=[], text=[], text_model=None)
+        parser.set_defaults(label=None, categorical=[], numeric=[], text=[])
+        parser.set_defaults(text_model=None, image_model=None)
     parser.set_defaults(sheets=[], label_columns=[], unlabeled=None, labels_encoding=None)
     if labelled and label_files:
         about = (
@@ -241,8 +247,8 @@ def method_settings(options: Namespace) -> dict[str, Any]:
     for name, value in options.set:
         if name == "unlabeled":
             raise InputError("Name the marker of an unlabelled row with --unlabeled, not --set.")
-        if name == "text_model":
-            raise InputError("Name the sentence model with --text-model, not --set.")
+        if name in ("text_model", "image_model"):
+            raise InputError(f"Name the model with --{name.replace('_', '-')}, not --set.")
         if settings.setdefault(name, value) != value:
             raise InputError(f"{name} is set twice, to {settings[name]!r} and {value!r}. Keep one.")
     defaults = {"method": options.method, "random_state": options.seed}

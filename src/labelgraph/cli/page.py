@@ -35,6 +35,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {"counted": counted, "rounded": rounded, "format_as": format}
+_TEMPLATES.filters["base64"] = lambda data: b64encode(data).decode()
 
 
 def _listed(rows: Rows, found: pd.DataFrame) -> dict[str, Any]:

@@ -41,6 +41,7 @@ def run(options: Namespace) -> None:
 
     outputs = Outputs(options)
     model, source, _ = load_fitted(options.model)
+    tables.take_models_of(model, options)
     if (classes := None if is_regressor(model) else model.classes_) is None:
         outputs.refuse_those_for_classes()
     is_small = isinstance(model, SmallClassifier)

@@ -48,6 +48,7 @@ def run(options: Namespace) -> None:
     if options.table is None and (options.show or options.id):
         raise InputError("--show and --id name columns of the table. Give the table after MODEL.")
     model, source, rounds = load_with_rows(options.model)
+    tables.take_models_of(model, options)
     if options.table and options.table.is_dir() and source and source.is_of_a_folder:
         raise InputError(
             f"The model holds only a sample of a folder's rows, so {options.table} cannot be "
@@ -60,8 +61,9 @@ def run(options: Namespace) -> None:
     findings = Findings(model, options.accept, rounds)
     rows = Rows(model, source, np.arange(n_rows := findings.n_rows), None, options.ignore)
     if options.table:
-        dataset = tables.read_fitted_rows(model, source, options)
-        places = np.argsort(find_fitted_rows(model, source, dataset))[:n_rows]
+        dataset = tables.read_rows_for(model, source, options, is_new=False)
+        with tables.embedding(options):
+            places = np.argsort(find_fitted_rows(model, source, dataset))[:n_rows]
         extra = [find_column(dataset.cells, name, "for --show") for name in options.show]
         rows = Rows(model, source, places, dataset, options.ignore, extra)
         if n_new := dataset.n_rows - n_rows:

@@ -13,7 +13,6 @@ from labelgraph.cli.folders import FolderRows
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.io.held_values import Values, held_values, is_among, readable_columns
 from labelgraph.io.results import with_ids
-from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.encoding import Encoding, of_plain_numbers
 from labelgraph.tables.inputs import with_fields
 
@@ -89,5 +88,6 @@ class Rows:
 
     def _from_the_table(self, rows: np.ndarray, names: list) -> list[Values]:
         columns: dict[str, Any] = {str(name): self._column(name) for name in names}
-        texts = {name: as_text(one.iloc[self.positions[rows]]) for name, one in columns.items()}
+        table: Any = self.dataset
+        texts = {name: table.shown(one, self.positions[rows]) for name, one in columns.items()}
         return [[(n, one[at]) for n, one in texts.items() if one[at]] for at in range(len(rows))]

@@ -24,6 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_count(add)
     shared.add_table(parser, labelled=True, label_files=False)
     shared.add_seed(parser.add_argument)
+    about = "keep the embeddings in this folder, where `fit --checkpoint` finds them"
+    parser.add_argument("--checkpoint", type=Path, metavar="DIR", help=about)
     folder_options.add_arguments(parser, draws_a_sample=True)
     shared.add_running(parser)
 

@@ -15,8 +15,9 @@ from labelgraph._core.threads import using_threads
 from labelgraph._estimator import inputs_of, new_rows_of, result_of
 from labelgraph.cli.options import note
 from labelgraph.io.datasets import Dataset, Source, read_for_model
-from labelgraph.io.files import WORKBOOKS, Dialect, kind_of
+from labelgraph.io.files import MATRICES, WORKBOOKS, Dialect, kind_of
 from labelgraph.io.roles import Roles
+from labelgraph.tables.pretrained import MEDIA, model_name
 
 
 def dialect_of(options: Namespace) -> Dialect:
@@ -43,6 +44,7 @@ def roles_of(options: Namespace) -> Roles:
         *named,
         impute=options.impute,
         text_model=options.text_model,
+        image_model=options.image_model,
         checkpoint=options.checkpoint,
         groups=options.groups,
         has_graph=bool(options.edges or options.graph),
@@ -59,28 +61,39 @@ def leave_blanks_as_read(model: Any, markers: Sequence[str] | None) -> None:
 
 @contextmanager
 def embedding(options: Namespace) -> Iterator[None]:
-    """Round the making of features outside a fit, which may take a sentence model long."""
+    """Round the making of features outside a fit, which may take a pretrained model long."""
     with using_threads(options.threads), reporting(not options.quiet):
         yield
 
 
+def take_models_of(model: Any, options: Namespace) -> None:
+    """A saved model's pretrained models stand for the options that name them."""
+    models = encoding.models if (encoding := inputs_of(model).encoding) else {}
+    for kind in MEDIA:
+        given, own = getattr(options, f"{kind}_model"), models.get(kind)
+        if given and model_name(given, kind) != (own and own.name):
+            raise InputError(f"An update cannot change --{kind}-model. Leave it out, or fit again.")
+        setattr(options, f"{kind}_model", own and own.name)
+
+
 def read_rows_for(
-    model: Any, source: Source | None, options: Namespace, *, with_features: bool = True
+    model: Any, source: Source | None, options: Namespace, *, is_new: bool = True
 ) -> Dataset:
-    """The table, with its features made as those of a saved model were."""
+    """New rows, or the table of a saved model's fit, with features that are made as in the fit.
+
+    If that fit used no features, only the ids of its table are read. If it embedded them, the
+    cells are left as they are, since the model holds all but those of added rows.
+    """
     described = dialect_of(options), roles_of(options), options.use, partial(note, options)
-    reader, width = (inputs_of(model), model.n_features_in_) if with_features else (None, None)
+    has_features = is_new or result_of(model).placement.takes_features
+    reader, width = (inputs_of(model), model.n_features_in_) if has_features else (None, None)
     dataset = read_for_model(
         options.table, *described, source=source or Source(), reader=reader, width=width
     )
-    if with_features:
+    is_embedded = (options.text_model or options.image_model) and kind_of(
+        options.table
+    ) not in MATRICES
+    if has_features and (is_new or not is_embedded):
         with embedding(options):
             dataset.X = new_rows_of(model, dataset.X)
     return dataset
-
-
-def read_fitted_rows(model: Any, source: Source | None, options: Namespace) -> Dataset:
-    """The table of a saved model's fit. If that fit used no features, only its ids are read."""
-    return read_rows_for(
-        model, source, options, with_features=result_of(model).placement.takes_features
-    )

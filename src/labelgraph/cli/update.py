@@ -69,21 +69,16 @@ def _update(options: Namespace, outputs: Any) -> None:
 
     from labelgraph._core.atomic import version_of
     from labelgraph._core.exceptions import InputError
-    from labelgraph._estimator import inputs_of
+    from labelgraph.cli import tables
     from labelgraph.cli.findings import Findings
     from labelgraph.cli.label_sources import Labelling
     from labelgraph.cli.rows import Rows
     from labelgraph.inference.fit import fit_of
     from labelgraph.io.fitted_rows import find_fitted_rows, labels_of
     from labelgraph.io.model_files import load_with_rows, save_with_source
-    from labelgraph.tables.sentence_model import model_name
-    from labelgraph.tables.text import Sentences
 
     model, source, rounds = load_with_rows(options.model)
-    parts = encoding.parts if (encoding := inputs_of(model).encoding) else ()
-    text_models = [part.model for part in parts if isinstance(part, Sentences)]
-    if options.text_model and model_name(options.text_model) not in text_models:
-        raise InputError("An update cannot change --text-model. Leave it out, or fit again.")
+    tables.take_models_of(model, options)
     outputs.check_method(model)
     outputs.check_guarantee(model)
     names, old = labels_of(model)
@@ -94,7 +89,8 @@ def _update(options: Namespace, outputs: Any) -> None:
     known = source.ids if source else [], [] if is_numeric else fit_of(model).described
     labelling = Labelling(options, names, is_numeric, rounds, *known)
     dataset = labelling.read_fitted_rows(model, source)
-    order = find_fitted_rows(model, source, dataset)
+    with tables.embedding(options):
+        order = find_fitted_rows(model, source, dataset)
     n_added, has_labels = len(order) - len(old), options.sheets or options.label or rounds.columns
     if not (has_labels or n_added or options.distill or options.suggest or outputs.is_in_parts):
         raise InputError(

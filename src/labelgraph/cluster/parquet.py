@@ -268,7 +268,9 @@ def survey(source: Path, most_rows: int, name_of: Callable[[str], str] = str) ->
             place = path.absolute(), name, stamp, {name_of(k): keys[k] for k in keys}, name_of
             parts.append(FilePart(*place, groups, n_rows, batch_rows, first, start))
     if not parts:
-        raise InputError(f"{source} holds no Parquet file that has rows. Check the path.")
+        finding = f"{source} holds no Parquet file that has rows. Check the path"
+        images = "For a folder of images, set --image-model, such as facebook/dinov2-small."
+        raise InputError("", f"{finding}.", flags=f"{finding}. {images}")
     return ParquetTable(parts, files, frozenset(map(name_of, categorical)), [*map(name_of, index)])
 
 

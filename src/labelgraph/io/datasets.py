@@ -12,12 +12,14 @@ from labelgraph._core.frames import some_of
 from labelgraph._core.validation import count_rows
 from labelgraph.io import matrix_files
 from labelgraph.io.files import MATRICES, PARQUET, SVMLIGHT, Dialect, Note, kind_of, reading
+from labelgraph.io.image_folders import FILE, LABEL, after_moves, read_images
 from labelgraph.io.roles import Roles, check_width, given_for_fit, given_for_model, reading_of
 from labelgraph.io.table_files import read_frame
 from labelgraph.storage.records import stored
 from labelgraph.tables.bookkeeping import refuse_named_total
 from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.columns import Reading, faulty_cell, settled
+from labelgraph.tables.images import holds_images, image_cells
 from labelgraph.tables.inputs import GivenTable, from_anndata
 from labelgraph.tables.reader import TableReader
 
@@ -53,6 +55,8 @@ class Dataset:
     typed_ids: pd.DataFrame = field(default_factory=pd.DataFrame)
     # The columns of a fit's table that play no other part.
     feature_names: list = field(default_factory=list)
+    # How images are found, if a model reads any. Otherwise no cell leads to a file.
+    images: Reading | None = None
 
     def __post_init__(self) -> None:
         if self.typed_ids.columns.empty:
@@ -61,6 +65,12 @@ class Dataset:
     @property
     def n_rows(self) -> int:
         return len(self.ids) if self.X is None else count_rows(self.X)
+
+    def shown(self, cells: pd.Series, rows: np.ndarray) -> np.ndarray:
+        """Some rows of a column as text. An image is an `ImageCell`, which has its picture."""
+        if self.images and holds_images(cells):
+            return image_cells(cells.iloc[rows], self.images.folder, self.images.row_word)
+        return as_text(cells.iloc[rows])
 
     @property
     def source(self) -> Source:
@@ -108,7 +118,7 @@ def _read_matrix(
 
 
 def _read_table(path: Path, dialect: Dialect, how: Reading) -> pd.DataFrame:
-    frame = read_frame(path, dialect, how.note)
+    frame = read_images(path, how.note) if path.is_dir() else read_frame(path, dialect, how.note)
     if len(frame) == 0:
         raise InputError("The table has a header, but no rows below it.")
     refuse_named_total(frame, how)
@@ -122,6 +132,7 @@ def _rows_of(frame: pd.DataFrame, roles: Roles, path: Path, how: Reading) -> Dat
     ids = pd.DataFrame({name: as_text(frame[name]) for name in roles.ids}, index=range(len(frame)))
     return Dataset(
         None,
+        images=how if roles.image_model else None,
         labels=None if roles.label is None else frame[roles.label],
         ids=ids,
         groups=None if roles.groups is None else as_text(frame[roles.groups]),
@@ -138,13 +149,16 @@ def read_for_fit(
     with reading(path):
         if kind_of(path) in MATRICES:
             named = roles.ids or roles.ignore or roles.features or roles.text_model
+            named = named or roles.image_model
             if named or roles.impute or (roles.groups and kind_of(path) != ".h5ad"):
                 raise InputError(
                     "It is a matrix, with no named columns. Leave out the options that are about "
                     "columns, such as --id, --ignore, --text and --impute."
                 )
             return _read_matrix(path, roles, use, None, note)
-        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
+        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute, path))
+        if path.is_dir() and (roles.label is None or roles.has_label_file):
+            roles = replace(roles, label=LABEL)
         dataset = _rows_of(frame, roles := roles.found_in(frame, note), path, how)
         dataset.X = given_for_fit(frame, roles, how, path)
         dataset.feature_names = [] if dataset.X is None else dataset.X.names
@@ -170,6 +184,7 @@ def read_for_model(
         impute=roles.impute,
         groups=roles.groups,
         has_label_file=roles.label is None,
+        image_model=roles.image_model,
     )
     matrix_files.refuse_foreign_format(path)
     with reading(path):
@@ -181,7 +196,9 @@ def read_for_model(
             if reader and not reader.encoding and not (reader.names and dataset.X.names):
                 check_width(dataset.X.shape[1], width, "Give it the same columns as the fit had.")
             return dataset
-        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute))
+        frame = _read_table(path, dialect, how := reading_of(dialect, note, roles.impute, path))
+        if path.is_dir() and source.rows is not None and FILE in source.rows:
+            source.rows[FILE] = after_moves(source.rows[FILE], frame[FILE])
         ids = roles.ids or [name for name in source.ids if reader is None or name in frame]
         dataset = _rows_of(frame, roles := replace(roles, ids=ids).found_in(frame, note), path, how)
         if reader is not None:

@@ -12,9 +12,12 @@ from labelgraph._core.frames import some_of
 from labelgraph._estimator import new_rows_of, result_of
 from labelgraph.io.datasets import Dataset, Source
 from labelgraph.select.numbers import ValueFit
+from labelgraph.tables.inputs import GivenTable
 
 # Another table, or another order, differs from the fit's in some of this many rows.
 _COMPARED_ROWS = 1000
+# A pretrained model is slow, so it embeds only so many again.
+_EMBEDDED_ROWS = 24
 # Saving a table again may round its numbers by about this share of their columns' size.
 _ROUNDING = 1e-4
 _ADVICE = (
@@ -62,9 +65,11 @@ def find_fitted_rows(model: Any, source: Source | None, dataset: Dataset) -> np.
             f"The table needs the columns {some_of(list(fitted))} to identify its new rows."
         )
     if fit.features is not None and dataset.X is not None:
-        rows = np.unique(np.linspace(0, n_rows - 1, _COMPARED_ROWS).astype(int))
+        is_unread = isinstance(dataset.X, GivenTable)
+        count = _EMBEDDED_ROWS if is_unread else _COMPARED_ROWS
+        rows = np.unique(np.linspace(0, n_rows - 1, count).astype(int))
         rows = np.flatnonzero(order < n_rows)[rows]
-        given = sp.csr_array(new_rows_of(model, dataset.X).table[rows], dtype=float)
+        given = sp.csr_array(new_rows_of(model, dataset.X.take(rows)).table, dtype=float)
         held = sp.csr_array(fit.features[order[rows]], dtype=float)
         sizes = np.maximum(abs(held).max(axis=0).toarray().ravel(), 1e-300)
         if (differs := (abs(given - held) / sizes).max(axis=1).toarray().ravel() > _ROUNDING).any():

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from labelgraph._core.validation import Table
-from labelgraph.tables.columns import NUMBER, TEXT, VECTOR
+from labelgraph.tables.columns import IMAGE, NUMBER, TEXT, VECTOR
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.parts import Category, Date, Number
 from labelgraph.tables.terms import are_pieces
@@ -30,11 +30,11 @@ def is_among(name: Any, hidden: Collection[str]) -> bool:
 
 
 def readable_columns(encoding: Encoding) -> list[int]:
-    """The columns to show a person, with text first. An embedding or a wide matrix has none."""
+    """The columns to show a person, texts and images first. A wide matrix has none."""
     if encoding.changes_nothing and len(encoding.names) > _MOST_COLUMNS:
         return []
     kinds = {at: part.kind for at, part in enumerate(encoding.parts) if part.kind != VECTOR}
-    return sorted(kinds, key=lambda at: kinds[at] != TEXT)[:_MOST_COLUMNS]
+    return sorted(kinds, key=lambda at: kinds[at] not in (TEXT, IMAGE))[:_MOST_COLUMNS]
 
 
 def held_values(

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.advice.findings import results_of
 from labelgraph.io.files import Note, is_gzipped, kind_of
 from labelgraph.io.workbooks import CHOICES
+from labelgraph.tables.images import THUMBNAIL_SIDE, ImageCell
 
 # What XML cannot hold or turns into a newline, and text that Excel takes for its own escape.
 NOT_IN_A_WORKBOOK = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_x[\da-fA-F]{4}_")
@@ -170,8 +172,24 @@ def _write_workbook(
                 width = np.clip(longest + 2, *_WIDTHS)
                 sheet.column_dimensions[heading.column_letter].width = width
         sheet.freeze_panes = "A2"
+        if to_fill_in is not None:
+            _add_pictures(frame, sheet)
         if choices and len(frame):
             _offer(choices, sheet, [*frame].index(to_fill_in) + 1)
+
+
+def _add_pictures(frame: pd.DataFrame, sheet: Any) -> None:
+    """Each lies within its cell, in place of its name, so that it moves when rows are sorted."""
+    from openpyxl.drawing.image import Image
+
+    for (row, column), value in np.ndenumerate(frame.to_numpy(object)):
+        if isinstance(value, ImageCell) and value.thumbnail:
+            cell = sheet.cell(row + 2, column + 1)
+            cell.value = None
+            sheet.add_image(Image(io.BytesIO(value.thumbnail)), cell.coordinate)
+            # A height is in points, and a width in digits of 7 pixels.
+            sheet.row_dimensions[cell.row].height = 0.75 * THUMBNAIL_SIDE + 4
+            sheet.column_dimensions[cell.column_letter].width = THUMBNAIL_SIDE / 7 + 2
 
 
 def _offer(choices: Sequence, sheet: Any, column: int) -> None:

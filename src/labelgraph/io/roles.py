@@ -17,7 +17,7 @@ from labelgraph.tables.inputs import GivenTable, kinds_named, with_fields
 from labelgraph.tables.reader import TableReader
 from labelgraph.tables.times import DATE_ORDERS
 
-_FLAGS = {name: f"--{name}" for name in OPTIONS} | {
+_FLAGS = {name: f"--{name.replace('_', '-')}" for name in OPTIONS} | {
     name.replace(" ", "_"): f"--date-order {order}" for order, name in DATE_ORDERS.items()
 }
 
@@ -41,7 +41,8 @@ class Roles:
     # A regressor's further targets. Where the table has them, they are no features.
     other_labels: Sequence[str] = ()
     text_model: str | None = None
-    # The folder that keeps the embeddings of that model.
+    image_model: str | None = None
+    # The folder that keeps the embeddings of those models.
     checkpoint: Path | None = None
 
     @property
@@ -85,9 +86,13 @@ class Roles:
         return replace(found, label=label, ids=[*index, *found.ids])
 
 
-def reading_of(dialect: Dialect, note: Note, impute: bool = False) -> Reading:
-    marks = Marks(dialect.decimal, dialect.thousands)
-    return Reading(marks, impute, dialect.date_order, "Line", _FLAGS, note, note, is_of_a_file=True)
+def reading_of(dialect: Dialect, note: Note, impute: bool, path: Path) -> Reading:
+    marks, folder = (
+        Marks(dialect.decimal, dialect.thousands),
+        path if path.is_dir() else path.parent,
+    )
+    told = "Line", _FLAGS, note, note
+    return Reading(marks, impute, dialect.date_order, *told, folder=folder, is_of_a_file=True)
 
 
 def feature_columns(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
@@ -121,8 +126,8 @@ def given_for_fit(
         if roles.has_graph:
             return None
         raise NoFeaturesError("The table has no feature column.", LAYOUT_HINT)
-    reading = replace(reading, text_model=roles.text_model)
-    checkpoint = roles.checkpoint if roles.text_model else None
+    reading = replace(reading, text_model=roles.text_model, image_model=roles.image_model)
+    checkpoint = roles.checkpoint if roles.text_model or roles.image_model else None
     return GivenTable(features, kinds, reading, path=path, checkpoint=checkpoint)
 
 

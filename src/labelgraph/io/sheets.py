@@ -16,6 +16,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph.io.datasets import Dataset
 from labelgraph.io.results import NOT_IN_A_WORKBOOK
 from labelgraph.tables.cell_values import as_numbers, as_text, spelling_key
+from labelgraph.tables.images import ImageCell
 
 LABEL, ROW, KEY = "label", "row", "labelgraph_key"
 GUESS, CONFIDENCE = "model_prediction", "model_confidence"
@@ -54,16 +55,19 @@ def sheet_of(dataset: Dataset, rows: np.ndarray, guesses: pd.DataFrame | None) -
     shown = dataset.cells.iloc[rows] if dataset.cells.shape[1] else pd.DataFrame()
     # Text goes first, since it is what a person reads.
     for name in sorted(shown, key=lambda name: not _is_prose(shown[name]))[:_MOST_COLUMNS]:
-        texts = as_text(shown[name])
+        texts = dataset.shown(dataset.cells[name], rows)
         if texts.any() and not _is_embedding(shown[name]) and _free(name) not in columns:
-            columns[_free(name)] = [
-                NOT_IN_A_WORKBOOK.sub(" ", text[:_MOST_LETTERS]) for text in texts
-            ]
+            columns[_free(name)] = pd.Series(map(_for_a_cell, texts), dtype=object)
     for name, values in ({} if guesses is None else guesses).items():
         columns[f"model_{name}"] = values.to_numpy()[rows]
     if has_usable_ids(dataset):
         columns[KEY] = keys_of(ids)
     return pd.DataFrame(columns)
+
+
+def _for_a_cell(text: str) -> str:
+    fitted = NOT_IN_A_WORKBOOK.sub(" ", text[:_MOST_LETTERS])
+    return ImageCell.of(fitted, text.source) if isinstance(text, ImageCell) else fitted
 
 
 def headings_of(dataset: Dataset) -> set[str]:

@@ -203,14 +203,14 @@ def by_smoothness(
     shares, units = np.zeros((2, len(priors)))
     for at in np.flatnonzero(priors >= _DEFAULT_SHARE * priors.max()).tolist():
         scores = scores_of(at)
-        shares[at] = priors[at] / _cut(steps, scores.argmax(axis=1))
+        shares[at] = priors[at] / cut_of(steps, scores.argmax(axis=1))
         units[at] = 1 / spread_of(scores)
     shares /= shares.sum()
     weights, losses = shares * units, np.full(len(shares), np.nan)
     return Blend(weights[:, None], shares, np.tensordot(weights, held_out, 1), losses)
 
 
-def _cut(steps: sp.csr_array, classes: np.ndarray) -> float:
+def cut_of(steps: sp.csr_array, classes: np.ndarray) -> float:
     """The chance that a step changes the class, over what it would be between random rows."""
     rows = np.arange(0, len(classes), 1 + len(classes) // _CUT_ROWS)
     some = steps[rows].tocoo()

@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 from scipy.special import log_softmax, softmax
 
 from labelgraph.select import engine
-from labelgraph.select.blend import LEAST_WEIGHT, summed, validation_folds
+from labelgraph.select.blend import LEAST_WEIGHT, cut_of, summed, validation_folds
 from labelgraph.select.engine import Outcome
 from labelgraph.select.problem import Problem
 from labelgraph.select.views import Views
@@ -54,7 +54,15 @@ def run(
         tried = _fitted(scores, judged, folds, mean, precision)
     else:
         mean = _prior(groups, np.ones(len(groups), bool))[0]
-        tried, validation, folds = np.zeros((1, len(groups))), judges[:0], []
+        tried, validation, folds = np.maximum(mean, 0)[None], judges[:0], []
+        if any(is_described := [one.descriptions is not None for one in groups]):
+            # The other groups could only learn what the described one has guessed.
+            tried = np.array([is_described], float)
+        elif problem.has_classes:
+            # With no loss to go by, a group counts by how seldom it parts the first's neighbours.
+            steps = groups[0].fixed[0].bases[0].steps
+            tried /= [cut_of(steps, one.scores.argmax(axis=1)) for one in outcomes]
+            tried /= tried.sum()
     weights = np.array([_pruned(one, spreads, mean) for one in tried])
     shares = weights[-1] * spreads / (weights[-1] @ spreads)
     parts = [_scaled(*each) for each in zip(outcomes, weights[-1], shares, strict=True)]

@@ -42,12 +42,21 @@ class Views(Lazy):
     # Each view's graphs. They are stored, since they are the one slow part.
     graphs: dict[str, list[NeighborGraph]] = field(default_factory=dict)
     descriptions: Descriptions | None = None
-    # What the check of new rows found of the last rows, which were added after the fit.
+    # What the check of new rows found of the last rows, which were added after the fit. If some
+    # fitted rows have no image, it covers all the rows.
     added: Unlikeness | None = None
 
     @property
     def n_rows(self) -> int:
         return self.given.n if self.table is None else self.table.shape[0]  # type: ignore[union-attr]
+
+    def doubting_gaps(self) -> "Views":
+        """A fitted row that has no image lacks the evidence, as a new one would."""
+        if self.encoding is None or self.table is None:
+            return self
+        if (is_missing := self.encoding.missing_images(self.table)).any():
+            self.added = Unlikeness(np.full(self.n_rows, -np.inf), 1.0 * is_missing)
+        return self
 
     @property
     def title(self) -> str:

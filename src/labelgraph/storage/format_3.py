@@ -29,7 +29,7 @@ def migrate(content: Any) -> Any:
         elif record.tag == "sentence_part":
             name, probes = record.fields.pop("model"), record.fields.pop("probe")[None]
             model = {"name": name, "revision": None, "window": None, "probes": probes}
-            record.fields["source"] = Record("sentence_model", model)
+            record.fields["source"] = Record("sentence_model", model | {"kind": "text"})
     if isinstance(content, dict) and content.get("schema") is not None:
         _move_encoding(content["schema"].fields, content["model"])
     return content

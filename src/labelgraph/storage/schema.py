@@ -96,7 +96,7 @@ RECORDS: dict[str, dict[str, Array | str]] = {
     },
     "sentence_part": {"source": VALUE, "lists": VALUE},
     "sentence_model": {
-        **dict.fromkeys(("name", "revision", "window"), VALUE),
+        **dict.fromkeys(("name", "revision", "window", "kind"), VALUE),
         "probes": numbers("texts", "width"),
     },
     "joined_part": {},

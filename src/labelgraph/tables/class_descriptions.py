@@ -15,7 +15,8 @@ from labelgraph.storage.records import stored
 from labelgraph.tables.columns import TEXT, VECTOR
 from labelgraph.tables.encoding import Encoding
 from labelgraph.tables.inputs import GivenTable
-from labelgraph.tables.text import Joined, Sentences
+from labelgraph.tables.parts import Embedding
+from labelgraph.tables.text import Joined
 
 Said = dict[Any, list]
 
@@ -96,7 +97,7 @@ def _of_texts(texts: list, table: Table, encoding: Encoding | None) -> tuple[Tab
     cells, blocks = np.array(texts, object), {}
     for at in columns:
         part = encoding.parts[at]
-        blocks[at] = part.encode(part.vectors(cells) if isinstance(part, Sentences) else cells)
+        blocks[at] = part.encode(part.source.embed(cells) if isinstance(part, Embedding) else cells)
     return _among_the_features(blocks, encoding)
 
 

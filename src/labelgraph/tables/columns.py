@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,17 +15,19 @@ from labelgraph._core.exceptions import InputError, warn
 from labelgraph.tables import cell_values as parse
 from labelgraph.tables import times
 from labelgraph.tables.cell_values import PLAIN, UNCALCULATED, FaultyCell, Marks
+from labelgraph.tables.images import holds_images, image_cells
 from labelgraph.tables.terms import count_words, words_of
 
 Note = Callable[[str], None]
 
 NUMBER, DURATION, DATE, VECTOR = "number", "duration", "date", "vector"
-CATEGORY, TEXT, UNUSED = "category", "text", "unused"
+CATEGORY, TEXT, IMAGE, UNUSED = "category", "text", "image", "unused"
 # What Python has for each option that a message may name.
 OPTIONS = {
     **{name: f"TableEncoder({name}=...)" for name in ("numeric", "categorical", "text", "ignore")},
     **{name: f"pandas.read_csv({name}=...)" for name in ("decimal", "thousands")},
     "id": "set_index(...)",
+    "image_model": "image_model=",
     "impute": "pandas.to_numeric(errors='coerce')",
     "day_first": "pandas.to_datetime(dayfirst=True)",
     "month_first": "pandas.to_datetime(dayfirst=False)",
@@ -55,6 +58,7 @@ class LeftOut(Enum):
     NO_VALUES = "has no values"
     ONE_VALUE = "has only one value"
     NO_WORDS = "has no words"
+    NO_IMAGES = "has no image that can be read"
     IDS = "looks like row ids"
     COPY = "is a copy of the labels"
     LABELLED_ONLY = "only tells the labelled rows from the others"
@@ -82,8 +86,9 @@ class Cause(Enum):
     )
     LISTS = "Correct it, or name the column in {text} or {ignore}."
     OBJECTS = (
-        "Such values cannot be compared. Turn each into a list of numbers, such as an embedding, "
-        "or name the column in {ignore}."
+        "Such values cannot be compared. If they are images, name a model with {image_model}. If "
+        "not, turn each into a list of numbers, such as an embedding, or name the column in "
+        "{ignore}."
     )
     FORMULAS = "Open the workbook in a spreadsheet, calculate it, and save it again."
 
@@ -117,8 +122,11 @@ class Reading:
     options: Mapping[str, str] = field(default_factory=OPTIONS.copy)
     note: Note = lambda _: None
     warn: Note = warn
-    # The name or the folder of the sentence model that embeds the columns of text, if any.
+    # The names or the folders of the models that embed the texts and the images, if any.
     text_model: Any = None
+    image_model: Any = None
+    # Where the relative paths of images start, if not in the working folder.
+    folder: Path | None = None
     # Whether each group of columns is encoded by itself, for an estimator that weighs the groups.
     splits_groups: bool = False
     # Whether even typed numbers are read column by column, so that a bad one is named by its line.
@@ -152,6 +160,8 @@ def read_column(
         raise InputError(f"Complex data not supported in column {cells.name!r}. Give real numbers.")
     if doubt := faulty_cell(cells, reading):
         return doubt
+    if kind == IMAGE or (kind is None and reading.image_model and holds_images(cells)):
+        return Column(IMAGE, image_cells(cells, reading.folder, reading.row_word))
     if kind in (None, TEXT) and (doubt := _unreadable_object(cells, reading)):
         return doubt
     if kind is not None:

@@ -67,6 +67,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     - A date gives the time as a number, and its place in the day, the week and the year.
     - The texts of a row are joined. They give the TF-IDF of their words and the pieces of those, or
       the embeddings of `text_model`.
+    - An image gives the embedding of `image_model`.
     - A list of numbers, such as an embedding, is scaled by one factor, which keeps its geometry.
 
     A value that can be read in two ways, such as a word among many numbers, raises a `ValueError`
@@ -84,6 +85,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Columns to leave out. Empty columns are always left out. So are those that look like row
         ids, with a warning.
     {text_model}
+    {image_model}
 
     Attributes
     ----------
@@ -111,6 +113,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     text: Any = None
     ignore: Any = None
     text_model: Any = None
+    image_model: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Decide what each column holds, and learn its medians, categories or words.
@@ -161,7 +164,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return _on_the_rows_of(X, self._learn(X))
 
     def _learn(self, X: Any) -> Table:
-        reading = Reading(text_model=self.text_model)
+        reading = Reading(text_model=self.text_model, image_model=self.image_model)
         kinds = kinds_named(self.get_params(), reading)
         with using_threads(None):
             table, self._result = learn_encoding(GivenTable(GivenTable.of(X).cells, kinds, reading))

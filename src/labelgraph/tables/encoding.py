@@ -17,8 +17,10 @@ from labelgraph._core.threads import chunks
 from labelgraph._core.validation import Table, as_csr, check_features
 from labelgraph.storage.records import stored
 from labelgraph.tables.columns import (
+    IMAGE,
     LEAKS,
     NUMBER,
+    TEXT,
     UNUSED,
     Note,
     Reading,
@@ -28,8 +30,9 @@ from labelgraph.tables.columns import (
 )
 from labelgraph.tables.inputs import GivenTable, as_frame, find_columns, is_numeric, with_fields
 from labelgraph.tables.missing import without_gaps
-from labelgraph.tables.parts import Category, Number, Part
-from labelgraph.tables.text import Joined, Sentences, Text, joined
+from labelgraph.tables.parts import Category, Embedding, Number, Part
+from labelgraph.tables.pretrained import PretrainedModel
+from labelgraph.tables.text import Joined, Text, joined
 
 # Columns are copied into the rows this many at a time, which fills whole lines of the cache.
 _COLUMNS_AT_ONCE = 16
@@ -148,8 +151,25 @@ class Encoding(Lazy):
         """What to call it, as one group of a table's columns."""
         if self.is_weighed:
             return "the other columns"
-        aspect = {Text: "words", Sentences: "meaning"}.get(type(self.blocks[0][1]), "numbers")
+        part = self.blocks[0][1]
+        aspects = {IMAGE: "images", TEXT: "words" if isinstance(part, Text) else "meaning"}
+        aspect = aspects.get(part.kind, "numbers")
         return f"the {aspect} of {some_of([self.names[at] for at in self.order])}"
+
+    @property
+    def models(self) -> dict[str, PretrainedModel]:
+        """The pretrained model of each kind of column that has one."""
+        return {part.kind: part.source for _, part in self.blocks if isinstance(part, Embedding)}
+
+    def missing_images(self, table: Table) -> np.ndarray:
+        """Marks the rows of the features in which every image is a gap."""
+        parts = {at: part for at, part in self.blocks if part.kind == IMAGE}
+        if not parts:
+            return np.zeros(table.shape[0], bool)
+        gaps = [part.encode(np.empty((1, 0))) for part in parts.values()]
+        own = table[:, np.isin(self.sources, [*parts])]
+        own = own if isinstance(own, np.ndarray) else own.toarray()
+        return (own == np.hstack(gaps)).all(axis=1)
 
     def sentinels(self, at: int) -> list[float]:
         return sentinels_in(self.spellings[at])
@@ -258,8 +278,9 @@ class Encoding(Lazy):
             elif isinstance(part, Number) and ~np.isnan(part.median) and is_gap.any():
                 rows = counted(is_gap.sum(), "row")
                 reading.note(f"Column {name!r} is empty in {rows}, where {part.median:g} is used.")
-            elif isinstance(part, Sentences):
-                values[at] = part.vectors(column)
+            elif isinstance(part, Embedding):
+                values[at] = part.source.embed(column)
+                is_gap = gaps_in(values[at])
             elif isinstance(part, Text):
                 # A text is a gap as far as its unknown terms outnumber the known ones.
                 values[at] = terms = part.terms(column)

@@ -13,6 +13,7 @@ from labelgraph._core.validation import Table, check_features
 from labelgraph.tables.bookkeeping import find_ids, refuse_named_total, refuse_sums
 from labelgraph.tables.cell_values import as_text
 from labelgraph.tables.columns import (
+    IMAGE,
     LEAKS,
     MOST_LISTED,
     NUMBER,
@@ -31,11 +32,12 @@ from labelgraph.tables.columns import (
 )
 from labelgraph.tables.encoding import Encoding, Unused
 from labelgraph.tables.groups import encode
+from labelgraph.tables.images import holds_images
 from labelgraph.tables.inputs import GivenTable, as_frame, with_fields
 from labelgraph.tables.leaks import find_leaks
 from labelgraph.tables.missing import has_gaps, without_gaps
 from labelgraph.tables.parts import Number, Part
-from labelgraph.tables.sentence_model import keeping_embeddings
+from labelgraph.tables.pretrained import keeping_embeddings
 from labelgraph.tables.times import may_be_serial_dates
 
 
@@ -71,7 +73,8 @@ def learn_from_numbers(
 def learn_encoding(given: GivenTable, labels: Any = None) -> tuple[Table, Encoding]:
     """The features of a dense table, whose every column is read by its cells."""
     frame, kinds, reading = as_frame(given.cells), given.kinds, given.reading
-    frame = with_fields(frame, kinds)
+    images = [name for name, cells in frame.items() if reading.image_model and holds_images(cells)]
+    frame = with_fields(frame, {*kinds, *images})
     names = column_names(frame) or []
     if unknown := [name for name in kinds if name not in names]:
         raise InputError(
@@ -121,8 +124,7 @@ def _screen(
             sample = table[rows].take(places, axis=1)
         for at, sentinels in sentinels_among_features(sample).items():
             columns[places[at]] = with_gaps(columns[places[at]], sentinels)
-    if not any(one.kind == TEXT for one in columns):
-        _tell_of_no_text(given.reading)
+    _tell_of_idle_models({one.kind for one in columns}, given.reading)
 
 
 def _encoded(columns: list[Column], names: list, reading: Reading) -> tuple[Table, Encoding]:
@@ -136,7 +138,7 @@ def _of_sparse(
     table: sp.csr_array, names: list, leaks: Mapping[int, LeftOut], reading: Reading
 ) -> tuple[Table, Encoding | None]:
     """A sparse matrix stays so, since its gaps and its sentinels become zeros."""
-    _tell_of_no_text(reading)
+    _tell_of_idle_models({NUMBER}, reading)
     # Among mostly zeros, any count lies far out. So only the well-filled columns are judged.
     sample = table[sampled_rows(table.shape[0], 1 + 2 * table.nnz // table.shape[0])]
     filled = np.flatnonzero(2 * np.bincount(sample.indices) > sample.shape[0])
@@ -158,8 +160,13 @@ def _tell_of_leaks(names: list, leaks: Mapping[int, LeftOut], reading: Reading) 
             reading.warn(f"Column {some_of(own)} {reason.value}, and is left out.")
 
 
-def _tell_of_no_text(reading: Reading) -> None:
-    if reading.text_model is not None:
+def _tell_of_idle_models(kinds: set[str], reading: Reading) -> None:
+    if reading.image_model is not None and IMAGE not in kinds:
+        reading.warn(
+            "No column holds images, so the image model is not used. Give PIL images, encoded "
+            "bytes, or paths with endings such as .jpg and .png."
+        )
+    if reading.text_model is not None and TEXT not in kinds:
         reading.warn(
             "No column is read as text, so the sentence model is not used. Short texts are taken "
             f"for categories, unless {reading.options['text']} names their column."
@@ -190,7 +197,7 @@ def _tell_what_was_done(encoding: Encoding, columns: list[Column], reading: Read
     if ids:
         advice = (
             "To name the rows by it, use {id}. To keep it as a feature, use {numeric}, "
-            "{categorical} or {text}."
+            "{categorical} or {text}. If it names images, use {image_model}."
         )
         finding = f"Column {some_of(ids)} {LeftOut.IDS.value}, and is left out."
         reading.warn(f"{finding} {advice.format_map(reading.options)}")

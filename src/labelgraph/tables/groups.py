@@ -1,7 +1,7 @@
 """Learns the encoding of a table's columns: as one whole, or each group of columns by itself.
 
-The groups are each long list of numbers, the meaning of the joined texts, their words, and the
-other columns. That is their order, which begins with the likeliest to tell the most.
+The groups are each column of images or of long lists of numbers, the meaning of the joined texts,
+their words, and the other columns. That is the order of their features.
 """
 
 from collections.abc import Iterable
@@ -15,6 +15,7 @@ from labelgraph.tables.columns import (
     CATEGORY,
     DATE,
     DURATION,
+    IMAGE,
     NUMBER,
     TEXT,
     UNUSED,
@@ -24,10 +25,10 @@ from labelgraph.tables.columns import (
     Reading,
 )
 from labelgraph.tables.encoding import Encoding, Unused, gaps_in, side_by_side
-from labelgraph.tables.parts import Category, Date, Number, Part, Vector
-from labelgraph.tables.sentence_model import embedded, model_name
+from labelgraph.tables.parts import Category, Date, Embedding, Number, Part, Vector
+from labelgraph.tables.pretrained import PretrainedModel
 from labelgraph.tables.terms import Terms
-from labelgraph.tables.text import Joined, Sentences, Text, joined
+from labelgraph.tables.text import Joined, Text, joined
 
 # Sentence embeddings have at least this many columns.
 EMBEDDING_COLUMNS = 256
@@ -46,11 +47,12 @@ class NoFeaturesError(InputError):
 def encode(names: list, columns: list[Column], reading: Reading) -> tuple[Table, Encoding]:
     """Learn each column's part, and make the features."""
     # A column that has a kind, and yet ends in no group, is left out for one of these reasons.
-    idle = [LeftOut.NO_WORDS if one.kind == TEXT else LeftOut.ONE_VALUE for one in columns]
-    parts: list[Part] = [
-        Unused((one.left_out if one.kind == UNUSED else reason).value)
-        for one, reason in zip(columns, idle, strict=True)
-    ]
+    idle = {TEXT: LeftOut.NO_WORDS, IMAGE: LeftOut.NO_IMAGES}
+    reasons = (
+        one.left_out if one.kind == UNUSED else idle.get(one.kind, LeftOut.ONE_VALUE)
+        for one in columns
+    )
+    parts: list[Part] = [Unused(reason.value) for reason in reasons]
     n_gaps = [0 if one.values is None else int(gaps_in(one.values).sum()) for one in columns]
     blank = Encoding(names, parts, n_gaps, [], False, [one.spelling for one in columns])
     plan = _groups(names, columns, reading)
@@ -86,6 +88,7 @@ def _groups(
         return [(used, reading)]
     lists = _by_name(names, (at for at in used if columns[at].kind == VECTOR))
     lists = [at for at in lists if columns[at].values.shape[1] >= EMBEDDING_COLUMNS]
+    lists = _by_name(names, (at for at in used if columns[at].kind == IMAGE)) + lists
     texts = [at for at in used if columns[at].kind == TEXT]
     groups = [
         *(([at], reading) for at in lists),
@@ -101,7 +104,7 @@ def _learned(
 ) -> tuple[Encoding, dict[int, Any]]:
     """The encoding of the `used` columns under one metric, and the values that it takes."""
     names, n_gaps, kinds = blank.names, blank.n_gaps, [columns[at].kind for at in used]
-    is_one_block = kinds == [VECTOR] or set(kinds) == {TEXT}
+    is_one_block = kinds in ([VECTOR], [IMAGE]) or set(kinds) == {TEXT}
     # Beside other groups the features are in float32, which numbers in their own units may outgrow.
     weighed = not is_one_block and (is_a_group or set(kinds) != {NUMBER})
     gappy = [
@@ -111,7 +114,7 @@ def _learned(
         and _MARKED_SHARE <= n_gaps[at] / len(columns[at].values) < 1
     ]
     marked = set() if reading.impute or len(gappy) > _MOST_MARKED else set(gappy)
-    n_plain = sum(kind not in (TEXT, VECTOR) for kind in kinds)
+    n_plain = sum(kind not in (TEXT, VECTOR, IMAGE) for kind in kinds)
     variance = max(n_plain, _LEAST_BLOCK_VARIANCE) if weighed else None
 
     found = {at: columns[at].values for at in used}
@@ -129,9 +132,15 @@ def _learned(
             return Date.of(values, at in marked)
         if kind == VECTOR:
             return Vector.of(values, variance)
+        if kind == IMAGE:
+            source = PretrainedModel.named(reading.image_model, IMAGE)
+            found[at] = source.embed(values)
+            n_gaps[at] = int(gaps_in(found[at]).sum())
+            return Embedding.of(source, found[at], variance) if n_gaps[at] < len(values) else None
         if kind == TEXT and reading.text_model is not None and values.any():
-            found[at] = embedded(model := model_name(reading.text_model), values)
-            return Sentences.of(model, found[at], variance)
+            source = PretrainedModel.named(reading.text_model, TEXT)
+            found[at] = source.embed(values)
+            return Embedding.of(source, found[at], variance)
         if kind == TEXT:
             found[at] = Terms.of(values)
             return Text.of(found[at], variance)

@@ -38,7 +38,7 @@ class GivenTable:
     layer: str | None = None
     # The file that the cells are from, which errors name.
     path: str | os.PathLike | None = None
-    # The folder that keeps the embeddings of `reading.text_model`.
+    # The folder that keeps the embeddings of the `reading`'s models.
     checkpoint: str | os.PathLike | None = None
     # If the cells are features already, the `Encoding` that made them.
     encoding: Any = None
@@ -77,11 +77,16 @@ class GivenTable:
         """Whether it is a frame that cannot simply be taken as a matrix of numbers."""
         return self.is_frame and (self.reading.is_of_a_file or not is_numeric(self.cells))
 
-    def with_text_model(self, text_model: Any) -> "GivenTable":
-        """With the sentence model of a Python call, if any. That call keeps its embeddings."""
-        if text_model is None:
+    def with_models(self, text_model: Any, image_model: Any) -> "GivenTable":
+        """With the pretrained models of a Python call, if any. That call keeps their embeddings."""
+        if text_model is None and image_model is None:
             return self
-        return replace(self, reading=replace(self.reading, text_model=text_model), checkpoint=None)
+        reading = replace(self.reading, text_model=text_model, image_model=image_model)
+        return replace(self, reading=reading, checkpoint=None)
+
+    def take(self, rows: np.ndarray) -> "GivenTable":
+        """Some rows of a frame."""
+        return replace(self, cells=self.cells.iloc[rows])
 
     def in_groups(self) -> "GivenTable":
         return replace(self, reading=replace(self.reading, splits_groups=True))

@@ -97,6 +97,10 @@ def _rows_of(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
+def _is_empty(cell: Any) -> bool:
+    return hasattr(cell, "__len__") and np.size(cell) == 0
+
+
 def _as_floats(cells: pd.Series, gaps: list[str]) -> np.ndarray:
     """Equal numbers for equal cells, and NaN for gaps. A number is itself, and a word its hash."""
     values = as_numbers(cells).astype(float)
@@ -107,7 +111,7 @@ def _as_floats(cells: pd.Series, gaps: list[str]) -> np.ndarray:
         codes, distinct = pd.factorize(cells.iloc[unread])
     except (TypeError, NotImplementedError):
         # Lists, such as embeddings, are too long to compare. Each counts as a value of its own.
-        values[unread] = [at if np.size(cells.iloc[at]) else np.nan for at in unread]
+        values[unread] = [np.nan if _is_empty(cells.iloc[at]) else at for at in unread]
         return values
     words = pd.Series([text.casefold() for text in as_text(distinct)], dtype=object)
     hashes = pd.util.hash_array(words.map(ascii).to_numpy(object)).astype(float)

@@ -20,6 +20,7 @@ from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.cell_values import MISSING_WORDS, spelling_key
 from labelgraph.tables.columns import Note
+from labelgraph.tables.pretrained import PretrainedModel
 
 # The step between two categories, or from no to yes, in standard deviations of a number.
 _STEP = 1.0
@@ -278,3 +279,35 @@ class Vector:
     def describe(self) -> str:
         scaled = "kept as they are" if self.scale is None else "scaled by one factor"
         return f"lists of {len(self.means):,} numbers, {scaled}; gaps get the mean"
+
+
+@stored("sentence_part")
+@dataclass(eq=False)
+class Embedding:
+    """A pretrained model's vectors of texts or images, which are encoded as any list of numbers."""
+
+    source: PretrainedModel
+    lists: Vector
+
+    @classmethod
+    def of(
+        cls, source: PretrainedModel, vectors: np.ndarray, variance: float | None
+    ) -> "Embedding":
+        lists = Vector.of(vectors, variance)
+        if source.kind == columns.IMAGE:
+            # At the mean, a missing image would be among the nearest neighbours of every other.
+            lists.means /= -(np.linalg.norm(lists.means) or 1)
+        return cls(source, lists)
+
+    @property
+    def kind(self) -> str:
+        return self.source.kind
+
+    def suffixes(self) -> list[str]:
+        return self.lists.suffixes()
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        return self.lists.encode(values).astype(np.float32, copy=False)
+
+    def describe(self) -> str:
+        return f"{len(self.lists.means):,} numbers from {self.source.title}"

@@ -42,6 +42,7 @@ class Needs(NamedTuple):
     # Whether a matrix keeps its sentinels, and the columns that give the labels away.
     keeps_matrix: bool = False
     text_model: Any = None
+    image_model: Any = None
     # Whether it weighs the groups of columns, and so needs no one metric for them all.
     weighs_groups: bool = False
 
@@ -201,7 +202,7 @@ class TableReader:
 def _features(given: GivenTable, labels: Any, needs: Needs) -> tuple[Table, Encoding | None]:
     if given.encoding is not None:
         return given.cells, given.encoding
-    given = given.with_text_model(needs.text_model)
+    given = given.with_models(needs.text_model, needs.image_model)
     given = given.in_groups() if needs.weighs_groups else given
     if given.is_frame and needs.check is check_features:
         return learn_features(given, labels)

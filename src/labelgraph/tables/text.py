@@ -1,4 +1,4 @@
-"""The joined texts of each row, as TF-IDF or as the embeddings of a sentence model."""
+"""The joined texts of each row, as TF-IDF."""
 
 import re
 from dataclasses import dataclass, replace
@@ -15,8 +15,6 @@ from labelgraph.storage import format_3
 from labelgraph.storage.checkpoint import begun_before
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
-from labelgraph.tables.parts import Vector
-from labelgraph.tables.sentence_model import SentenceModel
 from labelgraph.tables.terms import PIECE, Terms, are_pieces, drop_light_pieces, words_of
 
 # The words of a model that was stored in format 2.
@@ -144,34 +142,3 @@ class Text:
         n_pieces = np.count_nonzero(are_pieces(self.words))
         pieces = f" and {n_pieces:,} pieces of words" if n_pieces else ""
         return f"TF-IDF of {len(self.words) - n_pieces:,} words{pieces}{cut}"
-
-
-@stored("sentence_part")
-@dataclass(eq=False)
-class Sentences:
-    """A sentence model's `vectors` of the texts, which are then encoded as any list of numbers."""
-
-    source: SentenceModel
-    lists: Vector
-
-    kind: ClassVar[str] = columns.TEXT
-
-    @classmethod
-    def of(cls, model: str, vectors: np.ndarray, variance: float | None) -> "Sentences":
-        return cls(SentenceModel.named(model), Vector.of(vectors, variance))
-
-    @property
-    def model(self) -> str:
-        return self.source.name
-
-    def vectors(self, texts: np.ndarray) -> np.ndarray:
-        return self.source.embed(texts)
-
-    def suffixes(self) -> list[str]:
-        return self.lists.suffixes()
-
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        return self.lists.encode(values).astype(np.float32, copy=False)
-
-    def describe(self) -> str:
-        return f"{len(self.lists.means):,} numbers from the sentence model {self.model}"

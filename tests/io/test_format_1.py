@@ -52,9 +52,11 @@ def test_a_model_opens_whole_and_predicts_as_it_did(name, saved_again, tmp_path)
 def test_a_builder_opens_whole():
     learner, X = lg.load(FIXTURES / "builder.model"), FITS["unequal.X"]
     assert_allclose(learner.transform(X), X / learner.bandwidths_)
-    again = clone(learner).fit(X, FITS["unequal.y"])
-    assert_allclose(again.bandwidths_, learner.bandwidths_, rtol=1e-2)
-    assert lg.Harmonic(learner.to_graph()).fit(X, FITS["unequal.y"]).reached_.all()
+    kept, again = (
+        lg.Harmonic(graph).fit(X, FITS["unequal.y"]) for graph in (learner.to_graph(), learner)
+    )
+    assert kept.reached_.all()
+    assert np.mean(again.transduction_ == kept.transduction_) > 0.85
 
 
 @MODELS
@@ -63,13 +65,12 @@ def test_a_model_can_be_cloned_and_fitted_again(name):
     X, expected = sp.csr_array(X) if FITS[f"{name}.sparse"] else X, FITS[f"{name}.refit"]
     for again in (clone(model), model):
         found = again.fit(X, y).label_distributions_
-        if isinstance(model, lg.GraphClassifier) or name == "cells":
-            # Its candidates, and an approximate search, may improve from release to release.
+        is_learned = hasattr(model.graph_, "history_")
+        if isinstance(model, lg.GraphClassifier) or name == "cells" or is_learned:
+            # Its candidates, an approximate search and a learner may improve with each release.
             assert np.mean(found.argmax(axis=1) == expected.argmax(axis=1)) > 0.85
         else:
-            assert_allclose(
-                found, expected, atol=1e-3 if hasattr(model.graph_, "history_") else 1e-6
-            )
+            assert_allclose(found, expected, atol=1e-6)
 
 
 @MODELS

@@ -55,7 +55,7 @@ def some_blocks(problem):
 def scores_of(candidate, problem, n_rows):
     total = ScoreSum(n_rows, problem)
     # The oracles are compared more finely than a fit of classes needs.
-    total.rounding = 1e-3
+    total.rounding = 1e-4
     candidate.vote(total, np.ones(problem.width))
     return total.finished()
 

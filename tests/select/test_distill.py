@@ -83,11 +83,12 @@ def test_a_graph_alone_is_refused():
 
 
 def held_by_a_small_model(columns, path, **options):
-    """The file of a small model of 600 rows, which must still follow `dose` and `note`."""
+    """The file of a small model of 600 rows, which must still follow `dose` and any `note`."""
     truth = np.arange(600) // 60 % 2
     dose = truth + np.random.default_rng(0).normal(size=600) / 10
     frame = pd.DataFrame({"dose": dose} | columns)
-    truth += 2 * frame["note"].str.contains("fee").to_numpy()
+    if "note" in frame:
+        truth += 2 * frame["note"].str.contains("fee").to_numpy()
     y = np.where(np.arange(600) % 7 < 3, truth, -1)
     lg.save(lg.GraphClassifier(effort="low").fit(frame, y, **options).distill(), path)
     assert lg.load(path).score(frame, truth) > 0.95

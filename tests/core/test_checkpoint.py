@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 import labelgraph as lg
 from labelgraph.storage import checkpoint
+from tests.processes import run_with_blas
 from tests.samples import blobs
 
 X, Y, _ = blobs(150, 3, 8)
@@ -148,3 +149,11 @@ def test_progress_is_plain_lines_in_a_log_and_only_when_asked(capsys):
     log = capsys.readouterr().err
     assert log.count("learned the metric: held-out labels chose") == 1
     assert "\r" not in log
+
+
+def test_a_table_with_text_resumes_on_another_processor(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(FIXTURES.parent / "format_3" / "commands" / "table.csv", tmp_path)
+    line = "fit table.csv --id id --label team --method Harmonic --checkpoint work --output out.csv"
+    assert "resumed" not in run_with_blas("Nehalem", *line.split())
+    assert "resumed" in run_with_blas("Haswell", *line.split())

@@ -11,8 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import labelgraph as lg
-from labelgraph.cli.main import run
 from labelgraph.storage.schema import RECORDS
+from tests.processes import run_with_blas
 
 FIXTURES = Path(__file__).parent / "format_3"
 PREDICTORS = sorted({path.stem for path in FIXTURES.glob("*.lgz")} - {"transformer", "sentences"})
@@ -54,13 +54,14 @@ def test_a_checkpoint_resumes(tmp_path, capsys):
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, monkeypatch):
     """Runs a command among the files that the commands of format 3 wrote, and reads its output."""
     monkeypatch.chdir(shutil.copytree(FIXTURES / "commands", tmp_path / "commands"))
 
     def call(line):
-        assert run([*line.split(), "--output", "now.csv"]) == 0
-        return pd.read_csv("now.csv"), capsys.readouterr().err
+        # These folders hold a digest of the text's axes, to the last bit of the kernel that ran.
+        log = run_with_blas("Haswell", *line.split(), "--output", "now.csv")
+        return pd.read_csv("now.csv"), log
 
     return call
 

@@ -53,7 +53,7 @@ class Folder:
 
 
 _current: ContextVar[Folder | None] = ContextVar("labelgraph_checkpoint", default=None)
-_version: ContextVar[int] = ContextVar("labelgraph_checkpoint_version", default=FORMAT_VERSION)
+_reading: ContextVar[Folder | None] = ContextVar("labelgraph_checkpoint_reading", default=None)
 
 
 def fingerprint(value: Any, version: int = FORMAT_VERSION) -> str:
@@ -125,20 +125,38 @@ def checkpointing(folder: str | os.PathLike | None, **identity: Any) -> Iterator
 @contextmanager
 def reading_for(folder: str | os.PathLike | None) -> Iterator[None]:
     """Round the reading of a job's table, whose features must be those that its folder has seen."""
-    version = _version.get()
-    if folder is not None and (identity := Path(folder, _IDENTITY)).exists():
-        version = read_versioned(identity)[1]
-    token = _version.set(version)
+    reading = _reading.get()
+    if folder is not None:
+        identity = Path(folder, _IDENTITY)
+        version = read_versioned(identity)[1] if identity.exists() else FORMAT_VERSION
+        reading = Folder(Path(folder), version)
+    token = _reading.set(reading)
     try:
         yield
     finally:
-        _version.reset(token)
+        _reading.reset(token)
+
+
+def as_first_read(name: str, compute: Callable[[], Result], about: Any) -> Result:
+    """A step of the reading whose last bits depend on the processor, as the first job computed it.
+
+    A job that resumes on another node then finds the very features that its folder has seen.
+    """
+    if (reading := _reading.get()) is None:
+        return compute()
+    path = reading.path / name / f"{fingerprint(about)[:_STAGE_DIGITS]}.lgz"
+    if not path.exists():
+        result = compute()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Another shard of a sweep may have been quicker.
+        if not path.exists():
+            write_archive(path, result)
+    return read_archive(path)
 
 
 def begun_before(version: int) -> bool:
     """Whether a checkpoint is in use that was begun in a format older than this one."""
-    folder = _current.get()
-    return _version.get() < version or (folder is not None and folder.version < version)
+    return any(folder and folder.version < version for folder in (_reading.get(), _current.get()))
 
 
 def _inside(folder: Folder, stage: str, about: Callable[[], Any]) -> Folder:

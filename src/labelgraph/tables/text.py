@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 
 from labelgraph._core.products import leading_axes
 from labelgraph.storage import format_3
-from labelgraph.storage.checkpoint import begun_before
+from labelgraph.storage.checkpoint import as_first_read, begun_before
 from labelgraph.storage.records import stored
 from labelgraph.tables import columns
 from labelgraph.tables.terms import PIECE, Terms, are_pieces, drop_light_pieces, words_of
@@ -95,10 +95,7 @@ class Text:
         if variance is not None:
             # Sorted, so that the order of the rows changes nothing.
             rows = part._weighted(terms.take(np.argsort(terms.texts)))
-            is_old = begun_before(4)
-            part.axes = (
-                format_3.text_axes(rows) if is_old else leading_axes(rows, _AXES)[1].astype("f4")
-            )
+            part.axes = _axes_of(rows)
             spread = normalize(rows @ part.axes).var(axis=0).sum()
             part.scale = float(np.sqrt(variance / spread)) if spread > 1e-9 else 0.0
         return part
@@ -142,3 +139,9 @@ class Text:
         n_pieces = np.count_nonzero(are_pieces(self.words))
         pieces = f" and {n_pieces:,} pieces of words" if n_pieces else ""
         return f"TF-IDF of {len(self.words) - n_pieces:,} words{pieces}{cut}"
+
+
+def _axes_of(rows: sp.csr_array) -> np.ndarray:
+    if begun_before(4):
+        return format_3.text_axes(rows)
+    return as_first_read("axes", lambda: leading_axes(rows, _AXES)[1].astype("f4"), rows)

@@ -105,7 +105,7 @@ fashion: .venv/installed
 benchmarks-quick: data
 	rm -rf results/quick
 	for command in papers.table_2 papers.figure_1 papers.figure_2 papers.table_i \
-			"peers.accuracy --only panel" "peers.speed --only solve" peers.tables \
+			"peers.accuracy --only panel" "peers.speed --only solve" peers.choice peers.tables \
 			decisions trust loop guarantee new_rows candidates; do \
 		$(BIN)/python -m benchmarks.$$command --quick --results results/quick || exit 1; \
 	done

@@ -16,7 +16,7 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.preprocessing import scale
 
 import labelgraph as lg
-from benchmarks import data, panel, regression
+from benchmarks import data, panel, regression, scores
 from benchmarks.peers import prepared, tables
 from benchmarks.runner import experiment_parser, markdown, measured, write_sections
 from labelgraph._estimator import result_of
@@ -103,14 +103,14 @@ def _problem(kind: str, truth: np.ndarray, per_class: int, seed: int) -> Problem
     return Problem(rows, np.eye(codes.max() + 1)[codes], codes, None, seed)
 
 
-def _error(scores: np.ndarray, truth: np.ndarray, problem: Problem) -> float:
+def _error(found: np.ndarray, truth: np.ndarray, problem: Problem) -> float:
     """On the unlabelled rows. For numbers it is the root mean square, over the targets' spread."""
     known = truth[problem.rows]
     if problem.has_classes:
-        predicted = np.unique(known)[scores.argmax(axis=1)]
+        predicted = np.unique(known)[found.argmax(axis=1)]
         return data.error(predicted, truth, data.keep_labels(truth, problem.rows))
-    predicted = scores * known.std(axis=0) + known.mean(axis=0)
-    misses = np.delete(predicted - truth.reshape(scores.shape), problem.rows, axis=0)
+    predicted = found * known.std(axis=0) + known.mean(axis=0)
+    misses = np.delete(predicted - truth.reshape(found.shape), problem.rows, axis=0)
     return float(np.sqrt(np.mean(misses**2) / truth.var(axis=0).mean()))
 
 
@@ -150,8 +150,9 @@ def families(options: Namespace) -> str:
     found = found[[family for family in DROPPED if family in found]]
     kinds = found.index.get_level_values(0).str.partition(" (").get_level_values(0)
     table = found.groupby(kinds, sort=False).mean().T.map("{:z.2f}".format, na_action="ignore")
-    table["All"] = [f"{rise.mean():z.2f}±{rise.sem():.2f}" for _, rise in found.items()]
-    return markdown(table, "Rise of the error without")
+    print(markdown(table, "Rise of the error without"), end="\n\n")
+    overall = [f"{name} {rise.mean():z.2f}±{rise.sem():.2f}" for name, rise in found.items()]
+    return f"The error rises by these points, with standard errors: {scores.listed(overall)}."
 
 
 if __name__ == "__main__":

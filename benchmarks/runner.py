@@ -47,8 +47,16 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
+def forget_peak() -> None:
+    """On Linux, let the peak start again from what is held now, so that set-up hides none of it."""
+    if (control := Path("/proc/self/clear_refs")).exists():
+        control.write_text("5")
+
+
 def processor() -> str:
-    """Its model without the trade marks, and its vector instructions, which tell more."""
+    """The name in PROCESSOR, since a virtual machine tells little, or else what it does tell."""
+    if name := os.environ.get("PROCESSOR"):
+        return name
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     model = re.sub(r"\(\w+\)| Processor| CPU", "", found[1] if found else platform.processor())
@@ -152,12 +160,23 @@ def markdown(frame: pd.DataFrame, corner: str = "") -> str:
 
 
 def publish(text: str, page: str, section: str, write: bool) -> None:
-    """Print a result and, if asked, put it between that section's marks in a page of the docs."""
+    """Print a result and, if asked, put it between that section's marks in a page of the docs.
+
+    A section whose first mark ends in "mean" takes only that row of its table.
+    """
     print(text, end="\n\n", flush=True)
     if write:
         path = DOCS / page
-        marks = re.compile(f"(<!-- {section} -->\n).*?(<!-- end -->)", re.DOTALL)
-        page_text, found = marks.subn(lambda m: f"{m[1]}{text}\n{m[2]}", path.read_text())
+        marks = re.compile(f"(<!-- {section}( mean)? -->\n).*?(<!-- end -->)", re.DOTALL)
+        page_text, found = marks.subn(
+            lambda m: f"{m[1]}{_only_mean(text) if m[2] else text}\n{m[3]}", path.read_text()
+        )
         if found != 1:
             raise ValueError(f"{path} has no section {section!r}.")
         path.write_text(page_text)
+
+
+def _only_mean(text: str) -> str:
+    header, rule, *lines = text.splitlines()
+    kept = [line for line in lines if line.startswith("| Mean |") or not line.startswith("|")]
+    return "\n".join([header, rule, *kept])

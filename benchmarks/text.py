@@ -88,7 +88,7 @@ def with_names(name: str, labels: str, draw: int) -> dict[str, float]:
 
 
 def raw_text(options: Namespace) -> str:
-    return scores.compared(scores.with_mean(measured(options, on_raw_text, N_ROWS)), [LOGISTIC])
+    return scores.compared(scores.with_mean(measured(options, on_raw_text, N_ROWS)))
 
 
 def names(options: Namespace) -> str:

@@ -1,52 +1,40 @@
-"""Times `GraphClassifier` and `update` beside a fit of `Harmonic` from the rows."""
+"""What `GraphClassifier` costs beside `Harmonic`: python -m benchmarks.peers.choice [--write]"""
 
 import time
-from collections.abc import Callable
+from argparse import Namespace
 
 import numpy as np
 import pandas as pd
 
 import labelgraph as lg
 from benchmarks import data, scores, texts
-from benchmarks.peers import jobs
-from benchmarks.runner import peak_gigabytes
+from benchmarks.runner import (
+    experiment_parser,
+    forget_peak,
+    isolated,
+    markdown,
+    peak_gigabytes,
+    processor,
+    write_sections,
+)
 from labelgraph.model_selection import draw_labels
 
 ROUNDS = DRAWS = 5
-# Each is a set of rows, and a number of random labels.
-CASES = (("Fashion-MNIST", 100), ("Fashion-MNIST", 1000), ("WordNet", 225), ("WordNet", 1000))
+MANY_CLASSES = "1,000 classes"
+# Each is a set of rows, and a number of labels.
+CASES = (
+    *(("Fashion-MNIST", n_labels) for n_labels in (100, 1000, 10_000)),
+    *(("WordNet", n_labels) for n_labels in (225, 1000)),
+)
 
 
-def problem(name: str, n_labels: int, n_rows: int | None) -> tuple[np.ndarray, ...]:
-    """The first rows, their classes, and random labels."""
+def problem(name: str, n_labels: int, n_rows: int | None, seed: int = 0) -> tuple[np.ndarray, ...]:
+    """The first rows, their classes, and a draw of labels."""
+    if name == MANY_CLASSES:
+        X, y = data.many_classes(n_labels // 3)
+        return X, y, draw_labels(y, per_class=3, random_state=seed)
     X, y = texts.embeddings(name) if name == "WordNet" else data.fashion_mnist()
-    return X[:n_rows], y[:n_rows], data.random_labels(y[:n_rows], n_labels, 0)
-
-
-def over_draws(who: str, X: np.ndarray, y: np.ndarray, draw: Callable[[int], np.ndarray]) -> dict:
-    """One fit on each draw of labels: the median time, and the mean accuracy with its spread."""
-    times, accuracies = [], []
-    for partial in map(draw, range(DRAWS)):
-        start = time.perf_counter()
-        predicted = getattr(lg, who)().fit(X, partial).transduction_
-        times.append(time.perf_counter() - start)
-        accuracies.append(100 * (1 - data.error(predicted, y, partial)))
-    accuracy = f"accuracy {scores.spread(pd.Series(accuracies))}%"
-    return {"seconds": float(np.median(times)), "note": f"{accuracy}, {peak_gigabytes():.1f} GB"}
-
-
-def fit(who: str, name: str, n_labels: int, n_rows: int | None) -> dict:
-    X, y, _ = problem(name, n_labels, n_rows)
-    return over_draws(who, X, y, lambda seed: data.random_labels(y, n_labels, seed))
-
-
-def many_classes(n_classes: int, who: str) -> dict:
-    X, y = data.many_classes(n_classes)
-    # A small fit does the imports.
-    getattr(lg, who)().fit(X[:200], y[:200] % 2)
-    before = peak_gigabytes()
-    row = over_draws(who, X, y, lambda seed: draw_labels(y, per_class=3, random_state=seed))
-    return row | {"note": f"{row['note']}, of which the fits add {peak_gigabytes() - before:.2f}"}
+    return X[:n_rows], y[:n_rows], data.random_labels(y[:n_rows], n_labels, seed)
 
 
 def rounds(model: object, y: np.ndarray, partial: np.ndarray, count: int) -> float:
@@ -60,42 +48,44 @@ def rounds(model: object, y: np.ndarray, partial: np.ndarray, count: int) -> flo
     return float(np.median(times))
 
 
-def update(who: str, count: int, *case: object) -> dict:
-    X, y, partial = problem(*case)
-    model = getattr(lg, who)().fit(X, partial)
-    seconds = rounds(model, y, partial, count)
-    same = np.mean(model.transduction_ == getattr(lg, who)().fit(X, partial).transduction_)
-    return {"seconds": seconds, "note": f"agrees with a new fit on {same:.1%} of the rows"}
+def costs(who: str, name: str, n_labels: int, n_rows: int | None) -> dict:
+    """One fit on each draw of labels, and then updates of the last."""
+    draws = [problem(name, n_labels, n_rows, seed)[2] for seed in range(DRAWS)]
+    X, y, _ = problem(name, n_labels, n_rows)
+    # A small fit does the imports.
+    getattr(lg, who)().fit(X[:200], y[:200] % 2)
+    forget_peak()
+    times, accuracies, before = [], [], peak_gigabytes()
+    for partial in draws:
+        model, start = getattr(lg, who)(), time.perf_counter()
+        model.fit(X, partial)
+        times.append(time.perf_counter() - start)
+        accuracies.append(100 * (1 - data.error(model.transduction_, y, partial)))
+    return {
+        "fit": np.median(times),
+        "memory": peak_gigabytes() - before,
+        "update": rounds(model, y, partial, 20),
+        "accuracy": scores.spread(pd.Series(accuracies)),
+    }
 
 
-def works(quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
-    n, scale, many, n_classes = (1000, 10, 500, 30) if quick else (None, 1, 10_000, 1000)
-    both = "Harmonic", "GraphClassifier"
-    found = {
-        f"choice-{name.lower()}-{count}": (
-            f"{name}, {count // scale:,} random labels",
-            {
-                "Harmonic": (1, fit, "Harmonic", name, count // scale, n),
-                "GraphClassifier": (1, fit, "GraphClassifier", name, count // scale, n),
-                "update with 20 more": (1, update, "GraphClassifier", 20, name, count // scale, n),
-            },
+def choice(options: Namespace) -> str:
+    cases = [("Fashion-MNIST", 30)] if options.quick else [*CASES, (MANY_CLASSES, 3000)]
+    table, n_rows = {}, 1000 if options.quick else None
+    for name, n_labels in cases:
+        plain, ours = (
+            isolated(costs, who, name, n_labels, n_rows, limit=3600)
+            for who in ("Harmonic", "GraphClassifier")
         )
-        for name, count in CASES
-    }
-    return found | {
-        "choice-fashion-mnist-10000": (
-            f"Fashion-MNIST, {many:,} random labels",
-            {who: (1, fit, who, "Fashion-MNIST", many, n) for who in both},
-        ),
-        "many-classes": (
-            f"{n_classes:,} classes, {10 * n_classes:,} rows, {3 * n_classes:,} labels",
-            {w: (1, many_classes, n_classes, w) for w in both},
-        ),
-        "update-harmonic": (
-            "Harmonic.update",
-            {
-                "a fit from rows": (1, jobs.rows_to_labels, "fashion", n or 70_000, "Harmonic"),
-                "one new label": (1, update, "Harmonic", 1, "Fashion-MNIST", 100, n),
-            },
-        ),
-    }
+        table[f"{name}, {n_labels:,}"] = {
+            "Fit": f"{ours['fit'] / plain['fit']:.1f}×",
+            "Update": f"{ours['update'] / plain['fit']:.2f}×",
+            "Memory": f"{ours['memory'] / plain['memory']:.1f}×",
+            "Accuracy": ours["accuracy"],
+            "`Harmonic`'s accuracy": plain["accuracy"],
+        }
+    return f"{markdown(pd.DataFrame(table).T, 'Rows, labels')}\n\nProcessor: {processor()}."
+
+
+if __name__ == "__main__":
+    write_sections(experiment_parser(__doc__), choice, page="performance.md")

@@ -1,12 +1,10 @@
 """Timed jobs that fit a whole estimator."""
 
-from pathlib import Path
-
 import numpy as np
 
 import labelgraph as lg
 from benchmarks import data, texts
-from benchmarks.runner import peak_gigabytes, timed
+from benchmarks.runner import forget_peak, peak_gigabytes, timed
 from labelgraph.model_selection import draw_labels
 
 
@@ -40,17 +38,11 @@ def mapped_clusters(n_written: int, n: int) -> dict:
     return _fit_from_map(X, y, draw_labels(y, per_class=10, random_state=0), "Harmonic")
 
 
-def _forget_peak() -> None:
-    """On Linux, let the peak start again from what is held now, so that set-up hides none of it."""
-    if (control := Path("/proc/self/clear_refs")).exists():
-        control.write_text("5")
-
-
 def _fit_from_map(X: np.ndarray, y: np.ndarray, partial: np.ndarray, who: str) -> dict:
     model = lg.Harmonic() if who == "Harmonic" else lg.GraphClassifier(effort="low")
     # Reading X maps its pages now, so that the peak grows only by what the fit holds beside it.
     X.max()
-    _forget_peak()
+    forget_peak()
     before = peak_gigabytes()
     seconds, predicted = timed(lambda: model.fit(X, partial).transduction_, 1)
     held = 1e9 * (peak_gigabytes() - before) / len(y)

@@ -93,7 +93,7 @@ def on_cells(name: str, how: str, draw: int) -> dict[str, float]:
 def embeddings(options: Namespace) -> str:
     labels = (1, EQUAL), (5, EQUAL), (5, RANDOM)
     errors = measured(options, on_embeddings, [(name, *one) for name in EMBEDDED for one in labels])
-    return scores.compared(errors, [LOGISTIC])
+    return scores.compared(scores.with_mean(errors), [LOGISTIC])
 
 
 def networks(options: Namespace) -> str:

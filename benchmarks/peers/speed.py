@@ -13,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchmarks.headlines import works_of
-from benchmarks.peers import choice, cluster, fits, jobs, searches, text_jobs
+from benchmarks.peers import cluster, fits, jobs, searches, text_jobs
 from benchmarks.runner import (
     DOCS,
     Cells,
@@ -28,7 +28,7 @@ from benchmarks.runner import (
 PLOTTED = ("labels", "neighbors", "embeddings", "tfidf", "solve", "folds")
 # The tables of docs/performance.md, each with the beginnings of its works' names.
 SECTIONS = {
-    "fits": ("labels", "choice-", "many-classes", "update-", "threads", "learning", "csv"),
+    "fits": ("labels", "learning", "csv"),
     "large": ("ten-million", "mapped", "secstr"),
     "searches": ("neighbors", "embeddings", "exact", "tfidf", "documents", "dask", "clusters-"),
     "solves": ("solve", "folds", "many-labels", "objective", "importance", "bandwidth"),
@@ -113,15 +113,7 @@ def works(folder: Path, quick: bool) -> dict[str, tuple[str, dict[str, tuple]]]:
             "One sweep of Spreading, by importance",
             {criterion or "plain": (1, jobs.sweeps, folder, criterion) for criterion in criteria},
         ),
-        "threads": (
-            "Harmonic, by threads",
-            {
-                name: (threads, jobs.rows_to_labels, "fashion", n, "Harmonic")
-                for name, threads in (("two threads", 2), ("one thread", 1))
-            },
-        ),
         **_whole_fits(quick),
-        **choice.works(quick),
         "bandwidth": ("Sparse product, 3-D points", {"10 columns": (1, jobs.bandwidth, folder)}),
         "secstr": (
             "SecStr: RobustHL, labels, leave-one-out",

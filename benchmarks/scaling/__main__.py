@@ -28,7 +28,6 @@ def figures(name: str, quick: bool) -> dict[str, str]:
         "Serial share, measured": f"{share:.0%}",
         "Serial share, simulated": f"{2 * totals[2].replay / totals[2].work - 1:.0%}",
         **{f"Simulated gain, {n} cores": f"{work / totals[n].replay:.1f}×" for n in _CORES[1:]},
-        "Processor": processor(),
     }
 
 
@@ -64,7 +63,8 @@ def main() -> None:
     for name in names:
         cells.put(name, figures(name, options.quick))
     rows = {title: cells.kept[name] for name, (title, *_) in JOBS.items() if name in cells.kept}
-    publish(markdown(pd.DataFrame(rows).T, "Job"), "performance.md", "scaling", options.write)
+    text = f"{markdown(pd.DataFrame(rows).T, 'Job')}\n\nProcessor: {processor()}."
+    publish(text, "performance.md", "scaling", options.write)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ class Embeddings:
 class Choice:
     """A fit, and the median update: with one new label for `Harmonic`, and twenty otherwise."""
 
-    params = (["Harmonic", "GraphClassifier"], [*choice.CASES, ("Fashion-MNIST", 10_000)])
+    params = (["Harmonic", "GraphClassifier"], choice.CASES)
     param_names, timeout = ["method", "case"], 1200
     number, repeat, warmup_time = 1, (1, 3, 20.0), 0
 

@@ -193,8 +193,9 @@ def test_a_regressor_takes_text_beside_other_columns():
     assert set(TRUTH[lg.suggest_first_labels(TEXTS, 4, text_model=MODEL)]) == set(THINGS)
 
 
-@pytest.mark.text
-def test_each_distinct_text_is_embedded_once_and_a_checkpoint_keeps_it(peer, tmp_path, monkeypatch):
+@pytest.fixture
+def seen(peer, monkeypatch):
+    """The texts that the library has been asked to embed."""
     seen, encode = [], type(peer).encode
 
     def recording(self, texts, **options):
@@ -202,6 +203,23 @@ def test_each_distinct_text_is_embedded_once_and_a_checkpoint_keeps_it(peer, tmp
         return encode(self, texts, **options)
 
     monkeypatch.setattr(type(peer), "encode", recording)
+    return seen
+
+
+@pytest.mark.text
+def test_a_resumed_label_all_embeds_nothing_again(seen, tmp_path):
+    model = lg.GraphClassifier(effort="low", text_model=MODEL)
+    X, truth = TEXTS * 20, np.tile(TRUTH, 20)
+    for budget in (40, 60):
+        done = lg.label_all(
+            X, truth.__getitem__, accuracy=0.99, estimator=model, budget=budget, checkpoint=tmp_path
+        )
+        assert done.results["asked"].sum() == budget
+        assert sorted(text for text in seen if text in TEXTS) == sorted(TEXTS)
+
+
+@pytest.mark.text
+def test_each_distinct_text_is_embedded_once_and_a_checkpoint_keeps_it(seen, tmp_path):
     model = lg.GraphClassifier(effort="low", text_model=MODEL)
     for _ in range(2):
         model.fit(TEXTS * 2, [*TRUTH, *TRUTH], checkpoint=tmp_path)

@@ -17,6 +17,7 @@ from labelgraph.graph.public import Graph
 from labelgraph.inference.predictor import GraphInUse, Predictor, is_precomputed
 from labelgraph.select.kinds import EFFORTS
 from labelgraph.select.views import Views
+from labelgraph.storage.checkpoint import folder_read_for
 from labelgraph.tables.columns import IMAGE, TEXT
 from labelgraph.tables.encoder import TableEncoder, encoder_holding
 from labelgraph.tables.encoding import NewRows, split
@@ -111,10 +112,10 @@ class Automatic(Predictor):
         >>> lg.GraphRegressor(effort="low").fit(X[:, :3], widths).transduction_.shape
         (150,)
         """
-        return self._fit_on(lambda: self._job(X, y, groups, checkpoint), checkpoint)
+        return self._fit_on(lambda: self._job(X, y, groups), checkpoint)
 
-    def _job(self, X: Any, y: Any, groups: Any, checkpoint: Any, read_labels: Any = None) -> Job:
-        with keeping_embeddings(checkpoint if self.text_model or self.image_model else None):
+    def _job(self, X: Any, y: Any, groups: Any, read_labels: Any = None) -> Job:
+        with keeping_embeddings(folder_read_for() if self.text_model or self.image_model else None):
             job = self._read(as_pandas(X), as_labels(y), read_labels=read_labels)
         codes = read_groups(groups, job.index, job.labels.n_rows)
         return replace(job, labels=replace(job.labels, groups=codes))

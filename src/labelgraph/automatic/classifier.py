@@ -187,14 +187,14 @@ class GraphClassifier(Automatic, Classifier):
 
         def read() -> Job:
             if not (said := {} if descriptions is None else checked(descriptions)):
-                return self._job(X, y, groups, checkpoint)
+                return self._job(X, y, groups)
             if X is None or is_precomputed(self.graph):
                 raise InputError(
                     "Descriptions are compared with features, and a graph alone has none. Give "
                     "the rows' features as X, or label some rows instead."
                 )
             labels_of = partial(read_labels, unlabeled=self.unlabeled, described=list(said))
-            job = self._job(X, y, groups, checkpoint, labels_of)
+            job = self._job(X, y, groups, labels_of)
             return replace(
                 job, descriptions=Descriptions.of(said, job.table, self._inputs.encoding)
             )

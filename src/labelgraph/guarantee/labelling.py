@@ -26,6 +26,7 @@ from labelgraph.guarantee.standing import Standing
 from labelgraph.guarantee.targets import RISK, Answers, targets_of
 from labelgraph.labels.classes import Labels, check_classes, encode, read_labels
 from labelgraph.labels.spellings import seeks_blanks
+from labelgraph.storage.checkpoint import reading_for
 
 # The most rows in one call of `ask`, and so the most answers that a killed job can lose.
 _BATCH = 100
@@ -133,8 +134,8 @@ def label_all(
     estimator : GraphClassifier, optional
         The settings of the model, such as its `text_model`, `graph`, `n_jobs` or `verbose`.
     checkpoint : path, optional
-        A folder that keeps every answer and the audit, so that a later call on the same X goes on
-        from there. That call may have other targets, or a larger budget.
+        A folder that keeps every answer, the audit and any embeddings, so that a later call on the
+        same X goes on from there. That call may have other targets, or a larger budget.
     random_state : int, default=0
         The seed of the rows that are drawn at random.
 
@@ -163,7 +164,11 @@ def label_all(
     # An answer of -1 is a class, unless the user has named it as a blank.
     markers = None if seeks_blanks(estimator.unlabeled) else estimator.unlabeled
     try:
-        with journal.kept_in(checkpoint, data) as kept, reporting(estimator.verbose):
+        with (
+            journal.kept_in(checkpoint, data) as kept,
+            reading_for(checkpoint),
+            reporting(estimator.verbose),
+        ):
             campaign = kept or Campaign(targets, seed_of(random_state))
             campaign.aim_at(targets, risk)
             while True:

@@ -137,14 +137,19 @@ def reading_for(folder: str | os.PathLike | None) -> Iterator[None]:
         _reading.reset(token)
 
 
+def folder_read_for() -> Path | None:
+    """The folder of the innermost `reading_for` that has one."""
+    return reading.path if (reading := _reading.get()) else None
+
+
 def as_first_read(name: str, compute: Callable[[], Result], about: Any) -> Result:
     """A step of the reading whose last bits depend on the processor, as the first job computed it.
 
     A job that resumes on another node then finds the very features that its folder has seen.
     """
-    if (reading := _reading.get()) is None:
+    if (folder := folder_read_for()) is None:
         return compute()
-    path = reading.path / name / f"{fingerprint(about)[:_STAGE_DIGITS]}.lgz"
+    path = folder / name / f"{fingerprint(about)[:_STAGE_DIGITS]}.lgz"
     if not path.exists():
         result = compute()
         path.parent.mkdir(parents=True, exist_ok=True)

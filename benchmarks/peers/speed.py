@@ -2,7 +2,7 @@
 
 Each work's rows are measured in one run, one after another, each in its own process under a time
 limit. A ratio is a row's time over that of the work's first row. The folder of `--results` keeps
-the works that have been run, and `--write` publishes all of those.
+the works that have been run, and `--write` publishes those that the manual shows.
 """
 
 from operator import itemgetter
@@ -26,12 +26,15 @@ from benchmarks.runner import (
 )
 
 PLOTTED = ("labels", "neighbors", "embeddings", "tfidf", "solve", "folds")
-# The tables of docs/performance.md, each with the beginnings of its works' names.
+# The works in each table of docs/performance.md. The others are only printed.
 SECTIONS = {
     "fits": ("labels", "learning", "csv"),
-    "large": ("ten-million", "mapped", "secstr"),
-    "searches": ("neighbors", "embeddings", "exact", "tfidf", "documents", "dask", "clusters-"),
-    "solves": ("solve", "folds", "many-labels", "objective", "importance", "bandwidth"),
+    "large": ("ten-million", "ten-million-classifier", "ten-million-files", "secstr"),
+    "searches": (
+        *("neighbors", "embeddings", "embeddings-faiss", "exact"),
+        *("tfidf", "documents", "dask", "clusters-full"),
+    ),
+    "solves": ("solve", "solve-3d", "folds", "many-labels", "objective"),
 }
 
 
@@ -193,8 +196,7 @@ def main() -> None:
     # A work that was not run keeps its lines.
     known = {k: v for one in SECTIONS for k, v in works_of(DOCS / "performance.md", one).items()}
     known |= {work["title"]: lines_of(work) for work in cells.kept.values()}
-    for section, beginnings in SECTIONS.items():
-        names = [name for beginning in beginnings for name in plan if name.startswith(beginning)]
+    for section, names in SECTIONS.items():
         if set(names) & set(cells.kept):
             lines = [line for name in names for line in known.get(plan[name][0], [])]
             publish(table(lines), "performance.md", section, options.write)

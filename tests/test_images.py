@@ -112,6 +112,14 @@ def test_without_a_model_no_file_is_opened(tmp_path):
         lg.TableEncoder(image_model="never/loaded").fit(["red", "blue"])
 
 
+@pytest.mark.parametrize("name", ["photos/{}.jpg", "My Photos/summer trip/IMG {} copy.JPG"])
+def test_paths_alone_need_a_model_unless_they_are_said_to_be_text(name):
+    paths = pd.DataFrame({"file": [name.format(7 * at) for at in range(100)]})
+    with pytest.raises(ValueError, match=r"'file' names images.* Name a model with image_model="):
+        lg.GraphClassifier().fit(paths, ["cat", "dog"] * 4 + [None] * 92)
+    assert lg.TableEncoder(text=["file"]).fit(paths).columns_["kind"].tolist() == ["text"]
+
+
 def test_a_folders_subfolders_are_its_classes(tmp_path):
     for name in ("cat/old/1.JPG", "dog/1.png", "2.png", "notes.txt", "._2.png", "__MACOSX/3.png"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -243,6 +243,21 @@ def test_bad_settings_cost_no_question(options):
     assert ask.asked == []
 
 
+@pytest.mark.parametrize(
+    ("table", "options", "cause"),
+    [
+        (np.where(X > 2, np.inf, X), {}, "infinit"),
+        (pd.DataFrame({"photo": [f"{row}.jpg" for row in range(99)]}), {}, "image_model"),
+        (pd.DataFrame({"note": ["a few words"] * 99}), {"text_model": 7}, "text_model"),
+    ],
+    ids=["infinity", "images", "model"],
+)
+def test_a_table_that_cannot_be_fitted_costs_no_question(table, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        lg.label_all(table, ask := Oracle(), estimator=lg.GraphClassifier(**options))
+    assert ask.asked == []
+
+
 def test_progress_has_the_questions_that_remain(capsys):
     lg.label_all(X, Oracle(), estimator=lg.GraphClassifier(effort="low", verbose=1))
     assert "asked for 20 rows; about " in capsys.readouterr().err

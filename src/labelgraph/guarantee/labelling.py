@@ -14,7 +14,7 @@ from labelgraph._core.exceptions import InputError
 from labelgraph._core.frames import any_index_of, as_labels, as_pandas, by_index, counted
 from labelgraph._core.parameters import check_count, check_number, seed_of
 from labelgraph._core.progress import reporting, say, track
-from labelgraph._core.threads import chunks
+from labelgraph._core.threads import chunks, using_threads
 from labelgraph._core.validation import count_rows
 from labelgraph._estimator import check_parameters, result_of
 from labelgraph.automatic.classifier import GraphClassifier
@@ -27,6 +27,9 @@ from labelgraph.guarantee.targets import RISK, Answers, targets_of
 from labelgraph.labels.classes import Labels, check_classes, encode, read_labels
 from labelgraph.labels.spellings import seeks_blanks
 from labelgraph.storage.checkpoint import reading_for
+from labelgraph.tables.columns import IMAGE, TEXT
+from labelgraph.tables.pretrained import PretrainedModel
+from labelgraph.tables.reader import Needs, TableReader
 
 # The most rows in one call of `ask`, and so the most answers that a killed job can lose.
 _BATCH = 100
@@ -182,6 +185,8 @@ def label_all(
                 if n_asked:
                     more = campaign.n_expected(answers)
                     say(f"asked for {n_asked:,} rows; about {more:,} to go", important=True)
+                elif len(given.classes) < 2:
+                    _try_reading(X, estimator)
                 for batch in track([*chunks(len(rows), _BATCH)], "asking"):
                     journal.ask(ask, np.sort(rows[batch]))
             columns = {"label": campaign.labels(answers, learner), "asked": journal.is_asked}
@@ -207,6 +212,16 @@ def _checked(estimator: Any, ask: Any) -> GraphClassifier:
         )
     check_parameters(estimator)
     return estimator
+
+
+def _try_reading(X: Any, estimator: GraphClassifier) -> None:
+    """Refuse a bad table or model now. Without labels, no fit comes before the first questions."""
+    names = {TEXT: estimator.text_model, IMAGE: estimator.image_model}
+    with using_threads(estimator.n_jobs):
+        # Embedding takes too long to do twice, so a pretrained model is only loaded.
+        models = [PretrainedModel.named(name, kind) for kind, name in names.items() if name]
+        if estimator.graph is None and not models:
+            TableReader.fit(X, None, Needs(clone(estimator), takes_gaps=True, weighs_groups=True))
 
 
 def _given(X: Any, y: Any, estimator: GraphClassifier) -> tuple[pd.Index, Labels]:

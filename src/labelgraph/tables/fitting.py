@@ -31,7 +31,7 @@ from labelgraph.tables.columns import (
     with_gaps,
 )
 from labelgraph.tables.encoding import Encoding, Unused
-from labelgraph.tables.groups import encode
+from labelgraph.tables.groups import NoFeaturesError, encode
 from labelgraph.tables.images import holds_images
 from labelgraph.tables.inputs import GivenTable, as_frame, with_fields
 from labelgraph.tables.leaks import find_leaks
@@ -94,6 +94,11 @@ def learn_encoding(given: GivenTable, labels: Any = None) -> tuple[Table, Encodi
     used = [at for at, one in enumerate(columns) if one.kind != UNUSED]
     for at, (_, cells) in enumerate(frame.items()):
         is_alone = used in ([], [at]) and names[at] not in kinds
+        if is_alone and not (reading.image_model or reading.text_model) and holds_images(cells):
+            advice = "Name a model with {image_model} or, to compare the names, use {text}."
+            raise NoFeaturesError(
+                f"Column {names[at]!r} names images.", advice.format_map(reading.options)
+            )
         if is_alone and is_text_when_alone(cells, columns[at], reading):
             columns[at] = Column(TEXT, as_text(cells))
     _screen(columns, names, given)

@@ -72,7 +72,9 @@ class ImageCell(str):
 
         try:
             # Pillow warns of a large image, and of metadata that it cannot parse.
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings():
+                # Only its own warnings, since the filters are shared with other threads.
+                warnings.filterwarnings("ignore", module=r"PIL\.")
                 if isinstance(self.source, Image.Image):
                     return _plain(self.source, side)
                 file = io.BytesIO(self.source) if isinstance(self.source, bytes) else self._file()

@@ -118,7 +118,7 @@ def test_a_folder_as_writers_leave_it():
         Path("in", name).touch()
     for name in (".00.parquet.crc", "README.md"):
         Path("in", name).write_text("words")
-    with pytest.warns(UserWarning, match="'README.md' is not Parquet"):
+    with pytest.warns(UserWarning, match="not Parquet is skipped: 'README.md'"):
         _, out = label()
     assert out["file"].unique().tolist() == ["00.parquet", "01.parquet", "02.parquet", "03_0"]
     assert_array_equal(out["row"], np.arange(1200) % 300)

@@ -212,7 +212,9 @@ class Outputs(Destinations):
                 f"{counted(count, 'row is', 'rows are')} unlike the fitted rows or their labels, "
                 "and may be of a new kind. The column 'far_from_labels' marks them."
             )
-        if "accepted" in counts:
+        if counts.get("accepted") == 0:
+            print("No predictions are certain enough to accept.")
+        elif "accepted" in counts:
             print(
                 f"You can accept {counts['accepted']:,} of the predictions, and expect "
                 f"{100 * self._options.accept:g}% of those to be right. The column 'accepted' "

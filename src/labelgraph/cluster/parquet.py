@@ -202,8 +202,8 @@ def _files_in(source: Path) -> list[Path]:
     if others := [path for path in paths if not _is_parquet(path)]:
         names = some_of([str(path.relative_to(source)) for path in others])
         warn(
-            f"In {source}, {names} is not Parquet, and is skipped. If it holds rows of the table, "
-            "convert it to Parquet."
+            f"In {source}, what is not Parquet is skipped: {names}. Convert any file that holds "
+            "rows of the table."
         )
     return sorted({*paths} - {*others}, key=_in_order)
 

@@ -350,7 +350,7 @@ def test_a_struct_that_no_new_row_has_is_gaps(cell, shop):
 
 
 def test_string_views_are_text():
-    shops = pa.array(np.array(["a", "b", "c"])[TRUTH], pa.string_view())
+    shops = pa.array(["abc"[k] for k in TRUTH], pa.string_view())
     labels = pa.array([None if k < 0 else f"k{k}" for k in Y], pa.string_view())
     table, expected = pa.table({"shop": shops, "x": X[:, 0]}), [f"k{k}" for k in TRUTH]
     typed = table.to_pandas(types_mapper=pd.ArrowDtype)

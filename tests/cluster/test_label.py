@@ -185,6 +185,7 @@ def test_a_table_that_keeps_its_deleted_rows_is_refused(log, source):
         label(source=source)
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="It cannot write string views.")
 def test_types_of_other_writers_are_read():
     days = np.datetime64("2020-01-01", "us") + np.timedelta64(1, "D") * (np.arange(1200) * 7 % 500)
     days[::3] = np.datetime64("9999-12-31")

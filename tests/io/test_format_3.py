@@ -16,6 +16,10 @@ from tests.processes import run_with_blas
 
 FIXTURES = Path(__file__).parent / "format_3"
 PREDICTORS = sorted({path.stem for path in FIXTURES.glob("*.lgz")} - {"transformer", "sentences"})
+needs_the_writers_libraries = pytest.mark.skipif(
+    np.lib.NumpyVersion(np.__version__) < "2.4.0",
+    reason="The folder's digest has the last bits of axes that newer libraries found.",
+)
 
 
 @pytest.mark.parametrize("name", PREDICTORS)
@@ -77,7 +81,10 @@ def test_a_commands_model_predicts_as_it_did(name, command):
     "line",
     [
         "update model.lgz table.csv",
-        "fit table.csv --id id --label team --set effort=low --checkpoint checkpoint",
+        pytest.param(
+            "fit table.csv --id id --label team --set effort=low --checkpoint checkpoint",
+            marks=needs_the_writers_libraries,
+        ),
     ],
 )
 def test_a_commands_model_updates_and_its_checkpoint_resumes(line, command):
@@ -86,6 +93,7 @@ def test_a_commands_model_updates_and_its_checkpoint_resumes(line, command):
     assert "resumed" in log or line.startswith("update")
 
 
+@needs_the_writers_libraries
 def test_a_sweep_keeps_its_runs(command):
     now, log = command("sweep grid.toml table.csv --id id --label team --checkpoint sweep")
     assert "0 of 2 runs to do" in log

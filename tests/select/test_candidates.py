@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.tree import DecisionTreeRegressor
 
@@ -222,6 +223,19 @@ def test_logistic_regression_on_a_table_nearly_minimises_its_penalised_loss():
     assert 0 < used.mean() < 0.5
     assert_allclose(slope[used], -2 * np.sign(model.weights[used]), atol=0.05)
     assert np.abs(slope[~used]).max() <= 2.05
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_logistic_regression_on_sparse_rows_is_scikit_learns(n_classes):
+    X = sp.random_array((200, 500), density=0.02, format="csr", random_state=0)
+    truth = np.random.default_rng(0).integers(n_classes, size=200)
+    problem, points = problem_of(truth, 100), OwnPoints(X, plain_metric("cosine", X))
+    (candidate,) = logistic_regression(View("labels only", columns=points), problem)
+    rows = points.at(slice(None)).toarray()
+    peer = LogisticRegression(C=100).fit(rows[problem.rows], problem.codes)
+    model = scores_of(candidate, problem, 200)[1].model_votes[0].model
+    chances = softmax(rows @ model.weights + model.intercept, axis=1)
+    assert_allclose(chances, peer.predict_proba(rows), atol=1e-3)
 
 
 def test_the_stored_forest_votes_as_its_trees_do():

@@ -1,5 +1,7 @@
 """Properties that every automatic fit should have, on data that is hard for its arithmetic."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -295,3 +297,17 @@ def test_votes_of_a_graph_are_the_same_a_hair_away():
     assert model.candidates_.query("n_neighbors > 0")["weight"].sum() > 0.5
     gaps = model.predict_proba(X[y < 0] + 1e-9) - model.label_distributions_[y < 0]
     assert np.abs(gaps).max() < 1e-4
+
+
+def test_a_fit_on_many_threads_hides_no_later_warning_and_turns_none_into_an_error():
+    rng, truth = np.random.default_rng(0), np.arange(1500) % 2
+    words = 2 * rng.integers(400, size=(1500, 10)) + (
+        truth[:, None] + (rng.random((1500, 10)) < 0.2)
+    )
+    X = sp.csr_array((rng.random(15_000) + 1, words.ravel(), np.arange(0, 15_001, 10)))
+    model = lg.GraphClassifier(n_jobs=8)
+    with warnings.catch_warnings():
+        warnings.resetwarnings()
+        model.fit(X, np.where(np.arange(1500) < 1400, truth, -1))
+        assert not [one for one in warnings.filters if one[0] in ("ignore", "error")]
+    assert {"logistic regression", "random forest"} <= {*model.candidates_["method"]}

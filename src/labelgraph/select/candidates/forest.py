@@ -1,5 +1,6 @@
 """Random forests and extra trees, which are judged out of bag."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -61,7 +62,9 @@ def _grown(rows: Table, problem: Problem, splitter: str) -> tuple[Forest, np.nda
         with sklearn.config_context(skip_parameter_validation=True):
             return tree.fit(dense, targets, draws[number], check_input=False).tree_
 
-    forest = Forest.of(list(parallel_map(grow, range(_TREES))), columns, problem.has_classes)
+    # Each tree's checks add a filter of warnings for a moment. In threads, one would stay behind.
+    with warnings.catch_warnings():
+        forest = Forest.of(list(parallel_map(grow, range(_TREES))), columns, problem.has_classes)
     forest.shares = np.ascontiguousarray(forest.shares[:, np.argsort(order)])
     return forest, by_blocks(
         lambda part: forest.scores(rows[part], draws.T[part] == 0), len(problem)

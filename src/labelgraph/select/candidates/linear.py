@@ -1,6 +1,5 @@
 """Linear models of the classes, which are refitted on each fold."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
 from labelgraph.select.candidates.base import Candidate, refitted
 from labelgraph.select.models import Linear
@@ -24,6 +22,8 @@ _L1_PENALTY = 2
 _L1_STEPS = 100
 # At length 1, scikit-learn's default penalty would flatten every model of sparse rows.
 _INVERSE_PENALTY = 100
+# scikit-learn's stopping rule. A model is judged by its held-out scores, converged or not.
+_LBFGS = {"maxiter": 100, "maxls": 50, "gtol": 1e-4, "ftol": 64 * np.finfo(float).eps}
 
 
 class Shrinkage(NamedTuple):
@@ -76,20 +76,36 @@ def _with_few_columns(rows: np.ndarray, codes: np.ndarray, n_classes: int) -> Li
     return Linear(weights[:-1], weights[-1], is_squashed=True)
 
 
+def _with_small_weights(rows: sp.csr_array, members: np.ndarray) -> np.ndarray:
+    """With an L2 penalty, by L-BFGS. The last row of the result has the intercepts.
+
+    scikit-learn's solver gives warnings, which threads cannot hide without hiding the user's.
+    """
+    shape = rows.shape[1] + 1, members.shape[1]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, intercept = np.vsplit(flat.reshape(shape), [-1])
+        logs = log_softmax(rows @ weights + intercept, axis=1)
+        errors = np.exp(logs) - members
+        slope = np.vstack([rows.T @ errors + weights / _INVERSE_PENALTY, errors.sum(axis=0)])
+        if shape[1] == 2:
+            # Two classes need only one column of weights, so the first stays at 0.
+            slope[:, 0] = 0
+        total = np.sum(weights**2) / (2 * _INVERSE_PENALTY) - logs[members].sum()
+        return total / len(members), slope.ravel() / len(members)
+
+    start = np.zeros(shape).ravel()
+    return minimize(loss, start, method="L-BFGS-B", jac=True, options=_LBFGS).x.reshape(shape)
+
+
 def _on_sparse_rows(rows: sp.csr_array, codes: np.ndarray, n_classes: int) -> Linear:
     """Only the columns that some label uses get weights."""
     used, present = np.unique(rows.indices), np.unique(codes)
     weights, intercept = np.zeros((len(used), n_classes)), np.full(n_classes, -1e3)
     intercept[present] = 0
     if len(present) > 1 and len(used):
-        narrow = rows[:, used]
-        narrow.indptr, narrow.indices = narrow.indptr.astype("i4"), narrow.indices.astype("i4")
-        # It is judged by its held-out scores, converged or not.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            fit = LogisticRegression(C=_INVERSE_PENALTY, tol=1e-4).fit(narrow, codes)
-        columns = present[-len(fit.coef_) :]
-        weights[:, columns], intercept[columns] = fit.coef_.T, fit.intercept_
+        found = _with_small_weights(rows[:, used].astype(float), codes[:, None] == present)
+        weights[:, present], intercept[present] = found[:-1], found[-1]
     places = sp.csr_array(
         (np.ones(len(used)), (used, np.arange(len(used)))), (rows.shape[1], len(used))
     )

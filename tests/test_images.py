@@ -217,6 +217,26 @@ def test_a_folder_is_labelled_in_rounds_and_a_damaged_file_gets_no_confidence(
 
 
 @pytest.mark.text
+@pytest.mark.parametrize("method", ["Harmonic", "Poisson"])
+def test_a_single_method_gives_a_damaged_file_only_the_class_frequencies(
+    tmp_path, monkeypatch, method
+):
+    monkeypatch.chdir(tmp_path)
+    for at, image in enumerate(shapes(24)):
+        folder = Path("in", ("disc", "bar")[at % 2] if at < 8 else "")
+        folder.mkdir(parents=True, exist_ok=True)
+        image.save(folder / f"{at}.png")
+    fit = f"fit in --image-model {MODEL} --method {method} --model m.lgz"
+    assert run([*fit.split(), "--output", "out.csv"]) == 0
+    Path("in/broken.png").write_bytes(b"no picture")
+    for line in ("predict m.lgz in", "update m.lgz in", fit):
+        assert run([*line.split(), "--output", "out.csv"]) == 0
+        out = pd.read_csv("out.csv", index_col="file")
+        assert out.index[~out["reached"]].tolist() == ["broken.png"]
+        assert out["confidence"]["broken.png"] == 0.5
+
+
+@pytest.mark.text
 def test_the_gallerys_example(capsys, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     runpy.run_path(str(Path(__file__).parents[1] / "examples/images.py"))

@@ -21,6 +21,7 @@ from labelgraph.inference.method_fit import MethodFit
 from labelgraph.inference.predictor import is_precomputed
 from labelgraph.labels.classes import Labels
 from labelgraph.labels.targets import Targets
+from labelgraph.tables.encoding import NewRows
 
 
 class MethodEstimator(Classifier):
@@ -61,14 +62,23 @@ class MethodEstimator(Classifier):
         self._check_labels(job.labels)
         used = self._graph_in_use(job)
         task = Task(used.graph, Targets.of(job.labels))
-        return MethodFit.of(settings, decision, used, job.labels, task)
+        return self._doubting_gaps(MethodFit.of(settings, decision, used, job.labels, task))
+
+    def _doubting_gaps(self, fit: MethodFit) -> MethodFit:
+        if (encoding := self._inputs.encoding) is None or fit.features is None:
+            return fit
+        return fit.not_reaching(encoding.missing_images(fit.features))
+
+    def _check_new_rows(self, X: Any) -> NewRows:
+        rows, encoding = super()._check_new_rows(X), self._inputs.encoding
+        return rows._replace(lack_images=encoding.missing_images(rows.table)) if encoding else rows
 
     def _check_labels(self, labels: Labels) -> None:
         """Refuse labels that are past a limit of the method."""
 
     def _updated(self, labels: Labels) -> MethodFit:
         self._check_labels(labels)
-        return result_of(self).updated(labels)
+        return self._doubting_gaps(result_of(self).updated(labels))
 
     def _grown(self, addition: Addition) -> tuple[MethodFit, bool]:
         old: MethodFit = result_of(self)

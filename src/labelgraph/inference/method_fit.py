@@ -94,6 +94,14 @@ class MethodFit(Fit):
         task.start = None
         return fit
 
+    def not_reaching(self, lack_images: np.ndarray) -> "MethodFit":
+        """The neighbours of a row with no image mean nothing, so no label counts as reaching it."""
+        self.reached = self.reached & ~(lack_images & self.labels.unlabeled)
+        is_kept = self.reached[self.faint_rows] | ~lack_images[self.faint_rows]
+        self.faint_rows = self.faint_rows[is_kept]
+        self.faint_distributions = self.faint_distributions[is_kept]
+        return self
+
     def influences(self, row: int) -> np.ndarray:
         return self.method.influences(self.task, row)
 
@@ -150,6 +158,7 @@ class MethodFit(Fit):
             evidence = shares @ self.distributions
         else:
             evidence = np.maximum(shares @ (self.anchor_scores * self.class_factors), 0)
+        evidence[rows.lack_images] = 0
         reached = evidence.any(axis=1)
         return normalized(evidence, self.decision.fallback(self.labels.counts)), reached
 

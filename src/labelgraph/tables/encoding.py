@@ -55,6 +55,8 @@ class NewRows(NamedTuple):
     names: Sequence | None = None
     # Whether the rows are to be refused if most of them are unlike the fitted ones.
     must_be_alike: bool = True
+    # Marks the rows that have no image. A single method sets it each time that it takes the rows.
+    lack_images: np.ndarray | bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
